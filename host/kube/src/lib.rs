@@ -1,0 +1,1 @@
+//! Drives the engine from a Kubernetes API server.

@@ -1,0 +1,1 @@
+//! Runs wasm plugins in a sandbox.

@@ -1,0 +1,1 @@
+//! Turns the configuration and the plugin directory into running profiles.

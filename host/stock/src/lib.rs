@@ -1,0 +1,1 @@
+//! The stock plugins, built from source and embedded.

@@ -1,0 +1,1 @@
+//! Write Berth scheduler plugins in Rust.

@@ -1,0 +1,1 @@
+//! A real control plane and wasm guests for tests.
