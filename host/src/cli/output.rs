@@ -1,0 +1,101 @@
+//! Results on standard output: tables for people and JSON for scripts.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Context;
+use comfy_table::{CellAlignment, presets};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+/// Nobody reads standard output any more. This ends a command, but is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+pub struct Closed;
+
+/// Lends out a buffered standard output. Unlike `println!`, this survives a closed pipe.
+pub fn with_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Prints a table or a line of text.
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    with_stdout(|out| writeln!(out, "{text}"))
+}
+
+/// Prints one JSON document on one line, as it is produced.
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    with_stdout(|out| {
+        // The serialiser's many small writes are cheaper into a buffer whose type it knows.
+        let mut out = BufWriter::new(out);
+        serde_json::to_writer(&mut out, value)?;
+        writeln!(out)?;
+        out.flush()
+    })
+}
+
+/// Aligned columns without borders, as kubectl prints them.
+pub struct Table(comfy_table::Table);
+
+pub fn table(headers: impl IntoIterator<Item = impl Display>) -> Table {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(presets::NOTHING).set_header(cells(headers));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    Table(table)
+}
+
+impl Table {
+    pub fn add_row(&mut self, row: impl IntoIterator<Item = impl Display>) {
+        self.0.add_row(cells(row));
+    }
+
+    pub fn align_right(mut self, columns: std::ops::Range<usize>) -> Self {
+        for column in self.0.column_iter_mut().take(columns.end).skip(columns.start) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        self
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.trim_fmt())
+    }
+}
+
+fn cells(row: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    row.into_iter().map(|cell| escape(&cell.to_string()).into_owned()).collect()
+}
+
+/// Keeps names and messages from moving the cursor, changing colours or forging lines.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_terminal) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if steers_terminal(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// Like [`escape`], for text that is meant to have several lines.
+pub fn escape_lines(text: &str) -> String {
+    text.lines().map(escape).collect::<Vec<_>>().join("\n")
+}
+
+fn steers_terminal(c: char) -> bool {
+    let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || reorders_text
+}

@@ -1,0 +1,3 @@
+//! The commands that need no cluster, run as a user runs them.
+
+mod support;
