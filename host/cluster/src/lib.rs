@@ -1,1 +1,19 @@
-//! The nodes cache.
+//! The nodes cache: what the scheduler knows about nodes, pods and watched objects.
+//!
+//! It holds facts and no verdicts, does no I/O and has one owner.
+
+mod cache;
+mod model;
+
+pub use cache::{
+    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope, Selection,
+    ValueColumn, WriterId,
+};
+pub use model::{
+    AffinityTerm, DecodeError, Kind, Labels, Node, Object, Path, Pod, Resources, Selector, TermKind,
+};
+
+pub type Name = std::sync::Arc<str>;
+
+/// Time since the Unix epoch. Drivers supply it, and it never goes back.
+pub type Time = std::time::Duration;

@@ -1,0 +1,47 @@
+use foldhash::HashMap;
+
+use crate::Name;
+
+/// Gives equal values one small id. Ids are counted and reused, so churn does not grow the table.
+#[derive(Default)]
+pub(crate) struct Interner {
+    ids: HashMap<Name, u32>,
+    /// The value of id `n` is at `n - 1`, with its number of users. Id 0 means absent.
+    values: Vec<(Name, u32)>,
+    free: Vec<u32>,
+}
+
+impl Interner {
+    pub fn acquire(&mut self, value: Option<&str>) -> u32 {
+        let Some(value) = value else { return 0 };
+        let id = self.ids.get(value).copied().unwrap_or_else(|| {
+            let id = self.free.pop().unwrap_or_else(|| {
+                self.values.push(Default::default());
+                self.values.len() as u32
+            });
+            let value = Name::from(value);
+            self.values[id as usize - 1].0 = value.clone();
+            self.ids.insert(value, id);
+            id
+        });
+        self.values[id as usize - 1].1 += 1;
+        id
+    }
+
+    pub fn release(&mut self, id: u32) {
+        let Some((value, users)) = id.checked_sub(1).map(|position| &mut self.values[position as usize])
+        else {
+            return;
+        };
+        *users -= 1;
+        if *users == 0 {
+            self.ids.remove(&std::mem::take(value));
+            self.free.push(id);
+        }
+    }
+
+    pub fn get(&self, id: u32) -> Option<&Name> {
+        let (value, users) = self.values.get(id.checked_sub(1)? as usize)?;
+        (*users > 0).then_some(value)
+    }
+}

@@ -1,0 +1,87 @@
+use serde::{Deserialize, Serialize};
+
+use super::decode::{Decoder, or_default};
+use super::document::{Members, Text};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(crate) struct Container<'a> {
+    pub name: Text<'a>,
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Requirements<'a>,
+    #[serde(deserialize_with = "or_default")]
+    image: Text<'a>,
+    #[serde(deserialize_with = "or_default")]
+    ports: Vec<Port<'a>>,
+    #[serde(deserialize_with = "or_default")]
+    restart_policy: Text<'a>,
+}
+
+impl Container<'_> {
+    /// For an init container: whether it keeps running beside the others.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.0 == "Always"
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+pub(crate) struct Requirements<'a> {
+    #[serde(deserialize_with = "or_default")]
+    pub requests: Members<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Port<'a> {
+    #[serde(rename = "hostPort", deserialize_with = "or_default")]
+    host_port: i32,
+    #[serde(rename = "hostIP", deserialize_with = "or_default")]
+    host_ip: Text<'a>,
+    #[serde(deserialize_with = "or_default")]
+    protocol: Text<'a>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct HostPort<'a> {
+    ip: &'a str,
+    protocol: &'a str,
+    port: i32,
+}
+
+pub(crate) struct Containers<'a> {
+    pub init: Vec<Container<'a>>,
+    pub regular: Vec<Container<'a>>,
+}
+
+impl<'a> Containers<'a> {
+    pub fn decode(decoder: &mut Decoder<'a>) -> Self {
+        Self { init: decoder.read("spec", "initContainers"), regular: decoder.read("spec", "containers") }
+    }
+
+    /// Ordinary init containers have exited before the pod runs, so their ports do not count.
+    pub fn host_ports(&self) -> Vec<HostPort<'_>> {
+        fn or<'t>(Text(text): &'t Text, default: &'t str) -> &'t str {
+            if text.is_empty() { default } else { text }
+        }
+        let running = self.init.iter().filter(|container| container.is_sidecar()).chain(&self.regular);
+        running
+            .flat_map(|container| &container.ports)
+            .filter(|port| port.host_port > 0)
+            .map(|port| HostPort {
+                ip: or(&port.host_ip, "0.0.0.0"),
+                protocol: or(&port.protocol, "TCP"),
+                port: port.host_port,
+            })
+            .collect()
+    }
+
+    pub fn images(&self) -> Vec<String> {
+        let tagged = |Container { image: Text(image), .. }: &Container| {
+            // A colon before the last slash belongs to a registry's port.
+            let tag = if image.rfind(':') > image.rfind('/') { "" } else { ":latest" };
+            [image, tag].concat()
+        };
+        self.init.iter().chain(&self.regular).map(tagged).collect()
+    }
+}

@@ -1,0 +1,28 @@
+//! Kubernetes objects, kept as raw JSON with only the fields that the host needs decoded.
+
+mod affinity;
+mod container;
+mod decode;
+mod document;
+mod node;
+mod object;
+mod path;
+mod pod;
+mod quantity;
+mod requests;
+mod resources;
+mod selector;
+mod storage;
+
+pub(crate) use affinity::PodSelector;
+pub use affinity::{AffinityTerm, TermKind};
+pub use decode::DecodeError;
+pub(crate) use document::canonical;
+pub use node::Node;
+pub use object::{Kind, Object};
+pub use path::Path;
+pub(crate) use pod::Identity;
+pub use pod::Pod;
+pub use resources::Resources;
+pub(crate) use selector::Operator;
+pub use selector::{Labels, Selector};

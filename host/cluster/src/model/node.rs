@@ -1,0 +1,99 @@
+use serde::Deserialize;
+
+use super::decode::{Decoder, or_default};
+use super::document::{Document, Text};
+use super::resources::Quantities;
+use super::{DecodeError, Labels, Path, Resources};
+use crate::Name;
+
+#[derive(Debug)]
+pub struct Node {
+    pub name: Name,
+    pub allocatable: Resources,
+    document: Document,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(crate) struct Image<'a> {
+    #[serde(deserialize_with = "or_default")]
+    pub names: Vec<Text<'a>>,
+    pub size_bytes: i64,
+}
+
+/// Decoded only to check its shape: one malformed node would make a plugin fail for all of them.
+#[derive(Deserialize)]
+#[expect(dead_code)]
+struct Taint {
+    key: String,
+    value: Option<String>,
+    effect: Effect,
+}
+
+#[derive(Deserialize)]
+enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl Node {
+    pub fn parse(json: &str) -> Result<Self, DecodeError> {
+        let (node, defects) = Self::decode(Document::parse(json)?)?;
+        defects.into_iter().next().map_or(Ok(node), Err)
+    }
+
+    /// A node that `parse` refused, less its bad fields. It offers no room, as its rules are unknown.
+    pub fn salvage(json: &str) -> Option<Self> {
+        let (Self { name, document, .. }, defects) = Self::decode(Document::parse(json).ok()?).ok()?;
+        let is_bad = |section: &str, key: &str| {
+            defects.iter().any(|defect| Path::new(&defect.path).take(2).eq([section, key]))
+        };
+        let document = Document::parse_without(document.text(), is_bad).ok()?;
+        Some(Self { name, allocatable: Resources::default(), document })
+    }
+
+    fn decode(document: Document) -> Result<(Self, Vec<DecodeError>), DecodeError> {
+        let mut decoder = Decoder::new(&document);
+        let name = decoder.own_name()?;
+        decoder.read::<Labels>("metadata", "labels");
+        decoder.read::<bool>("spec", "unschedulable");
+        decoder.read::<Vec<Taint>>("spec", "taints");
+        decoder.read::<Vec<Image>>("status", "images");
+        let allocatable = decoder.read("status", "allocatable");
+        let allocatable =
+            Quantities::decode(&allocatable, &mut decoder, || "status.allocatable".into()).round();
+        let defects = decoder.defects;
+        Ok((Self { name, allocatable, document }, defects))
+    }
+
+    pub fn json(&self) -> &str {
+        self.document.text()
+    }
+
+    pub(crate) fn raw_field(&self, path: &str) -> Option<&str> {
+        self.document.get(Path::new(path))
+    }
+
+    /// Decoded on demand: the list is most of a node's bytes, and rarely changes.
+    pub(crate) fn images(&self) -> Vec<Image<'_>> {
+        let json = self.document.member("status", "images");
+        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Node;
+
+    #[test]
+    fn a_node_with_unreadable_taints_is_an_error_and_salvages_with_no_room() {
+        let json = r#"{"metadata": {"name": "a", "labels": {"zone": "z"}},
+            "spec": {"taints": [{"key": "k", "effect": "Never"}]}, "status": {"allocatable": {"cpu": 4}}}"#;
+        assert_eq!(Node::parse(json).unwrap_err().path, "spec.taints[0].effect");
+        let node = Node::salvage(json).unwrap();
+        assert_eq!(node.allocatable.get("cpu"), 0);
+        assert_eq!(node.raw_field("spec.taints"), None);
+        assert_eq!(node.raw_field("metadata.labels.zone"), Some("\"z\""));
+    }
+}

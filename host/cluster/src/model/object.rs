@@ -1,0 +1,125 @@
+use std::borrow::{Borrow, Cow};
+use std::fmt;
+
+use serde_json::Value;
+
+use super::decode::Decoder;
+use super::document::{Document, unquoted};
+use super::{DecodeError, Labels, Path};
+use crate::Name;
+
+/// An API version and a kind, written `v1/ConfigMap` or `storage.k8s.io/v1/StorageClass`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind(Name);
+
+impl Kind {
+    pub(crate) const NAMESPACE: &str = "v1/Namespace";
+
+    pub fn namespace() -> Self {
+        Self(Self::NAMESPACE.into())
+    }
+
+    pub fn disruption_budget() -> Self {
+        Self("policy/v1/PodDisruptionBudget".into())
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (api_version, name) = text.rsplit_once('/')?;
+        // The API version goes into URLs, so it must not be able to name another path.
+        let is_label = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '.' || c == '-')
+        };
+        let valid = api_version.split('/').count() <= 2
+            && api_version.split('/').all(is_label)
+            && name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.chars().all(|c| c.is_ascii_alphanumeric());
+        valid.then(|| Self(text.into()))
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(api_version, _)| api_version)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(_, name)| name)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Kind {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// A watched object of any kind.
+#[derive(Debug, PartialEq)]
+pub struct Object {
+    /// Empty if the kind is cluster-scoped.
+    pub namespace: Name,
+    pub name: Name,
+    pub(crate) labels: Labels,
+    document: Document,
+}
+
+impl Object {
+    pub fn parse(json: &str) -> Result<Self, DecodeError> {
+        let document = Document::parse(json)?;
+        let mut decoder = Decoder::new(&document);
+        // A custom resource's `spec` can be anything.
+        decoder.defects.retain(|defect| defect.path != "spec");
+        let name = decoder.own_name()?;
+        let namespace = decoder.name("metadata", "namespace").unwrap_or_default();
+        let labels = decoder.read("metadata", "labels");
+        match decoder.defects.pop() {
+            Some(defect) => Err(defect),
+            None => Ok(Self { namespace, name, labels, document }),
+        }
+    }
+
+    pub fn json(&self) -> &str {
+        self.document.text()
+    }
+
+    /// A string as it is, anything else as JSON.
+    pub fn field(&self, path: &str) -> Option<Cow<'_, str>> {
+        self.raw_field(path).map(unquoted)
+    }
+
+    pub(crate) fn raw_field(&self, path: &str) -> Option<&str> {
+        self.document.get(Path::new(path))
+    }
+
+    pub(crate) fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
+        let patched = Self::parse(&self.document.patched(patch)?)?;
+        if (&patched.namespace, &patched.name) == (&self.namespace, &self.name) {
+            Ok(patched)
+        } else {
+            Err(DecodeError { path: "metadata".into(), cause: "a patch cannot rename an object".into() })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Kind;
+
+    #[test]
+    fn a_kind_is_an_api_version_and_a_capitalised_name() {
+        let kind = Kind::parse("storage.k8s.io/v1/CSINode").unwrap();
+        assert_eq!((kind.api_version(), kind.name()), ("storage.k8s.io/v1", "CSINode"));
+        for text in ["ConfigMap", "v1/configmaps", "/Pod", "a/b/c/Pod", "../v1/Pod", "v1?x/Pod", "v1/"] {
+            assert_eq!(Kind::parse(text), None, "{text}");
+        }
+    }
+}

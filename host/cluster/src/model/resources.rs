@@ -1,0 +1,93 @@
+use std::borrow::Cow;
+
+use super::decode::Decoder;
+use super::document::{Members, unquoted};
+use super::quantity::Quantity;
+
+/// Amounts by resource name: millicores for `cpu`, whole units otherwise. None is zero.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resources(Box<[(Cow<'static, str>, i64)]>);
+
+impl Resources {
+    pub fn get(&self, name: &str) -> i64 {
+        self.iter().find(|(known, _)| *known == name).map_or(0, |(_, amount)| amount)
+    }
+
+    /// In order of name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.0.iter().map(|(name, amount)| (&**name, *amount))
+    }
+
+    pub(crate) fn entries(&self) -> &[(Cow<'static, str>, i64)] {
+        &self.0
+    }
+}
+
+impl serde::Serialize for Resources {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+/// Exact quantities by resource name. Unlike `Resources`, it tells zero from absent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Quantities(Vec<(Cow<'static, str>, Quantity)>);
+
+impl Quantities {
+    /// Bad entries are reported under `path` and left out.
+    pub fn decode(members: &Members, decoder: &mut Decoder, path: impl Fn() -> String) -> Self {
+        let mut quantities = Self::default();
+        for (name, json) in members.0.iter().filter(|(_, json)| *json != "null") {
+            match Quantity::parse(&unquoted(json)) {
+                Ok(quantity) => *quantities.entry(name) = quantity,
+                Err(error) => decoder.report(format!("{}.{name}", path()), error),
+            }
+        }
+        quantities
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.iter().any(|(known, _)| known == name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        self.0.iter().map(|(name, quantity)| (&**name, *quantity))
+    }
+
+    pub fn entry(&mut self, name: &str) -> &mut Quantity {
+        let position = self.0.binary_search_by(|(known, _)| (**known).cmp(name)).unwrap_or_else(|position| {
+            self.0.insert(position, (shared_name(name), Quantity::default()));
+            position
+        });
+        &mut self.0[position].1
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, Quantity::plus);
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, Quantity::max);
+    }
+
+    fn combine(&mut self, other: &Self, operation: impl Fn(Quantity, Quantity) -> Quantity) {
+        for (name, quantity) in other.iter() {
+            let entry = self.entry(name);
+            *entry = operation(*entry, quantity);
+        }
+    }
+
+    pub fn round(self) -> Resources {
+        let amounts = self.0.into_iter().map(|(name, quantity)| {
+            let amount = quantity.amount(&name);
+            (name, amount)
+        });
+        Resources(amounts.filter(|(_, amount)| *amount > 0).collect())
+    }
+}
+
+/// Spares an allocation for the names that nearly every object has.
+fn shared_name(name: &str) -> Cow<'static, str> {
+    let common = ["cpu", "memory", "pods", "ephemeral-storage"].into_iter().find(|common| *common == name);
+    common.map_or_else(|| Cow::Owned(name.to_owned()), Cow::Borrowed)
+}

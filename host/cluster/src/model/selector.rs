@@ -1,0 +1,122 @@
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::decode::or_default;
+
+type StringMap = BTreeMap<Box<str>, Option<Box<str>>>;
+
+/// Sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "StringMap")]
+pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+
+impl From<StringMap> for Labels {
+    fn from(map: StringMap) -> Self {
+        Self(map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect())
+    }
+}
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// A label selector. An empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "Written")]
+pub struct Selector {
+    pub(crate) requirements: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(crate) struct Requirement {
+    pub key: Box<str>,
+    pub operator: Operator,
+    #[serde(default, deserialize_with = "or_default")]
+    pub values: Vec<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(crate) enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Written {
+    #[serde(deserialize_with = "or_default")]
+    match_labels: Labels,
+    #[serde(deserialize_with = "or_default")]
+    match_expressions: Vec<Requirement>,
+}
+
+impl From<Written> for Selector {
+    fn from(written: Written) -> Self {
+        let labels = written.match_labels.0.into_iter();
+        let labels =
+            labels.map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] });
+        Self { requirements: labels.chain(written.match_expressions).collect() }
+    }
+}
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.requirements.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.requirements.iter().all(|Requirement { key, operator, values }| {
+            let value = labels.get(key);
+            let listed = || values.iter().any(|listed| Some(&**listed) == value);
+            match operator {
+                Operator::In => listed(),
+                Operator::NotIn => !listed(),
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn each_operator_treats_an_absent_label_as_kubernetes_does() {
+        let labels: Labels = from_value(json!({"app": "web"})).unwrap();
+        for (key, operator, expected) in [
+            ("app", "In", true),
+            ("tier", "In", false),
+            ("app", "NotIn", false),
+            ("tier", "NotIn", true),
+            ("app", "Exists", true),
+            ("tier", "Exists", false),
+            ("app", "DoesNotExist", false),
+            ("tier", "DoesNotExist", true),
+        ] {
+            let written =
+                json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["web"]}]});
+            assert_eq!(
+                from_value::<Selector>(written).unwrap().matches(&labels),
+                expected,
+                "{key} {operator}"
+            );
+        }
+    }
+}
