@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# Puts each tool on PATH: the user's own if it will do, otherwise one in the cache.
+: "${cache:?scripts/conda.sh must be sourced first}" "${root:?}"
+
+rust_version=1.96
+kubernetes_version=1.34.3
+wasm_target=wasm32-unknown-unknown
+oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+
+need_c_compiler() {
+    [[ -n ${CC:-} ]] || have cc || die "no C compiler was found. Install one:
+  Debian, Ubuntu:  apt-get install build-essential
+  Fedora:          dnf install gcc
+  macOS:           xcode-select --install"
+}
+
+# own_rust_will_do PROGRAM...
+own_rust_will_do() {
+    local rustc=${RUSTC:-rustc} version libraries program
+    version=$("$rustc" --version 2>/dev/null) || return
+    [[ $version =~ ^rustc\ 1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= ${oldest_rust#1.})) || return
+    libraries=$("$rustc" --print target-libdir --target "$wasm_target" 2>/dev/null) || return
+    compgen -G "$libraries/libstd-*" >/dev/null || return
+    for program in cargo "$@"; do
+        "$program" --version >/dev/null 2>&1 || return
+    done
+}
+
+use_rust() {
+    export PATH=$1:$PATH
+    # Inside a build script these name the toolchain that lacks the wasm target.
+    unset CARGO RUSTC RUSTDOC RUSTUP_TOOLCHAIN
+}
+
+cached_rustup() { RUSTUP_HOME=$cache/rustup rustup "$@"; }
+
+use_rust_from_rustup() {
+    local rustc
+    [[ -e $cache/rustup/$rust_version.finished ]] || return
+    rustc=$(cached_rustup which --toolchain "$rust_version" rustc) && use_rust "$(dirname "$rustc")"
+}
+
+install_rust_with_rustup() {
+    have rustup || return
+    say "installing Rust $rust_version with rustup in $cache/rustup"
+    mkdir -p "$cache/rustup" &&
+        cached_rustup toolchain install "$rust_version" --no-self-update --profile minimal \
+            --component clippy,rustfmt --target "$wasm_target" >&2 &&
+        touch "$cache/rustup/$rust_version.finished"
+}
+
+# need_rust PROGRAM...: a toolchain with the wasm target and those programs.
+need_rust() {
+    if own_rust_will_do "$@" || use_rust_from_rustup; then return; fi
+    if conda_install "rust-$rust_version" cargo "rust=$rust_version" "rust-std-$wasm_target=$rust_version"; then
+        use_rust "$cache/rust-$rust_version/bin"
+    elif ! { install_rust_with_rustup && use_rust_from_rustup; }; then
+        die "Berth needs Rust $oldest_rust or later with the $wasm_target target, and it could not be set up.
+Do one of these, then run this command again:
+  - install rustup, then run: rustup toolchain install stable --component clippy,rustfmt --target $wasm_target
+  - install micromamba, mamba or conda; this script then takes Rust from conda-forge"
+    fi
+}
+
+find_control_plane() {
+    local assets=${KUBEBUILDER_ASSETS:-}
+    if have etcd && have kube-apiserver; then
+        return
+    elif [[ -n $assets && -x $assets/etcd && -x $assets/kube-apiserver ]]; then
+        export PATH=$assets:$PATH
+    else
+        installed "kubernetes-$kubernetes_version" kube-apiserver &&
+            export PATH=$cache/kubernetes-$kubernetes_version/bin:$PATH
+    fi
+}
+
+need_control_plane() {
+    find_control_plane && return
+    conda_install "kubernetes-$kubernetes_version" kube-apiserver \
+        "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd &&
+        find_control_plane && return
+    die "this needs etcd and kube-apiserver $kubernetes_version, and they could not be set up.
+Do one of these, then run this command again:
+  - put both programs on PATH
+  - install setup-envtest, then run: export KUBEBUILDER_ASSETS=\$(setup-envtest use -p path ${kubernetes_version%.*}.x)
+  - install micromamba, mamba or conda; this script then takes them from conda-forge"
+}
+
+need_shellcheck() {
+    have shellcheck && return
+    conda_install shellcheck-0.11 shellcheck shellcheck=0.11 ||
+        die "this needs shellcheck, and it could not be set up.
+Do one of these, then run this command again:
+  - apt-get install shellcheck, dnf install ShellCheck or brew install shellcheck
+  - install micromamba, mamba or conda; this script then takes it from conda-forge"
+    export PATH=$PATH:$cache/shellcheck-0.11/bin
+}
