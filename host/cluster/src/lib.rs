@@ -4,6 +4,7 @@
 
 mod cache;
 mod model;
+mod reads;
 
 pub use cache::{
     Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope, Selection,
@@ -12,6 +13,7 @@ pub use cache::{
 pub use model::{
     AffinityTerm, DecodeError, Kind, Labels, Node, Object, Path, Pod, Resources, Selector, TermKind,
 };
+pub use reads::{Declarations, ReadLog, Reader, Refusal};
 
 pub type Name = std::sync::Arc<str>;
 

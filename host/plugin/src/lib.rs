@@ -1,1 +1,22 @@
 //! Runs wasm plugins in a sandbox.
+//!
+//! Nothing that a guest does can stop the host: each call ends in a checked reply or a [`Failure`].
+
+mod breaker;
+mod guest_log;
+mod imports;
+mod instance;
+mod limits;
+mod module;
+mod plugin;
+mod replies;
+mod runtime;
+mod wrap;
+
+pub use limits::Limits;
+pub use module::{Export, Module};
+pub use plugin::{Access, Call, Failure, LoadError, Plugin, Settings};
+pub use replies::{
+    Expectation, ObjectRef, PreFiltered, Rejection, Reservation, Reserved, Verdicts, Wait, Write,
+};
+pub use runtime::{MAX_MODULE_BYTES, Runtime};

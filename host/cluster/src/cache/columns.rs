@@ -41,6 +41,8 @@ impl Scope<'_> {
     }
 }
 
+type ReadAmount = fn(&NodeState, &str) -> i64;
+
 /// The name of a column of numbers, such as `allocatable[cpu]`.
 #[derive(Clone, Copy)]
 pub struct IntegerColumn<'a> {
@@ -48,13 +50,13 @@ pub struct IntegerColumn<'a> {
     key: &'a str,
     facet: Facet,
     /// None for images, which have an index of their own.
-    read: Option<fn(&NodeState, &str) -> i64>,
+    read: Option<ReadAmount>,
 }
 
 impl<'a> IntegerColumn<'a> {
     pub fn parse(name: &'a str) -> Option<Self> {
         let (family, key) = name.strip_suffix(']')?.split_once('[')?;
-        let (facet, read): (_, Option<fn(&NodeState, &str) -> i64>) = match family {
+        let (facet, read): (_, Option<ReadAmount>) = match family {
             "allocatable" => (Facet::Allocatable, Some(|state, key| state.node.allocatable.get(key))),
             "requested" => (Facet::Requested, Some(NodeState::requested)),
             "nonZeroRequested" => (Facet::Requested, Some(NodeState::non_zero_requested)),
@@ -169,6 +171,11 @@ impl Cluster {
     /// The value behind an id that `values` returned.
     pub fn text(&self, column: ValueColumn, id: u32) -> Option<&Name> {
         self.columns.values.columns.get(column.0)?.interner.get(id)
+    }
+
+    /// The reverse of `text`, and 0 if no node has the value.
+    pub fn id_of(&self, column: ValueColumn, text: &str) -> u32 {
+        self.columns.values.columns.get(column.0).map_or(0, |column| column.interner.id_of(text))
     }
 
     pub fn column_count(&self) -> usize {

@@ -68,6 +68,9 @@ pub struct Facets(u16);
 impl Facets {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self((1 << Facet::ALL.len()) - 1);
+    /// What a pod's arrival or departure can change.
+    pub const PODS: Self =
+        Self(1 << Facet::Requested as u16 | 1 << Facet::Pods as u16 | 1 << Facet::Terms as u16);
 
     pub fn is_empty(self) -> bool {
         self == Self::NONE

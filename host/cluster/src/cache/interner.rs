@@ -40,6 +40,10 @@ impl Interner {
         }
     }
 
+    pub fn id_of(&self, value: &str) -> u32 {
+        self.ids.get(value).copied().unwrap_or(0)
+    }
+
     pub fn get(&self, id: u32) -> Option<&Name> {
         let (value, users) = self.values.get(id.checked_sub(1)? as usize)?;
         (*users > 0).then_some(value)

@@ -67,7 +67,7 @@ impl Cluster {
         let id = self.node_id(node);
         if let (Some(id), Some(old)) = (id, self.pods.get_mut(&pod.uid))
             && old.node == *node
-            && old.pod.is_indexed_like(pod)
+            && old.pod.counts_as(pod)
         {
             // Most updates are of status alone, and should leave most cached results valid.
             let stored = self.nodes[id as usize].pods.iter_mut().rfind(|stored| stored.uid == pod.uid)?;
@@ -82,6 +82,11 @@ impl Cluster {
         }
         self.pods.insert(pod.uid.clone(), placement);
         old
+    }
+
+    /// Records that room kept for a nominated pod is free, which no total shows.
+    pub fn release_claim_on(&mut self, node: NodeId) {
+        self.history.touch(node, Facets::PODS);
     }
 
     /// Makes a pod count on a node, in every total and index, without recording a placement.
@@ -106,7 +111,8 @@ impl Cluster {
 }
 
 impl Pod {
-    fn is_indexed_like(&self, other: &Self) -> bool {
+    /// Whether the two add the same to every total and index.
+    pub fn counts_as(&self, other: &Self) -> bool {
         (self.priority, self.non_zero_placed) == (other.priority, other.non_zero_placed)
             && (&self.requests, &self.identity, &self.terms)
                 == (&other.requests, &other.identity, &other.terms)

@@ -1,0 +1,129 @@
+use crate::{Facet, Facets, Kind, Path, Pod};
+
+const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
+
+/// The parts of the pod and the cluster that a plugin may read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declarations {
+    /// Everything but watched objects and the feasible set.
+    pub everything: bool,
+    pub pod: Vec<Box<str>>,
+    pub kinds: Vec<Kind>,
+    pub feasible: bool,
+    pub(super) time: bool,
+    pub(super) random: bool,
+    pub(super) grants: Vec<Grant>,
+}
+
+/// One `node:` or `cluster:` declaration.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Grant {
+    pub facets: Facets,
+    /// Set for a part of the Node object, and not for what the host derives.
+    pub path: Option<Box<str>>,
+    pub cluster_wide: bool,
+    only_when_freed: bool,
+}
+
+impl Declarations {
+    pub fn parse(declarations: &[String]) -> Result<Self, String> {
+        let mut parsed = Self { everything: declarations.is_empty(), ..Self::default() };
+        for text in declarations {
+            parsed.add(text).map_err(|cause| format!("the declaration {text:?} {cause}"))?;
+        }
+        Ok(parsed)
+    }
+
+    fn add(&mut self, text: &str) -> Result<(), &'static str> {
+        match text.split_once(':').ok_or(text) {
+            Err("*") => self.everything = true,
+            Err("feasible") => self.feasible = true,
+            Err("time") => self.time = true,
+            Err("random") => self.random = true,
+            Ok(("pod", path)) if names_a_part(path, &Pod::FACTS) => self.pod.push(path.into()),
+            Ok(("pod", _)) => return Err("names no part of a pod; write it like pod:metadata.labels[app]"),
+            Ok(("node", subject)) => self.grants.push(Grant::parse(subject, false)?),
+            Ok(("cluster", subject)) => self.grants.push(Grant::parse(subject, true)?),
+            Ok(("objects", kind)) => {
+                self.kinds
+                    .push(Kind::parse(kind).ok_or("names no kind; write it like objects:v1/ConfigMap")?);
+            }
+            _ => {
+                return Err(
+                    "is not *, feasible, time or random, nor starts with pod:, node:, cluster: or objects:",
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// What may be read of a node to judge that node.
+    pub fn local(&self) -> Facets {
+        self.facets(|_| true)
+    }
+
+    /// What may be read of one node to judge another.
+    pub fn cluster_wide(&self) -> Facets {
+        self.facets(|grant| grant.cluster_wide)
+    }
+
+    /// Whether a rejection could end now that these facets have changed.
+    pub fn could_be_helped(&self, changed: Facets, by_freeing: bool) -> bool {
+        self.facets(|grant| by_freeing || !grant.only_when_freed).intersects(changed)
+    }
+
+    fn facets(&self, counts: impl Fn(&Grant) -> bool) -> Facets {
+        let always = if self.everything { Facets::ALL } else { Facets::NONE };
+        let grants = self.grants.iter().filter(|grant| counts(grant));
+        grants.fold(always, |facets, grant| facets | grant.facets | Facet::Identity)
+    }
+}
+
+impl Grant {
+    fn parse(text: &str, cluster_wide: bool) -> Result<Self, &'static str> {
+        let subject = text.strip_suffix("@freed").unwrap_or(text);
+        let only_when_freed = subject != text;
+        let (facets, path) = match subject {
+            "requested" => (Facet::Requested.into(), None),
+            "pods" => (Facets::from(Facet::Pods) | Facet::Terms, None),
+            _ if only_when_freed => return Err("has @freed, which goes only with requested and pods"),
+            "allocatable" => (Facet::Allocatable.into(), None),
+            "imageBytes" => (Facet::Images.into(), None),
+            path if names_a_part(path, &[]) => (Facet::of_path(path).into(), Some(path.into())),
+            _ => return Err("names no part of a node; write it like node:spec.taints or node:allocatable"),
+        };
+        Ok(Self { facets, path, cluster_wide, only_when_freed })
+    }
+}
+
+fn names_a_part(path: &str, facts: &[&str]) -> bool {
+    let mut path = Path::new(path);
+    path.is_well_formed()
+        && path.next().is_none_or(|first| SECTIONS.contains(&first) || facts.contains(&first))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Declarations, String> {
+        Declarations::parse(&[text.to_owned()])
+    }
+
+    #[test]
+    fn a_declaration_that_could_never_match_a_read_is_an_error() {
+        for text in
+            ["labels", "pod:labels", "node:taints", "node:spec..a", "node:spec@freed", "objects:Secret"]
+        {
+            assert!(parse(text).unwrap_err().contains(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn with_freed_only_a_departure_can_help() {
+        let declared = parse("node:requested@freed").unwrap();
+        assert!(declared.could_be_helped(Facets::PODS, true));
+        assert!(!declared.could_be_helped(Facets::PODS, false));
+        assert!(!declared.could_be_helped(Facet::Labels.into(), true));
+    }
+}

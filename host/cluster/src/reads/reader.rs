@@ -1,0 +1,195 @@
+use std::borrow::Cow;
+
+use super::Declarations;
+use crate::{
+    AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, Path, Pod, Scope,
+    ValueColumn,
+};
+
+// A column lives in the host's memory, so a plugin must not be able to ask for any number or size.
+const MAX_COLUMNS: usize = 1024;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_POD_FIELDS: usize = 8;
+
+/// Why a read was not answered.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+/// What results were in fact computed from, which is often far less than was declared.
+#[derive(Clone, Debug, Default)]
+pub struct ReadLog {
+    /// Read of the nodes being judged.
+    pub local: Facets,
+    cluster_wide: Facets,
+    kinds: Vec<Kind>,
+    /// The time or a random number.
+    volatile: bool,
+}
+
+impl ReadLog {
+    /// Whether something has changed that every node's result may depend on.
+    pub fn is_outdated(&self, cluster: &Cluster, since: Generation) -> bool {
+        self.volatile
+            || cluster.last_change(self.cluster_wide) > since
+            || self.kinds.iter().any(|kind| cluster.objects().generation(kind.as_str()) > since)
+    }
+}
+
+/// Answers one call's reads if they were declared, and logs them.
+pub struct Reader<'a> {
+    pub cluster: &'a mut Cluster,
+    pub pod: &'a Pod,
+    pub batch: &'a [NodeId],
+    pub declared: &'a Declarations,
+    pub log: &'a mut ReadLog,
+}
+
+impl<'a> Reader<'a> {
+    pub fn pod_field(&self, path: &str) -> Result<Option<Cow<'a, str>>, Refusal> {
+        let covers = |outer: &str| outer == path || Path::new(outer).covers(Path::new(path));
+        self.require(self.declared.pod.iter().any(|outer| covers(outer)), || format!("pod:{path}"))?;
+        Ok(self.pod.field(path))
+    }
+
+    pub fn node_count(&mut self) -> Result<u32, Refusal> {
+        self.require(!self.declared.cluster_wide().is_empty(), || "cluster:metadata.name".into())?;
+        self.log.cluster_wide |= Facet::Identity;
+        Ok(self.cluster.node_count() as u32)
+    }
+
+    pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Vec<i64>, Refusal> {
+        self.check_column(name)?;
+        let column =
+            IntegerColumn::parse(name).ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
+        let subject = match column.facet() {
+            Facet::Allocatable => "allocatable",
+            Facet::Images => "imageBytes",
+            _ => "requested",
+        };
+        let scope = self.derived(subject, column.facet(), all_nodes)?;
+        Ok(self.cluster.integers(column, scope))
+    }
+
+    pub fn values(&mut self, name: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
+        self.check_column(name)?;
+        let column = ValueColumn::new(name);
+        self.require_column(name, all_nodes)?;
+        let scope = self.record(column.facet(), all_nodes);
+        Ok(self.cluster.values(column, scope))
+    }
+
+    pub fn text(&self, name: &str, id: u32) -> Result<Name, Refusal> {
+        self.require_column(name, false)?;
+        let text = self.cluster.text(ValueColumn::new(name), id).cloned();
+        text.ok_or_else(|| Refusal(format!("the column {name:?} has no value {id}")))
+    }
+
+    pub fn id_of(&self, name: &str, text: &str) -> Result<u32, Refusal> {
+        self.require_column(name, false)?;
+        Ok(self.cluster.id_of(ValueColumn::new(name), text))
+    }
+
+    pub fn count_pods(&mut self, selection: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
+        let scope = self.derived("pods", Facet::Pods, all_nodes)?;
+        let selection =
+            serde_json::from_str(selection).map_err(|error| Refusal(format!("bad selection: {error}")))?;
+        Ok(self.cluster.count_pods(&selection, scope))
+    }
+
+    pub fn terms_selecting_pod(&mut self) -> Result<Vec<(&AffinityTerm, Vec<NodeId>)>, Refusal> {
+        self.derived("pods", Facet::Terms, true)?;
+        self.pod_field("metadata.labels")?;
+        self.pod_field("metadata.namespace")?;
+        Ok(self.cluster.terms_selecting(self.pod))
+    }
+
+    pub fn object(&mut self, kind: &str, namespace: &str, name: &str) -> Result<Option<&str>, Refusal> {
+        self.watched(kind)?;
+        Ok(self.cluster.objects().get(kind, namespace, name).map(|object| object.json()))
+    }
+
+    pub fn find_objects(
+        &mut self,
+        kind: &str,
+        matching: Vec<(String, String)>,
+        select: String,
+    ) -> Result<Name, Refusal> {
+        self.watched(kind)?;
+        Ok(self.cluster.find_objects(kind, matching, select))
+    }
+
+    pub fn use_time(&mut self) -> Result<(), Refusal> {
+        self.log.volatile = true;
+        self.require(self.declared.time, || "time".into())
+    }
+
+    pub fn use_random(&mut self) -> Result<(), Refusal> {
+        self.log.volatile = true;
+        self.require(self.declared.random, || "random".into())
+    }
+
+    fn watched(&mut self, kind: &str) -> Result<(), Refusal> {
+        let declared = self.declared.kinds.iter().find(|declared| declared.as_str() == kind);
+        let declared = declared.ok_or_else(|| undeclared(&format!("objects:{kind}")))?;
+        if !self.log.kinds.contains(declared) {
+            self.log.kinds.push(declared.clone());
+        }
+        Ok(())
+    }
+
+    fn derived(&mut self, subject: &str, facet: Facet, all_nodes: bool) -> Result<Scope<'a>, Refusal> {
+        self.require_derived(subject, facet, all_nodes)?;
+        Ok(self.record(facet, all_nodes))
+    }
+
+    fn record(&mut self, facet: Facet, all_nodes: bool) -> Scope<'a> {
+        if all_nodes {
+            self.log.cluster_wide |= facet;
+            Scope::Cluster
+        } else {
+            self.log.local |= facet;
+            Scope::Batch(self.batch)
+        }
+    }
+
+    fn require_derived(&self, subject: &str, facet: Facet, all_nodes: bool) -> Result<(), Refusal> {
+        let mut grants = self.declared.grants.iter().filter(|grant| grant.cluster_wide || !all_nodes);
+        let allowed = grants.any(|grant| grant.path.is_none() && grant.facets.intersects(facet));
+        self.require(allowed, || format!("{}:{subject}", prefix(all_nodes)))
+    }
+
+    fn require_column(&self, name: &str, all_nodes: bool) -> Result<(), Refusal> {
+        if name.starts_with("pods:") {
+            return self.require_derived("pods", Facet::Pods, all_nodes);
+        }
+        let grants = self.declared.grants.iter().filter(|grant| grant.cluster_wide || !all_nodes);
+        let mut paths = grants.filter_map(|grant| grant.path.as_deref());
+        let allowed = paths.any(|outer| Path::new(outer).covers(Path::new(name)));
+        self.require(allowed, || format!("{}:{name}", prefix(all_nodes)))
+    }
+
+    fn require(&self, allowed: bool, declaration: impl FnOnce() -> String) -> Result<(), Refusal> {
+        if allowed || self.declared.everything { Ok(()) } else { Err(undeclared(&declaration())) }
+    }
+
+    fn check_column(&self, name: &str) -> Result<(), Refusal> {
+        if name.len() > MAX_NAME_BYTES || name.matches(',').count() >= MAX_POD_FIELDS {
+            Err(Refusal(format!(
+                "a column's name has at most {MAX_NAME_BYTES} bytes and {MAX_POD_FIELDS} fields"
+            )))
+        } else if self.cluster.column_count() >= MAX_COLUMNS {
+            Err(Refusal("it read too many different columns".into()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn prefix(all_nodes: bool) -> &'static str {
+    if all_nodes { "cluster" } else { "node" }
+}
+
+fn undeclared(declaration: &str) -> Refusal {
+    Refusal(format!("it read {declaration}, which it does not declare"))
+}

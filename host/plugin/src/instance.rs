@@ -1,0 +1,85 @@
+use berth_cluster::NodeId;
+use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
+use wasmtime::error::Context;
+use wasmtime::{Result, Store};
+
+use crate::guest_log::GuestLog;
+use crate::imports::Host;
+use crate::limits::{Deadline, MemoryBudget};
+use crate::{Export, Limits, Module, PreFiltered, Reserved, Verdicts};
+
+/// The most that a guest can make the host copy at once.
+const MAX_TRANSFER_BYTES: usize = 16 << 20;
+
+pub(crate) type Function<Arguments, Reply> = Option<TypedFunc<Arguments, (Result<Reply, String>,)>>;
+
+/// A running guest. A trap ruins it, and the plugin then starts another.
+pub(crate) struct Instance {
+    pub store: Store<Host>,
+    pub functions: Functions,
+}
+
+pub(crate) struct Functions {
+    pub configure: Function<(String,), Vec<String>>,
+    pub pre_filter: Function<(), PreFiltered>,
+    pub filter: Function<(Vec<NodeId>,), Verdicts>,
+    pub pre_score: Function<(), bool>,
+    pub score: Function<(Vec<NodeId>,), Vec<f64>>,
+    pub normalize: Function<(Vec<f64>,), Vec<f64>>,
+    pub reserve: Function<(NodeId,), Reserved>,
+    pub unreserve: Function<(String,), ()>,
+}
+
+impl Instance {
+    pub fn new(module: &Module, limits: Limits) -> Result<Self> {
+        let host = Host {
+            cluster: Default::default(),
+            pod: None,
+            batch: Vec::new(),
+            declared: Default::default(),
+            reads: Default::default(),
+            now: Default::default(),
+            random: fastrand::Rng::with_seed(0),
+            log: GuestLog::default(),
+            deadline: Deadline::new(limits, 0),
+            memory: MemoryBudget::new(limits),
+        };
+        let mut store = Store::new(module.linked.engine(), host);
+        store.limiter(|host| &mut host.memory);
+        store.epoch_deadline_callback(|mut store| store.data_mut().deadline.on_tick());
+        store.set_epoch_deadline(1);
+        store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
+
+        let instance = module.linked.instantiate(&mut store)?;
+        let mut exports = Exports { module, instance, store: &mut store };
+        let functions = Functions {
+            configure: exports.typed(Export::Configure)?,
+            pre_filter: exports.typed(Export::PreFilter)?,
+            filter: exports.typed(Export::Filter)?,
+            pre_score: exports.typed(Export::PreScore)?,
+            score: exports.typed(Export::Score)?,
+            normalize: exports.typed(Export::Normalize)?,
+            reserve: exports.typed(Export::Reserve)?,
+            unreserve: exports.typed(Export::Unreserve)?,
+        };
+        Ok(Self { store, functions })
+    }
+}
+
+struct Exports<'a> {
+    module: &'a Module,
+    instance: wasmtime::component::Instance,
+    store: &'a mut Store<Host>,
+}
+
+impl Exports<'_> {
+    fn typed<A, R>(&mut self, export: Export) -> Result<Option<TypedFunc<A, R>>>
+    where
+        A: ComponentNamedList + Lower,
+        R: ComponentNamedList + Lift,
+    {
+        let typed = |index| self.instance.get_typed_func(&mut *self.store, index);
+        let function = self.module.function(export).map(typed).transpose();
+        function.with_context(|| format!("its {export} does not have the type that berth:plugin gives it"))
+    }
+}

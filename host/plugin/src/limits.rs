@@ -1,0 +1,112 @@
+//! Bounds on a guest's time and memory.
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::{ResourceLimiter, UpdateDeadline};
+
+/// A call over this many nodes gets twice the plugin's timeout.
+const NODES_FOR_EACH_TIMEOUT: f64 = 5000.0;
+/// Each memory reserves gigabytes of address space, whatever its size.
+const MAX_MEMORIES: usize = 4;
+const MAX_INSTANCES_AND_TABLES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub timeout: Duration,
+    pub memory_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { timeout: Duration::from_millis(100), memory_bytes: 64 << 20 }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it ran past its time limit of {} ms", .0.as_millis())]
+pub(crate) struct TimedOut(Duration);
+
+/// One call's allowance. It counts the thread's CPU time, so a busy machine fails no healthy plugin.
+#[derive(Default)]
+pub(crate) struct Deadline {
+    allowed: Duration,
+    /// Taken at the call's first tick, which spares most calls a system call.
+    started: Option<Duration>,
+}
+
+impl Deadline {
+    pub fn new(limits: Limits, nodes: usize) -> Self {
+        Self { allowed: limits.timeout.mul_f64(1.0 + nodes as f64 / NODES_FOR_EACH_TIMEOUT), started: None }
+    }
+
+    pub fn on_tick(&mut self) -> wasmtime::Result<UpdateDeadline> {
+        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        if now.saturating_sub(*self.started.get_or_insert(now)) < self.allowed {
+            Ok(UpdateDeadline::Continue(1))
+        } else {
+            Err(TimedOut(self.allowed).into())
+        }
+    }
+}
+
+/// One limit for the sum of an instance's memories and tables.
+pub(crate) struct MemoryBudget {
+    limit: usize,
+    used: usize,
+}
+
+impl MemoryBudget {
+    pub fn new(limits: Limits) -> Self {
+        Self { limit: limits.memory_bytes, used: 0 }
+    }
+
+    /// Traps at the limit. If growth merely failed, the guest would abort without saying why.
+    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes);
+        wasmtime::ensure!(
+            self.used <= self.limit,
+            "it went past its memory limit of {} MiB",
+            self.limit >> 20
+        );
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryBudget {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.take(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.take(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES_AND_TABLES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_INSTANCES_AND_TABLES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}

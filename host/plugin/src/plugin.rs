@@ -1,0 +1,254 @@
+use std::mem::swap;
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Declarations, Kind, Name, NodeId, Pod, ReadLog, Time};
+use wasmtime::component::{ComponentNamedList, Lift, Lower};
+
+use crate::breaker::{Breaker, MAX_TIMEOUTS};
+use crate::guest_log::GuestLog;
+use crate::imports::Host;
+use crate::instance::{Function, Functions, Instance};
+use crate::limits::{Deadline, TimedOut};
+use crate::replies::{ANY_SCORE, NORMAL_SCORE, check_scores, clipped};
+use crate::{Export, Limits, Module, PreFiltered, Reserved, Verdicts};
+
+/// The kinds that the configuration grants. Writing implies reading.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Access {
+    pub read: Vec<Kind>,
+    pub write: Vec<Kind>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// JSON.
+    pub config: Option<String>,
+    pub limits: Limits,
+    pub access: Access,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it refused its configuration: {0}")]
+    Config(String),
+    #[error("it reads {0}, which the configuration does not grant; add that to its access.read")]
+    NotGranted(Kind),
+    #[error("it failed to start: {0}")]
+    Start(String),
+}
+
+/// A call that gave no usable answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("plugin {plugin} failed in {export}: {cause}")]
+pub struct Failure {
+    pub plugin: Name,
+    pub export: Export,
+    pub cause: String,
+}
+
+/// What a call can see.
+pub struct Call<'a> {
+    pub cluster: &'a mut Cluster,
+    pub pod: &'a Arc<Pod>,
+    pub now: Time,
+    /// For `host.random`.
+    pub seed: u64,
+    /// Receives what the call reads.
+    pub reads: &'a mut ReadLog,
+}
+
+/// A module with its configuration.
+pub struct Plugin {
+    name: Name,
+    module: Module,
+    settings: Settings,
+    declared: Arc<Declarations>,
+    instance: Option<Instance>,
+    /// One for each function, since a healthy PreFilter says nothing about its Filter.
+    breakers: [Breaker; Export::ALL.len()],
+    log: GuestLog,
+}
+
+impl Plugin {
+    pub fn new(name: Name, module: Module, settings: Settings) -> Result<Self, LoadError> {
+        let log = GuestLog::new(name.clone());
+        let (declared, breakers) = Default::default();
+        let mut plugin = Self { name, module, settings, declared, instance: None, breakers, log };
+        let (mut instance, declared) = plugin.start(Time::ZERO).map_err(|error| match error.downcast() {
+            Ok(refused) => refused,
+            Err(error) => LoadError::Start(describe(&error)),
+        })?;
+        let declared =
+            Declarations::parse(&declared).map_err(|cause| LoadError::Start(clipped(&cause).into()))?;
+        let Access { read, write } = &plugin.settings.access;
+        if let Some(kind) = declared.kinds.iter().find(|kind| !read.contains(kind) && !write.contains(kind)) {
+            return Err(LoadError::NotGranted(kind.clone()));
+        }
+        plugin.declared = Arc::new(declared);
+        instance.store.data_mut().declared = plugin.declared.clone();
+        plugin.instance = Some(instance);
+        Ok(plugin)
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    pub fn declared(&self) -> &Declarations {
+        &self.declared
+    }
+
+    pub fn pre_filter(&mut self, call: Call) -> Result<PreFiltered, Failure> {
+        let reply = self.call(Export::PreFilter, call, &[], |it| it.pre_filter, ())?;
+        if let Some(PreFiltered::Reject(rejection)) = &reply {
+            rejection.check().map_err(self.fails(Export::PreFilter))?;
+        }
+        Ok(reply.unwrap_or(PreFiltered::Proceed))
+    }
+
+    pub fn filter(&mut self, call: Call, nodes: &[NodeId]) -> Result<Verdicts, Failure> {
+        let reply = self.call(Export::Filter, call, nodes, |it| it.filter, (nodes.to_vec(),))?;
+        let verdicts =
+            reply.unwrap_or_else(|| Verdicts { codes: vec![0; nodes.len()], rejections: Vec::new() });
+        verdicts.check(nodes.len()).map_err(self.fails(Export::Filter))?;
+        Ok(verdicts)
+    }
+
+    /// Returns whether the pod is to be scored.
+    pub fn pre_score(&mut self, call: Call, feasible: &[NodeId]) -> Result<bool, Failure> {
+        let batch = if self.declared.feasible { feasible } else { &[] };
+        Ok(self.call(Export::PreScore, call, batch, |it| it.pre_score, ())?.unwrap_or(true))
+    }
+
+    pub fn score(&mut self, call: Call, nodes: &[NodeId]) -> Result<Vec<f64>, Failure> {
+        let scores =
+            self.call(Export::Score, call, nodes, |it| it.score, (nodes.to_vec(),))?.unwrap_or_default();
+        let range = if self.module.exports(Export::Normalize) { ANY_SCORE } else { NORMAL_SCORE };
+        check_scores(&scores, nodes.len(), range).map_err(self.fails(Export::Score))?;
+        Ok(scores)
+    }
+
+    pub fn normalize(&mut self, call: Call, raw: Vec<f64>) -> Result<Vec<f64>, Failure> {
+        let count = raw.len();
+        let scores = self.call(Export::Normalize, call, &[], |it| it.normalize, (raw,))?.unwrap_or_default();
+        check_scores(&scores, count, NORMAL_SCORE).map_err(self.fails(Export::Normalize))?;
+        Ok(scores)
+    }
+
+    pub fn reserve(&mut self, call: Call, node: NodeId) -> Result<Reserved, Failure> {
+        let reply = self.call(Export::Reserve, call, &[node], |it| it.reserve, (node,))?;
+        let reply = reply.unwrap_or_else(|| Reserved::Accept(Default::default()));
+        let checked = match &reply {
+            Reserved::Accept(reservation) => {
+                reservation.check(&self.declared.kinds, &self.settings.access.write)
+            }
+            Reserved::Reject(rejection) => rejection.check(),
+        };
+        checked.map(|()| reply).map_err(self.fails(Export::Reserve))
+    }
+
+    pub fn unreserve(&mut self, call: Call, node: &str) -> Result<(), Failure> {
+        self.call(Export::Unreserve, call, &[], |it| it.unreserve, (node.to_owned(),)).map(drop)
+    }
+
+    /// Returns None if the module does not export the function.
+    fn call<A, R>(
+        &mut self,
+        export: Export,
+        call: Call,
+        batch: &[NodeId],
+        function: impl FnOnce(&Functions) -> Function<A, R>,
+        arguments: A,
+    ) -> Result<Option<R>, Failure>
+    where
+        A: ComponentNamedList + Lower,
+        (Result<R, String>,): ComponentNamedList + Lift,
+    {
+        if !self.module.exports(export) {
+            return Ok(None);
+        }
+        let now = call.now;
+        if !self.breakers[export as usize].allows(now) {
+            return Err(self.fails(export)(format!(
+                "it is paused after timing out {MAX_TIMEOUTS} times in a row"
+            )));
+        }
+        let reply = self.enter(export, call, batch, function, arguments);
+        let timed_out = reply.as_ref().is_err_and(|error| error.is::<TimedOut>());
+        self.breakers[export as usize].record(timed_out, now);
+        match reply {
+            Ok(reply) => reply.transpose().map_err(|cause| self.fails(export)(clipped(&cause).into())),
+            Err(trap) => {
+                self.instance = None;
+                Err(self.fails(export)(describe(&trap)))
+            }
+        }
+    }
+
+    fn enter<A, R>(
+        &mut self,
+        export: Export,
+        Call { cluster, pod, now, seed, reads }: Call,
+        batch: &[NodeId],
+        function: impl FnOnce(&Functions) -> Function<A, R>,
+        arguments: A,
+    ) -> wasmtime::Result<Option<Result<R, String>>>
+    where
+        A: ComponentNamedList + Lower,
+        (Result<R, String>,): ComponentNamedList + Lift,
+    {
+        let Instance { store, functions } = match self.instance {
+            Some(ref mut instance) => instance,
+            None => {
+                let (instance, _) = self.start(now)?;
+                self.instance.insert(instance)
+            }
+        };
+        let Some(function) = function(functions) else { return Ok(None) };
+        // A call without a batch may still go through every node.
+        let nodes = if batch.is_empty() { cluster.node_count() } else { batch.len() };
+        let host = store.data_mut();
+        host.deadline = Deadline::new(self.settings.limits, nodes);
+        host.pod = (export != Export::Normalize).then(|| pod.clone());
+        batch.clone_into(&mut host.batch);
+        host.now = now;
+        host.random.seed(seed ^ export as u64);
+
+        let mut exchange = |host: &mut Host| {
+            swap(&mut host.cluster, cluster);
+            swap(&mut host.reads, reads);
+            swap(&mut host.log, &mut self.log);
+        };
+        exchange(host);
+        store.set_epoch_deadline(1);
+        let reply = function.call(&mut *store, arguments);
+        exchange(store.data_mut());
+        Ok(Some(reply?.0))
+    }
+
+    /// A configured instance, and what it declares.
+    fn start(&mut self, now: Time) -> wasmtime::Result<(Instance, Vec<String>)> {
+        let mut instance = Instance::new(&self.module, self.settings.limits)?;
+        let Instance { store, functions } = &mut instance;
+        (store.data_mut().declared, store.data_mut().now) = (self.declared.clone(), now);
+        let Some(configure) = functions.configure else { return Ok((instance, Vec::new())) };
+        let config = self.settings.config.clone().unwrap_or_else(|| "{}".into());
+        swap(&mut store.data_mut().log, &mut self.log);
+        let reply = configure.call(&mut *store, (config,));
+        swap(&mut store.data_mut().log, &mut self.log);
+        let declared = reply?.0.map_err(|cause| LoadError::Config(clipped(&cause).into()))?;
+        Ok((instance, declared))
+    }
+
+    fn fails(&self, export: Export) -> impl FnOnce(String) -> Failure {
+        move |cause| Failure { plugin: self.name.clone(), export, cause }
+    }
+}
+
+fn describe(error: &wasmtime::Error) -> String {
+    clipped(&format!("{error:#}")).to_owned()
+}
