@@ -1,1 +1,19 @@
-//! The scheduling engine.
+//! The scheduling engine: events and the time go in, and commands come out.
+//!
+//! It does no I/O, reads no clock and has one owner, so a simulation decides as production does.
+
+mod cycle;
+mod engine;
+mod memo;
+mod messages;
+mod nominations;
+mod pipeline;
+mod profile;
+mod queue;
+
+pub use engine::{Engine, Explanation, GATED, NodeVerdict, Verdict};
+pub use messages::{Binding, Change, Command, Event, Preemption, Report, Ticket, Write};
+pub use profile::{Backoff, Member, OnFailure, Options, Policy, Profile, Sampling};
+
+/// Nodes by id.
+type NodeSet = fixedbitset::FixedBitSet;

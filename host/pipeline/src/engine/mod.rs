@@ -1,0 +1,187 @@
+mod attempt;
+mod explain;
+mod intake;
+mod reserve;
+mod waits;
+mod waking;
+
+pub use explain::{Explanation, GATED, NodeVerdict, Verdict};
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Kind, Name, Pod, Time};
+use foldhash::{HashMap, HashSet};
+
+use crate::cycle::{Cycle, Scene};
+use crate::nominations::Nominations;
+use crate::pipeline::Pipeline;
+use crate::queue::Queue;
+use crate::{Backoff, Command, Event, Options, Policy};
+
+pub struct Engine {
+    options: Options,
+    now: Time,
+    random: fastrand::Rng,
+    /// Numbers the cycles and the reservations.
+    serial: u64,
+    cache_hits: u64,
+    commands: Vec<Command>,
+
+    pipelines: Vec<Pipeline>,
+    backoff: Backoff,
+    watched: BTreeSet<Kind>,
+    /// A policy that takes over once the kinds that it reads are listed.
+    next_policy: Option<Policy>,
+    listed: intake::Listed,
+
+    cluster: Cluster,
+    queue: Queue,
+    changes: waking::Changes,
+    /// By the pod's UID, from the choice of a node until the watch shows the pod bound.
+    reservations: HashMap<Name, reserve::Reservation>,
+    /// The reservations that wait for an object, by their next deadline.
+    waiting: BTreeSet<(Time, Name)>,
+    nominations: Nominations,
+    /// Victims whose deletion was ordered.
+    doomed: HashSet<Name>,
+}
+
+impl Engine {
+    pub fn new(policy: Policy, options: Options) -> Self {
+        let mut engine = Self {
+            options,
+            now: Time::ZERO,
+            random: fastrand::Rng::with_seed(options.seed),
+            serial: 0,
+            cache_hits: 0,
+            commands: Vec::new(),
+            pipelines: Vec::new(),
+            backoff: policy.backoff,
+            watched: BTreeSet::new(),
+            next_policy: None,
+            listed: Default::default(),
+            cluster: Cluster::default(),
+            queue: Queue::default(),
+            changes: Default::default(),
+            reservations: HashMap::default(),
+            waiting: BTreeSet::new(),
+            nominations: Nominations::default(),
+            doomed: HashSet::default(),
+        };
+        engine.adopt(policy);
+        engine
+    }
+
+    /// What the driver must watch, beside nodes and pods. It changes with the policy.
+    pub fn watched_kinds(&self) -> BTreeSet<Kind> {
+        let upcoming = self.next_policy.iter().flat_map(Policy::watched_kinds);
+        self.watched.iter().cloned().chain(upcoming).collect()
+    }
+
+    /// Whether every first list has arrived. Nothing is decided before that.
+    pub fn is_ready(&self) -> bool {
+        self.listed.nodes && self.listed.pods && self.watched.is_subset(&self.listed.kinds)
+    }
+
+    pub fn apply(&mut self, event: Event, now: Time) {
+        self.now = self.now.max(now);
+        match event {
+            Event::Node(change) => self.change_nodes(change),
+            Event::Pod(change) => self.change_pods(change),
+            Event::Object(kind, change) => self.change_objects(&kind, change),
+            Event::Written(ticket, Ok(())) => self.finish_writes(&ticket),
+            Event::Written(ticket, Err(cause)) | Event::BindingRefused(ticket, cause) => {
+                self.abandon(&ticket, cause)
+            }
+            Event::PreemptionFailed(preemption, cause) => self.cancel_preemption(&preemption, cause),
+            Event::Reloaded(policy) => {
+                self.next_policy = Some(policy);
+                self.follow_policy();
+            }
+        }
+    }
+
+    /// Looks at one pod. Returns false if there is nothing to do before `next_deadline`.
+    pub fn step(&mut self, now: Time) -> bool {
+        self.now = self.now.max(now);
+        if !self.is_ready() {
+            return false;
+        }
+        if !self.options.simulation {
+            self.queue.advance(self.now);
+            self.expire_waits();
+        }
+        self.wake_on_changes();
+        self.cluster.trim_columns();
+        let Some(pending) = self.queue.pop() else { return false };
+        if let Some(pending) = self.recheck(pending) {
+            self.attempt(pending);
+        }
+        true
+    }
+
+    /// When `step` next has something to do, if no event comes first.
+    pub fn next_deadline(&self) -> Option<Time> {
+        let wait = self.waiting.first().map(|(deadline, _)| *deadline);
+        [self.queue.next_timer(), self.changes.due(), wait]
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|_| self.is_ready())
+    }
+
+    /// Takes what the driver must now do.
+    pub fn commands(&mut self) -> Vec<Command> {
+        std::mem::take(&mut self.commands)
+    }
+
+    /// How many node results the result cache has supplied.
+    pub fn cache_hits(&self) -> u64 {
+        self.cache_hits
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Switches to the next policy if it can decide, and drops the objects that no policy reads.
+    fn follow_policy(&mut self) {
+        // A policy that never became ready may be waiting for a kind that the next one does without.
+        let is_stuck = !self.watched.is_subset(&self.listed.kinds);
+        let can_decide =
+            |policy: &mut Policy| is_stuck || policy.watched_kinds().is_subset(&self.listed.kinds);
+        if let Some(policy) = self.next_policy.take_if(can_decide) {
+            self.adopt(policy);
+            tracing::info!("the new policy is in force");
+        }
+        let watched = self.watched_kinds();
+        for kind in self.listed.kinds.extract_if(.., |kind| !watched.contains(kind)) {
+            self.cluster.replace_objects(&kind, Vec::new());
+        }
+    }
+
+    fn adopt(&mut self, policy: Policy) {
+        self.watched = policy.watched_kinds();
+        self.backoff = policy.backoff;
+        let pipeline = |profile| Pipeline::new(profile, self.options.result_cache);
+        self.pipelines = policy.profiles.into_iter().map(pipeline).collect();
+        for uid in self.queue.uids().cloned().collect::<Vec<_>>() {
+            self.wake(&uid);
+        }
+    }
+
+    fn pipeline_of(&self, pod: &Pod) -> Option<usize> {
+        let named = self.pipelines.iter().position(|it| it.profile.scheduler_name == pod.scheduler_name);
+        named.or((self.options.simulation && !self.pipelines.is_empty()).then_some(0))
+    }
+
+    /// Also lends what a cycle's caller needs beside it.
+    fn cycle<'a>(&'a mut self, pipeline: usize, pod: &'a Arc<Pod>) -> (Cycle<'a>, &'a HashSet<Name>) {
+        self.serial += 1;
+        let (now, serial, seed) = (self.now, self.serial, self.random.u64(..));
+        let scene = Scene { cluster: &mut self.cluster, pod, now, serial, seed };
+        let (nominations, cache_hits) = (&self.nominations, &mut self.cache_hits);
+        (Cycle { pipeline: &mut self.pipelines[pipeline], scene, nominations, cache_hits }, &self.doomed)
+    }
+}

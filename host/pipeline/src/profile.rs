@@ -1,0 +1,116 @@
+//! What the engine is told to run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use berth_cluster::{Kind, Name};
+use berth_plugin::Plugin;
+
+/// Everything that a reload replaces.
+pub struct Policy {
+    pub profiles: Vec<Profile>,
+    pub backoff: Backoff,
+}
+
+/// The plugins and settings for the pods of one `schedulerName`.
+pub struct Profile {
+    pub scheduler_name: Name,
+    pub members: Vec<Member>,
+    /// Positions in `members`, in the order of execution. So are the next two.
+    pub filter: Vec<usize>,
+    /// With weights.
+    pub score: Vec<(usize, i32)>,
+    pub reserve: Vec<usize>,
+    pub commit_candidates: usize,
+    pub sampling: Sampling,
+    pub preemption: bool,
+}
+
+pub struct Member {
+    pub plugin: Plugin,
+    /// None stands for `Reject` in Filter and Reserve, and `Skip` in Score.
+    pub on_failure: Option<OnFailure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFailure {
+    /// The attempt ends, and the pod is retried.
+    Reject,
+    /// The attempt goes on without the plugin.
+    Skip,
+}
+
+/// How many of the feasible nodes are scored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sampling {
+    All,
+    BasisPoints(u32),
+    /// kube-scheduler's `percentageOfNodesToScore`, where 0 adapts to the cluster's size.
+    Percent(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backoff {
+    pub initial: Duration,
+    pub max: Duration,
+}
+
+/// What stays the same for an engine's whole life.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub seed: u64,
+    pub result_cache: bool,
+    /// Takes pods of any `schedulerName`, treats bindings and writes as done, and never waits.
+    pub simulation: bool,
+}
+
+impl Policy {
+    /// The kinds that must be listed before this policy can decide.
+    pub(crate) fn watched_kinds(&self) -> BTreeSet<Kind> {
+        let members = self.profiles.iter().flat_map(|profile| &profile.members);
+        let declared = members.flat_map(|member| member.plugin.declared().kinds.iter().cloned());
+        let preempts = self.profiles.iter().any(|profile| profile.preemption);
+        declared.chain([Kind::namespace()]).chain(preempts.then(Kind::disruption_budget)).collect()
+    }
+}
+
+impl Sampling {
+    pub(crate) fn size(self, nodes: usize) -> usize {
+        const FEWEST: usize = 100;
+        match self {
+            Self::All => nodes,
+            Self::BasisPoints(points) => (nodes * points as usize).div_ceil(10_000),
+            Self::Percent(0) => FEWEST.max(nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100),
+            Self::Percent(percent) => FEWEST.max(nodes * percent as usize / 100),
+        }
+    }
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { initial: Duration::from_secs(1), max: Duration::from_secs(10) }
+    }
+}
+
+impl Backoff {
+    pub(crate) fn after(self, failures: u32) -> Duration {
+        self.initial.saturating_mul(1 << failures.saturating_sub(1).min(31)).min(self.max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_up_to_its_limit() {
+        let seconds = [1, 2, 3, 4, 5, u32::MAX].map(|failures| Backoff::default().after(failures).as_secs());
+        assert_eq!(seconds, [1, 2, 4, 8, 10, 10]);
+    }
+
+    #[test]
+    fn adaptive_sampling_shrinks_from_half_to_a_twentieth() {
+        let sizes = [100, 1000, 5000, 10_000].map(|nodes| Sampling::Percent(0).size(nodes));
+        assert_eq!(sizes, [100, 420, 500, 500]);
+    }
+}

@@ -1,0 +1,155 @@
+//! The pending pods, and when each is next looked at.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_cluster::{Generation, Name, Pod, Time};
+use foldhash::HashMap;
+
+/// A pending pod and its history.
+pub(crate) struct Pending {
+    pub pod: Arc<Pod>,
+    pub rejections: u32,
+    pub errors: u32,
+    pub backoff_ends: Time,
+    /// Set while its last rejection may still stand. It is then rechecked before any new attempt.
+    pub blocked: Option<Blocked>,
+    /// Nodes that Reserve refused. They go last, so that the other feasible nodes get a turn.
+    pub refused_nodes: Vec<Name>,
+    /// The last message about it, and when that was sent.
+    pub reported: Option<(String, Time)>,
+    order: u64,
+    place: Place,
+}
+
+pub(crate) struct Blocked {
+    pub pipeline: usize,
+    /// The slots of the plugins that rejected it.
+    pub by: Vec<usize>,
+    /// Reserve refused it, which Filters alone cannot recheck.
+    pub in_reserve: bool,
+    pub since: Generation,
+    /// When to attempt it again, even if nothing has changed.
+    pub until: Time,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// It is gated, or another scheduler's.
+    Held,
+    Active,
+    Backoff,
+    Parked(Time),
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    pods: HashMap<Name, Pending>,
+    active: BTreeMap<(Reverse<i32>, u64), Name>,
+    backoff: BTreeMap<(Time, u64), Name>,
+    parked: BTreeMap<(Time, u64), Name>,
+    next_order: u64,
+}
+
+impl Queue {
+    pub fn newcomer(&mut self, pod: Arc<Pod>) -> Pending {
+        self.next_order += 1;
+        Pending {
+            pod,
+            rejections: 0,
+            errors: 0,
+            backoff_ends: Time::ZERO,
+            blocked: None,
+            refused_nodes: Vec::new(),
+            reported: None,
+            order: self.next_order,
+            place: Place::Held,
+        }
+    }
+
+    /// Puts a pod behind the others of its priority, once it is queued again.
+    pub fn send_to_back(&mut self, pending: &mut Pending) {
+        self.next_order += 1;
+        pending.order = self.next_order;
+    }
+
+    pub fn hold(&mut self, pending: Pending) {
+        self.insert(pending, Place::Held);
+    }
+
+    pub fn activate(&mut self, pending: Pending, now: Time) {
+        let place = if pending.backoff_ends > now { Place::Backoff } else { Place::Active };
+        self.insert(pending, place);
+    }
+
+    pub fn park(&mut self, pending: Pending, until: Time) {
+        self.insert(pending, Place::Parked(until));
+    }
+
+    /// Undoes `remove`.
+    pub fn put_back(&mut self, pending: Pending) {
+        let place = pending.place;
+        self.insert(pending, place);
+    }
+
+    fn insert(&mut self, mut pending: Pending, place: Place) {
+        let (uid, order) = (pending.pod.uid.clone(), pending.order);
+        pending.place = place;
+        match place {
+            Place::Held => None,
+            Place::Active => self.active.insert((Reverse(pending.pod.priority), order), uid.clone()),
+            Place::Backoff => self.backoff.insert((pending.backoff_ends, order), uid.clone()),
+            Place::Parked(until) => self.parked.insert((until, order), uid.clone()),
+        };
+        self.pods.insert(uid, pending);
+    }
+
+    pub fn remove(&mut self, uid: &str) -> Option<Pending> {
+        let pending = self.pods.remove(uid)?;
+        match pending.place {
+            Place::Held => None,
+            Place::Active => self.active.remove(&(Reverse(pending.pod.priority), pending.order)),
+            Place::Backoff => self.backoff.remove(&(pending.backoff_ends, pending.order)),
+            Place::Parked(until) => self.parked.remove(&(until, pending.order)),
+        };
+        Some(pending)
+    }
+
+    /// Activates the pods whose time has come.
+    pub fn advance(&mut self, now: Time) {
+        let due = |timers: &BTreeMap<(Time, u64), Name>| {
+            timers.first_key_value().filter(|((time, _), _)| *time <= now).map(|(_, uid)| uid.clone())
+        };
+        while let Some(mut pending) = due(&self.parked).and_then(|uid| self.remove(&uid)) {
+            pending.blocked = None;
+            self.activate(pending, now);
+        }
+        while let Some(pending) = due(&self.backoff).and_then(|uid| self.remove(&uid)) {
+            self.insert(pending, Place::Active);
+        }
+    }
+
+    /// Backoff only protects other pods, so it is cut short when there are none.
+    pub fn pop(&mut self) -> Option<Pending> {
+        let next = self.active.values().next().or_else(|| self.backoff.values().next())?.clone();
+        self.remove(&next)
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.active.is_empty() || !self.backoff.is_empty()
+    }
+
+    pub fn next_timer(&self) -> Option<Time> {
+        self.parked.keys().next().map(|(time, _)| *time)
+    }
+
+    pub fn parked(&self) -> impl ExactSizeIterator<Item = &Pending> {
+        self.parked.values().map(|uid| &self.pods[uid])
+    }
+
+    /// In no particular order.
+    pub fn uids(&self) -> impl Iterator<Item = &Name> {
+        self.pods.keys()
+    }
+}
