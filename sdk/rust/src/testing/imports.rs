@@ -1,0 +1,119 @@
+//! The host's imports, answered in the same process.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Declarations, Pod, ReadLog, Reader, Refusal};
+
+use super::valid;
+use crate::bindings::imports::berth::plugin::types::Scope;
+
+pub(super) struct Scene {
+    pub cluster: Cluster,
+    pub pod: Arc<Pod>,
+    pub batch: Vec<u32>,
+    pub declared: Declarations,
+    pub now: i64,
+    pub draws: u64,
+}
+
+thread_local! {
+    pub(super) static SCENE: RefCell<Option<Scene>> = const { RefCell::new(None) };
+}
+
+fn with_scene<R>(call: impl FnOnce(&mut Scene) -> R) -> R {
+    SCENE.with_borrow_mut(|scene| {
+        call(valid(scene.as_mut().ok_or("call the plugin through testing::Cluster")))
+    })
+}
+
+fn read<R>(call: impl FnOnce(&mut Reader) -> Result<R, Refusal>) -> R {
+    valid(with_scene(|Scene { cluster, pod, batch, declared, .. }| {
+        call(&mut Reader { cluster, pod, batch, declared, log: &mut ReadLog::default() })
+    }))
+}
+
+pub mod pod {
+    pub fn field(path: &str) -> Option<String> {
+        super::read(|reader| Ok(reader.pod_field(path)?.map(String::from)))
+    }
+}
+
+pub mod nodes {
+    use super::{Scope, read};
+
+    pub fn count() -> u32 {
+        read(|reader| reader.node_count())
+    }
+
+    pub fn integers(column: &str, scope: Scope) -> Vec<i64> {
+        read(|reader| reader.integers(column, scope == Scope::Cluster))
+    }
+
+    pub fn values(column: &str, scope: Scope) -> Vec<u32> {
+        read(|reader| reader.values(column, scope == Scope::Cluster))
+    }
+
+    pub fn text(column: &str, id: u32) -> String {
+        read(|reader| reader.text(column, id)).to_string()
+    }
+
+    pub fn id_of(column: &str, text: &str) -> u32 {
+        read(|reader| reader.id_of(column, text))
+    }
+}
+
+pub mod pods {
+    use super::{Scope, read};
+    use crate::bindings::imports::berth::plugin::pods::AffinityTerm;
+
+    pub fn count(selection: &str, scope: Scope) -> Vec<u32> {
+        read(|reader| reader.count_pods(selection, scope == Scope::Cluster))
+    }
+
+    pub fn terms_selecting_pod() -> Vec<AffinityTerm> {
+        read(|reader| {
+            let terms = reader.terms_selecting_pod()?.into_iter().map(|(term, nodes)| {
+                let berth_cluster::TermKind { anti, required, weight } = term.kind;
+                AffinityTerm { anti, required, weight, topology_key: term.topology_key().into(), nodes }
+            });
+            Ok(terms.collect())
+        })
+    }
+}
+
+pub mod objects {
+    use super::read;
+
+    pub fn get(kind: &str, namespace: &str, name: &str) -> Option<String> {
+        read(|reader| Ok(reader.object(kind, namespace, name)?.map(String::from)))
+    }
+
+    pub fn find(kind: &str, matching: &[(String, String)], select: &str) -> String {
+        read(|reader| reader.find_objects(kind, matching.to_vec(), select.into())).to_string()
+    }
+}
+
+pub mod host {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+    use super::{read, with_scene};
+    use crate::bindings::imports::berth::plugin::host::Level;
+
+    pub fn log(level: Level, message: &str) {
+        eprintln!("{level:?}: {message}");
+    }
+
+    pub fn now() -> i64 {
+        read(|reader| reader.use_time());
+        with_scene(|scene| scene.now)
+    }
+
+    pub fn random() -> u64 {
+        read(|reader| reader.use_random());
+        with_scene(|scene| {
+            scene.draws += 1;
+            BuildHasherDefault::<DefaultHasher>::default().hash_one(scene.draws)
+        })
+    }
+}
