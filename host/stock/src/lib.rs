@@ -1,4 +1,4 @@
-//! The stock plugins, built from source and embedded.
+//! The stock plugins, built from `plugins-wasm` and embedded.
 
-/// Each stock plugin's name and module, in order of name.
-pub const MODULES: &[(&str, &[u8])] = &[];
+/// Each module with its name.
+pub static MODULES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/modules.rs"));

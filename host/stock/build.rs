@@ -1,0 +1,67 @@
+//! Builds each crate of `plugins-wasm` for wasm, and lists the modules for `include!`.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in ["plugins-wasm", "sdk/rust/src", "sdk/wit", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", root.join(input).display());
+    }
+
+    let mut packages = Vec::new();
+    for entry in fs::read_dir(root.join("plugins-wasm"))? {
+        let entry = entry?;
+        if entry.path().join("Cargo.toml").exists() {
+            packages.push(entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    packages.sort();
+
+    // Beside `debug` and `release`, so that all host builds share one build of the plugins.
+    let is_cargo_root =
+        |folder: &&Path| folder.join("CACHEDIR.TAG").exists() && folder.join(".rustc_info.json").exists();
+    let target_dir = out.ancestors().find(is_cargo_root).unwrap_or(&out).join("plugins");
+    build(&root, &packages, &target_dir)?;
+
+    let mut list = String::from("&[\n");
+    for package in &packages {
+        let file = format!("{}.wasm", package.replace('-', "_"));
+        fs::copy(target_dir.join(TARGET).join("wasm").join(&file), out.join(&file))?;
+        writeln!(list, "({:?}, include_bytes!({file:?})),", camel_case(package))?;
+    }
+    Ok(fs::write(out.join("modules.rs"), list + "]")?)
+}
+
+/// Goes through `./dev`, which finds or installs a toolchain that has the wasm target.
+fn build(root: &Path, packages: &[String], target_dir: &Path) -> Result<(), Box<dyn Error>> {
+    let mut cargo = Command::new("bash");
+    cargo.current_dir(root).args([
+        "dev",
+        "cargo",
+        "build",
+        "--locked",
+        "--profile",
+        "wasm",
+        "--target",
+        TARGET,
+    ]);
+    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
+    cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    if cargo.stdout(std::io::stderr()).status()?.success() {
+        Ok(())
+    } else {
+        Err("the stock plugins did not build".into())
+    }
+}
+
+fn camel_case(package: &str) -> String {
+    package.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+}

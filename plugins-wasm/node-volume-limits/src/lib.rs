@@ -1,0 +1,124 @@
+//! Keeps each node within the number of volumes that its CSI drivers can attach.
+
+mod volume;
+
+use berth_sdk::k8s::ClaimRef;
+use berth_sdk::{BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Result, Verdict, Verdicts, objects};
+use serde::Deserialize;
+
+use self::volume::{Source, Volume};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NodeVolumeLimits {}
+
+#[derive(Deserialize)]
+struct Driver {
+    name: String,
+    allocatable: Option<Allocatable>,
+}
+
+#[derive(Deserialize)]
+struct Allocatable {
+    count: Option<usize>,
+}
+
+berth_sdk::export!(NodeVolumeLimits: BatchFilter);
+
+impl Plugin for NodeVolumeLimits {
+    const READS: &[&str] = &[
+        "pod:claims",
+        "pod:disks",
+        "node:metadata.name",
+        "node:pods@freed",
+        "objects:v1/PersistentVolumeClaim",
+        "objects:v1/PersistentVolume",
+        "objects:storage.k8s.io/v1/StorageClass",
+        "objects:storage.k8s.io/v1/CSINode",
+        "objects:storage.k8s.io/v1/VolumeAttachment",
+    ];
+}
+
+impl BatchFilter for NodeVolumeLimits {
+    type State = Vec<Volume>;
+
+    fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Vec<Volume>>> {
+        let mut wanted = Vec::new();
+        volume::collect(&ClaimRef::all_of(pod)?, pod.get("disks")?, &mut wanted)?;
+        Ok(if wanted.is_empty() { PreFilter::Skip } else { PreFilter::Proceed(wanted) })
+    }
+
+    fn filter_batch(&self, wanted: &Vec<Volume>, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
+        let judge = |node| Ok(Verdict::require(can_attach(node, wanted)?, "node(s) exceed max volume count"));
+        nodes.iter().map(judge).collect()
+    }
+}
+
+fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
+    let drivers: Vec<Vec<Driver>> =
+        objects::select("storage.k8s.io/v1/CSINode", &[("metadata.name", node.name())], "spec.drivers")?;
+    let is_wanted = |driver: &Driver| wanted.iter().any(|volume| volume.driver == driver.name);
+    let limit = |driver: Driver| Some((driver.name, driver.allocatable?.count?));
+    let limits: Vec<_> = drivers.into_iter().flatten().filter(is_wanted).filter_map(limit).collect();
+    if limits.is_empty() {
+        return Ok(true);
+    }
+
+    let claims: Vec<ClaimRef> = of_pods(node, "pods:claims")?;
+    let disks: Vec<Source> = of_pods(node, "pods:disks")?;
+    // A volume can stay attached for a while after its pod has gone.
+    let attachments: Vec<String> = objects::select(
+        "storage.k8s.io/v1/VolumeAttachment",
+        &[("spec.nodeName", node.name())],
+        "spec.source.persistentVolumeName",
+    )?;
+    // Most nodes are so far from their limits that it does not matter whose the volumes are.
+    let at_most = claims.len() + disks.len() + attachments.len() + wanted.len();
+    if limits.iter().all(|(_, limit)| at_most <= *limit) {
+        return Ok(true);
+    }
+
+    let mut attached = Vec::new();
+    volume::collect(&claims, disks, &mut attached)?;
+    let new: Vec<_> = wanted.iter().filter(|volume| !attached.contains(volume)).collect();
+    for name in attachments {
+        volume::add(Volume::named(&name)?, &mut attached);
+    }
+    Ok(limits.iter().all(|(driver, limit)| {
+        let new = new.iter().filter(|volume| volume.driver == *driver).count();
+        new == 0 || new + attached.iter().filter(|volume| volume.driver == *driver).count() <= *limit
+    }))
+}
+
+fn of_pods<T: serde::de::DeserializeOwned>(node: Node, column: &str) -> Result<Vec<T>> {
+    let rows: Vec<(Vec<T>,)> = serde_json::from_str(node.field(column).unwrap_or("[]"))?;
+    Ok(rows.into_iter().flat_map(|(items,)| items).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_sdk::testing::{Cluster, json};
+
+    use super::NodeVolumeLimits;
+
+    #[test]
+    fn each_volume_counts_once_whether_mounted_or_only_attached() {
+        let limit = json!({"metadata": {"name": "a"}, "spec": {"drivers": [{"name": "disk", "allocatable": {"count": 2}}]}});
+        let mut cluster = Cluster::new().node("a", json!({})).object("storage.k8s.io/v1/CSINode", limit);
+        for name in ["one", "two", "three"] {
+            let claim =
+                json!({"metadata": {"namespace": "default", "name": name}, "spec": {"volumeName": name}});
+            let volume = json!({"metadata": {"name": name}, "spec": {"csi": {"driver": "disk", "volumeHandle": name}}});
+            cluster = cluster.object("v1/PersistentVolumeClaim", claim).object("v1/PersistentVolume", volume);
+        }
+        let pod =
+            |claim: &str| json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]}});
+        let mut cluster = cluster.pod_on("a", pod("one")).pod_on("a", pod("one"));
+        assert_eq!(cluster.filter(&NodeVolumeLimits {}, pod("three")), ["pass"]);
+
+        let attachment = json!({"metadata": {"name": "x"}, "spec": {"nodeName": "a", "source": {"persistentVolumeName": "two"}}});
+        let mut cluster = cluster.object("storage.k8s.io/v1/VolumeAttachment", attachment);
+        assert_eq!(cluster.filter(&NodeVolumeLimits {}, pod("three")), ["node(s) exceed max volume count"]);
+        assert_eq!(cluster.filter(&NodeVolumeLimits {}, pod("one")), ["pass"]);
+    }
+}
