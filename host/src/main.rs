@@ -6,7 +6,6 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
@@ -29,9 +28,9 @@ fn main() -> ExitCode {
 
 /// A server's log has times and sources. A command that just ends prints only warnings, plainly.
 fn log_to_stderr(long_running: bool) {
-    let level = if long_running { LevelFilter::INFO } else { LevelFilter::WARN };
-    let filter =
-        EnvFilter::builder().with_default_directive(level.into()).with_env_var("BERTH_LOG").from_env_lossy();
+    // A plugin's author wants to see its log in a simulation too.
+    let default = if long_running { "info" } else { "warn,guest=info" };
+    let filter = EnvFilter::try_from_env("BERTH_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

@@ -1,1 +1,31 @@
-//! The configuration file.
+//! The configuration file, in Berth's format or as a KubeSchedulerConfiguration.
+//!
+//! Both become one [`Config`], in which every name remembers its line for the checks that come later.
+
+mod berth;
+mod kube;
+mod model;
+mod source;
+mod spelling;
+pub mod text;
+
+pub use model::{Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling};
+pub use source::{Error, Place};
+pub use spelling::{nearest, with_suggestion};
+
+use std::path::Path;
+
+use self::source::Source;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+pub fn read(path: &Path) -> Result<Config, Error> {
+    let file = path.display().to_string();
+    let text = text::read_file(path, MAX_FILE_BYTES).map_err(|cause| Error::in_file(&file, cause))?;
+    let source = Source::parse(&file, &text)?;
+    if source.value.get("kind").is_some() || source.value.get("apiVersion").is_some() {
+        kube::convert(source)
+    } else {
+        berth::convert(source)
+    }
+}

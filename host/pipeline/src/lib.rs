@@ -13,7 +13,8 @@ mod queue;
 
 pub use engine::{Engine, Explanation, GATED, NodeVerdict, Verdict};
 pub use messages::{Binding, Change, Command, Event, Preemption, Report, Ticket, Write};
-pub use profile::{Backoff, Member, OnFailure, Options, Policy, Profile, Sampling};
+pub use profile::{Backoff, CandidateSearch, Member, OnFailure, Options, Policy, Profile, Sampling};
+pub use queue::QueueLengths;
 
 /// Nodes by id.
 type NodeSet = fixedbitset::FixedBitSet;

@@ -23,7 +23,14 @@ pub struct Profile {
     pub reserve: Vec<usize>,
     pub commit_candidates: usize,
     pub sampling: Sampling,
-    pub preemption: bool,
+    pub preemption: Option<CandidateSearch>,
+}
+
+/// Preemption stops at the larger of these numbers of nodes that it could make room on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CandidateSearch {
+    pub percent: usize,
+    pub nodes: usize,
 }
 
 pub struct Member {
@@ -45,7 +52,7 @@ pub enum OnFailure {
 pub enum Sampling {
     All,
     BasisPoints(u32),
-    /// kube-scheduler's `percentageOfNodesToScore`, where 0 adapts to the cluster's size.
+    /// kube-scheduler's `percentageOfNodesToScore`, which never means fewer than 100.
     Percent(u32),
 }
 
@@ -69,7 +76,7 @@ impl Policy {
     pub(crate) fn watched_kinds(&self) -> BTreeSet<Kind> {
         let members = self.profiles.iter().flat_map(|profile| &profile.members);
         let declared = members.flat_map(|member| member.plugin.declared().kinds.iter().cloned());
-        let preempts = self.profiles.iter().any(|profile| profile.preemption);
+        let preempts = self.profiles.iter().any(|profile| profile.preemption.is_some());
         declared.chain([Kind::namespace()]).chain(preempts.then(Kind::disruption_budget)).collect()
     }
 }
@@ -80,7 +87,6 @@ impl Sampling {
         match self {
             Self::All => nodes,
             Self::BasisPoints(points) => (nodes * points as usize).div_ceil(10_000),
-            Self::Percent(0) => FEWEST.max(nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100),
             Self::Percent(percent) => FEWEST.max(nodes * percent as usize / 100),
         }
     }
@@ -109,8 +115,8 @@ mod tests {
     }
 
     #[test]
-    fn adaptive_sampling_shrinks_from_half_to_a_twentieth() {
-        let sizes = [100, 1000, 5000, 10_000].map(|nodes| Sampling::Percent(0).size(nodes));
-        assert_eq!(sizes, [100, 420, 500, 500]);
+    fn a_sample_is_never_empty() {
+        assert_eq!([10, 5000].map(|nodes| Sampling::BasisPoints(200).size(nodes)), [1, 100]);
+        assert_eq!([10, 5000].map(|nodes| Sampling::Percent(10).size(nodes)), [100, 500]);
     }
 }

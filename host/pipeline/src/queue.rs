@@ -43,6 +43,13 @@ enum Place {
     Parked(Time),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QueueLengths {
+    pub active: usize,
+    pub backoff: usize,
+    pub unschedulable: usize,
+}
+
 #[derive(Default)]
 pub(crate) struct Queue {
     pods: HashMap<Name, Pending>,
@@ -138,6 +145,14 @@ impl Queue {
 
     pub fn has_work(&self) -> bool {
         !self.active.is_empty() || !self.backoff.is_empty()
+    }
+
+    pub fn lengths(&self) -> QueueLengths {
+        QueueLengths {
+            active: self.active.len(),
+            backoff: self.backoff.len(),
+            unschedulable: self.parked.len(),
+        }
     }
 
     pub fn next_timer(&self) -> Option<Time> {

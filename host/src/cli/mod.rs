@@ -2,6 +2,7 @@
 
 mod config;
 mod explain;
+mod offline;
 pub mod output;
 mod plugin;
 mod policy;

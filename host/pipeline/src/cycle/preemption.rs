@@ -10,8 +10,6 @@ use foldhash::HashSet;
 use super::diagnosis::summary;
 use super::{Cycle, Diagnosis};
 
-const FEWEST_CANDIDATES: usize = 100;
-
 pub(crate) enum Preempted {
     Found(Candidate),
     /// The pod may not preempt now, and keeps any nomination. The text ends its message.
@@ -31,7 +29,8 @@ impl Cycle<'_> {
     /// Whether there is anyone that the pod outranks.
     pub fn has_potential_victims(&self) -> bool {
         let outranks = |lowest| lowest < self.scene.pod.priority;
-        self.pipeline.profile.preemption && self.scene.cluster.lowest_priority().is_some_and(outranks)
+        self.pipeline.profile.preemption.is_some()
+            && self.scene.cluster.lowest_priority().is_some_and(outranks)
     }
 
     /// `doomed` has the victims whose deletion was ordered, and may not show yet.
@@ -41,9 +40,9 @@ impl Cycle<'_> {
         doomed: &HashSet<Name>,
         random: &mut fastrand::Rng,
     ) -> Result<Preempted, Failure> {
-        if !self.has_potential_victims() {
+        let Some(search) = self.pipeline.profile.preemption.filter(|_| self.has_potential_victims()) else {
             return Ok(Preempted::Nowhere(String::new(), Vec::new()));
-        }
+        };
         let mut nodes = diagnosis.resolvable_nodes();
         if !self.scene.pod.may_preempt {
             return Ok(Preempted::Ineligible(" preemption: not eligible due to preemptionPolicy=Never."));
@@ -57,7 +56,7 @@ impl Cycle<'_> {
         let offset = random.usize(..nodes.len().max(1));
         nodes.rotate_left(offset);
         let budgets = Budget::all(self.scene.cluster);
-        let enough = FEWEST_CANDIDATES.max(nodes.len() / 10);
+        let enough = search.nodes.max(nodes.len() * search.percent / 100);
         let mut candidates: Vec<Candidate> = Vec::new();
         let mut obstacles = Diagnosis::default();
         let mut without_victims = 0;

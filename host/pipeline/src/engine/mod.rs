@@ -17,7 +17,7 @@ use crate::cycle::{Cycle, Scene};
 use crate::nominations::Nominations;
 use crate::pipeline::Pipeline;
 use crate::queue::Queue;
-use crate::{Backoff, Command, Event, Options, Policy};
+use crate::{Backoff, Command, Event, Options, Policy, QueueLengths};
 
 pub struct Engine {
     options: Options,
@@ -139,6 +139,10 @@ impl Engine {
     /// How many node results the result cache has supplied.
     pub fn cache_hits(&self) -> u64 {
         self.cache_hits
+    }
+
+    pub fn queue_lengths(&self) -> QueueLengths {
+        self.queue.lengths()
     }
 
     pub fn cluster(&self) -> &Cluster {

@@ -1,0 +1,255 @@
+//! kube-scheduler's format.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
+use crate::source::Source;
+use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, Profile, Sampling};
+
+const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+const KIND: &str = "KubeSchedulerConfiguration";
+/// Part of the host, and always on.
+const BUILT_IN: [&str; 3] = ["PrioritySort", "SchedulingGates", "DefaultBinder"];
+/// Gone from kube-scheduler, and still disabled by many files.
+const REMOVED: [&str; 5] = ["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct File {
+    api_version: IgnoredAny,
+    kind: IgnoredAny,
+    profiles: Vec<KubeProfile>,
+    percentage_of_nodes_to_score: Option<u32>,
+    pod_initial_backoff_seconds: u32,
+    pod_max_backoff_seconds: u32,
+    extenders: Vec<IgnoredAny>,
+    client_connection: Connection,
+    leader_election: Map<String, Value>,
+    // These tune only kube-scheduler's own process.
+    parallelism: u32,
+    enable_profiling: bool,
+    enable_contention_profiling: bool,
+    delay_cache_until_active: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Connection {
+    kubeconfig: String,
+    qps: f64,
+    burst: u32,
+    content_type: String,
+    accept_content_types: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a profile")]
+struct KubeProfile {
+    scheduler_name: Option<String>,
+    percentage_of_nodes_to_score: Option<u32>,
+    plugins: Plugins,
+    plugin_config: Vec<Arguments>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map of extension points")]
+struct Plugins {
+    multi_point: Set,
+    pre_enqueue: Set,
+    queue_sort: Set,
+    pre_filter: Set,
+    filter: Set,
+    post_filter: Set,
+    pre_score: Set,
+    score: Set,
+    reserve: Set,
+    permit: Set,
+    pre_bind: Set,
+    bind: Set,
+    post_bind: Set,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with the lists enabled and disabled")]
+struct Set {
+    enabled: Vec<Listed>,
+    disabled: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with a plugin's name and its args")]
+struct Arguments {
+    name: String,
+    #[serde(default)]
+    args: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct PreemptionArguments {
+    min_candidate_nodes_percentage: Option<u32>,
+    min_candidate_nodes_absolute: Option<u32>,
+}
+
+pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
+    for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
+        if value[key] != expected {
+            return Err(root.key(key).error(format!("expected {expected}; Berth's own format has no {key}")));
+        }
+    }
+    let mut file: File = root.decode(&value)?;
+    if !file.extenders.is_empty() {
+        return Err(root.key("extenders").error("Berth does not call extenders; write the rule as a plugin"));
+    }
+
+    let mut config = Config { profiles: Vec::new(), ..Config::default() };
+    config.set_backoff(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds, &root)?;
+    let Connection { kubeconfig, qps, .. } = file.client_connection;
+    config.kubeconfig = (!kubeconfig.is_empty()).then(|| kubeconfig.into());
+    if qps > 0.0 {
+        let place = root.key("clientConnection").key("qps");
+        config
+            .warnings
+            .push(place.error("it has no effect; Berth limits its requests in flight, not their rate"));
+    }
+    if file.leader_election.get("leaderElect") == Some(&Value::Bool(true)) {
+        let place = root.key("leaderElection").key("leaderElect");
+        config.refusal_to_run =
+            Some(place.error("this version elects no leader; set it to false and run one replica"));
+    }
+
+    if file.profiles.is_empty() {
+        file.profiles.push(KubeProfile::default());
+    }
+    let sampling = sampling(file.percentage_of_nodes_to_score, &root)?.unwrap_or(Sampling::All);
+    for (position, profile) in file.profiles.into_iter().enumerate() {
+        let place = root.key("profiles").item(position);
+        let profile = profile.convert(sampling, &place)?;
+        if config.profiles.iter().any(|earlier| earlier.scheduler_name == profile.scheduler_name) {
+            return Err(place
+                .key("schedulerName")
+                .error(format!("two profiles are named {}", profile.scheduler_name)));
+        }
+        config.profiles.push(profile);
+    }
+    Ok(config)
+}
+
+fn sampling(percentage: Option<u32>, parent: &Place) -> Result<Option<Sampling>, Error> {
+    match percentage {
+        None => Ok(None),
+        Some(0 | 100) => Ok(Some(Sampling::All)),
+        Some(percent @ ..100) => Ok(Some(Sampling::Percent(percent))),
+        Some(_) => Err(parent.key("percentageOfNodesToScore").error("it is more than 100")),
+    }
+}
+
+impl KubeProfile {
+    fn convert(self, default_sampling: Sampling, place: &Place) -> Result<Profile, Error> {
+        let mut profile = Profile {
+            scheduler_name: self.scheduler_name.unwrap_or_else(|| "default-scheduler".into()),
+            sampling: sampling(self.percentage_of_nodes_to_score, place)?.unwrap_or(default_sampling),
+            ..Profile::default()
+        };
+        self.plugins.apply(&mut profile, &place.key("plugins"))?;
+
+        for (position, Arguments { name, mut args }) in self.plugin_config.into_iter().enumerate() {
+            let place = place.key("pluginConfig").item(position);
+            // With no allocation to limit, the timeout of DynamicResources is always met.
+            args.retain(|key, _| {
+                !["apiVersion", "kind"].contains(&&**key)
+                    && (&*name, &**key) != ("DynamicResources", "filterTimeout")
+            });
+            if name == PREEMPTION {
+                let search: PreemptionArguments = place.key("args").decode(&args.into())?;
+                let percent = search.min_candidate_nodes_percentage.unwrap_or(CANDIDATE_SEARCH.0);
+                let nodes = search.min_candidate_nodes_absolute.unwrap_or(CANDIDATE_SEARCH.1);
+                profile.preemption = profile.preemption.and(Some((percent, nodes)));
+            } else if profile.plugins.iter().any(|earlier| earlier.plugin.name == name) {
+                return Err(place.error(format!("{name} is configured twice")));
+            } else {
+                profile.plugins.push(PluginConfig {
+                    plugin: Named { name, place: place.near("name") },
+                    config: Some(args.into()),
+                    config_place: place.key("args"),
+                    limits: Default::default(),
+                    on_failure: None,
+                    access: Default::default(),
+                });
+            }
+        }
+        Ok(profile)
+    }
+}
+
+impl Plugins {
+    fn apply(&self, profile: &mut Profile, place: &Place) -> Result<(), Error> {
+        for (key, set, valid) in [
+            ("preEnqueue", &self.pre_enqueue, &["SchedulingGates", "DynamicResources", PREEMPTION][..]),
+            ("queueSort", &self.queue_sort, &["PrioritySort"]),
+            ("postFilter", &self.post_filter, &[PREEMPTION, "DynamicResources"]),
+            ("permit", &self.permit, &[]),
+            ("preBind", &self.pre_bind, &["VolumeBinding", "DynamicResources"]),
+            ("bind", &self.bind, &["DefaultBinder"]),
+            ("postBind", &self.post_bind, &[]),
+        ] {
+            let (enabled, disabled) = set.entries(None, &place.key(key))?;
+            enabled.iter().try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
+            disabled
+                .iter()
+                .filter(|it| it.plugin.name != "*")
+                .try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
+        }
+
+        for (point, set) in [
+            (None, &self.multi_point),
+            (Some(Point::PreFilter), &self.pre_filter),
+            (Some(Point::Filter), &self.filter),
+            (Some(Point::PreScore), &self.pre_score),
+            (Some(Point::Score), &self.score),
+            (Some(Point::Reserve), &self.reserve),
+        ] {
+            let (enabled, disabled) =
+                set.entries(point, &place.key(point.map_or("multiPoint", Point::key)))?;
+            let is_native = |it: &Entry| {
+                point.is_none() && (BUILT_IN.contains(&&*it.plugin.name) || it.plugin.name == PREEMPTION)
+            };
+            profile.enabled.extend(enabled.into_iter().filter(|it| !is_native(it) && !is_idle(it)));
+            profile.disabled.extend(
+                disabled.into_iter().filter(|it| !is_native(it) && !REMOVED.contains(&&*it.plugin.name)),
+            );
+        }
+
+        let preempts = [&self.multi_point, &self.post_filter]
+            .into_iter()
+            .fold(true, |so_far, set| set.leaves_on(PREEMPTION, so_far));
+        profile.preemption = profile.preemption.filter(|_| preempts);
+        Ok(())
+    }
+}
+
+/// kube-scheduler lists these, and they do nothing there with its default feature gates.
+fn is_idle(entry: &Entry) -> bool {
+    matches!(
+        (&*entry.plugin.name, entry.point),
+        ("VolumeBinding", Some(Point::PreScore | Point::Score)) | ("DynamicResources", Some(Point::Reserve))
+    )
+}
+
+impl Set {
+    fn entries(&self, point: Option<Point>, place: &Place) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
+        let disabled = entries(&self.disabled, point, &place.key("disabled"))?;
+        let is_lost = |name: &str| BUILT_IN.contains(&name) && !self.leaves_on(name, true);
+        if let Some(Entry { plugin, .. }) = disabled.iter().find(|entry| is_lost(&entry.plugin.name)) {
+            return Err(plugin.place.error(format!("{} is built in, and cannot be disabled", plugin.name)));
+        }
+        Ok((entries(&self.enabled, point, &place.key("enabled"))?, disabled))
+    }
+
+    fn leaves_on(&self, name: &str, was_on: bool) -> bool {
+        self.enabled.iter().any(|it| it.name == name)
+            || was_on && !self.disabled.iter().any(|it| it.name == name || it.name == "*")
+    }
+}

@@ -1,0 +1,201 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Error, Place};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub profiles: Vec<Profile>,
+    pub initial_backoff: Duration,
+    pub max_backoff: Duration,
+    pub kubeconfig: Option<PathBuf>,
+    /// What the file asks for that a simulation can do without, and a live scheduler cannot.
+    pub refusal_to_run: Option<Error>,
+    pub warnings: Vec<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub scheduler_name: String,
+    pub extends_default: bool,
+    pub autoload: bool,
+    pub enabled: Vec<Entry>,
+    /// Taken out of what the profile inherits. The name `*` stands for all.
+    pub disabled: Vec<Entry>,
+    pub plugins: Vec<PluginConfig>,
+    pub commit_candidates: usize,
+    pub sampling: Sampling,
+    /// A percentage and a number of nodes. None turns preemption off.
+    pub preemption: Option<(u32, u32)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub plugin: Named,
+    /// None stands for every point that the module exports.
+    pub point: Option<Point>,
+    pub weight: i32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub name: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    PreFilter,
+    Filter,
+    PreScore,
+    Score,
+    Reserve,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sampling {
+    All,
+    BasisPoints(u32),
+    Percent(u32),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PluginConfig {
+    pub plugin: Named,
+    pub config: Option<Value>,
+    pub config_place: Place,
+    pub limits: Limits,
+    pub on_failure: Option<OnFailure>,
+    pub access: Grants,
+}
+
+/// Zero selects the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with timeoutMs or memoryMiB")]
+pub struct Limits {
+    #[serde(rename = "timeoutMs")]
+    pub timeout_ms: u32,
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    Reject,
+    Skip,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grants {
+    pub read: Vec<Named>,
+    pub write: Vec<Named>,
+}
+
+pub(crate) const PREEMPTION: &str = "DefaultPreemption";
+pub(crate) const CANDIDATE_SEARCH: (u32, u32) = (10, 100);
+
+/// What runs without a file.
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            profiles: vec![Profile { autoload: true, ..Profile::default() }],
+            initial_backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_secs(10),
+            kubeconfig: None,
+            refusal_to_run: None,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            scheduler_name: "berth".into(),
+            extends_default: true,
+            autoload: false,
+            enabled: Vec::new(),
+            disabled: Vec::new(),
+            plugins: Vec::new(),
+            commit_candidates: 3,
+            sampling: Sampling::All,
+            preemption: Some(CANDIDATE_SEARCH),
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn set_backoff(
+        &mut self,
+        initial_seconds: u32,
+        max_seconds: u32,
+        root: &Place,
+    ) -> Result<(), Error> {
+        let seconds =
+            |seconds: u32, default| if seconds == 0 { default } else { Duration::from_secs(seconds.into()) };
+        self.initial_backoff = seconds(initial_seconds, self.initial_backoff);
+        self.max_backoff = seconds(max_seconds, self.max_backoff);
+        if self.initial_backoff > self.max_backoff {
+            return Err(root.key("podInitialBackoffSeconds").error("it is more than podMaxBackoffSeconds"));
+        }
+        Ok(())
+    }
+
+    /// Whether it has this name in a list of enabled plugins.
+    pub fn enables(&self, name: &str) -> bool {
+        self.profiles.iter().flat_map(|profile| &profile.enabled).any(|entry| entry.plugin.name == name)
+    }
+}
+
+impl Point {
+    /// As the files spell it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::PreFilter => "preFilter",
+            Self::Filter => "filter",
+            Self::PreScore => "preScore",
+            Self::Score => "score",
+            Self::Reserve => "reserve",
+        }
+    }
+}
+
+/// An item of a list of plugins, as both formats write it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map such as {name: NodeAffinity}")]
+pub(crate) struct Listed {
+    pub name: String,
+    #[serde(default)]
+    weight: i32,
+}
+
+pub(crate) fn entries(list: &[Listed], point: Option<Point>, place: &Place) -> Result<Vec<Entry>, Error> {
+    let entry = |(position, Listed { name, weight }): (usize, &Listed)| {
+        let place = place.item(position).near("name");
+        if list[..position].iter().any(|earlier| earlier.name == *name) {
+            return Err(place.error(format!("{name} is listed twice")));
+        }
+        Ok(Entry {
+            plugin: Named { name: name.clone(), place },
+            point,
+            weight: if *weight == 0 { 1 } else { *weight },
+        })
+    };
+    list.iter().enumerate().map(entry).collect()
+}
+
+/// Checks a stage that is built in, and so has a fixed choice of names.
+pub(crate) fn expect_built_in(plugin: &Named, valid: &[&str]) -> Result<(), Error> {
+    let name = &*plugin.name;
+    let advice = match crate::nearest(name, valid.iter().copied()) {
+        _ if valid.contains(&name) => return Ok(()),
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if valid.is_empty() => "Berth has no such stage".into(),
+        None => format!("this stage is built in, and takes only {}", valid.join(" or ")),
+    };
+    Err(plugin.place.error(format!("`{name}` cannot run here; {advice}")))
+}

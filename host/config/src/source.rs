@@ -1,0 +1,184 @@
+//! A YAML document that can say on which line each of its parts stands.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+use serde_saphyr::Spanned;
+
+use crate::{text, with_suggestion};
+
+/// One message that names the file, the place and the cause.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    pub(crate) fn in_file(file: &str, cause: impl fmt::Display) -> Self {
+        Self(format!("{file}: {cause}"))
+    }
+}
+
+pub(crate) struct Source {
+    pub value: Value,
+    pub root: Place,
+}
+
+/// A part of a file.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    file: Arc<str>,
+    path: String,
+    line: u64,
+    outline: Arc<Outline>,
+}
+
+/// Moving a line changes no meaning.
+impl PartialEq for Place {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// The keys or positions under a value, each with its line.
+#[derive(Debug, Default)]
+struct Outline(Vec<(String, u64, Arc<Outline>)>);
+
+impl Source {
+    /// Reads the first document.
+    pub fn parse(file: &str, yaml: &str) -> Result<Self, Error> {
+        fn first<T: DeserializeOwned>(file: &str, yaml: &str) -> Result<T, Error> {
+            let options = serde_saphyr::options! { strict_booleans: true };
+            let documents = serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
+                match text::yaml_complaint(&error) {
+                    (Some(line), cause) => Error(format!("{file}:{line}: {cause}")),
+                    (None, cause) => Error::in_file(file, cause),
+                }
+            })?;
+            // A file that is being written is empty at first, and must not pass for the defaults.
+            documents
+                .into_iter()
+                .next()
+                .ok_or_else(|| Error::in_file(file, "it is empty; write {} for the defaults"))
+        }
+        let mut value: Value = first(file, yaml)?;
+        let outline = Arc::new(first(file, yaml)?);
+        let root = Place { file: file.into(), path: String::new(), line: 1, outline };
+        if !value.is_object() {
+            return Err(root.error("expected a map of settings"));
+        }
+        drop_nulls(&mut value);
+        Ok(Self { value, root })
+    }
+}
+
+/// A key with no value means its default. A plugin's own configuration is passed on as it is.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.iter_mut().filter(|(key, _)| *key != "config").for_each(|(_, value)| drop_nulls(value));
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+impl Place {
+    pub fn key(&self, key: &str) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        self.child(key, format!("{}{dot}{key}", self.path))
+    }
+
+    pub fn item(&self, position: usize) -> Self {
+        self.child(&position.to_string(), format!("{}[{position}]", self.path))
+    }
+
+    fn child(&self, key: &str, path: String) -> Self {
+        let found = self.outline.0.iter().find(|(known, _, _)| known == key);
+        let (line, outline) =
+            found.map_or((self.line, Arc::default()), |(_, line, outline)| (*line, outline.clone()));
+        Self { file: self.file.clone(), path, line, outline }
+    }
+
+    /// The same place, on the line of the first key of this name under it.
+    pub fn near(&self, key: &str) -> Self {
+        fn search(outline: &Outline, key: &str) -> Option<u64> {
+            outline
+                .0
+                .iter()
+                .find_map(|(known, line, inner)| if known == key { Some(*line) } else { search(inner, key) })
+        }
+        Self { line: search(&self.outline, key).unwrap_or(self.line), ..self.clone() }
+    }
+
+    pub fn error(&self, cause: impl fmt::Display) -> Error {
+        let Self { file, path, line, .. } = self;
+        Error(format!("{file}:{line}: {path}{}{cause}", if path.is_empty() { "" } else { ": " }))
+    }
+
+    /// Decodes the value that stands here.
+    pub(crate) fn decode<T: DeserializeOwned>(&self, value: &Value) -> Result<T, Error> {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let place = error.path().iter().fold(self.clone(), |place, segment| match segment {
+                Segment::Seq { index } => place.item(*index),
+                Segment::Map { key } => place.key(key),
+                _ => place,
+            });
+            place.error(
+                with_suggestion(&error.inner().to_string())
+                    .0
+                    .replace("expected u32", "expected a whole number of 0 or more"),
+            )
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+macro_rules! leaves {
+    ($($visit:ident($($scalar:ty)?)),+) => {$(
+        fn $visit<E>(self $(, _: $scalar)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    leaves!(
+        visit_unit(),
+        visit_none(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element::<Spanned<Self>>()? {
+            self.0.push((self.0.len().to_string(), item.referenced.line(), Arc::new(item.value)));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, inner)) = map.next_entry::<Spanned<String>, Self>()? {
+            self.0.push((key.value, key.referenced.line(), Arc::new(inner)));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,90 @@
+//! Kubernetes events, in kube-scheduler's words.
+
+use std::sync::{Arc, LazyLock};
+
+use berth_cluster::{Name, Pod};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::api::{Api, Error, escaped};
+
+const MAX_NOTE_BYTES: usize = 1024;
+/// Leaves room for a suffix in a name of 253 bytes.
+const MAX_PREFIX_BYTES: usize = 230;
+const MAX_INSTANCE_BYTES: usize = 128;
+
+/// In a pod, the pod's name.
+static HOST: LazyLock<String> =
+    LazyLock::new(|| std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string()));
+
+pub struct PodEvent {
+    pod: Arc<Pod>,
+    scheduler: Name,
+    /// The type, the reason and the action.
+    kind: [&'static str; 3],
+    note: String,
+    time: Timestamp,
+    /// Fixed beforehand, so that a repeated request cannot make a second event.
+    suffix: u64,
+}
+
+impl PodEvent {
+    pub fn scheduled(pod: Arc<Pod>, node: &str) -> Self {
+        let note = format!("Successfully assigned {pod} to {node}");
+        Self::new(pod, ["Normal", "Scheduled", "Binding"], note)
+    }
+
+    pub fn failed_scheduling(pod: Arc<Pod>, message: &str) -> Self {
+        let note = match message.len() {
+            ..=MAX_NOTE_BYTES => message.to_owned(),
+            _ => format!("{} ...", &message[..message.floor_char_boundary(MAX_NOTE_BYTES - 4)]),
+        };
+        Self::new(pod, ["Warning", "FailedScheduling", "Scheduling"], note)
+    }
+
+    pub fn preempted(victim: Arc<Pod>, preemptor: &Pod, node: &str) -> Self {
+        let note = format!("Preempted by pod {} on node {node}", preemptor.uid);
+        Self {
+            scheduler: preemptor.scheduler_name.clone(),
+            ..Self::new(victim, ["Normal", "Preempted", "Preempting"], note)
+        }
+    }
+
+    fn new(pod: Arc<Pod>, kind: [&'static str; 3], note: String) -> Self {
+        Self {
+            scheduler: pod.scheduler_name.clone(),
+            pod,
+            kind,
+            note,
+            time: Timestamp::now(),
+            suffix: fastrand::u64(..),
+        }
+    }
+
+    pub async fn write(&self, api: &Api) -> Result<(), Error> {
+        let Self { pod, scheduler, kind: [r#type, reason, action], note, time, suffix } = self;
+        let prefix = pod.name[..pod.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['-', '.']);
+        let instance = format!("{scheduler}-{}", *HOST);
+        let event = json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{prefix}.{suffix:x}")},
+            "eventTime": format!("{time:.6}"),
+            "type": r#type,
+            "reason": reason,
+            "action": action,
+            "note": note,
+            "reportingController": scheduler,
+            "reportingInstance": instance[..instance.floor_char_boundary(MAX_INSTANCE_BYTES)],
+            "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+        });
+        match api
+            .create(&format!("/apis/events.k8s.io/v1/namespaces/{}/events", escaped(&pod.namespace)), &event)
+            .await
+        {
+            Err(error) if !error.is(StatusCode::CONFLICT) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Carries out the engine's commands. The API server is the bottleneck, so bindings go first.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use berth_cluster::{Name, Pod};
+use berth_pipeline::{Binding, Command, Event, Preemption, Report};
+use serde_json::Value;
+use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::time::{Instant, sleep};
+
+use crate::api::{Api, persist};
+use crate::binding::{self, Outcome};
+use crate::driver::Inbox;
+use crate::events::PodEvent;
+use crate::probes::Probes;
+use crate::writes::Writer;
+use crate::{preemption, status};
+
+/// The engine pauses at these backlogs. A short one keeps an urgent pod from queueing behind thousands.
+const MAX_ACTIONS: usize = 256;
+const MAX_NOTES: usize = 32 << 10;
+const ACTIONS_IN_FLIGHT: usize = 64;
+const NOTES_IN_FLIGHT: usize = 16;
+/// How long a note gives way to bindings.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
+const NOTE_PATIENCE: Duration = Duration::from_secs(300);
+const GLANCE: Duration = Duration::from_millis(20);
+
+/// A write that only informs people.
+enum Note {
+    Event(PodEvent),
+    Status { pod: Arc<Pod>, serial: u64, report: Option<Report> },
+}
+
+pub struct Outbox {
+    api: Api,
+    inbox: Inbox,
+    probes: Arc<Probes>,
+    writer: Writer,
+    /// Bindings, writes and preemptions that have not ended.
+    actions: AtomicUsize,
+    action_slots: Semaphore,
+    notes: AtomicUsize,
+    note_queue: mpsc::UnboundedSender<(Instant, Note)>,
+    /// For each pod with status writes queued, the one that has not been overtaken.
+    latest_status: Mutex<HashMap<Name, u64>>,
+    serial: AtomicU64,
+    drained: Notify,
+}
+
+impl Outbox {
+    pub fn start(api: Api, inbox: Inbox, probes: Arc<Probes>) -> Arc<Self> {
+        let (note_queue, notes) = mpsc::unbounded_channel();
+        let (writer, actions, note_count, latest_status, serial, drained) = Default::default();
+        let action_slots = Semaphore::new(ACTIONS_IN_FLIGHT);
+        let outbox = Arc::new(Self {
+            api,
+            inbox,
+            probes,
+            writer,
+            actions,
+            action_slots,
+            notes: note_count,
+            note_queue,
+            latest_status,
+            serial,
+            drained,
+        });
+        tokio::spawn(outbox.clone().write_notes(notes));
+        outbox
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.actions.load(SeqCst) >= MAX_ACTIONS || self.notes.load(SeqCst) >= MAX_NOTES
+    }
+
+    /// Ends when there may be room again. It waits for a good deal, since waking the engine costs.
+    pub async fn drained(&self) {
+        tokio::select! {
+            () = self.drained.notified() => {}
+            () = sleep(10 * GLANCE) => {}
+        }
+    }
+
+    pub fn unfinished(&self) -> (usize, usize) {
+        (self.actions.load(SeqCst), self.notes.load(SeqCst))
+    }
+
+    pub async fn flushed(&self) {
+        while self.unfinished() != (0, 0) {
+            sleep(GLANCE).await;
+        }
+    }
+
+    pub fn dispatch(self: &Arc<Self>, command: Command) {
+        let this = self.clone();
+        match command {
+            Command::Bind(binding) => {
+                self.statuses().remove(&binding.pod.uid);
+                self.act(async move { this.bind(binding).await });
+            }
+            Command::Write(ticket, writes) => self.act(async move {
+                let _slot = this.action_slots.acquire().await;
+                Some(Event::Written(ticket, this.writer.write_all(&this.api, writes).await))
+            }),
+            Command::Preempt(preemption) => self.act(async move { this.preempt(preemption).await }),
+            Command::ClearNomination(pod) => self.note_status(pod, None),
+            Command::Report(report) => {
+                tracing::info!(pod = %report.pod, cause = report.message, "cannot schedule");
+                self.probes
+                    .count_attempt(&report.pod, if report.is_error { "error" } else { "unschedulable" });
+                let event = PodEvent::failed_scheduling(report.pod.clone(), &report.message);
+                self.note_status(report.pod.clone(), Some(report));
+                self.note(Note::Event(event));
+            }
+        }
+    }
+
+    fn act(self: &Arc<Self>, action: impl Future<Output = Option<Event>> + Send + 'static) {
+        let this = self.clone();
+        this.actions.fetch_add(1, SeqCst);
+        tokio::spawn(async move {
+            if let Some(event) = action.await {
+                this.inbox.send(vec![event]).await;
+            }
+            if this.actions.fetch_sub(1, SeqCst) == MAX_ACTIONS / 2 {
+                this.drained.notify_one();
+            }
+        });
+    }
+
+    async fn bind(&self, binding: Binding) -> Option<Event> {
+        match binding::bind(&self.api, &binding, &self.action_slots).await {
+            Outcome::Refused(cause) => return Some(Event::BindingRefused(binding.ticket, cause)),
+            Outcome::Superseded => {}
+            Outcome::Bound => {
+                tracing::debug!(pod = %binding.pod, node = &*binding.node, "bound");
+                self.probes.count_attempt(&binding.pod, "scheduled");
+                self.note(Note::Event(PodEvent::scheduled(binding.pod, &binding.node)));
+            }
+        }
+        None
+    }
+
+    async fn preempt(&self, preemption: Preemption) -> Option<Event> {
+        let Preemption { pod, node, victims } = &preemption;
+        let _slot = self.action_slots.acquire().await;
+        for victim in victims {
+            match preemption::delete_victim(&self.api, victim, pod).await {
+                Ok(false) => {}
+                Ok(true) => {
+                    tracing::info!(%pod, %victim, node = &**node, "preempted");
+                    self.note(Note::Event(PodEvent::preempted(victim.clone(), pod, node)));
+                }
+                Err(error) => {
+                    let cause = format!("preempting {victim} failed: {error}");
+                    return Some(Event::PreemptionFailed(preemption, cause));
+                }
+            }
+        }
+        None
+    }
+
+    fn statuses(&self) -> MutexGuard<'_, HashMap<Name, u64>> {
+        self.latest_status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_status(&self, pod: Arc<Pod>, report: Option<Report>) {
+        let serial = self.serial.fetch_add(1, SeqCst);
+        self.statuses().insert(pod.uid.clone(), serial);
+        self.note(Note::Status { pod, serial, report });
+    }
+
+    fn note(&self, note: Note) {
+        self.notes.fetch_add(1, SeqCst);
+        // The receiver lives as long as the runtime.
+        let _ = self.note_queue.send((Instant::now(), note));
+    }
+
+    async fn write_notes(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<(Instant, Note)>) {
+        let slots = Arc::new(Semaphore::new(NOTES_IN_FLIGHT));
+        while let Some((queued, note)) = queue.recv().await {
+            let slot = slots.clone().acquire_owned().await;
+            while self.action_slots.available_permits() == 0
+                && self.notes.load(SeqCst) < MAX_NOTES / 2
+                && queued.elapsed() < LONGEST_DEFERRAL
+            {
+                sleep(GLANCE).await;
+            }
+            let this = self.clone();
+            tokio::spawn(async move {
+                this.write_note(note).await;
+                this.notes.fetch_sub(1, SeqCst);
+                drop(slot);
+            });
+        }
+    }
+
+    async fn write_note(&self, note: Note) {
+        let written = match &note {
+            Note::Event(event) => persist(NOTE_PATIENCE, || event.write(&self.api)).await,
+            Note::Status { pod, serial, report } => {
+                let is_latest = |statuses: &HashMap<Name, u64>| statuses.get(&pod.uid) == Some(serial);
+                let patch = |current: &Pod| {
+                    is_latest(&self.statuses()).then(|| status_patch(current, report.as_ref()))
+                };
+                let written = persist(NOTE_PATIENCE, || status::write(&self.api, pod, patch)).await;
+                let mut statuses = self.statuses();
+                if is_latest(&statuses) {
+                    statuses.remove(&pod.uid);
+                }
+                written
+            }
+        };
+        if let Err(error) = written {
+            let what = if matches!(note, Note::Event(_)) { "an event" } else { "a pod's status" };
+            tracing::warn!(cause = error.to_string(), "cannot write {what}");
+        }
+    }
+}
+
+fn status_patch(pod: &Pod, report: Option<&Report>) -> Value {
+    match report {
+        Some(report) => {
+            status::unscheduled(pod, report.is_error, &report.message, report.nominated_node.as_deref())
+        }
+        None => status::nomination(pod, None),
+    }
+}

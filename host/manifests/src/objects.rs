@@ -1,0 +1,116 @@
+//! Defaults for everything but pods.
+
+use std::collections::BTreeSet;
+
+use berth_cluster::{Node, Object, Pod};
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::inventory::{Inventory, Item, set_default};
+
+/// Each with whether it is namespaced.
+pub const KNOWN_KINDS: [(&str, bool); 21] = [
+    ("v1/Pod", true),
+    ("v1/Node", false),
+    ("v1/Namespace", false),
+    ("v1/ConfigMap", true),
+    ("v1/LimitRange", true),
+    ("v1/PersistentVolume", false),
+    ("v1/PersistentVolumeClaim", true),
+    ("v1/ReplicationController", true),
+    ("v1/Service", true),
+    ("apps/v1/Deployment", true),
+    ("apps/v1/ReplicaSet", true),
+    ("apps/v1/StatefulSet", true),
+    ("batch/v1/Job", true),
+    ("node.k8s.io/v1/RuntimeClass", false),
+    ("policy/v1/PodDisruptionBudget", true),
+    ("scheduling.k8s.io/v1/PriorityClass", false),
+    ("storage.k8s.io/v1/CSIDriver", false),
+    ("storage.k8s.io/v1/CSINode", false),
+    ("storage.k8s.io/v1/CSIStorageCapacity", true),
+    ("storage.k8s.io/v1/StorageClass", false),
+    ("storage.k8s.io/v1/VolumeAttachment", false),
+];
+
+/// What a kubelet reports unless told otherwise.
+const DEFAULT_POD_SLOTS: &str = "110";
+
+pub fn node(item: &Item) -> Result<Node, Error> {
+    let node = Node::parse(&item.json).map_err(|error| item.error(error))?;
+    if node.allocatable.get("pods") > 0 {
+        return Ok(node);
+    }
+    let mut value = item.value()?;
+    let capacity = value["status"]["capacity"].clone();
+    let slots = capacity.get("pods").cloned().unwrap_or_else(|| DEFAULT_POD_SLOTS.into());
+    set_default(&mut value, &["status", "allocatable"], capacity);
+    set_default(&mut value, &["status", "allocatable", "pods"], slots);
+    Node::parse(&value.to_string()).map_err(|error| item.error(error))
+}
+
+/// Namespace selectors need an object for each namespace that has pods.
+pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
+    for name in pods.iter().map(|pod| &*pod.namespace).collect::<BTreeSet<_>>() {
+        let json = json!({"metadata": {"name": name}}).to_string();
+        inventory.add_if_absent(Item {
+            kind: "v1/Namespace".into(),
+            name: name.into(),
+            json,
+            ..Item::default()
+        });
+    }
+}
+
+pub fn of_kind(inventory: &Inventory, kind: &str) -> Result<Vec<Object>, Error> {
+    let default_class =
+        if kind == "v1/PersistentVolumeClaim" { default_storage_class(inventory)? } else { None };
+    let object = |item: &Item| {
+        let mut value = item.value()?;
+        match kind {
+            "v1/Namespace" => {
+                set_default(&mut value, &["metadata", "labels", "kubernetes.io/metadata.name"], &*item.name)
+            }
+            "v1/PersistentVolume" => set_default(&mut value, &["status", "phase"], "Available"),
+            // A claim that the API server has stored had its chance of a default class.
+            "v1/PersistentVolumeClaim" if value["metadata"]["resourceVersion"].is_null() => {
+                set_default(&mut value, &["spec", "storageClassName"], default_class);
+            }
+            _ => {}
+        }
+        check_text_maps(&value, kind).map_err(|cause| item.error(cause))?;
+        Object::parse(&value.to_string()).map_err(|error| item.error(error))
+    };
+    inventory.all(kind).map(object).collect()
+}
+
+/// An unquoted number is the usual slip in YAML, and would make a plugin fail far from its cause.
+fn check_text_maps(value: &Value, kind: &str) -> Result<(), String> {
+    let own = match kind {
+        "v1/Service" | "v1/ReplicationController" => "/spec/selector",
+        "v1/ConfigMap" => "/data",
+        _ => "/spec/selector/matchLabels",
+    };
+    let is_known = KNOWN_KINDS.iter().any(|(known, _)| *known == kind);
+    for pointer in ["/metadata/annotations", own].into_iter().filter(|_| is_known) {
+        let entries = value.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
+        if let Some((key, bad)) = { entries }.find(|(_, value)| !value.is_string()) {
+            return Err(format!(
+                "{}.{key}: expected a string, and found {bad}; put it in quotes",
+                pointer[1..].replace('/', ".")
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn default_storage_class(inventory: &Inventory) -> Result<Option<&str>, Error> {
+    let mut default = None;
+    for class in inventory.all("storage.k8s.io/v1/StorageClass") {
+        if class.value()?["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
+        {
+            default = Some(&*class.name);
+        }
+    }
+    Ok(default)
+}

@@ -1,0 +1,267 @@
+//! The pods that controllers would add to the input.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use berth_cluster::{Labels, Pod, Selector};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::inventory::{Inventory, Item, append, set, set_default};
+
+const DEPLOYMENT: &str = "apps/v1/Deployment";
+const REPLICA_SET: &str = "apps/v1/ReplicaSet";
+const STATEFUL_SET: &str = "apps/v1/StatefulSet";
+const JOB: &str = "batch/v1/Job";
+const TEMPLATE_HASH: &str = "pod-template-hash";
+const MAX_NEW_PODS: usize = 1_000_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Workload {
+    metadata: Metadata,
+    spec: Spec,
+    status: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    labels: Labels,
+    owner_references: Vec<Owner>,
+    deletion_timestamp: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<u32>,
+    selector: Option<Selector>,
+    template: Option<serde_json::Map<String, Value>>,
+    ordinals: HashMap<String, u32>,
+    volume_claim_templates: Vec<Value>,
+    parallelism: Option<u32>,
+    completions: Option<u32>,
+    suspend: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: String,
+    name: String,
+}
+
+/// A kind without its API version, a namespace and a name.
+type Id = (String, String, String);
+
+fn id_of(item: &Item) -> Id {
+    (item.kind.rsplit('/').next().unwrap_or_default().into(), item.namespace.clone(), item.name.clone())
+}
+
+/// Also adds to the inventory the ReplicaSets and claims that go with the new pods.
+pub fn expand<'a>(
+    inventory: &mut Inventory,
+    pods: impl Iterator<Item = &'a Pod>,
+) -> Result<Vec<Item>, Error> {
+    let items = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, JOB].into_iter().flat_map(|kind| inventory.all(kind));
+    let workloads = items
+        .map(|item| Ok((item.clone(), item.decode()?)))
+        .collect::<Result<Vec<(Item, Workload)>, Error>>()?;
+    if workloads.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut expansion = Expansion {
+        inventory,
+        names: HashSet::new(),
+        owned: HashMap::new(),
+        orphans: Vec::new(),
+        pods: Vec::new(),
+    };
+    pods.for_each(|pod| expansion.note(pod));
+
+    // A Deployment and its ReplicaSets count once.
+    let deployment_of = |(item, set): &(Item, Workload)| {
+        let deployments =
+            workloads.iter().take_while(|(it, _)| it.kind == DEPLOYMENT && item.kind == REPLICA_SET);
+        let owns = |(it, deployment): &(Item, Workload)| match set.metadata.owner_references.first() {
+            Some(owner) => owner.kind == "Deployment" && owner.name == it.name,
+            None => deployment.selects(&set.metadata.labels),
+        };
+        { deployments }.position(|it| it.0.namespace == item.namespace && owns(it))
+    };
+    let mut sets = vec![Vec::new(); workloads.len()];
+    let mut independent = Vec::new();
+    for (position, workload) in workloads.iter().enumerate() {
+        match deployment_of(workload) {
+            Some(deployment) => sets[deployment].push(workload),
+            None => independent.push(position),
+        }
+    }
+    // A StatefulSet's names are fixed, so it takes them first.
+    independent.sort_by_key(|position| workloads[*position].0.kind != STATEFUL_SET);
+    for position in independent {
+        let (item, workload) = &workloads[position];
+        expansion.expand(item, workload, &sets[position])?;
+    }
+    Ok(expansion.pods)
+}
+
+impl Workload {
+    fn selects(&self, labels: &Labels) -> bool {
+        self.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty() && selector.matches(labels))
+    }
+
+    fn wanted(&self, kind: &str) -> usize {
+        let has_ended =
+            |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
+        let has_ended =
+            self.status["conditions"].as_array().is_some_and(|conditions| conditions.iter().any(has_ended));
+        let succeeded = self.status["succeeded"].as_u64().unwrap_or(0) as usize;
+        // Without a number of completions, the first success ends the Job.
+        let left = self
+            .spec
+            .completions
+            .map_or(if succeeded > 0 { 0 } else { usize::MAX }, |it| (it as usize).saturating_sub(succeeded));
+        match kind {
+            _ if self.metadata.deletion_timestamp.is_some() => 0,
+            JOB if self.spec.suspend || has_ended => 0,
+            JOB => left.min(self.spec.parallelism.unwrap_or(1) as usize),
+            _ => self.spec.replicas.unwrap_or(1) as usize,
+        }
+    }
+}
+
+struct Expansion<'a, 'p> {
+    inventory: &'a mut Inventory,
+    /// The namespace and name of every pod.
+    names: HashSet<(String, String)>,
+    /// The number of live pods of each owner.
+    owned: HashMap<Id, usize>,
+    orphans: Vec<&'p Pod>,
+    pods: Vec<Item>,
+}
+
+impl<'p> Expansion<'_, 'p> {
+    fn note(&mut self, pod: &'p Pod) {
+        self.names.insert((pod.namespace.to_string(), pod.name.to_string()));
+        if pod.finished || pod.terminating {
+            return;
+        }
+        let owners = pod
+            .field("metadata.ownerReferences")
+            .and_then(|json| serde_json::from_str::<Vec<Owner>>(&json).ok());
+        let Some(Owner { kind, name }) = owners.into_iter().flatten().next() else {
+            return self.orphans.push(pod);
+        };
+        // The ReplicaSet may be missing from the input, and its name then tells its Deployment.
+        let is_implied =
+            kind == "ReplicaSet" && self.inventory.get(REPLICA_SET, &pod.namespace, &name).is_none();
+        let id = match name.rsplit_once('-').filter(|_| is_implied) {
+            Some((deployment, _)) => ("Deployment".into(), pod.namespace.to_string(), deployment.into()),
+            None => (kind, pod.namespace.to_string(), name),
+        };
+        *self.owned.entry(id).or_default() += 1;
+    }
+
+    fn expand(&mut self, item: &Item, workload: &Workload, sets: &[&(Item, Workload)]) -> Result<(), Error> {
+        let wanted = workload.wanted(&item.kind);
+        let owners = sets.iter().map(|(set, _)| set).chain([item]);
+        let owned: usize = owners.filter_map(|owner| self.owned.get(&id_of(owner))).sum();
+        let adopted = self
+            .orphans
+            .extract_if(.., |pod| *pod.namespace == item.namespace && workload.selects(pod.labels()));
+        let lacking = wanted.saturating_sub(owned + adopted.count());
+        let count = if item.kind == STATEFUL_SET { wanted } else { lacking };
+        if count > MAX_NEW_PODS - self.pods.len() {
+            return Err(
+                item.error(format!("its {count} replicas would make more than {MAX_NEW_PODS} new pods"))
+            );
+        }
+        if count == 0 {
+            return Ok(());
+        }
+
+        let mut pod = Value::from(
+            workload.spec.template.clone().ok_or_else(|| item.error("spec.template is missing"))?,
+        );
+        let (owner_kind, owner) = match &*item.kind {
+            DEPLOYMENT => (REPLICA_SET, self.replica_set(item, sets, &mut pod)?),
+            kind => (kind, item.name.clone()),
+        };
+        let (api_version, kind) = owner_kind.rsplit_once('/').unwrap_or_default();
+        let owner = json!([{"apiVersion": api_version, "kind": kind, "name": owner, "controller": true}]);
+        set(&mut pod, &["metadata", "ownerReferences"], owner);
+        if item.kind == JOB {
+            for key in ["job-name", "batch.kubernetes.io/job-name"] {
+                set_default(&mut pod, &["metadata", "labels", key], &*item.name);
+            }
+        }
+
+        let first = workload.spec.ordinals.get("start").copied().unwrap_or(0) as usize;
+        let numbers = if item.kind == STATEFUL_SET { first..first + count } else { 0..usize::MAX };
+        let goal = self.pods.len() + count;
+        for number in numbers {
+            let name = format!("{}-{number}", item.name);
+            if self.pods.len() == goal {
+                break;
+            } else if self.names.insert((item.namespace.clone(), name.clone())) {
+                self.add_pod(item, workload, pod.clone(), &name, number);
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the ReplicaSet of a Deployment's new pods, making one if need be. Default spreading follows it.
+    fn replica_set(
+        &mut self,
+        item: &Item,
+        sets: &[&(Item, Workload)],
+        pod: &mut Value,
+    ) -> Result<String, Error> {
+        if let Some((current, workload)) = sets.iter().max_by_key(|(_, set)| set.spec.replicas) {
+            let template = workload.spec.template.as_ref().and_then(|template| template.get("metadata"));
+            if let Some(hash) = template.and_then(|metadata| metadata["labels"].get(TEMPLATE_HASH)) {
+                set(pod, &["metadata", "labels", TEMPLATE_HASH], hash.clone());
+            }
+            return Ok(current.name.clone());
+        }
+        let hash = format!(
+            "{:08x}",
+            BuildHasherDefault::<DefaultHasher>::default().hash_one(pod.to_string()) as u32
+        );
+        set_default(pod, &["metadata", "labels", TEMPLATE_HASH], &*hash);
+        let name = format!("{}-{hash}", item.name);
+        let selector = item.value()?["spec"]["selector"].clone();
+        self.inventory.add_if_absent(item.beget(REPLICA_SET, &name, json!({"spec": {"selector": selector}})));
+        Ok(name)
+    }
+
+    fn add_pod(&mut self, item: &Item, workload: &Workload, mut pod: Value, name: &str, number: usize) {
+        let mut add_claim = |name: &str, claim: Value| {
+            self.inventory.add_if_absent(item.beget("v1/PersistentVolumeClaim", name, claim))
+        };
+        if item.kind == STATEFUL_SET {
+            set(&mut pod, &["metadata", "labels", "statefulset.kubernetes.io/pod-name"], name);
+            set(&mut pod, &["metadata", "labels", "apps.kubernetes.io/pod-index"], number.to_string());
+        }
+        for template in &workload.spec.volume_claim_templates {
+            let volume = template["metadata"]["name"].as_str().unwrap_or_default();
+            let claim = format!("{volume}-{name}");
+            add_claim(&claim, template.clone());
+            append(
+                &mut pod,
+                &["spec", "volumes"],
+                vec![json!({"name": volume, "persistentVolumeClaim": {"claimName": claim}})],
+            );
+        }
+        for volume in pod["spec"]["volumes"].as_array().into_iter().flatten() {
+            let Some(mut claim) = volume["ephemeral"].get("volumeClaimTemplate").cloned() else { continue };
+            let owner = json!([{"uid": format!("{}/{name}", item.namespace), "controller": true}]);
+            set(&mut claim, &["metadata", "ownerReferences"], owner);
+            add_claim(&format!("{name}-{}", volume["name"].as_str().unwrap_or_default()), claim);
+        }
+        self.pods.push(item.beget("v1/Pod", name, pod));
+    }
+}

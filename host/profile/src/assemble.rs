@@ -1,0 +1,169 @@
+//! Builds a policy from a configuration and a set of modules, or says what is to blame.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use berth_cluster::Kind;
+use berth_config::{self as config, Config, Entry, Named, PluginConfig, Point, nearest, with_suggestion};
+use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
+use berth_plugin::{LoadError, Module, Plugin, Settings};
+
+use crate::catalog::{self, Compiler, Files};
+use crate::defaults;
+use crate::layout::{Layout, has_point, unknown};
+
+pub struct Assembled {
+    pub policy: Policy,
+    pub warnings: Vec<config::Error>,
+}
+
+pub struct Fault {
+    /// The plugin whose module may be to blame. Otherwise it is the configuration.
+    pub plugin: Option<String>,
+    pub error: anyhow::Error,
+}
+
+impl From<config::Error> for Fault {
+    fn from(error: config::Error) -> Self {
+        Self { plugin: None, error: error.into() }
+    }
+}
+
+impl Fault {
+    fn of<E: Into<anyhow::Error>>(plugin: &str) -> impl FnOnce(E) -> Self {
+        |error| Self { plugin: Some(plugin.to_owned()), error: error.into() }
+    }
+}
+
+pub fn assemble(config: &Config, files: &Files, compiler: &mut Compiler) -> Result<Assembled, Fault> {
+    let mut warnings = config.warnings.clone();
+    let profiles = config.profiles.iter().map(|it| profile(it, files, compiler, &mut warnings));
+    let profiles = profiles.collect::<Result<_, _>>()?;
+    let backoff = Backoff { initial: config.initial_backoff, max: config.max_backoff };
+    Ok(Assembled { policy: Policy { profiles, backoff }, warnings })
+}
+
+fn profile(
+    written: &config::Profile,
+    files: &Files,
+    compiler: &mut Compiler,
+    warnings: &mut Vec<config::Error>,
+) -> Result<Profile, Fault> {
+    let layout = Layout::new(written, files)?;
+    let mut names = layout.names();
+    compiler.prepare(&names, files);
+    let modules =
+        names.iter().map(|name| Ok((*name, compiler.module(name, files).map_err(Fault::of(name))?)));
+    let modules: HashMap<_, _> = modules.collect::<Result<_, Fault>>()?;
+    let [filter, score, reserve] = [Point::Filter, Point::Score, Point::Reserve]
+        .map(|point| layout.at(point, |name| has_point(&modules[name], point)));
+    let runs_in = |plugins: &[(&str, i32)], name: &str| plugins.iter().any(|(known, _)| *known == name);
+
+    for Entry { plugin: Named { name, place }, point, .. } in &written.enabled {
+        let complaint = match *point {
+            Some(point) if !has_point(&modules[&**name], point) => {
+                format!("{name} does not export {}", point.key())
+            }
+            Some(Point::PreFilter) if !runs_in(&filter, name) => format!("list {name} under filter too"),
+            Some(Point::PreScore) if !runs_in(&score, name) => format!("list {name} under score too"),
+            _ => continue,
+        };
+        return Err(Fault::of(name)(place.error(complaint)));
+    }
+    names.retain(|name| [&filter, &score, &reserve].iter().any(|plugins| runs_in(plugins, name)));
+    check_configured_names(written, &names, files, warnings)?;
+
+    let member = |name: &&str| {
+        let settings = written.plugins.iter().find(|it| it.plugin.name == *name);
+        start(name, modules[name].clone(), settings, files)
+    };
+    let members = names.iter().map(member).collect::<Result<_, _>>()?;
+    let slot = |name: &str| names.iter().position(|known| *known == name).unwrap_or_default();
+    Ok(Profile {
+        scheduler_name: written.scheduler_name.as_str().into(),
+        members,
+        filter: filter.iter().map(|(name, _)| slot(name)).collect(),
+        score: score.iter().map(|(name, weight)| (slot(name), *weight)).collect(),
+        reserve: reserve.iter().map(|(name, _)| slot(name)).collect(),
+        commit_candidates: written.commit_candidates,
+        sampling: match written.sampling {
+            config::Sampling::All => Sampling::All,
+            config::Sampling::BasisPoints(points) => Sampling::BasisPoints(points),
+            config::Sampling::Percent(percent) => Sampling::Percent(percent),
+        },
+        preemption: written
+            .preemption
+            .map(|(percent, nodes)| CandidateSearch { percent: percent as usize, nodes: nodes as usize }),
+    })
+}
+
+/// Settings for a plugin that does not run are harmless, unless they were meant for one that does.
+fn check_configured_names(
+    written: &config::Profile,
+    running: &[&str],
+    files: &Files,
+    warnings: &mut Vec<config::Error>,
+) -> Result<(), config::Error> {
+    let is_configured = |name: &str| written.plugins.iter().any(|it| it.plugin.name == name);
+    let unconfigured: Vec<_> = running.iter().copied().filter(|name| !is_configured(name)).collect();
+    for PluginConfig { plugin, .. } in
+        written.plugins.iter().filter(|it| !running.contains(&&*it.plugin.name))
+    {
+        let exists = catalog::names(files).contains(&&*plugin.name);
+        if !exists && nearest(&plugin.name, unconfigured.iter().copied()).is_some() {
+            return Err(unknown(plugin, &unconfigured));
+        }
+        warnings.push(plugin.place.error(format!("{} is not enabled, so this has no effect", plugin.name)));
+    }
+    Ok(())
+}
+
+fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Files) -> Result<Member, Fault> {
+    let mut settings = defaults::settings(name);
+    if let Some(written) = written {
+        apply(written, &mut settings)?;
+    }
+    let plugin = Plugin::new(name.into(), module, settings).map_err(|error| match (error, written) {
+        (LoadError::Config(cause), Some(PluginConfig { config_place, .. })) => {
+            let (cause, word) = with_suggestion(&cause);
+            config_place.near(word.unwrap_or_default()).error(format!("{name} refuses it: {cause}")).into()
+        }
+        (LoadError::Config(cause), None) => {
+            anyhow::anyhow!(
+                "{}: it needs a config in pluginsConfig: {}",
+                catalog::describe(name, files),
+                with_suggestion(&cause).0
+            )
+        }
+        (error, _) => anyhow::Error::new(error).context(catalog::describe(name, files)),
+    });
+    let on_failure = written.and_then(|it| it.on_failure).map(|it| match it {
+        config::OnFailure::Reject => OnFailure::Reject,
+        config::OnFailure::Skip => OnFailure::Skip,
+    });
+    Ok(Member { plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?, on_failure })
+}
+
+fn apply(written: &PluginConfig, settings: &mut Settings) -> Result<(), config::Error> {
+    settings.config = written.config.as_ref().map(ToString::to_string);
+    if written.limits.timeout_ms > 0 {
+        settings.limits.timeout = Duration::from_millis(written.limits.timeout_ms.into());
+    }
+    if written.limits.memory_mib > 0 {
+        settings.limits.memory_bytes = (written.limits.memory_mib as usize) << 20;
+    }
+    for (granted, kinds) in [
+        (&written.access.read, &mut settings.access.read),
+        (&written.access.write, &mut settings.access.write),
+    ] {
+        for Named { name, place } in granted {
+            let complaint = || {
+                place.error(format!(
+                    "`{name}` is not a kind; write it like v1/ConfigMap or apps/v1/ReplicaSet"
+                ))
+            };
+            kinds.push(Kind::parse(name).ok_or_else(complaint)?);
+        }
+    }
+    Ok(())
+}

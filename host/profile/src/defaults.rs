@@ -1,0 +1,58 @@
+//! The default profile, and what the stock plugins are granted unasked.
+
+use std::time::Duration;
+
+use berth_cluster::Kind;
+use berth_plugin::{Access, Limits, Settings};
+
+/// kube-scheduler 1.34's plugins, in its order and with its weights.
+pub const PROFILE: [(&str, i32); 15] = [
+    ("NodeUnschedulable", 1),
+    ("NodeName", 1),
+    ("TaintToleration", 3),
+    ("NodeAffinity", 2),
+    ("NodePorts", 1),
+    ("NodeResourcesFit", 1),
+    ("VolumeRestrictions", 1),
+    ("NodeVolumeLimits", 1),
+    ("VolumeBinding", 1),
+    ("VolumeZone", 1),
+    ("PodTopologySpread", 2),
+    ("InterPodAffinity", 2),
+    ("DynamicResources", 1),
+    ("NodeResourcesBalancedAllocation", 1),
+    ("ImageLocality", 1),
+];
+
+const CLAIM: &str = "v1/PersistentVolumeClaim";
+const VOLUME: &str = "v1/PersistentVolume";
+const CLASS: &str = "storage.k8s.io/v1/StorageClass";
+
+/// By name, so that they also hold for a file that replaces a stock module.
+pub fn settings(plugin: &str) -> Settings {
+    let (read, write): (&[&str], &[&str]) = match plugin {
+        "InterPodAffinity" => (&["v1/Namespace"], &[]),
+        "NodePrice" => (&["v1/ConfigMap"], &[]),
+        "NodeVolumeLimits" => {
+            (&[CLAIM, VOLUME, CLASS, "storage.k8s.io/v1/CSINode", "storage.k8s.io/v1/VolumeAttachment"], &[])
+        }
+        "PodTopologySpread" => {
+            (&["v1/Service", "v1/ReplicationController", "apps/v1/ReplicaSet", "apps/v1/StatefulSet"], &[])
+        }
+        "ServiceSpreadingPriority" => (&["v1/Service"], &[]),
+        "VolumeBinding" => (
+            &[CLASS, "storage.k8s.io/v1/CSIDriver", "storage.k8s.io/v1/CSIStorageCapacity"],
+            &[CLAIM, VOLUME],
+        ),
+        "VolumeRestrictions" => (&[CLAIM], &[]),
+        "VolumeZone" => (&[CLAIM, VOLUME, CLASS], &[]),
+        _ => (&[], &[]),
+    };
+    let mut limits = Limits::default();
+    // Their work grows with the number of volumes, and not only with the number of nodes.
+    if read.iter().chain(write).any(|kind| *kind == CLAIM) {
+        limits.timeout = Duration::from_secs(1);
+    }
+    let kinds = |kinds: &[&str]| kinds.iter().filter_map(|kind| Kind::parse(kind)).collect();
+    Settings { config: None, limits, access: Access { read: kinds(read), write: kinds(write) } }
+}

@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use super::output;
+use super::policy::SourceArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Check a configuration, and the plugins that it names
+    Check {
+        file: PathBuf,
+        /// The folder of modules that the scheduler will be given
+        #[arg(long, value_name = "DIR")]
+        plugin_dir: Option<PathBuf>,
+    },
+}
+
+pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow::Result<()> {
+    let (loader, policy) = SourceArgs { config: Some(file.clone()), plugin_dir }.load(None)?;
+    if let Some(refusal) = &loader.config().refusal_to_run {
+        tracing::warn!("`berth run` will refuse this: {refusal}");
+    }
+    let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
+    for profile in &policy.profiles {
+        let name = |slot: &usize| profile.members[*slot].plugin.name().to_string();
+        let weighted = profile.score.iter().map(|(slot, weight)| format!("{}×{weight}", name(slot)));
+        for (point, plugins) in [
+            ("filter", profile.filter.iter().map(name).collect::<Vec<_>>()),
+            ("postFilter", profile.preemption.iter().map(|_| "DefaultPreemption".into()).collect()),
+            ("score", weighted.collect()),
+            ("reserve", profile.reserve.iter().map(name).collect()),
+        ] {
+            table.add_row([
+                &*profile.scheduler_name,
+                point,
+                &if plugins.is_empty() { "-".into() } else { plugins.join(", ") },
+            ]);
+        }
+    }
+    output::print(format_args!("{} is valid.\n\n{table}", output::escape(&file.to_string_lossy())))
+}
