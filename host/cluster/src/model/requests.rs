@@ -16,7 +16,7 @@ pub(crate) struct Requests {
     pub effective: Resources,
     /// CPU and memory with the defaults, while the pod is being scheduled.
     pub non_zero_incoming: [i64; 2],
-    /// The same once placed. kube-scheduler treats pod-level requests differently in the two.
+    /// The same once placed. kube-scheduler counts pod-level requests only here.
     pub non_zero_placed: [i64; 2],
 }
 
@@ -40,15 +40,15 @@ struct Parts {
 impl Requests {
     pub fn decode(decoder: &mut Decoder, containers: &Containers, resize_infeasible: bool) -> Self {
         let parts = Parts::decode(decoder, containers, resize_infeasible);
-        let effective = parts.total(&[]);
-        let non_zero = |defaults: &[(&str, Quantity)]| {
-            let total = parts.total(defaults).round();
+        let effective = parts.total(&[], &parts.pod_level);
+        let non_zero = |defaults: &[(&str, Quantity)], pod_level: &Quantities| {
+            let total = parts.total(defaults, pod_level).round();
             [total.get("cpu"), total.get("memory")]
         };
-        let non_zero_incoming = non_zero(&NON_ZERO_DEFAULTS);
+        let non_zero_incoming = non_zero(&NON_ZERO_DEFAULTS, &Quantities::default());
         let non_zero_placed = if parts.pod_level.iter().any(|(name, _)| is_pod_level(name)) {
             let absent = NON_ZERO_DEFAULTS.into_iter().filter(|(name, _)| !effective.contains(name));
-            non_zero(&absent.collect::<Vec<_>>())
+            non_zero(&absent.collect::<Vec<_>>(), &parts.pod_level)
         } else {
             non_zero_incoming
         };
@@ -91,7 +91,7 @@ impl Parts {
         Self { regular, init: init.collect(), pod_level, overhead }
     }
 
-    fn total(&self, defaults: &[(&str, Quantity)]) -> Quantities {
+    fn total(&self, defaults: &[(&str, Quantity)], pod_level: &Quantities) -> Quantities {
         let add = |sum: &mut Quantities, container: &Quantities| {
             sum.add(container);
             for (name, default) in defaults.iter().filter(|(name, _)| !container.contains(name)) {
@@ -114,7 +114,7 @@ impl Parts {
             add(&mut total, container);
         }
         total.raise_to(&start_up_peak);
-        for (name, quantity) in self.pod_level.iter().filter(|(name, _)| is_pod_level(name)) {
+        for (name, quantity) in pod_level.iter().filter(|(name, _)| is_pod_level(name)) {
             *total.entry(name) = quantity;
         }
         total.add(&self.overhead);
@@ -197,7 +197,7 @@ mod tests {
     fn a_placed_pod_with_pod_level_requests_defaults_only_what_is_absent_everywhere() {
         let spec = json!({"containers": [cpu("1"), {}], "resources": {"requests": {"memory": 5}}});
         let pod = pod(spec, json!({}));
-        assert_eq!(pod.field("nonZeroRequests[cpu]").unwrap(), "1100");
+        assert_eq!(pod.field("nonZeroRequests").unwrap(), r#"{"cpu":1100,"memory":419430400}"#);
         assert_eq!(pod.non_zero_placed, [1000, 5]);
     }
 }
