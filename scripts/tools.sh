@@ -74,16 +74,27 @@ find_control_plane() {
     fi
 }
 
+install_kubernetes() {
+    conda_install "kubernetes-$kubernetes_version" kube-apiserver \
+        "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd
+}
+
 need_control_plane() {
     find_control_plane && return
-    conda_install "kubernetes-$kubernetes_version" kube-apiserver \
-        "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd &&
-        find_control_plane && return
+    install_kubernetes && find_control_plane && return
     die "this needs etcd and kube-apiserver $kubernetes_version, and they could not be set up.
 Do one of these, then run this command again:
   - put both programs on PATH
   - install setup-envtest, then run: export KUBEBUILDER_ASSETS=\$(setup-envtest use -p path ${kubernetes_version%.*}.x)
   - install micromamba, mamba or conda; this script then takes them from conda-forge"
+}
+
+need_kube_scheduler() {
+    need_control_plane
+    have kube-scheduler && return
+    install_kubernetes || die "this needs kube-scheduler $kubernetes_version as the reference, and it could not be set up.
+Put it on PATH, or install micromamba, mamba or conda; this script then takes it from conda-forge."
+    export PATH=$PATH:$cache/kubernetes-$kubernetes_version/bin
 }
 
 need_shellcheck() {

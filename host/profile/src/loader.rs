@@ -50,6 +50,11 @@ impl Loader {
         &self.config
     }
 
+    /// The last good policy once more, with instances of its own.
+    pub fn policy(&mut self) -> anyhow::Result<Policy> {
+        Ok(assemble(&self.config, &self.files, &mut self.compiler).map_err(|fault| fault.error)?.policy)
+    }
+
     /// Every module, enabled or not.
     pub fn list(&mut self) -> anyhow::Result<Vec<Listing>> {
         let names = catalog::names(&self.files);

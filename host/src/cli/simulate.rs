@@ -127,7 +127,8 @@ fn print_table(Outcome { placements, stats }: &Outcome) -> anyhow::Result<()> {
     for Placement { pod, node, message, victims } in placements {
         let preempts = (!victims.is_empty()).then(|| format!("preempts {}", victims.join(", ")));
         table.add_row([
-            &**pod, node.as_deref().unwrap_or("<none>"),
+            &**pod,
+            node.as_deref().unwrap_or("<none>"),
             message.as_ref().or(preempts.as_ref()).map_or("", |note| note),
         ]);
     }
