@@ -1,0 +1,11 @@
+//! The engine with real wasm plugins, on a clock that the tests move.
+#![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
+
+mod cache;
+mod pipeline;
+mod preemption;
+mod reload;
+mod rig;
+mod sandbox;
+mod seeded;
+mod waking;

@@ -1,0 +1,105 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::Pod;
+use berth_pipeline::{Event, Preemption};
+use berth_tests::guests::probe;
+use berth_tests::objects::{Extend, node, object, pod};
+use serde_json::{Value, json};
+
+use crate::rig::{Files, Rig};
+
+fn ranked(name: &str, cpu: &str, priority: i32) -> Value {
+    pod(name, cpu).spec(json!({"priority": priority}))
+}
+
+#[test]
+fn a_disruption_budget_outweighs_a_lower_priority() {
+    let budget = object(
+        "policy/v1/PodDisruptionBudget",
+        "db",
+        json!({"metadata": {"namespace": "default"}, "spec": {"selector": {"matchLabels": {"app": "db"}}}}),
+    );
+    for (allowed, expected) in [(1, "preempt db on a for p"), (0, "preempt web on b for p")] {
+        let mut rig = Rig::new();
+        rig.apply([
+            node("a", 1),
+            node("b", 1),
+            ranked("db", "1", 1).label("app", "db").on("a"),
+            ranked("web", "1", 2).on("b"),
+        ]);
+        rig.apply([
+            budget.clone().with(json!({"status": {"disruptionsAllowed": allowed}})),
+            ranked("p", "1", 9),
+        ]);
+        assert_eq!(rig.run()[0], expected);
+    }
+}
+
+#[test]
+fn a_users_filter_rules_out_nodes_for_preemption_too() {
+    let config =
+        "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {only: b}}]}";
+    let mut rig = Files::new(config, &[("P", probe())]).rig();
+    rig.apply([node("a", 1), node("b", 1), ranked("least", "1", 1).on("a"), ranked("more", "1", 2).on("b")]);
+    assert_eq!(rig.apply([ranked("p", "1", 9)]).run()[0], "preempt more on b for p");
+}
+
+/// `p` has been nominated to `a`, where `x` and `y` must go.
+fn nominated() -> Rig {
+    let mut rig = Rig::new();
+    rig.apply([node("a", 2), ranked("x", "1", 1).on("a"), ranked("y", "1", 1).on("a"), ranked("p", "2", 5)]);
+    assert_eq!(
+        rig.run(),
+        ["preempt x,y on a for p", "reject p: 0/1 nodes are available: 1 Insufficient cpu."]
+    );
+    rig
+}
+
+#[test]
+fn freed_room_is_kept_for_the_nominee_and_victims_are_chosen_once() {
+    let mut rig = nominated();
+    let commands =
+        rig.delete(pod("x", "1")).apply([ranked("small", "1", 1)]).run_for(Duration::from_secs(20));
+    assert!(commands.iter().all(|command| command.starts_with("reject")), "{commands:?}");
+    assert_eq!(rig.delete(pod("y", "1")).run(), ["bind p a"]);
+}
+
+#[test]
+fn room_that_was_kept_for_a_deleted_nominee_goes_to_others() {
+    let mut rig = nominated();
+    rig.delete(pod("x", "1")).apply([ranked("small", "1", 1)]).run();
+    assert_eq!(rig.delete(pod("p", "2")).run(), ["bind small a"]);
+}
+
+#[test]
+fn a_more_important_pod_takes_over_a_nomination() {
+    let commands = nominated().apply([ranked("q", "2", 9)]).run();
+    assert_eq!(commands[..2], ["clear p", "preempt x,y on a for q"]);
+}
+
+#[test]
+fn a_failed_preemption_is_tried_again_after_a_backoff() {
+    let mut rig = nominated();
+    let parse = |pod: Value| Arc::new(Pod::parse(&pod.to_string()).unwrap());
+    let victims = vec![parse(pod("x", "1")), parse(pod("y", "1"))];
+    rig.send(Event::PreemptionFailed(
+        Preemption { pod: parse(pod("p", "2")), node: "a".into(), victims },
+        "denied".into(),
+    ));
+    assert_eq!(rig.run(), ["fail p: denied"]);
+    assert_eq!(rig.run_for(Duration::from_secs(1))[0], "preempt x,y on a for p");
+}
+
+#[test]
+fn a_pod_preempts_once_an_equal_has_left_enough_to_take() {
+    let mut rig = Rig::new();
+    rig.apply([
+        node("a", 2),
+        ranked("equal", "1", 5).on("a"),
+        ranked("low", "1", 1).on("a"),
+        ranked("p", "2", 5),
+    ]);
+    assert!(rig.run()[0].ends_with("preemption: 0/1 nodes are available: 1 Insufficient cpu."));
+    assert_eq!(rig.delete(pod("equal", "1")).run()[0], "preempt low on a for p");
+}
