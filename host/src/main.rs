@@ -28,8 +28,9 @@ fn main() -> ExitCode {
 
 /// A server's log has times and sources. A command that just ends prints only warnings, plainly.
 fn log_to_stderr(long_running: bool) {
-    // A plugin's author wants to see its log in a simulation too.
-    let default = if long_running { "info" } else { "warn,guest=info" };
+    // The client logs every failed request, which Berth reports better. And a plugin's author wants
+    // to see its log in a simulation too.
+    let default = if long_running { "info,kube_client=off" } else { "warn,guest=info" };
     let filter = EnvFilter::try_from_env("BERTH_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -58,6 +58,10 @@ impl Api {
         RUNTIME.block_on(self.call(Method::GET, path, &Value::Null)).ok()
     }
 
+    pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, String> {
+        RUNTIME.block_on(self.call(Method::POST, path, body)).map_err(|error| error.to_string())
+    }
+
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
         serde_json::from_value(self.must(Method::GET, path, &Value::Null)["items"].take()).unwrap()

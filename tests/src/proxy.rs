@@ -168,6 +168,7 @@ async fn handle(State(shared): State<Arc<Shared>>, parts: http::request::Parts, 
     let Ok((mut head, body)) = reply.map(http::Response::into_parts) else { return failure(502) };
     if let (Action::Rewrite(from, to), false) = (action, is_watch) {
         head.headers.remove("content-length");
+        head.headers.remove("transfer-encoding");
         return (head, String::from_utf8_lossy(&body.collect_bytes().await.unwrap()).replace(from, to))
             .into_response();
     }

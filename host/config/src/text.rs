@@ -37,5 +37,6 @@ pub fn read(source: impl Read, max_bytes: u64) -> Result<String, String> {
 pub fn yaml_complaint(error: &serde_saphyr::Error) -> (Option<u64>, String) {
     let message = error.without_snippet().to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let cause = cause.split(", set DuplicateKeyPolicy").next().unwrap_or(cause);
     (error.location().map(|at| at.line()), cause.to_owned())
 }

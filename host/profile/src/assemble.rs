@@ -7,6 +7,7 @@ use berth_cluster::Kind;
 use berth_config::{self as config, Config, Entry, Named, PluginConfig, Point, nearest, with_suggestion};
 use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
 use berth_plugin::{LoadError, Module, Plugin, Settings};
+use serde_json::Value;
 
 use crate::catalog::{self, Compiler, Files};
 use crate::defaults;
@@ -124,9 +125,11 @@ fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Fil
         apply(written, &mut settings)?;
     }
     let plugin = Plugin::new(name.into(), module, settings).map_err(|error| match (error, written) {
-        (LoadError::Config(cause), Some(PluginConfig { config_place, .. })) => {
+        (LoadError::Config(cause), Some(PluginConfig { config, config_place, .. })) => {
             let (cause, word) = with_suggestion(&cause);
-            config_place.near(word.unwrap_or_default()).error(format!("{name} refuses it: {cause}")).into()
+            let word = word.unwrap_or_default();
+            let key = config.as_ref().and_then(|config| key_holding(config, word)).unwrap_or(word);
+            config_place.near(key).error(format!("{name} refuses it: {cause}")).into()
         }
         (LoadError::Config(cause), None) => {
             anyhow::anyhow!(
@@ -142,6 +145,16 @@ fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Fil
         config::OnFailure::Skip => OnFailure::Skip,
     });
     Ok(Member { plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?, on_failure })
+}
+
+fn key_holding<'a>(value: &'a Value, text: &str) -> Option<&'a str> {
+    let in_member = |(key, value): (&'a String, &'a Value)| {
+        if value == text { Some(&**key) } else { key_holding(value, text) }
+    };
+    match value {
+        Value::Array(items) => items.iter().find_map(|item| key_holding(item, text)),
+        _ => value.as_object()?.iter().find_map(in_member),
+    }
 }
 
 fn apply(written: &PluginConfig, settings: &mut Settings) -> Result<(), config::Error> {

@@ -36,7 +36,7 @@ enum NodeItem<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Offline { mut engine, pending, now } = args.load()?;
+    let (_, Offline { mut engine, pending, now }) = args.load()?;
     if pending.is_empty() {
         return output::print(if args.output == Format::Json {
             "[]"

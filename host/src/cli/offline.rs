@@ -6,7 +6,8 @@ use std::time::SystemTime;
 
 use berth_cluster::{Pod, Time};
 use berth_manifests::Manifests;
-use berth_pipeline::{Change, Engine, Event};
+use berth_pipeline::{Change, Engine, Event, Policy};
+use berth_profile::Loader;
 
 use super::output::Format;
 use super::policy::PolicyArgs;
@@ -33,16 +34,28 @@ pub struct Offline {
 }
 
 impl Args {
-    pub fn load(&self) -> anyhow::Result<Offline> {
-        let (policy, manifests) = thread::scope(|scope| {
-            let policy = scope.spawn(|| self.policy.sources.load(None));
+    pub fn load(&self) -> anyhow::Result<(Loader, Offline)> {
+        let (loaded, manifests) = thread::scope(|scope| {
+            let loading = scope.spawn(|| self.policy.sources.load(None));
             let manifests = Manifests::read(&self.files);
-            (policy.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
+            (loading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
         });
-        let mut engine = Engine::new(policy?.1, self.policy.options(self.seed, true));
-        let manifests = manifests?;
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (loader, policy) = loaded?;
+        Ok((loader, self.start(policy, manifests?)?))
+    }
 
+    /// Reads the files again, for a new policy.
+    pub fn reload(&self, policy: Policy) -> anyhow::Result<Offline> {
+        self.start(policy, Manifests::read(&self.files)?)
+    }
+
+    pub fn reads_standard_input(&self) -> bool {
+        self.files.iter().any(|file| file == "-")
+    }
+
+    fn start(&self, policy: Policy, manifests: Manifests) -> anyhow::Result<Offline> {
+        let mut engine = Engine::new(policy, self.policy.options(self.seed, true));
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         for kind in engine.watched_kinds() {
             let objects = manifests.objects(&kind)?;
             engine.apply(Event::Object(kind, Change::Listed(objects)), now);

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use berth_cluster::{Name, Pod};
@@ -7,14 +7,22 @@ use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-pub use super::offline::Args;
-use super::offline::Offline;
+use super::offline::{self, Offline};
 use super::output::{self, Format};
 
 /// Time passes only as far as a paused plugin needs in order to be tried again.
 const STEP: Duration = Duration::from_millis(1);
 /// A run that is over sooner needs no progress bar.
 const LONG_RUN: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: offline::Args,
+    /// Keep running, and simulate again whenever a module or the configuration changes
+    #[arg(long)]
+    watch: bool,
+}
 
 #[derive(Serialize)]
 struct Outcome {
@@ -58,15 +66,32 @@ impl Placements {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let outcome = simulate(args.load()?);
-    match args.output {
-        Format::Json => output::print_json(&outcome),
-        Format::Table => print_table(&outcome),
+pub fn run(Args { input, watch }: Args) -> anyhow::Result<()> {
+    anyhow::ensure!(!watch || !input.reads_standard_input(), "--watch cannot read standard input again");
+    let print = |offline: &mut Offline| match input.output {
+        Format::Json => output::print_json(&simulate(offline)),
+        Format::Table => print_table(&simulate(offline)),
+    };
+    let (loader, mut offline) = input.load()?;
+    print(&mut offline)?;
+    if !watch {
+        // Freeing a large cluster piece by piece takes a while, and the process is about to end.
+        std::mem::forget(offline);
+        return Ok(());
     }
+    let (sender, policies) = mpsc::channel();
+    let _watcher = loader.watch(move |policy| _ = sender.send(policy))?;
+    for policy in policies {
+        match input.reload(policy) {
+            Ok(mut offline) => print(&mut offline)?,
+            Err(error) => tracing::error!(cause = format!("{error:#}"), "cannot read the input"),
+        }
+    }
+    Ok(())
 }
 
-fn simulate(Offline { mut engine, pending, mut now }: Offline) -> Outcome {
+fn simulate(Offline { engine, pending, now }: &mut Offline) -> Outcome {
+    let (pending, mut now) = (std::mem::take(pending), *now);
     let started = Instant::now();
     let progress = ProgressBar::with_draw_target(Some(pending.len() as u64), ProgressDrawTarget::hidden());
     progress.set_style(
@@ -111,8 +136,6 @@ fn simulate(Offline { mut engine, pending, mut now }: Offline) -> Outcome {
     let placements: Vec<_> = placements.0.into_values().collect();
     let placed = placements.iter().filter(|placement| placement.node.is_some()).count();
     let (cache_hits, scheduling_seconds) = (engine.cache_hits(), started.elapsed().as_secs_f64());
-    // The process is about to end, and freeing a large cluster piece by piece takes a while.
-    std::mem::forget(engine);
     Outcome {
         stats: Stats { placed, unschedulable: placements.len() - placed, cache_hits, scheduling_seconds },
         placements,

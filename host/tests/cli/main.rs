@@ -1,3 +1,8 @@
 //! The commands that need no cluster, run as a user runs them.
+#![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
+mod config;
+mod decisions;
+mod inputs;
+mod plugins;
 mod support;

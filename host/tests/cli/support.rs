@@ -1,5 +1,4 @@
 //! Runs the binary in a scratch folder.
-#![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
 use std::fs;
 use std::io::{Seek, Write};
@@ -85,4 +84,19 @@ impl Outcome {
         assert_eq!((self.code, self.stdout.as_str()), (Some(1), ""), "{}", self.stderr);
         self.stderr.trim_end()
     }
+}
+
+/// A path in the checkout.
+pub fn checkout(path: &str) -> String {
+    format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The placements of `simulate -o json`, each as `namespace/pod node` or `namespace/pod: message`.
+pub fn placements(outcome: &Outcome) -> Vec<String> {
+    let describe = |placement: &Value| match (placement["pod"].as_str().unwrap(), placement["node"].as_str())
+    {
+        (pod, Some(node)) => format!("{pod} {node}"),
+        (pod, None) => format!("{pod}: {}", placement["message"].as_str().unwrap()),
+    };
+    outcome.json()["placements"].as_array().unwrap().iter().map(describe).collect()
 }

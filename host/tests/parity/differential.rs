@@ -55,7 +55,7 @@ fn compare(
     outcomes: &mut BTreeMap<&str, usize>,
 ) -> Vec<String> {
     let mut generator = Generator::new(seed);
-    let cluster = generator.cluster();
+    let cluster = without_shared_exclusive_claims(generator.cluster());
     let pending: Vec<_> = (0..PODS).map(|number| generator.pod(&format!("pending-{number}"))).collect();
     plane.api.create_all(cluster.clone());
     let settings = json!({
@@ -96,6 +96,18 @@ fn compare(
     drop(scheduler);
     cluster.iter().for_each(|object| plane.api.delete(object));
     differences
+}
+
+/// With two users of a ReadWriteOncePod claim, kube-scheduler preempts one and takes the claim for free.
+fn without_shared_exclusive_claims(mut cluster: Vec<Value>) -> Vec<Value> {
+    let exclusive = cluster.iter().filter(|it| it["spec"]["accessModes"][0] == "ReadWriteOncePod");
+    let mut is_used: BTreeMap<_, _> = exclusive.map(|claim| (name_of(claim).to_owned(), false)).collect();
+    cluster.retain(|object| {
+        let volumes = object["spec"]["volumes"].as_array().into_iter().flatten();
+        let mut claims = volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+        claims.all(|claim| is_used.get_mut(claim).is_none_or(|is_used| !std::mem::replace(is_used, true)))
+    });
+    cluster
 }
 
 /// Every other seed has the default arguments.

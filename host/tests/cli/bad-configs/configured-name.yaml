@@ -1,0 +1,3 @@
+pluginsConfig:
+  - name: NodeResourcesFitt
+    config: {}

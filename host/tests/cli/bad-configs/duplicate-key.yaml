@@ -1,0 +1,2 @@
+schedulerName: a
+schedulerName: b

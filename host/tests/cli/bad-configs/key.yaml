@@ -1,0 +1,2 @@
+schedulerName: berth
+comitCandidateNodes: 3

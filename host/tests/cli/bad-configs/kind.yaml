@@ -1,0 +1,4 @@
+pluginsConfig:
+  - name: NodeName
+    access:
+      read: [configmaps]

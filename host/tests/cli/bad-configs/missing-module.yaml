@@ -1,0 +1,2 @@
+plugins:
+  filter: [{name: Policy}]

@@ -1,0 +1,1 @@
+nodesToSampleBp: -1

@@ -1,0 +1,5 @@
+pluginsConfig:
+  - name: NodeResourcesFit
+    limits:
+      timeoutMs: 5
+      memoryMB: 64

@@ -1,0 +1,5 @@
+pluginsConfig:
+  - name: NodeResourcesFit
+    config:
+      scoringStrategy:
+        resouces: []

@@ -1,0 +1,5 @@
+plugins:
+  score:
+    - name: ImageLocality
+    - weight: 2
+      name: NodeResourceFit

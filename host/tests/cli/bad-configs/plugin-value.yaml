@@ -1,0 +1,4 @@
+pluginsConfig:
+  - name: NodeResourcesFit
+    config:
+      scoringStrategy: {type: MostAlocated}

@@ -1,0 +1,3 @@
+plugins:
+  filter: [{name: NodeName}
+  score: []

@@ -1,0 +1,4 @@
+plugins:
+  filter:
+    - name: NodeName
+    - name: NodeName

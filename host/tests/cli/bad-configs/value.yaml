@@ -1,0 +1,3 @@
+pluginsConfig:
+  - name: NodeName
+    onFailure: skipp

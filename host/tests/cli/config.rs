@@ -1,0 +1,118 @@
+use std::fs;
+
+use crate::support::{Folder, checkout};
+
+fn files_in(folder: &str) -> Vec<std::path::PathBuf> {
+    let paths = fs::read_dir(checkout(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
+    assert!(files.len() > 3);
+    files
+}
+
+#[test]
+fn each_bad_configuration_gets_the_message_beside_it() {
+    let folder = Folder::new();
+    for path in files_in("host/tests/cli/bad-configs") {
+        folder.write("berth.yaml", fs::read(&path).unwrap());
+        let expected = fs::read_to_string(path.with_extension("txt")).unwrap();
+        assert_eq!(
+            folder.berth(&["config", "check", "berth.yaml"]).failure(),
+            expected.trim_end(),
+            "{path:?}"
+        );
+    }
+}
+
+#[test]
+fn every_example_is_valid_and_warns_of_nothing() {
+    for path in files_in("config") {
+        let outcome = Folder::new().berth(&["config", "check", path.to_str().unwrap()]);
+        assert!(
+            outcome.success().contains("is valid") && outcome.stderr.is_empty(),
+            "{path:?}: {}",
+            outcome.stderr
+        );
+    }
+}
+
+/// The rows of `config check`, with single spaces.
+fn checked(config: &str) -> (Vec<String>, String) {
+    let folder = Folder::new();
+    folder.write("berth.yaml", config);
+    let outcome = folder.berth(&["config", "check", "berth.yaml"]);
+    let rows =
+        outcome.success().lines().skip(3).map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "));
+    (rows.collect(), outcome.stderr)
+}
+
+#[test]
+fn without_extends_the_lists_are_the_whole_profile() {
+    let (rows, warnings) = checked(
+        "schedulerName: edge\noperatingMode: singleCluster\nnodesToSampleBp:\nparallelNodeSamplers: 4
+plugins: {sort: {name: PrioritySort}, preFilter: [{name: NodePorts}], filter: [{name: NodePorts}], score: [{name: ImageLocality, weight: 0}]}
+pluginsConfig: [{name: Plugin1, config: {keyA: 1}}]",
+    );
+    assert_eq!(
+        rows,
+        ["edge filter NodePorts", "edge postFilter -", "edge score ImageLocality×1", "edge reserve -"]
+    );
+    assert!(
+        warnings.contains("berth.yaml:4: parallelNodeSamplers")
+            && warnings.contains("Plugin1 is not enabled"),
+        "{warnings}"
+    );
+}
+
+#[test]
+fn the_default_profile_can_lose_plugins_and_change_weights() {
+    let (rows, _) = checked(
+        "plugins: {extends: default, disabled: [{name: ImageLocality}, {name: DefaultPreemption}], score: [{name: NodeAffinity, weight: 7}]}",
+    );
+    let scores = "NodeAffinity×7, TaintToleration×3, NodeResourcesFit×1, PodTopologySpread×2, InterPodAffinity×2, NodeResourcesBalancedAllocation×1";
+    assert_eq!(
+        rows[1..],
+        ["berth postFilter -", &format!("berth score {scores}"), "berth reserve VolumeBinding"]
+    );
+}
+
+#[test]
+fn a_kube_scheduler_configuration_merges_its_lists_as_kube_scheduler_does() {
+    let (rows, warnings) = checked(
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nleaderElection: {leaderElect: true}
+profiles:
+- schedulerName: few
+  plugins:
+    multiPoint:
+      disabled: [{name: '*'}]
+      enabled: [{name: PrioritySort}, {name: DefaultBinder}, {name: TaintToleration, weight: 4}, {name: NodeAffinity}, {name: NodePorts}]
+    filter: {enabled: [{name: NodeName}, {name: NodePorts}], disabled: [{name: TaintToleration}]}
+- schedulerName: unscored
+  plugins: {preScore: {disabled: [{name: '*'}]}, score: {disabled: [{name: '*'}]}}",
+    );
+    assert_eq!(
+        rows[..3],
+        [
+            "few filter NodePorts, NodeAffinity, NodeName",
+            "few postFilter -",
+            "few score TaintToleration×4, NodeAffinity×1"
+        ]
+    );
+    assert_eq!(rows[5..7], ["unscored postFilter DefaultPreemption", "unscored score -"]);
+    assert!(warnings.contains("leaderElection.leaderElect"), "{warnings}");
+}
+
+#[test]
+fn what_kube_scheduler_writes_as_its_defaults_is_the_default_profile() {
+    let folder = Folder::new();
+    let mut dump = std::process::Command::new("kube-scheduler");
+    // It connects to nothing before it writes the file and exits.
+    dump.current_dir(folder.path()).args([
+        "--master=http://127.0.0.1:1",
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--write-config-to=kube.yaml",
+    ]);
+    assert!(dump.output().unwrap().status.success());
+    let (rows, _) = checked(&fs::read_to_string(folder.path().join("kube.yaml")).unwrap());
+    assert_eq!(rows, checked("schedulerName: default-scheduler").0);
+}
