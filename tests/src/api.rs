@@ -1,8 +1,10 @@
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, mpsc};
+use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use http::Method;
+use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -67,6 +69,23 @@ impl Api {
         serde_json::from_value(self.must(Method::GET, path, &Value::Null)["items"].take()).unwrap()
     }
 
+    /// Sends the time of each event of a watch, until the receiver is dropped. It decodes nothing.
+    pub fn watch_times(&self, path: &str) -> mpsc::Receiver<Instant> {
+        // Metadata alone costs the server least.
+        let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        let request = http::Request::get(path).header("accept", accept).body(Vec::new().into()).unwrap();
+        let mut chunks = RUNTIME.block_on(self.0.send(request)).unwrap().into_body().into_data_stream();
+        let (sender, times) = mpsc::channel();
+        RUNTIME.spawn(async move {
+            while let Some(Ok(chunk)) = chunks.next().await {
+                if chunk.iter().filter(|byte| **byte == b'\n').any(|_| sender.send(Instant::now()).is_err()) {
+                    return;
+                }
+            }
+        });
+        times
+    }
+
     /// The stored version of an object, if it still exists.
     pub fn current(&self, object: &Value) -> Option<Value> {
         self.try_get(&path_of(object))
@@ -99,7 +118,13 @@ impl Api {
     /// At once, since no kubelet is there to finish a graceful deletion.
     #[track_caller]
     pub fn delete(&self, object: &Value) {
-        self.must(Method::DELETE, &path_of(object), &json!({"gracePeriodSeconds": 0}));
+        self.delete_all(std::slice::from_ref(object));
+    }
+
+    pub fn delete_all(&self, objects: &[Value]) {
+        RUNTIME.block_on(stream::iter(objects).for_each_concurrent(16, async |object| {
+            self.call(Method::DELETE, &path_of(object), &json!({"gracePeriodSeconds": 0})).await.unwrap();
+        }));
     }
 }
 

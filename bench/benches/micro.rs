@@ -1,0 +1,192 @@
+//! The cache's operations, one plugin call and one whole cycle, by cluster size.
+#![expect(clippy::unwrap_used, reason = "a broken set-up should end the benchmark")]
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::sync::Arc;
+
+use berth_bench::{Workload, nodes};
+use berth_cluster::{Cluster, IntegerColumn, Node, NodeId, Pod, ReadLog, Scope, Time};
+use berth_pipeline::{Change, Command, Engine, Event, Options};
+use berth_plugin::{Call, Plugin, Runtime, Settings};
+use berth_profile::{Loader, Sources};
+use berth_tests::guests;
+use berth_tests::objects::Extend;
+use clap::ValueEnum;
+use criterion::{BatchSize, BenchmarkId, Criterion, criterion_group, criterion_main};
+use serde_json::{Value, json};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const SIZES: [usize; 3] = [500, 5000, 50_000];
+
+fn parse_node(node: Value) -> Node {
+    Node::parse(&node.to_string()).unwrap()
+}
+
+fn parse_pod(pod: Value) -> Pod {
+    Pod::parse(&pod.to_string()).unwrap()
+}
+
+/// With two pods on each node.
+fn cluster(size: usize) -> Cluster {
+    let mut cluster = Cluster::default();
+    nodes(size).for_each(|node| _ = cluster.apply_node(parse_node(node)));
+    for (number, pod) in Workload::Mixed.pods(2 * size).enumerate() {
+        cluster.confirm(Arc::new(parse_pod(pod)), cluster.node((number % size) as NodeId).name.clone());
+    }
+    cluster
+}
+
+fn incoming() -> Arc<Pod> {
+    let pod = Workload::Basic.pods(1).next().unwrap();
+    Arc::new(parse_pod(pod.label("pool", "pool-1").with(json!({"metadata": {"name": "incoming"}}))))
+}
+
+fn cache(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("cache");
+    let selection =
+        json!({"terms": [{"labelSelector": {"matchLabels": {"app": "app-1"}}, "namespaces": ["default"]}]});
+    let (selection, pod) = (serde_json::from_value(selection).unwrap(), incoming());
+    for size in SIZES {
+        let mut cluster = cluster(size);
+        let node = cluster.node(0).name.clone();
+        group.bench_function(BenchmarkId::new("assume and forget", size), |bencher| {
+            bencher.iter(|| {
+                cluster.assume(pod.clone(), node.clone());
+                cluster.forget(&pod.uid)
+            });
+        });
+        group.bench_function(BenchmarkId::new("update a node", size), |bencher| {
+            let mut versions =
+                (0..).map(|beat: u64| nodes(1).next().unwrap().label("beat", &beat.to_string()));
+            bencher.iter_batched(
+                || parse_node(versions.next().unwrap()),
+                |node| cluster.apply_node(node),
+                BatchSize::SmallInput,
+            );
+        });
+        group.bench_function(BenchmarkId::new("read a column", size), |bencher| {
+            bencher
+                .iter(|| cluster.integers(IntegerColumn::parse("requested[cpu]").unwrap(), Scope::Cluster));
+        });
+        group.bench_function(BenchmarkId::new("count pods", size), |bencher| {
+            bencher.iter(|| cluster.count_pods(&selection, Scope::Cluster))
+        });
+    }
+}
+
+/// The loops of `easy-way`, over the data that a native plugin would hold.
+struct Native {
+    labels: Vec<HashMap<String, String>>,
+    /// Allocatable and requested CPU, then memory.
+    amounts: [Vec<i64>; 4],
+}
+
+impl Native {
+    fn of(cluster: &mut Cluster) -> Self {
+        let labels = nodes(cluster.node_count())
+            .map(|mut node| serde_json::from_value(node["metadata"]["labels"].take()).unwrap());
+        let columns = ["allocatable[cpu]", "requested[cpu]", "allocatable[memory]", "requested[memory]"];
+        Self {
+            labels: labels.collect(),
+            amounts: columns
+                .map(|name| cluster.integers(IntegerColumn::parse(name).unwrap(), Scope::Cluster)),
+        }
+    }
+
+    fn filter(&self, pod: &Pod, nodes: &[NodeId]) -> Vec<u32> {
+        let pool = pod.labels().get("pool");
+        nodes
+            .iter()
+            .map(|id| u32::from(self.labels[*id as usize].get("pool").map(String::as_str) != pool))
+            .collect()
+    }
+
+    fn score(&self, pod: &Pod, nodes: &[NodeId]) -> Vec<f64> {
+        let [cpus, cpus_used, memory, memory_used] = &self.amounts;
+        let (cpu_request, memory_request) = (pod.requests.get("cpu"), pod.requests.get("memory"));
+        let score = |id: usize| {
+            let cpu = (cpus[id] - cpus_used[id] - cpu_request).max(0) as f64 / cpus[id] as f64;
+            let memory = (memory[id] - memory_used[id] - memory_request).max(0) as f64 / memory[id] as f64;
+            (cpu + memory) * 50.0
+        };
+        nodes.iter().map(|id| score(*id as usize)).collect()
+    }
+}
+
+fn plugin_call(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("call");
+    let module = Runtime::new(None)
+        .unwrap()
+        .compile(&guests::build(&["--package", "easy-way"], "easy_way.wasm"))
+        .unwrap();
+    let (mut plugin, pod) = (Plugin::new("EasyWay".into(), module, Settings::default()).unwrap(), incoming());
+    for size in SIZES {
+        let (mut cluster, ids): (_, Vec<_>) = (cluster(size), (0..size as NodeId).collect());
+        let (native, mut reads) = (Native::of(&mut cluster), ReadLog::default());
+        macro_rules! call {
+            () => {
+                Call { cluster: &mut cluster, pod: &pod, now: Time::ZERO, seed: 0, reads: &mut reads }
+            };
+        }
+        plugin.pre_filter(call!()).unwrap();
+        plugin.pre_score(call!(), &ids).unwrap();
+        assert_eq!(plugin.filter(call!(), &ids).unwrap().codes, native.filter(&pod, &ids));
+        assert_eq!(plugin.score(call!(), &ids).unwrap(), native.score(&pod, &ids));
+        group.bench_function(BenchmarkId::new("label filter, wasm", size), |it| {
+            it.iter(|| plugin.filter(call!(), &ids).unwrap())
+        });
+        group.bench_function(BenchmarkId::new("label filter, native", size), |it| {
+            it.iter(|| native.filter(black_box(&pod), black_box(&ids)))
+        });
+        group.bench_function(BenchmarkId::new("resource score, wasm", size), |it| {
+            it.iter(|| plugin.score(call!(), &ids).unwrap())
+        });
+        group.bench_function(BenchmarkId::new("resource score, native", size), |it| {
+            it.iter(|| native.score(black_box(&pod), black_box(&ids)))
+        });
+    }
+}
+
+/// One pod placed by the default profile. As many earlier ones as there are nodes stay.
+fn cycle(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("cycle");
+    let (mut loader, _) = Loader::open(Sources::default(), None).unwrap();
+    for (workload, size) in
+        Workload::value_variants().iter().flat_map(|workload| SIZES.map(|size| (workload, size)))
+    {
+        let mut state = None;
+        group.bench_function(BenchmarkId::new(workload.to_string(), size), |bencher| {
+            let (engine, pods, placed) = state.get_or_insert_with(|| {
+                let mut engine = Engine::new(
+                    loader.policy().unwrap(),
+                    Options { seed: 0, result_cache: true, simulation: true },
+                );
+                engine.watched_kinds().into_iter().for_each(|kind| {
+                    engine.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO)
+                });
+                engine.apply(Event::Node(Change::Listed(nodes(size).map(parse_node).collect())), Time::ZERO);
+                engine.apply(Event::Pod(Change::Listed(Vec::new())), Time::ZERO);
+                (engine, workload.pods(usize::MAX), std::collections::VecDeque::new())
+            });
+            let mut next = || {
+                let pod = pods.next().unwrap();
+                placed.push_back(pod.clone());
+                let oldest = (placed.len() > size).then(|| placed.pop_front()).flatten();
+                (parse_pod(pod), oldest.map(parse_pod))
+            };
+            let place = |(pod, oldest): (Pod, Option<Pod>)| {
+                oldest.into_iter().for_each(|pod| engine.apply(Event::Pod(Change::Deleted(pod)), Time::ZERO));
+                engine.apply(Event::Pod(Change::Applied(pod)), Time::ZERO);
+                engine.step(Time::ZERO);
+                assert!(matches!(*engine.commands(), [Command::Bind(_)]));
+            };
+            bencher.iter_batched(&mut next, place, BatchSize::NumIterations(64));
+        });
+    }
+}
+
+criterion_group!(benches, cache, plugin_call, cycle);
+criterion_main!(benches);

@@ -1,0 +1,92 @@
+//! Runs on a fresh control plane.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use berth_bench::{SIZE, Workload, nodes};
+use berth_tests::objects::pod;
+use berth_tests::{Api, ControlPlane, Process};
+use serde_json::json;
+
+use crate::usage;
+
+const BOUND: &str = "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!=";
+const EVENTS: &str = "/api/v1/events?watch=1&resourceVersion=0";
+const STALLED: Duration = Duration::from_secs(120);
+/// kube-scheduler drops events under load, so silence must end the wait for them.
+const NO_MORE_EVENTS: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy)]
+pub enum Scheduler<'a> {
+    Berth(&'a Path),
+    Kube { every_node: bool },
+}
+
+impl Scheduler<'_> {
+    fn start(self, plane: &ControlPlane) -> Process {
+        let kubeconfig = plane.scheduler_kubeconfig();
+        match self {
+            Self::Berth(binary) => Process::start(
+                Command::new(binary).args(["run", "--kubeconfig"]).arg(kubeconfig),
+                &plane.folder().join("berth.log"),
+            ),
+            Self::Kube { every_node } => {
+                let profile = json!({"schedulerName": "berth", "percentageOfNodesToScore": if every_node { 100 } else { 0 }});
+                plane.kube_scheduler(&kubeconfig, json!({"profiles": [profile]}), &[])
+            }
+        }
+    }
+}
+
+/// Bindings a second, CPU milliseconds a pod, peak MiB, and the number of events.
+pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] {
+    let plane = ControlPlane::start();
+    plane.api.create_all(nodes(SIZE));
+    // The first start of a new build compiles its plugins, and later ones do not.
+    if let Scheduler::Berth(_) = scheduler {
+        scheduler.start(&plane).wait_for_log("the cache is whole", 1);
+    }
+    let idle = scheduler.start(&plane);
+    let start_up = usage::cpu_at_rest(idle.id());
+    drop(idle);
+    plane.api.create_all(workload.pods(pods));
+
+    let (bindings, events) = (plane.api.watch_times(BOUND), plane.api.watch_times(EVENTS));
+    let process = scheduler.start(&plane);
+    let times: Vec<_> = (0..pods).map(|_| bindings.recv_timeout(STALLED).unwrap()).collect();
+    let events = std::iter::from_fn(|| events.recv_timeout(NO_MORE_EVENTS).ok()).take(pods).count();
+    let rate = (pods - 1) as f64 / (times[pods - 1] - times[0]).as_secs_f64();
+    [
+        rate,
+        (usage::cpu_millis(process.id()) - start_up) / pods as f64,
+        usage::peak_mib(process.id()).unwrap(),
+        events as f64,
+    ]
+}
+
+/// Bindings a second while small pods come and go, beside pods that lack CPU and all differ.
+pub fn churn(berth: &Path, parked: usize) -> f64 {
+    const WAVES: usize = 20;
+    const WAVE: usize = 100;
+    let plane = ControlPlane::start();
+    plane.api.create_all(nodes(SIZE));
+    plane.api.create_all(
+        (0..parked).map(|number| pod(&format!("large-{number}"), &format!("{}m", 64_001 + number))),
+    );
+    let process = Scheduler::Berth(berth).start(&plane);
+    usage::cpu_at_rest(process.id());
+
+    let changes = plane.api.watch_times(BOUND);
+    let api: &Api = &plane.api;
+    let started = Instant::now();
+    for wave in 0..WAVES {
+        let small: Vec<_> = (0..WAVE).map(|number| pod(&format!("small-{wave}-{number}"), "100m")).collect();
+        api.create_all(small.clone());
+        (0..WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
+        api.delete_all(&small);
+        // A deletion shows twice: as its timestamp, then as the removal.
+        (0..2 * WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
+    }
+    (WAVES * WAVE) as f64 / started.elapsed().as_secs_f64()
+}

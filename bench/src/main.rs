@@ -1,0 +1,152 @@
+//! `./dev bench`. It reads `/proc`, so it runs on Linux.
+#![expect(clippy::unwrap_used, reason = "a broken set-up should end the benchmark")]
+
+mod figures;
+mod live;
+mod offline;
+mod usage;
+
+use std::path::PathBuf;
+
+use berth_bench::{SIZE, Workload};
+use clap::{Parser, ValueEnum};
+
+use self::figures::Figures;
+use self::live::Scheduler;
+
+/// kube-scheduler is slow when it scores every node, and its cost for each pod is flat.
+const EVERY_NODE_BACKLOG: usize = 500;
+
+/// Prints medians and ranges of alternating runs. `./dev bench micro [FILTER]` runs the sub-benchmarks.
+#[derive(Parser)]
+#[command(bin_name = "./dev bench")]
+struct Args {
+    /// [default: all]
+    #[arg(value_enum)]
+    parts: Vec<Part>,
+    /// [default: all that the part has]
+    #[arg(short, long, value_enum, value_delimiter = ',')]
+    workloads: Vec<Workload>,
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Leave out kube-scheduler, which takes most of the time
+    #[arg(long)]
+    berth_only: bool,
+    #[arg(long, hide = true)]
+    berth: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Drain a backlog on a fresh control plane
+    Live,
+    /// `berth simulate`, against kube-scheduler scoring every node
+    Simulate,
+    /// The result cache's cost where it never hits
+    Cache,
+    /// Ten times the nodes and pods
+    Scale,
+    /// Churn beside 5,000 parked pods
+    Parked,
+}
+
+fn main() {
+    let args = Args::parse();
+    for part in
+        Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part))
+    {
+        match part {
+            Part::Live => args.chosen(Workload::value_variants()).for_each(|workload| args.live(workload)),
+            Part::Simulate => args
+                .chosen(&[Workload::Basic, Workload::Mixed, Workload::Unique])
+                .for_each(|workload| args.simulate(workload)),
+            Part::Cache => args.cache(),
+            Part::Scale => args.scale(),
+            Part::Parked => args.parked(),
+        }
+    }
+}
+
+impl Args {
+    fn chosen<'a>(&'a self, all: &'a [Workload]) -> impl Iterator<Item = Workload> {
+        all.iter().copied().filter(|workload| self.workloads.is_empty() || self.workloads.contains(workload))
+    }
+
+    /// Runs `first` and `second` in turn. Each returns the same measures.
+    fn compare<const N: usize>(
+        &self,
+        title: &str,
+        measures: [&str; N],
+        sides: [(&str, Option<&dyn Fn() -> [f64; N]>); 2],
+    ) {
+        let mut figures = Figures::new(measures, sides.map(|(name, _)| name));
+        for _ in 0..self.runs {
+            for (side, (_, run)) in sides.iter().enumerate() {
+                run.iter().for_each(|run| figures.add(side, run()));
+            }
+        }
+        println!("{title}\n{figures}");
+    }
+
+    fn live(&self, workload: Workload) {
+        let drain = |scheduler| live::drain(scheduler, workload, SIZE);
+        let (berth, kube) =
+            (|| drain(Scheduler::Berth(&self.berth)), || drain(Scheduler::Kube { every_node: false }));
+        self.compare(
+            &format!("live, {workload}"),
+            ["bindings a second", "CPU ms a pod", "peak MiB", "events"],
+            [("Berth", Some(&berth)), ("kube-scheduler", (!self.berth_only).then_some(&kube))],
+        );
+    }
+
+    fn simulate(&self, workload: Workload) {
+        let input = offline::Input::new(&self.berth, SIZE, workload.pods(SIZE));
+        let berth = || [input.run(&[]).micros_for_each_pod];
+        let kube =
+            || [live::drain(Scheduler::Kube { every_node: true }, workload, EVERY_NODE_BACKLOG)[1] * 1000.0];
+        self.compare(
+            &format!("simulate, {workload}"),
+            ["µs a pod"],
+            [("Berth", Some(&berth)), ("kube-scheduler's CPU", (!self.berth_only).then_some(&kube))],
+        );
+    }
+
+    fn cache(&self) {
+        let input = offline::Input::new(&self.berth, SIZE, offline::unlike_pods(SIZE));
+        let config = input.config("plugins: {filter: [{name: TaintToleration}, {name: NodeResourcesFit}], score: [{name: TaintToleration}, {name: NodeResourcesFit}, {name: NodeResourcesBalancedAllocation}]}");
+        let run = |flags: &[&str]| {
+            let run = input.run(&[&["--config", &config], flags].concat());
+            [run.micros_for_each_pod, run.cache_hits]
+        };
+        self.compare(
+            "cache, no two pods alike",
+            ["µs a pod", "hits"],
+            [("with", Some(&|| run(&[]))), ("without", Some(&|| run(&["--no-result-cache"])))],
+        );
+    }
+
+    fn scale(&self) {
+        for workload in self.chosen(&[Workload::Basic]) {
+            let [large, small] = [10 * SIZE, SIZE]
+                .map(|nodes| offline::Input::new(&self.berth, nodes, workload.pods(10 * nodes)));
+            let run = |input: &offline::Input| {
+                let run = input.run(&[]);
+                [run.micros_for_each_pod, run.peak_mib]
+            };
+            self.compare(
+                &format!("scale, {workload}"),
+                ["µs a pod", "peak MiB"],
+                [("50,000 nodes", Some(&|| run(&large))), ("5,000 nodes", Some(&|| run(&small)))],
+            );
+        }
+    }
+
+    fn parked(&self) {
+        let churn = |parked| [live::churn(&self.berth, parked)];
+        self.compare(
+            "parked",
+            ["bindings a second"],
+            [("5,000 parked", Some(&|| churn(SIZE))), ("none", Some(&|| churn(0)))],
+        );
+    }
+}

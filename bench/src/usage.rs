@@ -1,0 +1,31 @@
+//! What a process has used, from `/proc`.
+
+use std::fs;
+use std::time::Duration;
+
+/// `/proc` counts in hundredths of a second on every architecture.
+const MILLIS_A_TICK: f64 = 10.0;
+
+pub fn cpu_millis(process: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * MILLIS_A_TICK).sum()
+}
+
+/// None once the process has ended.
+pub fn peak_mib(process: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+}
+
+/// Waits until the process has gone quiet, and returns its CPU time.
+pub fn cpu_at_rest(process: u32) -> f64 {
+    let mut before = f64::MIN;
+    loop {
+        std::thread::sleep(Duration::from_millis(1500));
+        let now = cpu_millis(process);
+        if now - std::mem::replace(&mut before, now) <= 2.0 * MILLIS_A_TICK {
+            return now;
+        }
+    }
+}
