@@ -67,9 +67,11 @@ fn cache(criterion: &mut Criterion) {
                 BatchSize::SmallInput,
             );
         });
-        group.bench_function(BenchmarkId::new("read a column", size), |bencher| {
-            bencher
-                .iter(|| cluster.integers(IntegerColumn::parse("requested[cpu]").unwrap(), Scope::Cluster));
+        group.bench_function(BenchmarkId::new("read half a column", size), |bencher| {
+            let half: Vec<_> = (0..size as NodeId).step_by(2).collect();
+            bencher.iter(|| {
+                cluster.integers(IntegerColumn::parse("requested[cpu]").unwrap(), Scope::Batch(&half))
+            });
         });
         group.bench_function(BenchmarkId::new("count pods", size), |bencher| {
             bencher.iter(|| cluster.count_pods(&selection, Scope::Cluster))
@@ -92,7 +94,7 @@ impl Native {
         Self {
             labels: labels.collect(),
             amounts: columns
-                .map(|name| cluster.integers(IntegerColumn::parse(name).unwrap(), Scope::Cluster)),
+                .map(|name| cluster.integers(IntegerColumn::parse(name).unwrap(), Scope::Cluster).to_vec()),
         }
     }
 
@@ -108,8 +110,8 @@ impl Native {
         let [cpus, cpus_used, memory, memory_used] = &self.amounts;
         let (cpu_request, memory_request) = (pod.requests.get("cpu"), pod.requests.get("memory"));
         let score = |id: usize| {
-            let cpu = (cpus[id] - cpus_used[id] - cpu_request).max(0) as f64 / cpus[id] as f64;
-            let memory = (memory[id] - memory_used[id] - memory_request).max(0) as f64 / memory[id] as f64;
+            let cpu = (cpus[id] - cpus_used[id] - cpu_request) as f64 / cpus[id] as f64;
+            let memory = (memory[id] - memory_used[id] - memory_request) as f64 / memory[id] as f64;
             (cpu + memory) * 50.0
         };
         nodes.iter().map(|id| score(*id as usize)).collect()

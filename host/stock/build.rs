@@ -7,6 +7,17 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// These skip most pods, or have their results cached, or spend their time decoding objects.
+const SMALL: [&str; 8] = [
+    "dynamic-resources",
+    "node-name",
+    "node-ports",
+    "node-unschedulable",
+    "node-volume-limits",
+    "volume-binding",
+    "volume-restrictions",
+    "volume-zone",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
@@ -28,19 +39,27 @@ fn main() -> Result<(), Box<dyn Error>> {
     let is_cargo_root =
         |folder: &&Path| folder.join("CACHEDIR.TAG").exists() && folder.join(".rustc_info.json").exists();
     let target_dir = out.ancestors().find(is_cargo_root).unwrap_or(&out).join("plugins");
-    build(&root, &packages, &target_dir)?;
+    let profile_of = |package: &str| if SMALL.contains(&package) { "wasm-small" } else { "wasm" };
+    for profile in ["wasm", "wasm-small"] {
+        build(&root, profile, packages.iter().filter(|package| profile_of(package) == profile), &target_dir)?;
+    }
 
     let mut list = String::from("&[\n");
     for package in &packages {
         let file = format!("{}.wasm", package.replace('-', "_"));
-        fs::copy(target_dir.join(TARGET).join("wasm").join(&file), out.join(&file))?;
+        fs::copy(target_dir.join(TARGET).join(profile_of(package)).join(&file), out.join(&file))?;
         writeln!(list, "({:?}, include_bytes!({file:?})),", camel_case(package))?;
     }
     Ok(fs::write(out.join("modules.rs"), list + "]")?)
 }
 
 /// Goes through `./dev`, which finds or installs a toolchain that has the wasm target.
-fn build(root: &Path, packages: &[String], target_dir: &Path) -> Result<(), Box<dyn Error>> {
+fn build<'a>(
+    root: &Path,
+    profile: &str,
+    packages: impl Iterator<Item = &'a String>,
+    target_dir: &Path,
+) -> Result<(), Box<dyn Error>> {
     let mut cargo = Command::new("bash");
     cargo.current_dir(root).args([
         "dev",
@@ -48,11 +67,11 @@ fn build(root: &Path, packages: &[String], target_dir: &Path) -> Result<(), Box<
         "build",
         "--locked",
         "--profile",
-        "wasm",
+        profile,
         "--target",
         TARGET,
     ]);
-    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
+    cargo.args(packages.flat_map(|package| ["--package", package]));
     cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128").env_remove("RUSTC_WORKSPACE_WRAPPER");
     if cargo.stdout(std::io::stderr()).status()?.success() {

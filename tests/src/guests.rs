@@ -31,11 +31,12 @@ pub fn build(selection: &[&str], file: &str) -> Vec<u8> {
         "cargo",
         "build",
         "--locked",
-        "--release",
+        "--profile",
+        "wasm",
         "--target",
         "wasm32-unknown-unknown",
     ]);
     let output = cargo.args(selection).env("CARGO_TARGET_DIR", &target).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    fs::read(target.join("wasm32-unknown-unknown/release").join(file)).unwrap()
+    fs::read(target.join("wasm32-unknown-unknown/wasm").join(file)).unwrap()
 }

@@ -17,9 +17,8 @@ impl Filter for EasyWay {
 
 impl Score for EasyWay {
     fn score(&self, pod: &Pod, node: Node) -> f64 {
-        let cpu = (node.free("cpu") - pod.request("cpu")).max(0) as f64 / node.allocatable("cpu") as f64;
-        let memory =
-            (node.free("memory") - pod.request("memory")).max(0) as f64 / node.allocatable("memory") as f64;
+        let cpu = (node.free("cpu") - pod.request("cpu")) as f64 / node.allocatable("cpu") as f64;
+        let memory = (node.free("memory") - pod.request("memory")) as f64 / node.allocatable("memory") as f64;
         (cpu + memory) * 50.0
     }
 }

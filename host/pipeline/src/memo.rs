@@ -19,6 +19,8 @@ pub(crate) struct Memo {
     /// The class of the pod in hand. It is stored only once it recurs, so that unlike pods reuse
     /// one set of arrays and cost the cache nothing.
     pub class: Class,
+    /// The raw scores that were last normalised, and the result.
+    pub last_normalized: (Vec<f64>, Vec<f64>),
     key: Vec<u8>,
     recurs: bool,
     stored: HashMap<Vec<u8>, Stored>,

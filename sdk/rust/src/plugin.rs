@@ -58,7 +58,9 @@ impl<T: Filter> BatchFilter for T {
     }
 
     fn filter_batch(&self, (): &(), pod: &Pod, nodes: &Nodes) -> Result<Verdicts> {
-        Ok(nodes.iter().map(|node| self.filter(pod, node)).collect())
+        let mut verdicts = Verdicts::passing(0);
+        verdicts.codes = nodes.map(|node| verdicts.code_of(self.filter(pod, node)));
+        Ok(verdicts)
     }
 }
 
@@ -86,7 +88,7 @@ impl<T: Score> BatchScore for T {
     }
 
     fn score_batch(&self, (): &(), pod: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
-        Ok(nodes.iter().map(|node| self.score(pod, node)).collect())
+        Ok(nodes.map(|node| self.score(pod, node)))
     }
 }
 

@@ -3,6 +3,7 @@
 //! A column is built when first read, and afterwards catches up on the nodes that changed.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -31,12 +32,19 @@ impl Scope<'_> {
         }
     }
 
-    pub(crate) fn gather<T: Copy>(self, column: &[T]) -> Vec<T> {
+    /// The nodes of a batch that is less than the whole cluster.
+    pub(crate) fn part(&self, node_count: usize) -> Option<&[NodeId]> {
         match self {
-            Self::Batch(batch) if batch.len() < column.len() => {
-                batch.iter().map(|id| column[*id as usize]).collect()
-            }
-            _ => column.to_vec(),
+            Self::Batch(batch) if batch.len() < node_count => Some(batch),
+            _ => None,
+        }
+    }
+
+    /// A whole column is shared, so that it is copied only once: into the guest.
+    fn gather<T: Copy>(self, column: &Arc<[T]>) -> Arc<[T]> {
+        match self.part(column.len()) {
+            Some(batch) => batch.iter().map(|id| column[*id as usize]).collect(),
+            None => column.clone(),
         }
     }
 }
@@ -103,7 +111,7 @@ impl<'a> ValueColumn<'a> {
 
 #[derive(Default)]
 struct Column<T> {
-    cells: Vec<T>,
+    cells: Arc<[T]>,
     synced: Generation,
     last_read: u64,
     interner: Interner,
@@ -142,26 +150,35 @@ impl<T: Default> Registry<T> {
     }
 }
 
+fn resized<T: Copy + Default>(cells: &mut Arc<[T]>, length: usize) -> &mut [T] {
+    if cells.len() != length {
+        *cells = (0..length).map(|position| cells.get(position).copied().unwrap_or_default()).collect();
+    }
+    Arc::make_mut(cells)
+}
+
 impl Cluster {
-    pub fn integers(&mut self, column: IntegerColumn, scope: Scope) -> Vec<i64> {
-        let Some(read) = column.read else { return self.images.column(column.key, scope, self.nodes.len()) };
+    pub fn integers(&mut self, column: IntegerColumn, scope: Scope) -> Arc<[i64]> {
+        let Some(read) = column.read else {
+            return self.images.column(column.key, scope, self.nodes.len()).into();
+        };
         self.columns.integers.read(column.name, |Column { cells, synced, .. }| {
-            cells.resize(self.nodes.len(), 0);
+            let editable = resized(cells, self.nodes.len());
             self.history.changed(column.facet.into(), *synced, |id| {
-                cells[id as usize] = read(&self.nodes[id as usize], column.key);
+                editable[id as usize] = read(&self.nodes[id as usize], column.key);
             });
             *synced = self.history.now;
             scope.gather(cells)
         })
     }
 
-    pub fn values(&mut self, column: ValueColumn, scope: Scope) -> Vec<u32> {
+    pub fn values(&mut self, column: ValueColumn, scope: Scope) -> Arc<[u32]> {
         self.columns.values.read(column.0, |Column { cells, synced, interner, .. }| {
             cells.iter().skip(self.nodes.len()).for_each(|id| interner.release(*id));
-            cells.resize(self.nodes.len(), 0);
+            let editable = resized(cells, self.nodes.len());
             self.history.changed(column.facet().into(), *synced, |id| {
                 let value = interner.acquire(column.read(&self.nodes[id as usize]).as_deref());
-                interner.release(std::mem::replace(&mut cells[id as usize], value));
+                interner.release(std::mem::replace(&mut editable[id as usize], value));
             });
             *synced = self.history.now;
             scope.gather(cells)

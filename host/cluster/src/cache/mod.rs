@@ -67,7 +67,10 @@ impl Cluster {
             _ => {
                 let mut counts = vec![0; self.nodes.len()];
                 self.pod_index.count(selection, &self.objects, &mut counts);
-                if scope.len(counts.len()) == counts.len() { counts } else { scope.gather(&counts) }
+                match scope.part(counts.len()) {
+                    Some(batch) => batch.iter().map(|id| counts[*id as usize]).collect(),
+                    None => counts,
+                }
             }
         }
     }

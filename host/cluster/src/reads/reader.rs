@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::Declarations;
 use crate::{
@@ -58,7 +59,7 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.node_count() as u32)
     }
 
-    pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Vec<i64>, Refusal> {
+    pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[i64]>, Refusal> {
         self.check_column(name)?;
         let column =
             IntegerColumn::parse(name).ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.integers(column, scope))
     }
 
-    pub fn values(&mut self, name: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
+    pub fn values(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[u32]>, Refusal> {
         self.check_column(name)?;
         let column = ValueColumn::new(name);
         self.require_column(name, all_nodes)?;

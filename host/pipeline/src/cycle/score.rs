@@ -86,6 +86,16 @@ impl Slot {
         if !plugin.module().exports(Export::Normalize) {
             return Ok(Some(raw));
         }
-        Ok(Some(plugin.normalize(scene.call(&mut table.reads), raw.into_owned())?.into()))
+        // Normalising sees only the raw scores, and those of taints or affinity seldom change.
+        let (last_raw, normalized) = &mut self.memo.last_normalized;
+        let is_same =
+            |(a, b): (&[f64], &[f64])| a.iter().zip(b).fold(true, |so_far, (a, b)| so_far & (a == b));
+        if last_raw.len() != raw.len() || !last_raw.chunks(64).zip(raw.chunks(64)).all(is_same) {
+            *normalized = plugin.normalize(scene.call(&mut table.reads), raw.to_vec())?;
+            if self.cacheable {
+                (*raw).clone_into(last_raw);
+            }
+        }
+        Ok(Some(normalized.as_slice().into()))
     }
 }

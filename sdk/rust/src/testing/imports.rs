@@ -47,11 +47,11 @@ pub mod nodes {
     }
 
     pub fn integers(column: &str, scope: Scope) -> Vec<i64> {
-        read(|reader| reader.integers(column, scope == Scope::Cluster))
+        read(|reader| reader.integers(column, scope == Scope::Cluster)).to_vec()
     }
 
     pub fn values(column: &str, scope: Scope) -> Vec<u32> {
-        read(|reader| reader.values(column, scope == Scope::Cluster))
+        read(|reader| reader.values(column, scope == Scope::Cluster)).to_vec()
     }
 
     pub fn text(column: &str, id: u32) -> String {
