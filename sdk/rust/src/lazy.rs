@@ -61,29 +61,11 @@ impl<T> Default for ByResource<T> {
 impl<T> ByResource<T> {
     #[inline(always)]
     pub fn get(&self, resource: &str, fetch: impl FnOnce() -> T) -> &T {
-        match common_position(resource) {
-            Some(position) => self.common[position].get_or_init(fetch),
-            None => self.others.get(resource, fetch),
+        match resource {
+            "cpu" => self.common[0].get_or_init(fetch),
+            "memory" => self.common[1].get_or_init(fetch),
+            "pods" => self.common[2].get_or_init(fetch),
+            _ => self.others.get(resource, fetch),
         }
-    }
-}
-
-/// A column for each of the common resources.
-pub(crate) type Common<'a> = [&'a [i64]; 3];
-
-impl ByResource<Vec<i64>> {
-    #[inline]
-    pub fn common(&self) -> Common<'_> {
-        std::array::from_fn(|position| self.common[position].get().map_or(&[][..], Vec::as_slice))
-    }
-}
-
-#[inline(always)]
-pub(crate) fn common_position(resource: &str) -> Option<usize> {
-    match resource {
-        "cpu" => Some(0),
-        "memory" => Some(1),
-        "pods" => Some(2),
-        _ => None,
     }
 }

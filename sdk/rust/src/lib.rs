@@ -8,6 +8,7 @@
 
 mod bindings;
 mod column;
+mod easy;
 mod export;
 mod lazy;
 mod nodes;

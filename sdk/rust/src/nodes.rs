@@ -1,9 +1,8 @@
 use crate::bindings::imports::berth::plugin::types::Scope;
-use crate::lazy::{ByResource, Common, Lazy, common_position};
+use crate::easy::{Prefetched, pick};
+use crate::lazy::{ByResource, Lazy};
 use crate::pods::Selection;
 use crate::{Column, imports};
-
-type ReadAmounts = for<'a> fn(&'a Nodes, &str) -> &'a [i64];
 
 /// Some nodes, as columns with an entry for each. A column is fetched once, when first asked for.
 pub struct Nodes {
@@ -55,23 +54,7 @@ impl Nodes {
 
     #[inline]
     pub fn node(&self, position: usize) -> Node<'_> {
-        Node { nodes: self, position, fetched: &Fetched::NONE }
-    }
-
-    /// As `iter().map(...)`, and faster. The first node shows which amounts are read, and the
-    /// loop over the others then has those columns at hand.
-    #[inline]
-    pub fn map<T>(&self, mut each: impl FnMut(Node) -> T) -> Vec<T> {
-        let mut results = Vec::with_capacity(self.len());
-        for positions in [0..self.len().min(1), 1..self.len()] {
-            let fetched = Fetched {
-                allocatable: self.allocatable.common(),
-                requested: self.requested.common(),
-                non_zero_requested: self.non_zero_requested.common(),
-            };
-            results.extend(positions.map(|position| each(Node { nodes: self, position, fetched: &fetched })));
-        }
-        results
+        Node { nodes: self, position, allocatable: None, requested: None }
     }
 
     #[inline]
@@ -133,20 +116,10 @@ impl Nodes {
 /// One of some [`Nodes`]. Each method reads the column of the same name.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
-    nodes: &'a Nodes,
-    position: usize,
-    fetched: &'a Fetched<'a>,
-}
-
-/// The columns of the common resources, each empty unless it has been fetched.
-struct Fetched<'a> {
-    allocatable: Common<'a>,
-    requested: Common<'a>,
-    non_zero_requested: Common<'a>,
-}
-
-impl Fetched<'_> {
-    const NONE: Self = Self { allocatable: [&[]; 3], requested: [&[]; 3], non_zero_requested: [&[]; 3] };
+    pub(crate) nodes: &'a Nodes,
+    pub(crate) position: usize,
+    pub(crate) allocatable: Prefetched<&'a [i64]>,
+    pub(crate) requested: Prefetched<&'a [i64]>,
 }
 
 impl<'a> Node<'a> {
@@ -178,17 +151,17 @@ impl<'a> Node<'a> {
 
     #[inline(always)]
     pub fn allocatable(self, resource: &str) -> i64 {
-        self.amount(&self.fetched.allocatable, Nodes::allocatable, resource)
+        pick(self.allocatable, resource).unwrap_or_else(|| self.nodes.allocatable(resource))[self.position]
     }
 
     #[inline(always)]
     pub fn requested(self, resource: &str) -> i64 {
-        self.amount(&self.fetched.requested, Nodes::requested, resource)
+        pick(self.requested, resource).unwrap_or_else(|| self.nodes.requested(resource))[self.position]
     }
 
     #[inline(always)]
     pub fn non_zero_requested(self, resource: &str) -> i64 {
-        self.amount(&self.fetched.non_zero_requested, Nodes::non_zero_requested, resource)
+        self.nodes.non_zero_requested(resource)[self.position]
     }
 
     /// Allocatable less requested. It is negative on an overcommitted node.
@@ -199,17 +172,5 @@ impl<'a> Node<'a> {
 
     pub fn image_bytes(self, image: &str) -> i64 {
         self.nodes.image_bytes(image)[self.position]
-    }
-
-    #[inline(always)]
-    fn amount(self, fetched: &Common, column: ReadAmounts, resource: &str) -> i64 {
-        #[inline(never)]
-        fn look_up(nodes: &Nodes, column: ReadAmounts, resource: &str, position: usize) -> i64 {
-            column(nodes, resource)[position]
-        }
-        match common_position(resource).and_then(|common| fetched[common].get(self.position)) {
-            Some(amount) => *amount,
-            None => look_up(self.nodes, column, resource, self.position),
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
+use crate::easy::each_node;
 use crate::{Node, Nodes, Pod, Rejection, Reserved, Result, Verdict, Verdicts};
 
 /// A plugin, deserialised from its `config`.
@@ -57,9 +58,9 @@ impl<T: Filter> BatchFilter for T {
         Ok(PreFilter::Proceed(()))
     }
 
-    fn filter_batch(&self, (): &(), pod: &Pod, nodes: &Nodes) -> Result<Verdicts> {
+    fn filter_batch(&self, (): &(), _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(0);
-        verdicts.codes = nodes.map(|node| verdicts.code_of(self.filter(pod, node)));
+        verdicts.codes = each_node(self, nodes, |pod, node| verdicts.code_of(self.filter(pod, node)));
         Ok(verdicts)
     }
 }
@@ -87,8 +88,8 @@ impl<T: Score> BatchScore for T {
         Ok(Some(()))
     }
 
-    fn score_batch(&self, (): &(), pod: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
-        Ok(nodes.map(|node| self.score(pod, node)))
+    fn score_batch(&self, (): &(), _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
+        Ok(each_node(self, nodes, |pod, node| self.score(pod, node)))
     }
 }
 
