@@ -50,6 +50,9 @@ enum Part {
     Parked,
 }
 
+/// A name, and a run that returns the measures. A side with no run is left out.
+type Side<'a, const N: usize> = (&'a str, Option<&'a dyn Fn() -> [f64; N]>);
+
 fn main() {
     let args = Args::parse();
     for part in
@@ -72,12 +75,12 @@ impl Args {
         all.iter().copied().filter(|workload| self.workloads.is_empty() || self.workloads.contains(workload))
     }
 
-    /// Runs `first` and `second` in turn. Each returns the same measures.
+    /// Runs the two sides in turn.
     fn compare<const N: usize>(
         &self,
         title: &str,
         measures: [&str; N],
-        sides: [(&str, Option<&dyn Fn() -> [f64; N]>); 2],
+        sides: [Side<N>; 2],
     ) {
         let mut figures = Figures::new(measures, sides.map(|(name, _)| name));
         for _ in 0..self.runs {
