@@ -203,6 +203,20 @@ impl Plugins {
                 .try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
         }
 
+        let reserves_volumes =
+            self.reserve.leaves_on("VolumeBinding", self.multi_point.leaves_on("VolumeBinding", true));
+        for (key, set, name, runs) in [
+            ("preEnqueue", &self.pre_enqueue, "SchedulingGates", true),
+            ("preBind", &self.pre_bind, "VolumeBinding", reserves_volumes),
+        ] {
+            if runs && !set.leaves_on(name, true) {
+                return Err(place
+                    .key(key)
+                    .key("disabled")
+                    .error(format!("{name} cannot be disabled at this point")));
+            }
+        }
+
         for (point, set) in [
             (None, &self.multi_point),
             (Some(Point::PreFilter), &self.pre_filter),

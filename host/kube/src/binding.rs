@@ -82,7 +82,8 @@ impl Attempt<'_> {
         if version_of(&current) != self.version {
             (self.version, self.in_doubt) = (version_of(&current), None);
             self.conflicts += 1;
-            return Ok((self.conflicts > MAX_CONFLICTS).then_some(Outcome::Refused(refused)));
+            let was_resized = current.requests != self.binding.pod.requests;
+            return Ok((was_resized || self.conflicts > MAX_CONFLICTS).then_some(Outcome::Refused(refused)));
         }
         if self.in_doubt.is_some() && !self.void_requests(&current, &refused).await? {
             return Err(error);

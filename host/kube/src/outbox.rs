@@ -26,7 +26,8 @@ const ACTIONS_IN_FLIGHT: usize = 64;
 const NOTES_IN_FLIGHT: usize = 16;
 /// How long a note gives way to bindings.
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
-const NOTE_PATIENCE: Duration = Duration::from_secs(300);
+/// Counted from when a note is queued, so that a backlog of failing notes clears itself.
+const NOTE_PATIENCE: Duration = Duration::from_secs(120);
 const GLANCE: Duration = Duration::from_millis(20);
 
 /// A write that only informs people.
@@ -44,7 +45,8 @@ pub struct Outbox {
     actions: AtomicUsize,
     action_slots: Semaphore,
     notes: AtomicUsize,
-    note_queue: mpsc::UnboundedSender<(Instant, Note)>,
+    /// For events, then for statuses, so that trouble with one kind does not hold up the other.
+    note_queues: [mpsc::UnboundedSender<(Instant, Note)>; 2],
     /// For each pod with status writes queued, the one that has not been overtaken.
     latest_status: Mutex<HashMap<Name, u64>>,
     serial: AtomicU64,
@@ -53,7 +55,7 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn start(api: Api, inbox: Inbox, probes: Arc<Probes>) -> Arc<Self> {
-        let (note_queue, notes) = mpsc::unbounded_channel();
+        let [(event_queue, events), (status_queue, statuses)] = [(); 2].map(|()| mpsc::unbounded_channel());
         let (writer, actions, note_count, latest_status, serial, drained) = Default::default();
         let action_slots = Semaphore::new(ACTIONS_IN_FLIGHT);
         let outbox = Arc::new(Self {
@@ -64,12 +66,13 @@ impl Outbox {
             actions,
             action_slots,
             notes: note_count,
-            note_queue,
+            note_queues: [event_queue, status_queue],
             latest_status,
             serial,
             drained,
         });
-        tokio::spawn(outbox.clone().write_notes(notes));
+        tokio::spawn(outbox.clone().write_notes(events));
+        tokio::spawn(outbox.clone().write_notes(statuses));
         outbox
     }
 
@@ -177,7 +180,8 @@ impl Outbox {
     fn note(&self, note: Note) {
         self.notes.fetch_add(1, SeqCst);
         // The receiver lives as long as the runtime.
-        let _ = self.note_queue.send((Instant::now(), note));
+        let _ =
+            self.note_queues[usize::from(matches!(note, Note::Status { .. }))].send((Instant::now(), note));
     }
 
     async fn write_notes(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<(Instant, Note)>) {
@@ -192,22 +196,22 @@ impl Outbox {
             }
             let this = self.clone();
             tokio::spawn(async move {
-                this.write_note(note).await;
+                this.write_note(note, NOTE_PATIENCE.saturating_sub(queued.elapsed())).await;
                 this.notes.fetch_sub(1, SeqCst);
                 drop(slot);
             });
         }
     }
 
-    async fn write_note(&self, note: Note) {
+    async fn write_note(&self, note: Note, patience: Duration) {
         let written = match &note {
-            Note::Event(event) => persist(NOTE_PATIENCE, || event.write(&self.api)).await,
+            Note::Event(event) => persist(patience, || event.write(&self.api)).await,
             Note::Status { pod, serial, report } => {
                 let is_latest = |statuses: &HashMap<Name, u64>| statuses.get(&pod.uid) == Some(serial);
                 let patch = |current: &Pod| {
                     is_latest(&self.statuses()).then(|| status_patch(current, report.as_ref()))
                 };
-                let written = persist(NOTE_PATIENCE, || status::write(&self.api, pod, patch)).await;
+                let written = persist(patience, || status::write(&self.api, pod, patch)).await;
                 let mut statuses = self.statuses();
                 if is_latest(&statuses) {
                     statuses.remove(&pod.uid);

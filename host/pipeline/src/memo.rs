@@ -44,8 +44,8 @@ pub(crate) struct Class {
 }
 
 impl Memo {
-    /// Makes `class` the one with this key.
-    pub fn select(&mut self, key: &[u8], nodes: usize) {
+    /// Makes `class` the one with this key. A pod that is only back for a recheck is no new sighting.
+    pub fn select(&mut self, key: &[u8], nodes: usize, is_sighting: bool) {
         self.selections += 1;
         if key == self.key {
             self.recurs = true;
@@ -62,7 +62,7 @@ impl Memo {
         if self.sightings.len() >= MAX_SIGHTINGS {
             self.sightings.clear();
         }
-        self.recurs = !self.sightings.insert(self.stored.hasher().hash_one(key));
+        self.recurs = is_sighting && !self.sightings.insert(self.stored.hasher().hash_one(key));
         key.clone_into(&mut self.key);
         self.class.verdicts.table.clear();
         self.class.scores.clear();
@@ -208,7 +208,7 @@ mod tests {
     use super::*;
 
     fn score(memo: &mut Memo, key: u32) -> bool {
-        memo.select(&key.to_le_bytes(), 100);
+        memo.select(&key.to_le_bytes(), 100, true);
         memo.class.scores.cells.resize(1000, 0.0);
         memo.class.scores.prepared.replace(true).is_some()
     }

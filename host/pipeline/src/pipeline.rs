@@ -3,6 +3,7 @@
 use berth_cluster::{Name, Path, Pod, Time};
 use berth_plugin::{Failure, Plugin};
 
+use crate::cycle::Scene;
 use crate::memo::Memo;
 use crate::{Member, OnFailure, Profile};
 
@@ -47,18 +48,18 @@ impl Pipeline {
 
 impl Slot {
     /// Sets `memo` to the pod's class.
-    pub fn enter(&mut self, cycle: u64, pod: &Pod, nodes: usize) {
-        if !self.cacheable || self.cycle == cycle {
+    pub fn enter(&mut self, scene: &Scene) {
+        if !self.cacheable || self.cycle == scene.serial {
             return;
         }
-        self.cycle = cycle;
+        self.cycle = scene.serial;
         self.key.clear();
         for path in &self.plugin.declared().pod {
-            self.key.extend(pod.raw_field(Path::new(path)).unwrap_or_default().bytes());
+            self.key.extend_from_slice(scene.pod.raw_field(Path::new(path)).unwrap_or_default().as_bytes());
             // JSON has no raw zero byte, so keys of different fields cannot run together.
             self.key.push(0);
         }
-        self.memo.select(&self.key, nodes);
+        self.memo.select(&self.key, scene.cluster.node_count(), !scene.is_recheck);
     }
 
     /// Applies `onFailure`. A failure that is skipped gives None.

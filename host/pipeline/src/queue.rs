@@ -7,6 +7,9 @@ use std::sync::Arc;
 use berth_cluster::{Generation, Name, Pod, Time};
 use foldhash::HashMap;
 
+/// Older pods go first, but a new one does not wait for thousands to be parked again.
+const MAX_RECHECKS_IN_A_ROW: u32 = 8;
+
 /// A pending pod and its history.
 pub(crate) struct Pending {
     pub pod: Arc<Pod>,
@@ -32,6 +35,8 @@ pub(crate) struct Blocked {
     pub since: Generation,
     /// When to attempt it again, even if nothing has changed.
     pub until: Time,
+    /// A search for victims is costly, so changes do not bring the next one forward beyond this.
+    pub rests_until: Time,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +44,8 @@ enum Place {
     /// It is gated, or another scheduler's.
     Held,
     Active,
+    /// Active, but it will probably be parked again.
+    Recheck,
     Backoff,
     Parked(Time),
 }
@@ -54,6 +61,8 @@ pub struct QueueLengths {
 pub(crate) struct Queue {
     pods: HashMap<Name, Pending>,
     active: BTreeMap<(Reverse<i32>, u64), Name>,
+    rechecks: BTreeMap<(Reverse<i32>, u64), Name>,
+    rechecks_in_a_row: u32,
     backoff: BTreeMap<(Time, u64), Name>,
     parked: BTreeMap<(Time, u64), Name>,
     next_order: u64,
@@ -86,7 +95,11 @@ impl Queue {
     }
 
     pub fn activate(&mut self, pending: Pending, now: Time) {
-        let place = if pending.backoff_ends > now { Place::Backoff } else { Place::Active };
+        let place = match pending.blocked {
+            _ if pending.backoff_ends > now => Place::Backoff,
+            Some(_) => Place::Recheck,
+            None => Place::Active,
+        };
         self.insert(pending, place);
     }
 
@@ -106,6 +119,7 @@ impl Queue {
         match place {
             Place::Held => None,
             Place::Active => self.active.insert((Reverse(pending.pod.priority), order), uid.clone()),
+            Place::Recheck => self.rechecks.insert((Reverse(pending.pod.priority), order), uid.clone()),
             Place::Backoff => self.backoff.insert((pending.backoff_ends, order), uid.clone()),
             Place::Parked(until) => self.parked.insert((until, order), uid.clone()),
         };
@@ -117,6 +131,7 @@ impl Queue {
         match pending.place {
             Place::Held => None,
             Place::Active => self.active.remove(&(Reverse(pending.pod.priority), pending.order)),
+            Place::Recheck => self.rechecks.remove(&(Reverse(pending.pod.priority), pending.order)),
             Place::Backoff => self.backoff.remove(&(pending.backoff_ends, pending.order)),
             Place::Parked(until) => self.parked.remove(&(until, pending.order)),
         };
@@ -133,25 +148,33 @@ impl Queue {
             self.activate(pending, now);
         }
         while let Some(pending) = due(&self.backoff).and_then(|uid| self.remove(&uid)) {
-            self.insert(pending, Place::Active);
+            self.activate(pending, now);
         }
     }
 
-    /// Backoff only protects other pods, so it is cut short when there are none.
     pub fn pop(&mut self) -> Option<Pending> {
-        let next = self.active.values().next().or_else(|| self.backoff.values().next())?.clone();
+        let (active, recheck) = (self.active.first_key_value(), self.rechecks.first_key_value());
+        let recheck = recheck.filter(|(key, _)| {
+            let lets_pass = |(priority, _): &(_, _)| {
+                *priority == key.0 && self.rechecks_in_a_row >= MAX_RECHECKS_IN_A_ROW
+            };
+            active.is_none_or(|(other, _)| *key < other && !lets_pass(other))
+        });
+        self.rechecks_in_a_row = if recheck.is_some() { self.rechecks_in_a_row.saturating_add(1) } else { 0 };
+        // Backoff only protects other pods, so it is cut short when there are none.
+        let next = recheck.or(active).map(|(_, uid)| uid).or_else(|| self.backoff.values().next())?.clone();
         self.remove(&next)
     }
 
     pub fn has_work(&self) -> bool {
-        !self.active.is_empty() || !self.backoff.is_empty()
+        !self.active.is_empty() || !self.rechecks.is_empty() || !self.backoff.is_empty()
     }
 
     pub fn lengths(&self) -> QueueLengths {
         QueueLengths {
             active: self.active.len(),
             backoff: self.backoff.len(),
-            unschedulable: self.parked.len(),
+            unschedulable: self.parked.len() + self.rechecks.len(),
         }
     }
 

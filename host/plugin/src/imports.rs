@@ -17,6 +17,7 @@ pub(crate) struct Host {
     pub batch: Vec<NodeId>,
     pub declared: Arc<Declarations>,
     pub reads: ReadLog,
+    pub max_columns: usize,
     pub now: Time,
     pub random: fastrand::Rng,
     pub log: GuestLog,
@@ -30,7 +31,7 @@ impl Host {
             wasmtime::bail!("it read the pod or the cluster where it may only log")
         };
         let Self { cluster, batch, declared, reads, .. } = self;
-        Ok(Reader { cluster, pod, batch, declared, log: reads })
+        Ok(Reader { cluster, pod, batch, declared, log: reads, max_columns: self.max_columns })
     }
 }
 
@@ -82,6 +83,7 @@ pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
 
     let mut pods = linker.instance("berth:plugin/pods@0.1.0")?;
     pods.func_wrap("count", |mut store: Store, (selection, scope): (String, Scope)| {
+        store.data_mut().deadline.start();
         Ok((store.data_mut().reader()?.count_pods(&selection, scope == Scope::Cluster)?,))
     })?;
     pods.func_wrap("terms-selecting-pod", |mut store: Store, ()| {
@@ -101,6 +103,7 @@ pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
         Ok((store.data_mut().reader()?.object(&kind, &namespace, &name)?.map(String::from),))
     })?;
     objects.func_wrap("find", |mut store: Store, (kind, matching, select): Query| {
+        store.data_mut().deadline.start();
         Ok((store.data_mut().reader()?.find_objects(&kind, matching, select)?,))
     })?;
 

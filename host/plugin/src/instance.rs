@@ -38,6 +38,7 @@ impl Instance {
             batch: Vec::new(),
             declared: Default::default(),
             reads: Default::default(),
+            max_columns: 0,
             now: Default::default(),
             random: fastrand::Rng::with_seed(0),
             log: GuestLog::default(),

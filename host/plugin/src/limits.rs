@@ -40,14 +40,23 @@ impl Deadline {
         Self { allowed: limits.timeout.mul_f64(1.0 + nodes as f64 / NODES_FOR_EACH_TIMEOUT), started: None }
     }
 
+    /// For an import whose cost the guest chooses, and which no tick interrupts.
+    pub fn start(&mut self) -> Duration {
+        *self.started.get_or_insert_with(cpu_time)
+    }
+
     pub fn on_tick(&mut self) -> wasmtime::Result<UpdateDeadline> {
-        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-        if now.saturating_sub(*self.started.get_or_insert(now)) < self.allowed {
+        let started = self.start();
+        if cpu_time().saturating_sub(started) < self.allowed {
             Ok(UpdateDeadline::Continue(1))
         } else {
             Err(TimedOut(self.allowed).into())
         }
     }
+}
+
+fn cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
 /// One limit for the sum of an instance's memories and tables.

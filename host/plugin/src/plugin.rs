@@ -12,6 +12,8 @@ use crate::limits::{Deadline, TimedOut};
 use crate::replies::{ANY_SCORE, NORMAL_SCORE, check_scores, clipped};
 use crate::{Export, Limits, Module, PreFiltered, Reserved, Verdicts};
 
+const MAX_NEW_COLUMNS: usize = 256;
+
 /// The kinds that the configuration grants. Writing implies reading.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
@@ -216,6 +218,7 @@ impl Plugin {
         host.pod = (export != Export::Normalize).then(|| pod.clone());
         batch.clone_into(&mut host.batch);
         host.now = now;
+        host.max_columns = cluster.column_count() + MAX_NEW_COLUMNS;
         host.random.seed(seed ^ export as u64);
 
         let mut exchange = |host: &mut Host| {

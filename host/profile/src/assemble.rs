@@ -36,9 +36,15 @@ impl Fault {
     }
 }
 
-pub fn assemble(config: &Config, files: &Files, compiler: &mut Compiler) -> Result<Assembled, Fault> {
+/// `is_new` is false for a configuration that has been accepted before.
+pub fn assemble(
+    config: &Config,
+    is_new: bool,
+    files: &Files,
+    compiler: &mut Compiler,
+) -> Result<Assembled, Fault> {
     let mut warnings = config.warnings.clone();
-    let profiles = config.profiles.iter().map(|it| profile(it, files, compiler, &mut warnings));
+    let profiles = config.profiles.iter().map(|it| profile(it, is_new, files, compiler, &mut warnings));
     let profiles = profiles.collect::<Result<_, _>>()?;
     let backoff = Backoff { initial: config.initial_backoff, max: config.max_backoff };
     Ok(Assembled { policy: Policy { profiles, backoff }, warnings })
@@ -46,6 +52,7 @@ pub fn assemble(config: &Config, files: &Files, compiler: &mut Compiler) -> Resu
 
 fn profile(
     written: &config::Profile,
+    is_new: bool,
     files: &Files,
     compiler: &mut Compiler,
     warnings: &mut Vec<config::Error>,
@@ -72,7 +79,21 @@ fn profile(
         return Err(Fault::of(name)(place.error(complaint)));
     }
     names.retain(|name| [&filter, &score, &reserve].iter().any(|plugins| runs_in(plugins, name)));
-    check_configured_names(written, &names, files, warnings)?;
+    // Otherwise settings whose module was just removed could pass for a mistyped name.
+    if is_new {
+        check_configured_names(written, &names, files, warnings)?;
+    }
+    for Entry { plugin: Named { name, place }, point, .. } in &written.disabled {
+        let (running, main) = match point {
+            Some(Point::PreFilter) => (&filter, "filter"),
+            Some(Point::PreScore) => (&score, "score"),
+            _ => continue,
+        };
+        if running.iter().any(|(known, _)| name == known || name == "*") {
+            warnings
+                .push(place.error(format!("it has no effect on a plugin that stays enabled under {main}")));
+        }
+    }
 
     let member = |name: &&str| {
         let settings = written.plugins.iter().find(|it| it.plugin.name == *name);

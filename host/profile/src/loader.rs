@@ -38,7 +38,7 @@ impl Loader {
         let files = sources.read_files()?;
         let mut compiler = Compiler::new(cache_dir)?;
         let Assembled { policy, warnings } =
-            assemble(&config, &files, &mut compiler).map_err(|fault| fault.error)?;
+            assemble(&config, true, &files, &mut compiler).map_err(|fault| fault.error)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok((
             Self { sources, compiler, wanted: config.clone(), config, files, complaints: Vec::new() },
@@ -52,7 +52,9 @@ impl Loader {
 
     /// The last good policy once more, with instances of its own.
     pub fn policy(&mut self) -> anyhow::Result<Policy> {
-        Ok(assemble(&self.config, &self.files, &mut self.compiler).map_err(|fault| fault.error)?.policy)
+        Ok(assemble(&self.config, false, &self.files, &mut self.compiler)
+            .map_err(|fault| fault.error)?
+            .policy)
     }
 
     /// Every module, enabled or not.
@@ -114,10 +116,11 @@ impl Loader {
             files.insert(name.clone(), file.clone());
         }
         loop {
-            let Fault { plugin, error } = match assemble(config, &files, &mut self.compiler) {
-                Ok(assembled) => return Some((files, assembled)),
-                Err(fault) => fault,
-            };
+            let Fault { plugin, error } =
+                match assemble(config, *config != self.config, &files, &mut self.compiler) {
+                    Ok(assembled) => return Some((files, assembled)),
+                    Err(fault) => fault,
+                };
             faults.push(error);
             let name = plugin.filter(|name| files.get(name) != self.files.get(name))?;
             match self.files.get(&name) {
@@ -140,6 +143,10 @@ impl Loader {
     fn log_changes(&self, config: &Config, files: &Files) {
         if *config != self.config {
             tracing::info!("reloaded the configuration");
+            config
+                .refusal_to_run
+                .iter()
+                .for_each(|it| tracing::warn!("`berth run` will refuse to start with this: {it}"));
         }
         for (plugin, _) in files.iter().filter(|(name, file)| self.files.get(*name) != Some(file)) {
             // A module that is not enabled is not compiled.

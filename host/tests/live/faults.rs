@@ -175,3 +175,17 @@ fn an_undecodable_pod_is_reported_and_still_holds_its_room() {
     site.api().create_all(pods(2, "1"));
     assert_eq!(by_node(&site.drained(2))["a"].len(), 2);
 }
+
+#[test]
+fn events_that_cannot_be_written_hold_up_no_condition_and_arrive_later() {
+    let site = Site::new();
+    site.api().create(&node("a", 1));
+    let (proxy, _berth) = site.start_behind_proxy();
+    proxy.set_rule(
+        |request| if request.path.ends_with("/events") { Action::Answer(503) } else { Action::Pass },
+    );
+    site.api().create_all(pods(40, "2"));
+    site.drained(0);
+    proxy.set_rule(|_| Action::Pass);
+    eventually("the events", || (site.events("FailedScheduling").len() == 40).then_some(()));
+}

@@ -213,3 +213,25 @@ fn sampling_scores_a_rotating_share_of_the_feasible_nodes() {
     assert!(["bind p a", "bind p b"].contains(&&*commands[0]) && commands[1] == "bind q d", "{commands:?}");
     assert_eq!(calls_of(": score"), ["P: score 2", "P: score 2"]);
 }
+
+#[test]
+fn a_pod_that_is_resized_before_its_binding_is_judged_again() {
+    let (_files, mut rig) = writing();
+    assert_eq!(rig.apply([pod("p", "8")]).run(), ["fail p: the pod was resized before it was bound"]);
+    assert_eq!(rig.cpu_on("a"), 0);
+}
+
+#[test]
+fn each_wake_of_a_refused_pod_tries_every_node_again() {
+    let names: Vec<_> = (0..20).map(|number| format!("n{number}")).collect();
+    let mut files = probed(&format!("config: {{refuses: {names:?}, reads: ['node:spec']}}"));
+    let mut rig = files.rig();
+    rig.apply(names.iter().map(|name| node(name, 4))).apply([pod("p", "1")]).run_for(Duration::from_secs(90));
+    let config = format!(
+        "{{plugins: {{autoload: true}}, pluginsConfig: [{{name: P, config: {{refuses: {:?}}}}}]}}",
+        &names[1..]
+    );
+    std::fs::write(files.path("berth.yaml"), config).unwrap();
+    rig.send(Event::Reloaded(files.loader.reload().unwrap()));
+    assert_eq!(rig.run_for(Duration::from_secs(90)).last().unwrap(), "bind p n0");
+}

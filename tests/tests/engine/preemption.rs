@@ -7,7 +7,7 @@ use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, node, object, pod};
 use serde_json::{Value, json};
 
-use crate::rig::{Files, Rig};
+use crate::rig::{Files, Rig, take_calls};
 
 fn ranked(name: &str, cpu: &str, priority: i32) -> Value {
     pod(name, cpu).spec(json!({"priority": priority}))
@@ -102,4 +102,43 @@ fn a_pod_preempts_once_an_equal_has_left_enough_to_take() {
     ]);
     assert!(rig.run()[0].ends_with("preemption: 0/1 nodes are available: 1 Insufficient cpu."));
     assert_eq!(rig.delete(pod("equal", "1")).run()[0], "preempt low on a for p");
+}
+
+#[test]
+fn a_victim_that_only_waits_for_its_binding_gives_its_room_back_at_once() {
+    let config = "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P,
+        config: {usesLedger: true, reads: ['objects:v1/ConfigMap']}, access: {write: [v1/ConfigMap]}}]}";
+    let mut rig = Files::new(config, &[("P", probe())]).rig();
+    let ledger = object("v1/ConfigMap", "ledger", json!({"metadata": {"namespace": "default"}}));
+    rig.apply([node("a", 1), ledger, ranked("low", "1", 1)]).run();
+    let commands = rig.apply([ranked("p", "1", 9)]).run();
+    assert_eq!(commands[..2], ["fail low: preempted by default/p", "preempt  on a for p"]);
+    assert!(rig.engine.cluster().placement("default/p").is_some(), "{commands:?}");
+}
+
+#[test]
+fn another_schedulers_nomination_holds_room_only_while_it_stands() {
+    let foreign = || pod("foreign", "1").spec(json!({"schedulerName": "other"}));
+    let mut rig = Rig::new();
+    rig.apply([node("a", 1), foreign(), foreign().with(json!({"status": {"nominatedNodeName": "a"}}))]);
+    assert_eq!(rig.apply([pod("p", "1")]).run(), ["reject p: 0/1 nodes are available: 1 Insufficient cpu."]);
+    assert_eq!(rig.apply([foreign()]).run(), ["bind p a"]);
+}
+
+#[test]
+fn a_fruitless_search_for_victims_is_not_repeated_at_every_change() {
+    let config =
+        "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {only: none}}]}";
+    let mut rig = Files::new(config, &[("P", probe())]).rig();
+    for name in (0..20).map(|number| format!("n{number}")) {
+        rig.apply([node(&name, 4), ranked(&name, "1", 1).on(&name)]);
+    }
+    rig.apply([ranked("p", "1", 9)]).run_for(Duration::ZERO);
+    take_calls();
+    for number in 0..8 {
+        rig.apply([pod(&format!("other-{number}"), "0").on("n0")]).run_for(Duration::from_millis(1));
+    }
+    assert!(take_calls().is_empty());
+    rig.run_for(Duration::from_secs(1));
+    assert!(!take_calls().is_empty(), "the changes are not forgotten");
 }

@@ -117,3 +117,10 @@ fn a_reload_wakes_parked_pods_once_what_the_new_policy_reads_is_listed() {
     rig.send(Event::Object(berth_cluster::Kind::parse("v1/Service").unwrap(), Change::Listed(Vec::new())));
     assert_eq!(rig.run(), ["bind p a"]);
 }
+
+#[test]
+fn settings_left_behind_by_a_removed_module_are_no_typo() {
+    let config = format!("{AUTOLOAD}\npluginsConfig: [{{name: RuleA}}]");
+    let mut files = Files::new(&config, &[("RuleA", &closed()), ("RuleB", &handwritten("filter", ""))]);
+    assert_eq!(files.remove("RuleA.wasm").outcome(), "bind p a");
+}

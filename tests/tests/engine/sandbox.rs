@@ -145,3 +145,23 @@ fn a_write_without_a_grant_is_refused() {
         ["fail p: plugin Bad failed in reserve: it may not write v1/ConfigMap"]
     );
 }
+
+#[test]
+fn a_plugin_that_hoards_columns_fails_alone() {
+    let hoard = "(loop $more
+        (i32.store (i32.const 512) (i32.add (i32.const 0x61616161)
+          (i32.and (i32.mul (local.get $i) (i32.const 0x9e3779b1)) (i32.const 0x0f0f0f0f))))
+        (call $values (i32.const 512) (i32.const 4) (i32.const 0) (i32.const 520))
+        (local.set $i (i32.add (local.get $i) (i32.const 1)))
+        (br $more))";
+    let config = "{plugins: {filter: [{name: Bad}, {name: NodeResourcesFit}]},
+        pluginsConfig: [{name: Bad, onFailure: skip, limits: {timeoutMs: 60000}}]}";
+    let mut rig = Files::new(config, &[("Bad", &handwritten("filter", hoard))]).rig();
+    let commands =
+        rig.apply([node("a", 9)]).apply((0..9).map(|number| pod(&format!("p{number}"), "1"))).run();
+    assert!(
+        commands.len() == 9 && commands.iter().all(|command| command.starts_with("bind")),
+        "{commands:?}"
+    );
+    assert!(take_log().contains("too many new columns") && rig.engine.cluster().column_count() < 1000);
+}

@@ -128,3 +128,14 @@ fn a_pod_that_cannot_be_read_says_so_and_stops_no_other() {
     );
     assert_eq!(commands[1], "bind p a");
 }
+
+#[test]
+fn a_new_pod_does_not_wait_for_every_parked_one_to_be_rechecked() {
+    let mut rig = Rig::new();
+    rig.apply([node("a", 1), pod("x", "1").on("a")])
+        .apply((0..100).map(|number| pod(&format!("big-{number}"), "2")));
+    rig.run_for(Duration::from_secs(5));
+    rig.delete(pod("x", "1")).apply([pod("p", "1")]);
+    (0..10).for_each(|_| assert!(rig.engine.step(rig.now)));
+    assert_eq!(rig.cpu_on("a"), 1000);
+}

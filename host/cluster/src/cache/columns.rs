@@ -15,6 +15,7 @@ use crate::{Name, Path};
 
 /// Pods choose label keys and resource names, so the columns need a bound.
 const MAX_COLUMNS: usize = 256;
+const MAX_TEXT_BYTES: usize = 256 << 20;
 
 /// The nodes that a read covers.
 #[derive(Clone, Copy)]
@@ -141,11 +142,14 @@ impl<T: Default> Registry<T> {
     }
 
     fn trim(&mut self) {
-        if self.columns.len() > MAX_COLUMNS {
+        let text_bytes = |columns: &HashMap<_, Column<T>>| {
+            columns.values().map(|it| it.interner.text_bytes).sum::<usize>()
+        };
+        while self.columns.len() > MAX_COLUMNS || text_bytes(&self.columns) > MAX_TEXT_BYTES {
             let mut ages: Vec<_> =
                 self.columns.values().map(|column| self.reads - column.last_read).collect();
-            let (_, oldest_kept, _) = ages.select_nth_unstable(MAX_COLUMNS / 2);
-            self.columns.retain(|_, column| self.reads - column.last_read <= *oldest_kept);
+            let (_, youngest_dropped, _) = ages.select_nth_unstable(self.columns.len() / 2);
+            self.columns.retain(|_, column| self.reads - column.last_read < *youngest_dropped);
         }
     }
 }

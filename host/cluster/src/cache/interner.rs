@@ -9,6 +9,7 @@ pub(crate) struct Interner {
     /// The value of id `n` is at `n - 1`, with its number of users. Id 0 means absent.
     values: Vec<(Name, u32)>,
     free: Vec<u32>,
+    pub text_bytes: usize,
 }
 
 impl Interner {
@@ -19,6 +20,7 @@ impl Interner {
                 self.values.push(Default::default());
                 self.values.len() as u32
             });
+            self.text_bytes += value.len();
             let value = Name::from(value);
             self.values[id as usize - 1].0 = value.clone();
             self.ids.insert(value, id);
@@ -35,6 +37,7 @@ impl Interner {
         };
         *users -= 1;
         if *users == 0 {
+            self.text_bytes -= value.len();
             self.ids.remove(&std::mem::take(value));
             self.free.push(id);
         }

@@ -1,5 +1,7 @@
 use crate::{Facet, Facets, Kind, Path, Pod};
 
+const MAX_DECLARATIONS: usize = 256;
+const MAX_BYTES: usize = 1024;
 const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
 
 /// The parts of the pod and the cluster that a plugin may read.
@@ -27,6 +29,10 @@ pub(super) struct Grant {
 
 impl Declarations {
     pub fn parse(declarations: &[String]) -> Result<Self, String> {
+        // Each is looked at for every pod, outside the plugin's time limit.
+        if declarations.len() > MAX_DECLARATIONS || declarations.iter().any(|text| text.len() > MAX_BYTES) {
+            return Err(format!("it may have {MAX_DECLARATIONS} declarations of up to {MAX_BYTES} bytes"));
+        }
         let mut parsed = Self { everything: declarations.is_empty(), ..Self::default() };
         for text in declarations {
             parsed.add(text).map_err(|cause| format!("the declaration {text:?} {cause}"))?;
@@ -117,6 +123,12 @@ mod tests {
         {
             assert!(parse(text).unwrap_err().contains(text), "{text}");
         }
+    }
+
+    #[test]
+    fn declarations_are_bounded() {
+        assert!(Declarations::parse(&vec!["pod:".into(); MAX_DECLARATIONS]).is_ok());
+        assert!(Declarations::parse(&vec!["pod:".into(); MAX_DECLARATIONS + 1]).is_err());
     }
 
     #[test]

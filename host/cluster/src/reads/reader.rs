@@ -7,10 +7,10 @@ use crate::{
     ValueColumn,
 };
 
-// A column lives in the host's memory, so a plugin must not be able to ask for any number or size.
-const MAX_COLUMNS: usize = 1024;
+// A read cannot be interrupted and a column lives in the host's memory, so their sizes need bounds.
 const MAX_NAME_BYTES: usize = 1024;
-const MAX_POD_FIELDS: usize = 8;
+const MAX_FIELDS: usize = 8;
+const MAX_SELECTION_BYTES: usize = 64 << 10;
 
 /// Why a read was not answered.
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +44,8 @@ pub struct Reader<'a> {
     pub batch: &'a [NodeId],
     pub declared: &'a Declarations,
     pub log: &'a mut ReadLog,
+    /// The number of columns in the cache at which this call may read no more.
+    pub max_columns: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -93,6 +95,7 @@ impl<'a> Reader<'a> {
 
     pub fn count_pods(&mut self, selection: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
         let scope = self.derived("pods", Facet::Pods, all_nodes)?;
+        within_limit(selection.len() <= MAX_SELECTION_BYTES, "a selection has at most 64 KiB")?;
         let selection =
             serde_json::from_str(selection).map_err(|error| Refusal(format!("bad selection: {error}")))?;
         Ok(self.cluster.count_pods(&selection, scope))
@@ -117,6 +120,9 @@ impl<'a> Reader<'a> {
         select: String,
     ) -> Result<Name, Refusal> {
         self.watched(kind)?;
+        let longest = matching.iter().map(|(path, _)| path.len()).fold(select.len(), usize::max);
+        let is_short = matching.len() <= MAX_FIELDS && longest <= MAX_NAME_BYTES;
+        within_limit(is_short, "a search has at most 8 fields of 1,024 bytes")?;
         Ok(self.cluster.find_objects(kind, matching, select))
     }
 
@@ -175,16 +181,17 @@ impl<'a> Reader<'a> {
     }
 
     fn check_column(&self, name: &str) -> Result<(), Refusal> {
-        if name.len() > MAX_NAME_BYTES || name.matches(',').count() >= MAX_POD_FIELDS {
-            Err(Refusal(format!(
-                "a column's name has at most {MAX_NAME_BYTES} bytes and {MAX_POD_FIELDS} fields"
-            )))
-        } else if self.cluster.column_count() >= MAX_COLUMNS {
-            Err(Refusal("it read too many different columns".into()))
-        } else {
-            Ok(())
-        }
+        let is_short = name.len() <= MAX_NAME_BYTES && name.matches(',').count() < MAX_FIELDS;
+        within_limit(is_short, "a column's name has at most 1,024 bytes and 8 fields")?;
+        within_limit(
+            self.cluster.column_count() < self.max_columns,
+            "it read too many new columns in one call",
+        )
     }
+}
+
+fn within_limit(is_within: bool, limit: &str) -> Result<(), Refusal> {
+    if is_within { Ok(()) } else { Err(Refusal(limit.into())) }
 }
 
 fn prefix(all_nodes: bool) -> &'static str {

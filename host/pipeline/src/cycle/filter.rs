@@ -71,6 +71,7 @@ impl Cycle<'_> {
         node: NodeId,
         wanted: impl Fn(usize) -> bool,
     ) -> Result<Option<Group>, Failure> {
+        self.trials = self.trials.saturating_add(1);
         let mut nodes = self.scene.no_nodes();
         nodes.insert(node as usize);
         let filtered = self.filter(nodes, wanted)?;
@@ -83,6 +84,7 @@ impl Cycle<'_> {
         mut nodes: NodeSet,
         wanted: impl Fn(usize) -> bool,
     ) -> Result<Filtered, Failure> {
+        self.scene.cluster.trim_columns();
         let mut exclusions = Vec::new();
         let mut proceeding = Vec::new();
         let mut outright = None;
@@ -140,7 +142,7 @@ impl Cycle<'_> {
     /// Brings the plugin's table up to date, and returns whether that took a call of PreFilter.
     fn pre_filter(&mut self, slot: usize) -> Result<bool, Failure> {
         let slot = &mut self.pipeline.slots[slot];
-        slot.enter(self.scene.serial, self.scene.pod, self.scene.cluster.node_count());
+        slot.enter(&self.scene);
         let verdicts = &mut slot.memo.class.verdicts;
         if !slot.cacheable {
             verdicts.table.clear();

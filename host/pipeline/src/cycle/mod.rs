@@ -11,6 +11,7 @@ pub(crate) use preemption::{Candidate, Preempted};
 pub(crate) use ranking::Ranking;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_cluster::{Cluster, NodeId, Pod, ReadLog, Time};
 use berth_plugin::Call;
@@ -25,6 +26,8 @@ pub(crate) struct Cycle<'a> {
     pub nominations: &'a Nominations,
     /// Counts the node results that the cache supplies.
     pub cache_hits: &'a mut u64,
+    /// How many "what if" evaluations of one node it has made.
+    pub trials: u32,
 }
 
 /// What plugins see during a cycle.
@@ -35,6 +38,14 @@ pub(crate) struct Scene<'a> {
     /// Different for each cycle, and never 0.
     pub serial: u64,
     pub seed: u64,
+    pub is_recheck: bool,
+}
+
+impl Cycle<'_> {
+    /// When the pod has rested about ten times as long as its trials took.
+    pub fn rested_at(&self) -> Time {
+        self.scene.now + Duration::from_micros(500) * self.trials
+    }
 }
 
 impl Scene<'_> {

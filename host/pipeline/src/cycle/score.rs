@@ -58,7 +58,7 @@ impl Slot {
         list: &[NodeId],
         cache_hits: &mut u64,
     ) -> Result<Option<Cow<'_, [f64]>>, Failure> {
-        self.enter(scene.serial, scene.pod, nodes.len());
+        self.enter(scene);
         let (plugin, table) = (&mut self.plugin, &mut self.memo.class.scores);
         if !self.cacheable || plugin.declared().feasible {
             table.clear();

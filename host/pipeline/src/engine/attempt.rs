@@ -16,8 +16,16 @@ use crate::{Command, Preemption, Report};
 const SWEEP: Duration = Duration::from_secs(300);
 
 enum Decision {
-    Fits(Ranking, Diagnosis),
+    Fits(Choice),
     Unschedulable(Diagnosis, Preempted),
+}
+
+pub(super) struct Choice {
+    pub ranking: Ranking,
+    /// Why the other nodes do not fit, if the pod has been rejected before.
+    pub diagnosis: Diagnosis,
+    /// How many feasible nodes Reserve has not refused.
+    pub untried: usize,
 }
 
 impl Cycle<'_> {
@@ -27,15 +35,15 @@ impl Cycle<'_> {
         doomed: &HashSet<Name>,
         random: &mut fastrand::Rng,
     ) -> Result<Decision, Failure> {
-        // If Reserve may refuse every candidate, the pod's message needs the Filters' reasons too.
-        let was_refused = !pending.refused_nodes.is_empty();
-        let (feasible, diagnosis) = self.find_feasible(was_refused)?;
+        let (feasible, diagnosis) = self.find_feasible(pending.rejections > 0)?;
         if feasible.is_clear() {
             let preempted = self.preempt(&diagnosis, doomed, random)?;
             return Ok(Decision::Unschedulable(diagnosis, preempted));
         }
         let id_of = |name: &Name| self.scene.cluster.node_id(name);
-        let refused: Vec<_> = pending.refused_nodes.iter().filter_map(id_of).collect();
+        let refused = pending.refused_nodes.iter().filter_map(id_of);
+        let refused: Vec<_> = refused.filter(|id| feasible.contains(*id as usize)).collect();
+        let (was_refused, untried) = (!refused.is_empty(), feasible.count_ones(..) - refused.len());
         let nominated = self.nominations.node_of(&pending.pod.uid).and_then(id_of);
         let mut ranking = match nominated.filter(|id| feasible.contains(*id as usize) && !was_refused) {
             Some(nominated) => Ranking::unscored(vec![nominated]),
@@ -46,7 +54,7 @@ impl Cycle<'_> {
             }
         };
         refused.into_iter().for_each(|node| ranking.demote(node));
-        Ok(Decision::Fits(ranking, diagnosis))
+        Ok(Decision::Fits(Choice { ranking, diagnosis, untried }))
     }
 }
 
@@ -61,28 +69,30 @@ impl Engine {
         let (mut cycle, doomed) = self.cycle(pipeline, &pod);
         match cycle.decide(&pending, doomed, &mut random) {
             Err(failure) => self.fail(pending, failure.to_string()),
-            Ok(Decision::Fits(ranking, diagnosis)) => self.commit(pipeline, pending, ranking, diagnosis),
+            Ok(Decision::Fits(choice)) => self.commit(pipeline, pending, choice),
             Ok(Decision::Unschedulable(diagnosis, preempted)) => {
-                self.give_up(pipeline, pending, &diagnosis, preempted);
+                let (rests_until, since) = (cycle.rested_at(), self.cluster.generation());
+                let (by, until) = (diagnosis.slots(), diagnosis.retry_at().unwrap_or(Duration::MAX));
+                let blocked = Blocked { pipeline, by, in_reserve: false, since, until, rests_until };
+                self.give_up(pending, &diagnosis, preempted, blocked);
             }
         }
     }
 
     fn give_up(
         &mut self,
-        pipeline: usize,
         mut pending: Pending,
         diagnosis: &Diagnosis,
         preempted: Preempted,
+        mut blocked: Blocked,
     ) {
         let mut message = diagnosis.message(self.cluster.node_count());
-        let mut by = diagnosis.slots();
         let nominated = self.nominations.node_of(&pending.pod.uid).cloned();
         match preempted {
             Preempted::Found(candidate) => self.evict_for(&pending.pod, candidate),
             Preempted::Ineligible(ending) => message += ending,
             Preempted::Nowhere(ending, obstacles) => {
-                by.extend(obstacles);
+                blocked.by.extend(obstacles);
                 message += &ending;
                 self.drop_nomination(&pending.pod.uid);
             }
@@ -90,8 +100,6 @@ impl Engine {
         if self.nominations.node_of(&pending.pod.uid) != nominated.as_ref() {
             pending.reported = None;
         }
-        let until = diagnosis.retry_at().unwrap_or(Duration::MAX);
-        let blocked = Blocked { pipeline, by, in_reserve: false, since: self.cluster.generation(), until };
         self.reject(pending, message, blocked);
     }
 

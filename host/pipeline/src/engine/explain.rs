@@ -46,7 +46,6 @@ pub enum Verdict {
 impl Engine {
     pub fn explain(&mut self, pod: &Arc<Pod>, now: Time) -> Explanation {
         self.now = self.now.max(now);
-        self.cluster.trim_columns();
         let unplaced = |message: String| Explanation { message: Some(message), ..Explanation::default() };
         let Some(pipeline) = self.pipeline_of(pod) else {
             return unplaced(format!("no profile has the schedulerName {}", pod.scheduler_name));

@@ -119,7 +119,11 @@ impl Engine {
             let pending = self.queue.newcomer(pod);
             return self.admit(pending);
         };
-        if let Some(node) = self.nominations.node_of(&pod.uid).cloned() {
+        // The status of our own pod lags behind what we decided. Of another scheduler's, it is all we know.
+        if self.pipeline_of(&pod).is_none() && pod.nominated_node != pending.pod.nominated_node {
+            self.drop_nomination(&pod.uid);
+            pod.nominated_node.iter().for_each(|node| self.nominations.insert(pod.clone(), node.clone()));
+        } else if let Some(node) = self.nominations.node_of(&pod.uid).cloned() {
             self.nominations.insert(pod.clone(), node);
         }
         // Its status changes with each report, which must not wake it.

@@ -113,7 +113,6 @@ impl Engine {
             self.expire_waits();
         }
         self.wake_on_changes();
-        self.cluster.trim_columns();
         let Some(pending) = self.queue.pop() else { return false };
         if let Some(pending) = self.recheck(pending) {
             self.attempt(pending);
@@ -184,8 +183,11 @@ impl Engine {
     fn cycle<'a>(&'a mut self, pipeline: usize, pod: &'a Arc<Pod>) -> (Cycle<'a>, &'a HashSet<Name>) {
         self.serial += 1;
         let (now, serial, seed) = (self.now, self.serial, self.random.u64(..));
-        let scene = Scene { cluster: &mut self.cluster, pod, now, serial, seed };
+        let scene = Scene { cluster: &mut self.cluster, pod, now, serial, seed, is_recheck: false };
         let (nominations, cache_hits) = (&self.nominations, &mut self.cache_hits);
-        (Cycle { pipeline: &mut self.pipelines[pipeline], scene, nominations, cache_hits }, &self.doomed)
+        (
+            Cycle { pipeline: &mut self.pipelines[pipeline], scene, nominations, cache_hits, trials: 0 },
+            &self.doomed,
+        )
     }
 }

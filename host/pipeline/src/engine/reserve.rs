@@ -6,7 +6,8 @@ use berth_cluster::{Facets, Name, NodeId, Pod, ReadLog, Time};
 use berth_plugin::{Export, Failure, ObjectRef, Rejection, Reserved, Wait};
 
 use super::Engine;
-use crate::cycle::{Diagnosis, Group, Ranking};
+use super::attempt::Choice;
+use crate::cycle::Group;
 use crate::queue::{Blocked, Pending};
 use crate::{Binding, Command, OnFailure, Ticket, Write};
 
@@ -46,15 +47,8 @@ enum Refused {
 
 impl Engine {
     /// Reserves the best node that no plugin refuses.
-    pub(super) fn commit(
-        &mut self,
-        pipeline: usize,
-        mut pending: Pending,
-        mut ranking: Ranking,
-        mut diagnosis: Diagnosis,
-    ) {
-        let is_first_refusal = pending.refused_nodes.is_empty();
-        let mut tried_a_new_node = false;
+    pub(super) fn commit(&mut self, pipeline: usize, mut pending: Pending, choice: Choice) {
+        let Choice { mut ranking, mut diagnosis, mut untried } = choice;
         for _ in 0..self.pipelines[pipeline].profile.commit_candidates {
             let Some(node) = ranking.take_best(&mut self.random) else { break };
             let name = self.cluster.node(node).name.clone();
@@ -65,17 +59,19 @@ impl Engine {
                     diagnosis.groups.push(Group { slot, rejection, nodes: vec![node] })
                 }
             }
-            // The list rotates, so that once all are refused each still gets its turn.
-            let known = pending.refused_nodes.iter().position(|known| *known == name);
-            tried_a_new_node |= known.map(|position| pending.refused_nodes.remove(position)).is_none();
-            pending.refused_nodes.push(name);
+            if !pending.refused_nodes.contains(&name) {
+                pending.refused_nodes.push(name);
+                untried -= 1;
+            }
         }
-        // Nodes that were not tried may accept, so the pod need not wait for a change.
-        let has_untried =
-            is_first_refusal || tried_a_new_node && ranking.take_best(&mut self.random).is_some();
+        // Nodes that were not tried may accept. And a first attempt does not know which Filters to wait on.
+        let has_untried = untried > 0 || pending.rejections == 0;
+        if untried == 0 {
+            pending.refused_nodes.clear();
+        }
         let until = if has_untried { self.now } else { diagnosis.retry_at().unwrap_or(Time::MAX) };
-        let by = diagnosis.slots();
-        let blocked = Blocked { pipeline, by, in_reserve: true, since: self.cluster.generation(), until };
+        let (by, since) = (diagnosis.slots(), self.cluster.generation());
+        let blocked = Blocked { pipeline, by, in_reserve: true, since, until, rests_until: self.now };
         let uid = pending.pod.uid.clone();
         self.reject(pending, diagnosis.message(self.cluster.node_count()), blocked);
         if has_untried && self.options.simulation {
@@ -184,7 +180,9 @@ impl Engine {
             self.cluster.assume(reservation.claims.annotate(&pod), reservation.node.clone());
             self.changes.note(Facets::PODS, true);
         }
-        reservation.pending.pod = pod;
+        if std::mem::replace(&mut reservation.pending.pod, pod.clone()).requests != pod.requests {
+            self.withdraw(&pod.uid, "the pod was resized before it was bound");
+        }
     }
 
     /// The pod is bound. Returns whether that fulfils a reservation; any other is dropped.

@@ -82,8 +82,11 @@ impl Engine {
             + PAUSE_FOR_EACH_RECHECK * concerned.len() as u32;
         self.changes.next_round = self.now + pause.min(LONGEST_PAUSE);
         for uid in concerned {
-            if let Some(pending) = self.queue.remove(&uid) {
-                self.queue.activate(pending, self.now);
+            let Some(pending) = self.queue.remove(&uid) else { continue };
+            let rests_until = pending.blocked.as_ref().map(|blocked| blocked.rests_until.min(blocked.until));
+            match rests_until.filter(|time| *time > self.now && !self.options.simulation) {
+                Some(time) => self.queue.park(pending, time),
+                None => self.queue.activate(pending, self.now),
             }
         }
     }
@@ -91,9 +94,12 @@ impl Engine {
     /// Parks the pod again if its rejection stands, and otherwise hands it back.
     pub(super) fn recheck(&mut self, mut pending: Pending) -> Option<Pending> {
         let Some(mut blocked) = pending.blocked.take() else { return Some(pending) };
-        if blocked.in_reserve || self.cycle(blocked.pipeline, &pending.pod).0.may_be_unblocked(&blocked) {
+        let (mut cycle, _) = self.cycle(blocked.pipeline, &pending.pod);
+        cycle.scene.is_recheck = true;
+        if blocked.in_reserve || cycle.may_be_unblocked(&blocked) {
             return Some(pending);
         }
+        blocked.rests_until = cycle.rested_at();
         blocked.since = self.cluster.generation();
         let until = blocked.until;
         pending.blocked = Some(blocked);

@@ -29,7 +29,14 @@ fn with_scene<R>(call: impl FnOnce(&mut Scene) -> R) -> R {
 
 fn read<R>(call: impl FnOnce(&mut Reader) -> Result<R, Refusal>) -> R {
     valid(with_scene(|Scene { cluster, pod, batch, declared, .. }| {
-        call(&mut Reader { cluster, pod, batch, declared, log: &mut ReadLog::default() })
+        call(&mut Reader {
+            cluster,
+            pod,
+            batch,
+            declared,
+            log: &mut ReadLog::default(),
+            max_columns: usize::MAX,
+        })
     }))
 }
 

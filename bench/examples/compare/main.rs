@@ -76,12 +76,7 @@ impl Args {
     }
 
     /// Runs the two sides in turn.
-    fn compare<const N: usize>(
-        &self,
-        title: &str,
-        measures: [&str; N],
-        sides: [Side<N>; 2],
-    ) {
+    fn compare<const N: usize>(&self, title: &str, measures: [&str; N], sides: [Side<N>; 2]) {
         let mut figures = Figures::new(measures, sides.map(|(name, _)| name));
         for _ in 0..self.runs {
             for (side, (_, run)) in sides.iter().enumerate() {
