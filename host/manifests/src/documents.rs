@@ -188,13 +188,7 @@ impl Reader<'_> {
         let short = kind.rsplit('/').next().unwrap_or_default();
         let is_namespaced =
             KNOWN_KINDS.iter().find(|(known, _)| *known == kind).map(|(_, is_namespaced)| *is_namespaced);
-        let is_namesake =
-            |known: &str| known.rsplit('/').next().is_some_and(|it| it.eq_ignore_ascii_case(short));
-        if let Some((known, _)) = is_namespaced
-            .is_none()
-            .then(|| KNOWN_KINDS.iter().find(|(known, _)| is_namesake(known)))
-            .flatten()
-        {
+        if let Some(known) = is_namespaced.is_none().then(|| look_alike(&kind)).flatten() {
             tracing::warn!("{}", self.error(line, format!("{kind} is not {known}, and is passed over")));
         }
         let metadata = match serde_json::from_str(metadata.map_or("{}", RawValue::get)) {
@@ -233,6 +227,17 @@ impl Reader<'_> {
     fn error(&self, line: u64, cause: impl std::fmt::Display) -> Error {
         Error(format!("{}:{line}: {cause}", self.file))
     }
+}
+
+/// The known kind that was probably meant: one with this name, or a near one in this API version.
+fn look_alike(kind: &str) -> Option<&'static str> {
+    let (version, name) = kind.rsplit_once('/')?;
+    KNOWN_KINDS.iter().map(|(known, _)| *known).find(|known| {
+        known.rsplit_once('/').is_some_and(|(known_version, known_name)| {
+            known_name == name
+                || known_version == version && berth_config::nearest(name, [known_name]).is_some()
+        })
+    })
 }
 
 fn cause_of(error: &serde_json::Error) -> String {

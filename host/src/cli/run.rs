@@ -32,6 +32,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(refusal) = &loader.config().refusal_to_run {
         return Err(refusal.clone().into());
     }
+    for profile in &policy.profiles {
+        if !profile.filter.iter().any(|slot| &**profile.members[*slot].plugin.name() == "NodeResourcesFit") {
+            let scheduler = &*profile.scheduler_name;
+            tracing::warn!(scheduler, "NodeResourcesFit is not a Filter here, so nodes may be overcommitted");
+        }
+    }
     let kubeconfig = args.kubeconfig.or_else(|| loader.config().kubeconfig.clone());
     let scheduler = Scheduler::connect(Settings { kubeconfig, listen: args.listen })?;
     let _watcher = loader.watch(scheduler.reloader()).context("cannot follow the files")?;

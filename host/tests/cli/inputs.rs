@@ -186,3 +186,11 @@ fn bad_input_names_the_file_the_place_and_the_cause() {
             .starts_with("error: nowhere.yaml: No such file")
     );
 }
+
+#[test]
+fn a_kind_that_was_probably_mistyped_is_passed_over_with_a_warning() {
+    let kinds = ["v1/Nodes", "apps/v1beta1/Deployment", "v1/Secret", "v1/ServiceAccount", "batch/v1/CronJob"];
+    let outcome = simulate(list(kinds.map(|kind| object(kind, "x", json!({})))));
+    assert!(placements(&outcome).is_empty() && outcome.stderr.contains("v1/Nodes is not v1/Node"));
+    assert_eq!(outcome.stderr.matches("passed over").count(), 2, "{}", outcome.stderr);
+}
