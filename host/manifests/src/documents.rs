@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use berth_cluster::DecodeError;
 use berth_config::text;
 use serde::Deserialize;
 use serde_json::Value;
@@ -114,7 +115,7 @@ impl Reader<'_> {
                 Err(error) => {
                     json_error = Some(self.error(
                         error.line() as u64,
-                        format!("column {}: {}", error.column(), cause_of(&error)),
+                        format!("column {}: {}", error.column(), cause_of(error)),
                     ))
                 }
             }
@@ -155,11 +156,11 @@ impl Reader<'_> {
         let line = lines.of(json);
         if json.starts_with('[') && depth < MAX_LIST_DEPTH {
             let items: Vec<&RawValue> =
-                serde_json::from_str(json).map_err(|error| self.error(line, cause_of(&error)))?;
+                serde_json::from_str(json).map_err(|error| self.error(line, cause_of(error)))?;
             return items.iter().try_for_each(|item| self.document(item.get(), implied, lines, depth + 1));
         }
         let header = if json.starts_with('{') { serde_json::from_str(json) } else { Ok(Header::default()) };
-        let header: Header = header.map_err(|error| self.error(line, cause_of(&error)))?;
+        let header: Header = header.map_err(|error| self.error(line, cause_of(error)))?;
         let kind = match (&header.api_version, &header.kind, implied) {
             (Some(version), Some(kind), _) => format!("{version}/{kind}"),
             (_, _, Some(implied)) => implied.to_owned(),
@@ -196,7 +197,7 @@ impl Reader<'_> {
                 return Ok(());
             }
             Ok(metadata) => metadata,
-            Err(error) => return Err(self.error(line, format!("{short}: metadata: {}", cause_of(&error)))),
+            Err(error) => return Err(self.error(line, format!("{short}: metadata: {}", cause_of(error)))),
         };
 
         let written_namespace = metadata.namespace.unwrap_or_default();
@@ -240,9 +241,6 @@ fn look_alike(kind: &str) -> Option<&'static str> {
     })
 }
 
-fn cause_of(error: &serde_json::Error) -> String {
-    error
-        .to_string()
-        .trim_end_matches(&format!(" at line {} column {}", error.line(), error.column()))
-        .to_owned()
+fn cause_of(error: serde_json::Error) -> String {
+    DecodeError::from(error).cause
 }

@@ -71,8 +71,17 @@ impl MemoryBudget {
     }
 
     /// Traps at the limit. If growth merely failed, the guest would abort without saying why.
-    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.used = self.used.saturating_add(bytes);
+    fn grow(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+        unit_bytes: usize,
+    ) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.used = self.used.saturating_add(desired.saturating_sub(current).saturating_mul(unit_bytes));
         wasmtime::ensure!(
             self.used <= self.limit,
             "it went past its memory limit of {} MiB",
@@ -89,10 +98,7 @@ impl ResourceLimiter for MemoryBudget {
         desired: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        if maximum.is_some_and(|maximum| desired > maximum) {
-            return Ok(false);
-        }
-        self.take(desired.saturating_sub(current))
+        self.grow(current, desired, maximum, 1)
     }
 
     fn table_growing(
@@ -101,10 +107,7 @@ impl ResourceLimiter for MemoryBudget {
         desired: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        if maximum.is_some_and(|maximum| desired > maximum) {
-            return Ok(false);
-        }
-        self.take(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+        self.grow(current, desired, maximum, size_of::<usize>())
     }
 
     fn instances(&self) -> usize {
