@@ -155,7 +155,7 @@ fn plugin_call(criterion: &mut Criterion) {
 /// One pod placed by the default profile. As many earlier ones as there are nodes stay.
 fn cycle(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("cycle");
-    let (mut loader, _) = Loader::open(Sources::default(), None).unwrap();
+    let (mut loader, _) = Loader::open(Sources::default()).unwrap();
     for (workload, size) in
         Workload::value_variants().iter().flat_map(|workload| SIZES.map(|size| (workload, size)))
     {

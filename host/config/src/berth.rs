@@ -4,10 +4,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
+use crate::settings::{self, Settings};
 use crate::source::Source;
-use crate::{
-    Config, Entry, Error, Grants, Limits, Named, OnFailure, Place, PluginConfig, Point, Profile, Sampling,
-};
+use crate::{Config, Entry, Error, Place, Point, Profile, Sampling, election};
 
 /// Keys that mean nothing on one cluster.
 const MULTI_CLUSTER_KEYS: [&str; 5] = [
@@ -27,6 +26,7 @@ struct File {
     commit_candidate_nodes: u32,
     pod_initial_backoff_seconds: u32,
     pod_max_backoff_seconds: u32,
+    leader_election: election::Written,
     plugins: Option<Plugins>,
     plugins_config: Vec<Settings>,
     remote_clusters: Map<String, Value>,
@@ -74,37 +74,6 @@ enum Base {
     Default,
 }
 
-#[derive(Deserialize)]
-#[serde(
-    rename_all = "camelCase",
-    deny_unknown_fields,
-    expecting = "a map with a plugin's name and its config"
-)]
-struct Settings {
-    name: String,
-    config: Option<Value>,
-    #[serde(default)]
-    limits: Limits,
-    on_failure: Option<OnFailure>,
-    mode: Option<PluginMode>,
-    #[serde(default)]
-    access: Access,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum PluginMode {
-    Enforce,
-    Shadow,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map with the lists read and write")]
-struct Access {
-    read: Vec<String>,
-    write: Vec<String>,
-}
-
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     let file: File = root.decode(&value)?;
     let mode = file.operating_mode.unwrap_or(if file.remote_clusters.is_empty() {
@@ -136,14 +105,9 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     if file.nodes_to_sample_bp > 0 {
         profile.sampling = Sampling::BasisPoints(file.nodes_to_sample_bp.min(10_000));
     }
-    for (position, settings) in file.plugins_config.into_iter().enumerate() {
-        let settings = settings.convert(&root.key("pluginsConfig").item(position))?;
-        if profile.plugins.iter().any(|earlier| earlier.plugin.name == settings.plugin.name) {
-            config.warnings.push(settings.plugin.place.error("only the first entry for a plugin counts"));
-        } else {
-            profile.plugins.push(settings);
-        }
-    }
+    profile.plugins =
+        settings::convert_all(file.plugins_config, &root.key("pluginsConfig"), &mut config.warnings)?;
+    config.election = file.leader_election.convert(&root.key("leaderElection"))?;
     Ok(Config { profiles: vec![profile], ..config })
 }
 
@@ -191,27 +155,4 @@ fn one_or_list(value: Option<&Value>, place: &Place) -> Result<Vec<Entry>, Error
         Some(one) => vec![place.decode(one)?],
     };
     entries(&list, None, place)
-}
-
-impl Settings {
-    fn convert(self, place: &Place) -> Result<PluginConfig, Error> {
-        if self.mode == Some(PluginMode::Shadow) {
-            return Err(place.key("mode").error("this version has no shadow mode"));
-        }
-        let kinds = |key, kinds: Vec<String>| {
-            let named = |(position, name)| Named { name, place: place.key("access").key(key).item(position) };
-            kinds.into_iter().enumerate().map(named).collect()
-        };
-        Ok(PluginConfig {
-            plugin: Named { name: self.name, place: place.near("name") },
-            config: self.config,
-            config_place: place.key("config"),
-            limits: self.limits,
-            on_failure: self.on_failure,
-            access: Grants {
-                read: kinds("read", self.access.read),
-                write: kinds("write", self.access.write),
-            },
-        })
-    }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
 use crate::source::Source;
-use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, Profile, Sampling};
+use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, Profile, Sampling, election};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
@@ -26,7 +26,7 @@ struct File {
     pod_max_backoff_seconds: u32,
     extenders: Vec<IgnoredAny>,
     client_connection: Connection,
-    leader_election: Map<String, Value>,
+    leader_election: election::Written,
     // These tune only kube-scheduler's own process.
     parallelism: u32,
     enable_profiling: bool,
@@ -114,11 +114,7 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
             .warnings
             .push(place.error("it has no effect; Berth limits its requests in flight, not their rate"));
     }
-    if file.leader_election.get("leaderElect") == Some(&Value::Bool(true)) {
-        let place = root.key("leaderElection").key("leaderElect");
-        config.refusal_to_run =
-            Some(place.error("this version elects no leader; set it to false and run one replica"));
-    }
+    config.election = file.leader_election.convert(&root.key("leaderElection"))?;
 
     if file.profiles.is_empty() {
         file.profiles.push(KubeProfile::default());
@@ -171,12 +167,9 @@ impl KubeProfile {
                 return Err(place.error(format!("{name} is configured twice")));
             } else {
                 profile.plugins.push(PluginConfig {
-                    plugin: Named { name, place: place.near("name") },
                     config: Some(args.into()),
                     config_place: place.key("args"),
-                    limits: Default::default(),
-                    on_failure: None,
-                    access: Default::default(),
+                    ..PluginConfig::of(Named { name, place: place.near("name") })
                 });
             }
         }

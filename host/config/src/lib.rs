@@ -3,12 +3,15 @@
 //! Both become one [`Config`], in which every name remembers its line for the checks that come later.
 
 mod berth;
+mod election;
 mod kube;
 mod model;
+mod settings;
 mod source;
 mod spelling;
 pub mod text;
 
+pub use election::Election;
 pub use model::{Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling};
 pub use source::{Error, Place};
 pub use spelling::{nearest, with_suggestion};

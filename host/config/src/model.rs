@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Error, Place};
+use crate::{Election, Error, Place};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -12,8 +12,7 @@ pub struct Config {
     pub initial_backoff: Duration,
     pub max_backoff: Duration,
     pub kubeconfig: Option<PathBuf>,
-    /// What the file asks for that a simulation can do without, and a live scheduler cannot.
-    pub refusal_to_run: Option<Error>,
+    pub election: Election,
     pub warnings: Vec<Error>,
 }
 
@@ -70,6 +69,30 @@ pub struct PluginConfig {
     pub limits: Limits,
     pub on_failure: Option<OnFailure>,
     pub access: Grants,
+    pub is_shadow: bool,
+    /// The enforced plugin whose next version this shadow is.
+    pub replaces: Option<Named>,
+    /// A path or an address.
+    pub source: Option<Named>,
+    /// Written `sha256:HEX`.
+    pub pin: Option<String>,
+}
+
+impl PluginConfig {
+    pub(crate) fn of(plugin: Named) -> Self {
+        Self {
+            config: None,
+            config_place: plugin.place.clone(),
+            plugin,
+            limits: Limits::default(),
+            on_failure: None,
+            access: Grants::default(),
+            is_shadow: false,
+            replaces: None,
+            source: None,
+            pin: None,
+        }
+    }
 }
 
 /// Zero selects the default.
@@ -80,6 +103,8 @@ pub struct Limits {
     pub timeout_ms: u32,
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u32,
+    #[serde(rename = "shadowPercent")]
+    pub shadow_percent: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -106,7 +131,7 @@ impl Default for Config {
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
             kubeconfig: None,
-            refusal_to_run: None,
+            election: Election::default(),
             warnings: Vec::new(),
         }
     }
@@ -143,6 +168,40 @@ impl Config {
             return Err(root.key("podInitialBackoffSeconds").error("it is more than podMaxBackoffSeconds"));
         }
         Ok(())
+    }
+
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginConfig> {
+        self.profiles.iter().flat_map(|profile| &profile.plugins)
+    }
+
+    pub fn plugin(&self, name: &str) -> Option<&PluginConfig> {
+        self.plugins().find(|it| it.plugin.name == name)
+    }
+
+    /// In the first profile that configures the plugin, which is the one that `plugin` finds.
+    pub fn set_plugin_config(&mut self, name: &str, config: Option<Value>) {
+        let mut plugins = self.profiles.iter_mut().flat_map(|profile| &mut profile.plugins);
+        if let Some(plugin) = plugins.find(|it| it.plugin.name == name) {
+            plugin.config = config;
+        } else if let Some(profile) = self.profiles.first_mut().filter(|_| config.is_some()) {
+            let plugin = Named { name: name.into(), place: Place::default() };
+            profile.plugins.push(PluginConfig { config, ..PluginConfig::of(plugin) });
+        }
+    }
+
+    pub fn leave_out(&mut self, name: &str, is_inherited: bool) {
+        for profile in &mut self.profiles {
+            profile.plugins.retain(|it| it.plugin.name != name);
+            profile.enabled.retain(|it| it.plugin.name != name);
+            if is_inherited {
+                let plugin = Named { name: name.into(), place: Place::default() };
+                profile.disabled.push(Entry { plugin, point: None, weight: 1 });
+            }
+        }
+    }
+
+    pub fn needs_restart_from(&self, other: &Self) -> bool {
+        (&self.election, &self.kubeconfig) != (&other.election, &other.kubeconfig)
     }
 
     /// Whether it has this name in a list of enabled plugins.

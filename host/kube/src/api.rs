@@ -13,6 +13,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server gives up on a read after a minute.
@@ -51,7 +53,11 @@ impl From<serde_json::Error> for Error {
 }
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api {
+    client: kube::Client,
+    /// The end of this replica's term as the leader, if there is an election.
+    term: Option<watch::Receiver<Instant>>,
+}
 
 impl Api {
     /// Without a file: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
@@ -70,7 +76,16 @@ impl Api {
         config.default_retry = false;
         config.headers.push((USER_AGENT, concat!("berth/", env!("CARGO_PKG_VERSION")).try_into()?));
         tracing::info!(server = %config.cluster_url, "connecting");
-        Ok(Self(config.try_into().context("cannot set up the client")?))
+        Ok(Self { client: config.try_into().context("cannot set up the client")?, term: None })
+    }
+
+    /// Each write waits until the term is valid.
+    pub(crate) fn only_during(self, term: watch::Receiver<Instant>) -> Self {
+        Self { term: Some(term), ..self }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     pub async fn get(&self, path: &str) -> Result<Bytes, Error> {
@@ -83,6 +98,10 @@ impl Api {
 
     pub async fn create(&self, path: &str, object: &impl serde::Serialize) -> Result<Bytes, Error> {
         self.write(Method::POST, path, "application/json", serde_json::to_vec(object)?).await
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Bytes, Error> {
+        self.write(Method::PUT, path, "application/json", object.to_string().into()).await
     }
 
     pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
@@ -115,6 +134,11 @@ impl Api {
         content_type: &str,
         body: Vec<u8>,
     ) -> Result<Bytes, Error> {
+        if let Some(mut term) = self.term.clone() {
+            term.wait_for(|ends| *ends > Instant::now())
+                .await
+                .map_err(|_| Error::NoAnswer("the lease is lost".into()))?;
+        }
         within(TIMEOUT, async { read(self.send(method, path, content_type, body.into()).await?).await }).await
     }
 
@@ -129,8 +153,11 @@ impl Api {
             .uri(path)
             .header(ACCEPT, "application/json")
             .header(CONTENT_TYPE, content_type);
-        let response =
-            self.0.send(request.body(body).map_err(Error::no_answer)?).await.map_err(Error::no_answer)?;
+        let response = self
+            .client
+            .send(request.body(body).map_err(Error::no_answer)?)
+            .await
+            .map_err(Error::no_answer)?;
         let code = response.status();
         if code.is_success() {
             return Ok(response.into_body());
@@ -196,12 +223,10 @@ pub async fn persist<T, F>(patience: Duration, request: impl Fn() -> F) -> Resul
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let (deadline, mut backoff) = (tokio::time::Instant::now() + patience, Backoff::new());
+    let (deadline, mut backoff) = (Instant::now() + patience, Backoff::new());
     loop {
         match request().await {
-            Err(error) if !error.is_definite() && tokio::time::Instant::now() < deadline => {
-                backoff.pause().await
-            }
+            Err(error) if !error.is_definite() && Instant::now() < deadline => backoff.pause().await,
             reply => return reply,
         }
     }

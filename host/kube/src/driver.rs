@@ -1,186 +1,232 @@
 //! The engine's loop. It has a thread to itself, and all I/O runs on another.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::Context;
-use berth_cluster::{Kind, Time};
-use berth_pipeline::{Engine, Event, Policy};
-use tokio::net::TcpListener;
+use berth_cluster::Pod;
+use berth_monitor::{Monitor, Publisher};
+use berth_pipeline::{Attempt, Engine, Event, Policy};
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::Api;
+use crate::events::PodEvent;
+use crate::feed::{Feed, Inbox};
+use crate::lease::{Election, Lease, Predecessor};
 use crate::outbox::Outbox;
-use crate::probes::Probes;
-use crate::watch::{Nodes, Pods, follow};
+use crate::signals::Signals;
+use crate::takeover::void_earlier_bindings;
 
 const INBOX_BATCHES: usize = 1024;
-/// Within the 30 seconds that Kubernetes gives a pod by default.
+/// With the release of the lease, within the 30 seconds that Kubernetes gives a pod by default.
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(25);
 
 pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
     /// Where to serve the probes and the metrics.
     pub listen: Option<SocketAddr>,
-}
-
-/// The way to the engine.
-#[derive(Clone)]
-pub(crate) struct Inbox(mpsc::Sender<Vec<Event>>);
-
-impl Inbox {
-    /// Events that come after the engine has stopped are of no use to anyone.
-    pub async fn send(&self, events: Vec<Event>) {
-        if !events.is_empty() {
-            let _ = self.0.send(events).await;
-        }
-    }
+    pub election: Option<Election>,
+    pub monitor: Arc<Monitor>,
 }
 
 pub struct Scheduler {
     runtime: Runtime,
     driver: Driver,
+    lease: Option<Lease>,
+}
+
+/// Reaches a running scheduler from any thread but its own.
+pub struct Remote {
+    inbox: Inbox,
+    outbox: Arc<Outbox>,
 }
 
 struct Driver {
     api: Api,
-    inbox: Inbox,
-    events: mpsc::Receiver<Vec<Event>>,
-    signals: mpsc::UnboundedReceiver<()>,
+    feed: Feed,
+    signals: Signals,
     outbox: Arc<Outbox>,
-    probes: Arc<Probes>,
-    watches: BTreeMap<Kind, JoinHandle<()>>,
-    /// The wall clock at one instant. Time is counted from there, so that it never goes back.
-    epoch: (Time, Instant),
+    monitor: Arc<Monitor>,
+    publisher: Publisher,
+}
+
+impl Remote {
+    pub fn reload(&self, policy: Policy) {
+        let _ = self.inbox.0.blocking_send(vec![Event::Reloaded(policy)]);
+    }
+
+    pub fn report_rollback(&self, pod: Arc<Pod>, message: &str) {
+        self.outbox.record(PodEvent::rolled_back(pod, message));
+    }
 }
 
 impl Scheduler {
     /// Starts to serve the probes and to list nodes and pods.
-    pub fn connect(settings: Settings) -> anyhow::Result<Self> {
+    pub fn connect(Settings { kubeconfig, listen, election, monitor }: Settings) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("io")
             .enable_all()
             .build()?;
-        let driver = runtime.block_on(Driver::start(settings))?;
-        Ok(Self { runtime, driver })
+        let (driver, lease) = runtime.block_on(async {
+            let signals = Signals::catch()?;
+            let mut api = Api::connect(kubeconfig.as_deref()).await?;
+            if let Some(address) = listen {
+                monitor.clone().listen(address).await?;
+            }
+            let leading = election.as_ref().map(|it| monitor.metrics.leading(&it.name));
+            let lease = election.map(|election| Lease::new(api.clone(), election));
+            if let Some((lease, leading)) = lease.as_ref().zip(leading) {
+                api = api.only_during(lease.term());
+                tokio::spawn(crate::lease::follow_term(lease.term(), move |leads| {
+                    _ = leading.set(leads.into())
+                }));
+            }
+            let feed = Feed::start(api.clone(), INBOX_BATCHES);
+            let outbox = Outbox::start(api.clone(), feed.inbox.clone(), monitor.clone());
+            let publisher = Publisher::new(monitor.clone());
+            anyhow::Ok((Driver { api, feed, signals, outbox, monitor, publisher }, lease))
+        })?;
+        Ok(Self { runtime, driver, lease })
     }
 
-    /// Hands a new policy to the engine, from any thread but its own.
-    pub fn reloader(&self) -> impl FnMut(Policy) + Send + use<> {
-        let Inbox(sender) = self.driver.inbox.clone();
-        move |policy| _ = sender.blocking_send(vec![Event::Reloaded(policy)])
+    pub fn remote(&self) -> Remote {
+        Remote { inbox: self.driver.feed.inbox.clone(), outbox: self.driver.outbox.clone() }
     }
 
-    /// Schedules until SIGTERM or SIGINT, then finishes what is in flight.
-    pub fn run(self, mut engine: Engine) {
-        let Self { runtime, mut driver } = self;
-        runtime.block_on(async {
-            driver.schedule(&mut engine).await;
-            driver.finish().await;
+    /// Schedules until SIGTERM or SIGINT, then finishes what is in flight. Losing the lease is an error.
+    pub fn run(self, mut engine: Engine) -> anyhow::Result<()> {
+        let Self { runtime, mut driver, lease } = self;
+        let outcome = runtime.block_on(async {
+            driver.feed.follow_kinds(&engine);
+            let Some(lease) = lease else {
+                driver.drive(&mut engine, true, std::future::pending::<()>()).await;
+                driver.finish().await;
+                return Ok(());
+            };
+            driver.run_elected(&mut engine, lease).await
         });
         runtime.shutdown_background();
+        outcome
     }
 }
 
 impl Driver {
-    async fn start(Settings { kubeconfig, listen }: Settings) -> anyhow::Result<Self> {
-        let (signal_sender, signals) = mpsc::unbounded_channel();
-        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut stream, sender) = (signal(kind).context("cannot catch signals")?, signal_sender.clone());
-            tokio::spawn(async move { while stream.recv().await.is_some() && sender.send(()).is_ok() {} });
-        }
-        let api = Api::connect(kubeconfig.as_deref()).await?;
-        let probes = Arc::new(Probes::new());
-        if let Some(address) = listen {
-            let listener =
-                TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-            tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
-            tokio::spawn(probes.clone().serve(listener));
-        }
-        let (sender, events) = mpsc::channel(INBOX_BATCHES);
-        let inbox = Inbox(sender);
-        tokio::spawn(follow(Nodes, api.clone(), inbox.clone()));
-        tokio::spawn(follow(Pods, api.clone(), inbox.clone()));
-        let outbox = Outbox::start(api.clone(), inbox.clone(), probes.clone());
-        let epoch = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now());
-        Ok(Self { api, inbox, events, signals, outbox, probes, watches: BTreeMap::new(), epoch })
-    }
-
-    fn now(&self) -> Time {
-        self.epoch.0 + self.epoch.1.elapsed()
-    }
-
-    async fn schedule(&mut self, engine: &mut Engine) {
-        self.follow_kinds(engine);
-        while self.signals.is_empty() {
-            // Only those that are there now, so that a flood of events cannot starve the pods.
-            for _ in 0..self.events.len() {
-                let Ok(events) = self.events.try_recv() else { break };
-                self.apply(engine, events);
+    async fn run_elected(&mut self, engine: &mut Engine, mut lease: Lease) -> anyhow::Result<()> {
+        let ((elect, elected), (resign, resigned)) = (oneshot::channel(), oneshot::channel::<()>());
+        // On the other thread, so that no plugin can delay a renewal.
+        let mut tenure: JoinHandle<Option<String>> = tokio::spawn(async move {
+            let _ = elect.send(lease.acquire().await);
+            tokio::select! {
+                successor = lease.hold() => return Some(successor),
+                Ok(()) = resigned => lease.release().await,
             }
-            let is_paused = self.outbox.is_full();
-            let has_worked = !is_paused && engine.step(self.now());
-            engine.commands().into_iter().for_each(|command| self.outbox.dispatch(command));
-            self.probes.publish(engine);
+            None
+        });
+        let Some(Ok(predecessor)) = self.drive(engine, false, elected).await else { return Ok(()) };
+        tracing::info!("elected");
+        if predecessor == Predecessor::Vanished {
+            let (api, names) = (self.api.clone(), engine.scheduler_names());
+            let voiding = tokio::spawn(async move { void_earlier_bindings(&api, &names).await });
+            let voided = async {
+                tokio::select! {
+                    _ = voiding => Ok(()),
+                    successor = &mut tenure => Err(deposed(successor.ok().flatten())),
+                }
+            };
+            // The lease is not released, so that the next leader voids them instead.
+            let Some(voided) = self.drive(engine, false, voided).await else { return Ok(()) };
+            voided?;
+        }
+        if predecessor != Predecessor::None {
+            self.feed.relist_pods(engine).await;
+        }
+        tracing::info!("leading");
+        if let Some(successor) = self.drive(engine, true, &mut tenure).await {
+            return Err(deposed(successor.ok().flatten()));
+        }
+        if self.finish().await && resign.send(()).is_ok() {
+            let _ = timeout(Duration::from_secs(3), tenure).await;
+        }
+        Ok(())
+    }
+
+    /// Keeps the cache warm, and schedules if it `leads`. Returns None at a signal.
+    async fn drive<T>(
+        &mut self,
+        engine: &mut Engine,
+        leads: bool,
+        until: impl Future<Output = T>,
+    ) -> Option<T> {
+        let mut until = std::pin::pin!(until);
+        while !self.signals.has_come() {
+            let has_news = self.feed.apply_waiting(engine);
+            let is_paused = leads && self.outbox.is_full();
+            let has_worked = leads && !is_paused && self.step(engine);
+            let until_publishing = self.publisher.publish(engine, has_news || has_worked);
             if has_worked {
                 continue;
             }
-            let until_deadline = engine.next_deadline().map(|deadline| deadline.saturating_sub(self.now()));
+            let deadline = engine.next_deadline().filter(|_| leads && !is_paused);
+            let until_deadline = deadline.map(|deadline| deadline.saturating_sub(self.feed.now()));
+            let pause = until_deadline.into_iter().chain(until_publishing).min();
             tokio::select! {
-                _ = self.signals.recv() => return,
-                Some(events) = self.events.recv(), if !is_paused => self.apply(engine, events),
+                () = self.signals.next() => return None,
+                outcome = &mut until => return Some(outcome),
+                Some(events) = self.feed.events.recv(), if !is_paused => {
+                    self.feed.apply(engine, events);
+                    self.publisher.note_change();
+                }
                 () = self.outbox.drained(), if is_paused => {}
-                () = sleep(until_deadline.unwrap_or_default()), if !is_paused && until_deadline.is_some() => {}
+                () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
         }
-        self.signals.recv().await;
+        self.signals.next().await;
+        None
     }
 
-    fn apply(&mut self, engine: &mut Engine, events: Vec<Event>) {
-        let now = self.now();
-        for event in events {
-            let may_change_policy =
-                matches!(event, Event::Reloaded(_) | Event::Object(_, berth_pipeline::Change::Listed(_)));
-            engine.apply(event, now);
-            if may_change_policy {
-                self.follow_kinds(engine);
-            }
+    fn step(&mut self, engine: &mut Engine) -> bool {
+        let (started, now) = (Instant::now(), self.feed.now());
+        let has_worked = engine.step(now);
+        let (metrics, took) = (&self.monitor.metrics, started.elapsed());
+        match engine.take_attempt() {
+            Some(Attempt { pod, outcome }) => metrics.record_decision(&pod.scheduler_name, outcome, took),
+            None if has_worked => metrics.record_recheck(),
+            None => {}
         }
+        engine.commands().into_iter().for_each(|command| self.outbox.dispatch(command, (now, started)));
+        has_worked
     }
 
-    /// Starts and stops watches to match what the plugins read.
-    fn follow_kinds(&mut self, engine: &Engine) {
-        let wanted = engine.watched_kinds();
-        self.watches.extract_if(.., |kind, _| !wanted.contains(kind)).for_each(|(_, watch)| watch.abort());
-        for kind in wanted {
-            let start =
-                |kind: &Kind| tokio::spawn(follow(kind.clone(), self.api.clone(), self.inbox.clone()));
-            self.watches.entry(kind).or_insert_with_key(start);
-        }
-    }
-
-    async fn finish(&mut self) {
-        self.probes.stop();
-        self.events.close();
+    /// Returns whether every binding has ended.
+    async fn finish(&mut self) -> bool {
+        self.monitor.set_ready(false);
+        self.feed.events.close();
         tracing::info!(
             bindings = self.outbox.unfinished().0,
             "stopping once the requests in flight have ended"
         );
         tokio::select! {
             _ = timeout(LONGEST_SHUTDOWN, self.outbox.flushed()) => {}
-            _ = self.signals.recv() => {}
+            () = self.signals.next() => {}
         }
-        match self.outbox.unfinished() {
+        let unfinished = self.outbox.unfinished();
+        match unfinished {
             (0, 0) => tracing::info!("stopped"),
             (bindings, events) => tracing::warn!(bindings, events, "stopped with requests unfinished"),
         }
+        unfinished.0 == 0
+    }
+}
+
+/// What it has assumed may be wrong by now, and a fresh start is the surest way back to standing by.
+fn deposed(successor: Option<String>) -> anyhow::Error {
+    match successor.filter(|name| !name.is_empty()) {
+        Some(name) => anyhow::anyhow!("lost the lease to {name}"),
+        None => anyhow::anyhow!("lost the lease"),
     }
 }

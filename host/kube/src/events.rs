@@ -36,11 +36,19 @@ impl PodEvent {
     }
 
     pub fn failed_scheduling(pod: Arc<Pod>, message: &str) -> Self {
-        let note = match message.len() {
-            ..=MAX_NOTE_BYTES => message.to_owned(),
-            _ => format!("{} ...", &message[..message.floor_char_boundary(MAX_NOTE_BYTES - 4)]),
-        };
-        Self::new(pod, ["Warning", "FailedScheduling", "Scheduling"], note)
+        Self::new(pod, ["Warning", "FailedScheduling", "Scheduling"], message.into())
+    }
+
+    pub fn blocked_by_plugins(pod: Arc<Pod>, plugins: &[Name]) -> Self {
+        let note = format!(
+            "Only {} keeps this pod off the nodes that have room. A cluster autoscaler cannot see that, and will add no node.",
+            plugins.join(", ")
+        );
+        Self::new(pod, ["Warning", "BlockedByPlugin", "Scheduling"], note)
+    }
+
+    pub fn rolled_back(pod: Arc<Pod>, message: &str) -> Self {
+        Self::new(pod, ["Warning", "PluginRolledBack", "Reloading"], message.into())
     }
 
     pub fn preempted(victim: Arc<Pod>, preemptor: &Pod, node: &str) -> Self {
@@ -51,7 +59,10 @@ impl PodEvent {
         }
     }
 
-    fn new(pod: Arc<Pod>, kind: [&'static str; 3], note: String) -> Self {
+    fn new(pod: Arc<Pod>, kind: [&'static str; 3], mut note: String) -> Self {
+        if note.len() > MAX_NOTE_BYTES {
+            note.replace_range(note.floor_char_boundary(MAX_NOTE_BYTES - 4).., " ...");
+        }
         Self {
             scheduler: pod.scheduler_name.clone(),
             pod,

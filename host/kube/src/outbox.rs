@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use berth_cluster::{Name, Pod};
+use berth_cluster::{Name, Pod, Time};
+use berth_monitor::Monitor;
 use berth_pipeline::{Binding, Command, Event, Preemption, Report};
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, mpsc};
@@ -13,9 +14,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::api::{Api, persist};
 use crate::binding::{self, Outcome};
-use crate::driver::Inbox;
 use crate::events::PodEvent;
-use crate::probes::Probes;
+use crate::feed::Inbox;
 use crate::writes::Writer;
 use crate::{preemption, status};
 
@@ -39,7 +39,7 @@ enum Note {
 pub struct Outbox {
     api: Api,
     inbox: Inbox,
-    probes: Arc<Probes>,
+    monitor: Arc<Monitor>,
     writer: Writer,
     /// Bindings, writes and preemptions that have not ended.
     actions: AtomicUsize,
@@ -54,14 +54,14 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn start(api: Api, inbox: Inbox, probes: Arc<Probes>) -> Arc<Self> {
+    pub fn start(api: Api, inbox: Inbox, monitor: Arc<Monitor>) -> Arc<Self> {
         let [(event_queue, events), (status_queue, statuses)] = [(); 2].map(|()| mpsc::unbounded_channel());
         let (writer, actions, note_count, latest_status, serial, drained) = Default::default();
         let action_slots = Semaphore::new(ACTIONS_IN_FLIGHT);
         let outbox = Arc::new(Self {
             api,
             inbox,
-            probes,
+            monitor,
             writer,
             actions,
             action_slots,
@@ -98,28 +98,39 @@ impl Outbox {
         }
     }
 
-    pub fn dispatch(self: &Arc<Self>, command: Command) {
+    /// `began` is the start of the step that gave the command, on the engine's clock and on ours.
+    pub fn dispatch(self: &Arc<Self>, command: Command, began: (Time, Instant)) {
         let this = self.clone();
         match command {
             Command::Bind(binding) => {
                 self.statuses().remove(&binding.pod.uid);
-                self.act(async move { this.bind(binding).await });
+                self.act(async move { this.bind(binding, began).await });
             }
             Command::Write(ticket, writes) => self.act(async move {
                 let _slot = this.action_slots.acquire().await;
                 Some(Event::Written(ticket, this.writer.write_all(&this.api, writes).await))
             }),
-            Command::Preempt(preemption) => self.act(async move { this.preempt(preemption).await }),
+            Command::Preempt(preemption) => {
+                self.monitor.metrics.record_preemption(preemption.victims.len());
+                self.act(async move { this.preempt(preemption).await });
+            }
+            Command::Shadowed(finding) => self.monitor.record_finding(&finding),
             Command::ClearNomination(pod) => self.note_status(pod, None),
             Command::Report(report) => {
                 tracing::info!(pod = %report.pod, cause = report.message, "cannot schedule");
-                self.probes
-                    .count_attempt(&report.pod, if report.is_error { "error" } else { "unschedulable" });
-                let event = PodEvent::failed_scheduling(report.pod.clone(), &report.message);
-                self.note_status(report.pod.clone(), Some(report));
-                self.note(Note::Event(event));
+                let (pod, blockers) = (report.pod.clone(), report.custom_blockers.clone());
+                let event = PodEvent::failed_scheduling(pod.clone(), &report.message);
+                self.note_status(pod.clone(), Some(report));
+                self.record(event);
+                if !blockers.is_empty() {
+                    self.record(PodEvent::blocked_by_plugins(pod, &blockers));
+                }
             }
         }
+    }
+
+    pub fn record(&self, event: PodEvent) {
+        self.note(Note::Event(event));
     }
 
     fn act(self: &Arc<Self>, action: impl Future<Output = Option<Event>> + Send + 'static) {
@@ -135,14 +146,20 @@ impl Outbox {
         });
     }
 
-    async fn bind(&self, binding: Binding) -> Option<Event> {
+    async fn bind(&self, binding: Binding, (now, began): (Time, Instant)) -> Option<Event> {
+        let (metrics, profile) = (&self.monitor.metrics, &binding.pod.scheduler_name);
         match binding::bind(&self.api, &binding, &self.action_slots).await {
-            Outcome::Refused(cause) => return Some(Event::BindingRefused(binding.ticket, cause)),
+            Outcome::Refused(cause) => {
+                metrics.record_attempt(profile, "error", began.elapsed());
+                return Some(Event::BindingRefused(binding.ticket, cause));
+            }
             Outcome::Superseded => {}
             Outcome::Bound => {
                 tracing::debug!(pod = %binding.pod, node = &*binding.node, "bound");
-                self.probes.count_attempt(&binding.pod, "scheduled");
-                self.note(Note::Event(PodEvent::scheduled(binding.pod, &binding.node)));
+                metrics.record_attempt(profile, "scheduled", began.elapsed());
+                metrics
+                    .record_bound(binding.attempts, now.saturating_sub(binding.queued_at) + began.elapsed());
+                self.record(PodEvent::scheduled(binding.pod, &binding.node));
             }
         }
         None
@@ -156,7 +173,7 @@ impl Outbox {
                 Ok(false) => {}
                 Ok(true) => {
                     tracing::info!(%pod, %victim, node = &**node, "preempted");
-                    self.note(Note::Event(PodEvent::preempted(victim.clone(), pod, node)));
+                    self.record(PodEvent::preempted(victim.clone(), pod, node));
                 }
                 Err(error) => {
                     let cause = format!("preempting {victim} failed: {error}");

@@ -3,8 +3,28 @@
 use berth_cluster::Kind;
 use http::StatusCode;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::api::{Api, Error, escaped};
+
+const PAGE: usize = 500;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub resource_version: String,
+    r#continue: String,
+}
+
+/// An object or a list.
+#[derive(Deserialize)]
+pub struct Envelope<'a> {
+    pub metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
 
 #[derive(Clone)]
 pub struct Resource {
@@ -37,6 +57,22 @@ impl Resource {
         let missing =
             || Error::Status { code: StatusCode::NOT_FOUND, message: "the server has no such kind".into() };
         Ok(Self { group_path, plural: found.ok_or_else(missing)?.name })
+    }
+
+    /// Visits the JSON of each object, page by page, and returns the list's version.
+    pub async fn list(&self, api: &Api, query: &str, mut visit: impl FnMut(&str)) -> Result<String, Error> {
+        let mut token = String::new();
+        loop {
+            let page = api
+                .get(&format!("{}?limit={PAGE}&continue={}{query}", self.collection(), escaped(&token)))
+                .await?;
+            let Envelope { metadata, items } = serde_json::from_slice(&page)?;
+            items.into_iter().flatten().for_each(|item| visit(item.get()));
+            token = metadata.r#continue;
+            if token.is_empty() {
+                return Ok(metadata.resource_version);
+            }
+        }
     }
 
     /// In all namespaces.

@@ -11,15 +11,14 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::api::{Api, Backoff, Error, escaped, within};
-use crate::driver::Inbox;
-use crate::resources::Resource;
+use crate::feed::Inbox;
+use crate::resources::{Envelope, Metadata, Resource};
 
-const PAGE: usize = 500;
 /// Bookmarks come every minute, so a longer silence means a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 /// A finished pod holds nothing, and this way its end arrives as a deletion.
-const UNFINISHED: &str = "&fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
+pub const UNFINISHED: &str = "&fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
 
 /// A kind to follow, and how its objects become events.
 pub trait Subject: Send + Sync + 'static {
@@ -117,22 +116,6 @@ impl Subject for Kind {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
-    resource_version: String,
-    r#continue: String,
-}
-
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    metadata: Metadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
 #[derive(Deserialize)]
 struct Notice<'a> {
     r#type: &'a str,
@@ -215,19 +198,10 @@ impl<S: Subject> Watch<S> {
     /// The engine gets the list only when it is whole.
     async fn list(&self) -> Result<(Resource, String), Error> {
         let resource = self.subject.resource(&self.api).await?;
-        let (mut objects, mut token) = (Vec::new(), String::new());
-        loop {
-            let path =
-                format!("{}?limit={PAGE}&continue={}{}", resource.collection(), escaped(&token), S::QUERY);
-            let page = self.api.get(&path).await?;
-            let Envelope { metadata, items } = serde_json::from_slice(&page)?;
-            objects.extend(items.into_iter().flatten().filter_map(|item| self.decode(item.get())));
-            token = metadata.r#continue;
-            if token.is_empty() {
-                self.inbox.send(vec![self.subject.event(Change::Listed(objects))]).await;
-                return Ok((resource, metadata.resource_version));
-            }
-        }
+        let mut objects = Vec::new();
+        let version = resource.list(&self.api, S::QUERY, |json| objects.extend(self.decode(json))).await?;
+        self.inbox.send(vec![self.subject.event(Change::Listed(objects))]).await;
+        Ok((resource, version))
     }
 
     async fn deliver(&mut self, lines: &[u8]) -> Result<(), Error> {

@@ -98,7 +98,7 @@ pub fn append(value: &mut Value, path: &[&str], items: Vec<Value>) {
 }
 
 /// Items by kind, then by namespace and name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inventory {
     kinds: HashMap<String, IndexMap<(String, String), Item>>,
     added: usize,

@@ -18,6 +18,7 @@ use self::inventory::Inventory;
 #[error("{0}")]
 pub struct Error(String);
 
+#[derive(Clone)]
 pub struct Manifests {
     pub nodes: Vec<Node>,
     /// In the order of the files, with a workload's pods in its place.

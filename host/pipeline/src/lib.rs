@@ -11,9 +11,11 @@ mod pipeline;
 mod profile;
 mod queue;
 
-pub use engine::{Engine, Explanation, GATED, NodeVerdict, Verdict};
-pub use messages::{Binding, Change, Command, Event, Preemption, Report, Ticket, Write};
-pub use profile::{Backoff, CandidateSearch, Member, OnFailure, Options, Policy, Profile, Sampling};
+pub use engine::{Census, Engine, Explanation, GATED, NodeVerdict, Objections, Verdict};
+pub use messages::{
+    Attempt, Binding, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report, Ticket, Write,
+};
+pub use profile::{Backoff, CandidateSearch, Member, OnFailure, Options, Policy, Profile, Sampling, Shadow};
 pub use queue::QueueLengths;
 
 /// Nodes by id.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Kind, Name, Node, Object, Pod};
+use berth_cluster::{Kind, Name, Node, Object, Pod, Time};
 use berth_plugin::ObjectRef;
 use serde_json::Value;
 
@@ -35,6 +35,8 @@ pub enum Command {
     Report(Report),
     Preempt(Preemption),
     ClearNomination(Arc<Pod>),
+    /// Only to be logged and counted.
+    Shadowed(Finding),
 }
 
 /// Names one reservation, so that a late reply cannot end a newer one.
@@ -57,6 +59,9 @@ pub struct Binding {
     pub pod: Arc<Pod>,
     pub node: Name,
     pub annotations: Vec<(String, String)>,
+    /// With the one that succeeded.
+    pub attempts: u32,
+    pub queued_at: Time,
 }
 
 /// Why a pod is still pending.
@@ -66,10 +71,47 @@ pub struct Report {
     pub is_error: bool,
     pub message: String,
     pub nominated_node: Option<Name>,
+    /// If kube-scheduler's own plugins would place the pod, the others that do not let them.
+    pub custom_blockers: Vec<Name>,
 }
 
 pub struct Preemption {
     pub pod: Arc<Pod>,
     pub node: Name,
     pub victims: Vec<Arc<Pod>>,
+}
+
+/// How the last step ended, if it attempted a pod.
+pub struct Attempt {
+    pub pod: Arc<Pod>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Placed,
+    Unschedulable,
+    Failed,
+}
+
+/// A shadow plugin's view of one decision.
+pub struct Finding {
+    pub plugin: Name,
+    pub pod: Arc<Pod>,
+    /// The node that the enforced plugins chose.
+    pub enforced: Option<Name>,
+    pub opinion: Opinion,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Opinion {
+    Agrees,
+    /// With no node, the pod would have stayed pending.
+    Differs {
+        node: Option<Name>,
+        reason: String,
+    },
+    Fails(String),
+    /// It is over its time budget, or its watched objects are not listed yet.
+    Skipped,
 }

@@ -3,14 +3,15 @@
 use berth_cluster::{Name, Path, Pod, Time};
 use berth_plugin::{Failure, Plugin};
 
-use crate::cycle::Scene;
+use crate::cycle::{Scene, Trial};
 use crate::memo::Memo;
-use crate::{Member, OnFailure, Profile};
+use crate::{Member, OnFailure, Options, Profile};
 
 pub(crate) struct Pipeline {
-    /// Its members have moved to `slots`.
+    /// Its members have moved to `slots`, and its shadows to `trials`.
     pub profile: Profile,
     pub slots: Vec<Slot>,
+    pub trials: Vec<Trial>,
     /// Where the next sample of nodes starts.
     pub next_sample: usize,
 }
@@ -19,6 +20,7 @@ pub(crate) struct Slot {
     pub plugin: Plugin,
     pub memo: Memo,
     pub cacheable: bool,
+    pub is_standard: bool,
     on_failure: Option<OnFailure>,
     /// The cycle whose pod `memo` is set to.
     cycle: u64,
@@ -27,9 +29,10 @@ pub(crate) struct Slot {
 }
 
 impl Pipeline {
-    pub fn new(mut profile: Profile, result_cache: bool) -> Self {
-        let slot = |Member { plugin, on_failure }| Slot {
-            cacheable: result_cache && !plugin.declared().everything,
+    pub fn new(mut profile: Profile, options: Options) -> Self {
+        let slot = |Member { plugin, on_failure, is_standard }| Slot {
+            is_standard,
+            cacheable: options.result_cache && !plugin.declared().everything,
             plugin,
             on_failure,
             memo: Memo::default(),
@@ -38,7 +41,8 @@ impl Pipeline {
             failure_logged_at: None,
         };
         let slots = profile.members.drain(..).map(slot).collect();
-        Self { profile, slots, next_sample: 0 }
+        let trials = profile.shadows.drain(..).map(|shadow| Trial::new(shadow, options.simulation)).collect();
+        Self { profile, slots, trials, next_sample: 0 }
     }
 
     pub fn name_of(&self, slot: usize) -> &Name {

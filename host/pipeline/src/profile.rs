@@ -24,6 +24,16 @@ pub struct Profile {
     pub commit_candidates: usize,
     pub sampling: Sampling,
     pub preemption: Option<CandidateSearch>,
+    pub shadows: Vec<Shadow>,
+}
+
+/// A member that decides nothing, with the profile's lists as they would be if it did.
+pub struct Shadow {
+    pub slot: usize,
+    pub filter: Vec<usize>,
+    pub score: Vec<(usize, i32)>,
+    pub reserves: bool,
+    pub percent_of_time: u32,
 }
 
 /// Preemption stops at the larger of these numbers of nodes that it could make room on.
@@ -37,6 +47,8 @@ pub struct Member {
     pub plugin: Plugin,
     /// None stands for `Reject` in Filter and Reserve, and `Skip` in Score.
     pub on_failure: Option<OnFailure>,
+    /// Whether kube-scheduler has it too, so that a cluster autoscaler knows its rule.
+    pub is_standard: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,10 +84,20 @@ pub struct Options {
 }
 
 impl Policy {
-    /// The kinds that must be listed before this policy can decide.
-    pub(crate) fn watched_kinds(&self) -> BTreeSet<Kind> {
+    /// The kinds that any plugin reads, shadows included.
+    pub fn watched_kinds(&self) -> BTreeSet<Kind> {
         let members = self.profiles.iter().flat_map(|profile| &profile.members);
         let declared = members.flat_map(|member| member.plugin.declared().kinds.iter().cloned());
+        declared.chain(self.required_kinds()).collect()
+    }
+
+    /// The kinds that must be listed before this policy can decide.
+    pub(crate) fn required_kinds(&self) -> BTreeSet<Kind> {
+        let members = self.profiles.iter().flat_map(|profile| {
+            let is_enforced = |(slot, _): &(usize, _)| profile.shadows.iter().all(|it| it.slot != *slot);
+            profile.members.iter().enumerate().filter(is_enforced)
+        });
+        let declared = members.flat_map(|(_, member)| member.plugin.declared().kinds.iter().cloned());
         let preempts = self.profiles.iter().any(|profile| profile.preemption.is_some());
         declared.chain([Kind::namespace()]).chain(preempts.then(Kind::disruption_budget)).collect()
     }

@@ -13,6 +13,8 @@ const MAX_RECHECKS_IN_A_ROW: u32 = 8;
 /// A pending pod and its history.
 pub(crate) struct Pending {
     pub pod: Arc<Pod>,
+    pub queued_at: Time,
+    pub attempts: u32,
     pub rejections: u32,
     pub errors: u32,
     pub backoff_ends: Time,
@@ -30,6 +32,8 @@ pub(crate) struct Blocked {
     pub pipeline: usize,
     /// The slots of the plugins that rejected it.
     pub by: Vec<usize>,
+    /// Those of them that alone stand between it and a node that kube-scheduler would pass.
+    pub custom: Vec<usize>,
     /// Reserve refused it, which Filters alone cannot recheck.
     pub in_reserve: bool,
     pub since: Generation,
@@ -57,8 +61,11 @@ pub struct QueueLengths {
     pub unschedulable: usize,
 }
 
+pub type Arrivals = BTreeMap<(&'static str, &'static str), u64>;
+
 #[derive(Default)]
 pub(crate) struct Queue {
+    pub arrivals: Arrivals,
     pods: HashMap<Name, Pending>,
     active: BTreeMap<(Reverse<i32>, u64), Name>,
     rechecks: BTreeMap<(Reverse<i32>, u64), Name>,
@@ -69,10 +76,12 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn newcomer(&mut self, pod: Arc<Pod>) -> Pending {
+    pub fn newcomer(&mut self, pod: Arc<Pod>, now: Time) -> Pending {
         self.next_order += 1;
         Pending {
             pod,
+            queued_at: now,
+            attempts: 0,
             rejections: 0,
             errors: 0,
             backoff_ends: Time::ZERO,
@@ -94,13 +103,19 @@ impl Queue {
         self.insert(pending, Place::Held);
     }
 
-    pub fn activate(&mut self, pending: Pending, now: Time) {
+    /// `event` is the cause, as the metrics name it.
+    pub fn activate(&mut self, pending: Pending, now: Time, event: &'static str) {
         let place = match pending.blocked {
             _ if pending.backoff_ends > now => Place::Backoff,
             Some(_) => Place::Recheck,
             None => Place::Active,
         };
+        self.count_arrival(if place == Place::Backoff { "backoff" } else { "active" }, event);
         self.insert(pending, place);
+    }
+
+    pub fn count_arrival(&mut self, queue: &'static str, event: &'static str) {
+        *self.arrivals.entry((queue, event)).or_default() += 1;
     }
 
     pub fn park(&mut self, pending: Pending, until: Time) {
@@ -145,10 +160,10 @@ impl Queue {
         };
         while let Some(mut pending) = due(&self.parked).and_then(|uid| self.remove(&uid)) {
             pending.blocked = None;
-            self.activate(pending, now);
+            self.activate(pending, now, "UnschedulableTimeout");
         }
         while let Some(pending) = due(&self.backoff).and_then(|uid| self.remove(&uid)) {
-            self.activate(pending, now);
+            self.activate(pending, now, "BackoffComplete");
         }
     }
 
@@ -184,6 +199,11 @@ impl Queue {
 
     pub fn parked(&self) -> impl ExactSizeIterator<Item = &Pending> {
         self.parked.values().map(|uid| &self.pods[uid])
+    }
+
+    /// In no particular order.
+    pub fn all(&self) -> impl Iterator<Item = &Pending> {
+        self.pods.values()
     }
 
     /// In no particular order.

@@ -8,15 +8,17 @@ mod imports;
 mod instance;
 mod limits;
 mod module;
+mod observer;
 mod plugin;
 mod replies;
 mod runtime;
 mod wrap;
 
-pub use limits::Limits;
+pub use limits::{Limits, cpu_time};
 pub use module::{Export, Module};
+pub use observer::Observer;
 pub use plugin::{Access, Call, Failure, LoadError, Plugin, Settings};
 pub use replies::{
     Expectation, ObjectRef, PreFiltered, Rejection, Reservation, Reserved, Verdicts, Wait, Write,
 };
-pub use runtime::{MAX_MODULE_BYTES, Runtime};
+pub use runtime::{MAX_MODULE_BYTES, Runtime, digest};

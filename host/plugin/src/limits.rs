@@ -55,7 +55,8 @@ impl Deadline {
     }
 }
 
-fn cpu_time() -> Duration {
+/// Of this thread.
+pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 

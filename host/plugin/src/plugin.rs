@@ -1,5 +1,6 @@
 use std::mem::swap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use berth_cluster::{Cluster, Declarations, Kind, Name, NodeId, Pod, ReadLog, Time};
 use wasmtime::component::{ComponentNamedList, Lift, Lower};
@@ -10,7 +11,7 @@ use crate::imports::Host;
 use crate::instance::{Function, Functions, Instance};
 use crate::limits::{Deadline, TimedOut};
 use crate::replies::{ANY_SCORE, NORMAL_SCORE, check_scores, clipped};
-use crate::{Export, Limits, Module, PreFiltered, Reserved, Verdicts};
+use crate::{Export, Limits, Module, Observer, PreFiltered, Reserved, Verdicts};
 
 const MAX_NEW_COLUMNS: usize = 256;
 
@@ -23,6 +24,8 @@ pub struct Access {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
+    /// Where the module came from, for people to read.
+    pub source: String,
     /// JSON.
     pub config: Option<String>,
     pub limits: Limits,
@@ -69,13 +72,15 @@ pub struct Plugin {
     /// One for each function, since a healthy PreFilter says nothing about its Filter.
     breakers: [Breaker; Export::ALL.len()],
     log: GuestLog,
+    observer: Option<Arc<dyn Observer>>,
 }
 
 impl Plugin {
     pub fn new(name: Name, module: Module, settings: Settings) -> Result<Self, LoadError> {
         let log = GuestLog::new(name.clone());
         let (declared, breakers) = Default::default();
-        let mut plugin = Self { name, module, settings, declared, instance: None, breakers, log };
+        let mut plugin =
+            Self { name, module, settings, declared, instance: None, breakers, log, observer: None };
         let (mut instance, declared) = plugin.start(Time::ZERO).map_err(|error| match error.downcast() {
             Ok(refused) => refused,
             Err(error) => LoadError::Start(describe(&error)),
@@ -100,61 +105,71 @@ impl Plugin {
         &self.module
     }
 
+    pub fn source(&self) -> &str {
+        &self.settings.source
+    }
+
     pub fn declared(&self) -> &Declarations {
         &self.declared
     }
 
-    pub fn pre_filter(&mut self, call: Call) -> Result<PreFiltered, Failure> {
-        let reply = self.call(Export::PreFilter, call, &[], |it| it.pre_filter, ())?;
-        if let Some(PreFiltered::Reject(rejection)) = &reply {
-            rejection.check().map_err(self.fails(Export::PreFilter))?;
+    pub fn set_observer(&mut self, observer: Arc<dyn Observer>) {
+        self.observer = Some(observer);
+    }
+
+    pub fn note_cache_hits(&self, nodes: usize) {
+        if let Some(observer) = &self.observer {
+            observer.spared(nodes);
         }
+    }
+
+    pub fn pre_filter(&mut self, call: Call) -> Result<PreFiltered, Failure> {
+        let check = |_: &Self, reply: &PreFiltered| match reply {
+            PreFiltered::Reject(rejection) => rejection.check(),
+            _ => Ok(()),
+        };
+        let reply = self.call(Export::PreFilter, call, &[], |it| it.pre_filter, (), check)?;
         Ok(reply.unwrap_or(PreFiltered::Proceed))
     }
 
     pub fn filter(&mut self, call: Call, nodes: &[NodeId]) -> Result<Verdicts, Failure> {
-        let reply = self.call(Export::Filter, call, nodes, |it| it.filter, (nodes.to_vec(),))?;
-        let verdicts =
-            reply.unwrap_or_else(|| Verdicts { codes: vec![0; nodes.len()], rejections: Vec::new() });
-        verdicts.check(nodes.len()).map_err(self.fails(Export::Filter))?;
-        Ok(verdicts)
+        let check = |_: &Self, verdicts: &Verdicts| verdicts.check(nodes.len());
+        let reply = self.call(Export::Filter, call, nodes, |it| it.filter, (nodes.to_vec(),), check)?;
+        Ok(reply.unwrap_or_else(|| Verdicts { codes: vec![0; nodes.len()], rejections: Vec::new() }))
     }
 
     /// Returns whether the pod is to be scored.
     pub fn pre_score(&mut self, call: Call, feasible: &[NodeId]) -> Result<bool, Failure> {
         let batch = if self.declared.feasible { feasible } else { &[] };
-        Ok(self.call(Export::PreScore, call, batch, |it| it.pre_score, ())?.unwrap_or(true))
+        Ok(self.call(Export::PreScore, call, batch, |it| it.pre_score, (), |_, _| Ok(()))?.unwrap_or(true))
     }
 
     pub fn score(&mut self, call: Call, nodes: &[NodeId]) -> Result<Vec<f64>, Failure> {
-        let scores =
-            self.call(Export::Score, call, nodes, |it| it.score, (nodes.to_vec(),))?.unwrap_or_default();
         let range = if self.module.exports(Export::Normalize) { ANY_SCORE } else { NORMAL_SCORE };
-        check_scores(&scores, nodes.len(), range).map_err(self.fails(Export::Score))?;
-        Ok(scores)
+        let check = |_: &Self, scores: &Vec<f64>| check_scores(scores, nodes.len(), range);
+        let reply = self.call(Export::Score, call, nodes, |it| it.score, (nodes.to_vec(),), check)?;
+        Ok(reply.unwrap_or_else(|| vec![0.0; nodes.len()]))
     }
 
     pub fn normalize(&mut self, call: Call, raw: Vec<f64>) -> Result<Vec<f64>, Failure> {
         let count = raw.len();
-        let scores = self.call(Export::Normalize, call, &[], |it| it.normalize, (raw,))?.unwrap_or_default();
-        check_scores(&scores, count, NORMAL_SCORE).map_err(self.fails(Export::Normalize))?;
-        Ok(scores)
+        let check = |_: &Self, scores: &Vec<f64>| check_scores(scores, count, NORMAL_SCORE);
+        let reply = self.call(Export::Normalize, call, &[], |it| it.normalize, (raw,), check)?;
+        Ok(reply.unwrap_or_else(|| vec![0.0; count]))
     }
 
     pub fn reserve(&mut self, call: Call, node: NodeId) -> Result<Reserved, Failure> {
-        let reply = self.call(Export::Reserve, call, &[node], |it| it.reserve, (node,))?;
-        let reply = reply.unwrap_or_else(|| Reserved::Accept(Default::default()));
-        let checked = match &reply {
-            Reserved::Accept(reservation) => {
-                reservation.check(&self.declared.kinds, &self.settings.access.write)
-            }
+        let check = |plugin: &Self, reply: &Reserved| match reply {
+            Reserved::Accept(it) => it.check(&plugin.declared.kinds, &plugin.settings.access.write),
             Reserved::Reject(rejection) => rejection.check(),
         };
-        checked.map(|()| reply).map_err(self.fails(Export::Reserve))
+        let reply = self.call(Export::Reserve, call, &[node], |it| it.reserve, (node,), check)?;
+        Ok(reply.unwrap_or_else(|| Reserved::Accept(Default::default())))
     }
 
     pub fn unreserve(&mut self, call: Call, node: &str) -> Result<(), Failure> {
-        self.call(Export::Unreserve, call, &[], |it| it.unreserve, (node.to_owned(),)).map(drop)
+        self.call(Export::Unreserve, call, &[], |it| it.unreserve, (node.to_owned(),), |_, ()| Ok(()))
+            .map(drop)
     }
 
     /// Returns None if the module does not export the function.
@@ -165,6 +180,7 @@ impl Plugin {
         batch: &[NodeId],
         function: impl FnOnce(&Functions) -> Function<A, R>,
         arguments: A,
+        check: impl FnOnce(&Self, &R) -> Result<(), String>,
     ) -> Result<Option<R>, Failure>
     where
         A: ComponentNamedList + Lower,
@@ -173,22 +189,27 @@ impl Plugin {
         if !self.module.exports(export) {
             return Ok(None);
         }
-        let now = call.now;
-        if !self.breakers[export as usize].allows(now) {
-            return Err(self.fails(export)(format!(
-                "it is paused after timing out {MAX_TIMEOUTS} times in a row"
-            )));
-        }
-        let reply = self.enter(export, call, batch, function, arguments);
-        let timed_out = reply.as_ref().is_err_and(|error| error.is::<TimedOut>());
-        self.breakers[export as usize].record(timed_out, now);
-        match reply {
-            Ok(reply) => reply.transpose().map_err(|cause| self.fails(export)(clipped(&cause).into())),
-            Err(trap) => {
-                self.instance = None;
-                Err(self.fails(export)(describe(&trap)))
+        let (now, pod, started) = (call.now, call.pod, self.observer.is_some().then(Instant::now));
+        let reply = if self.breakers[export as usize].allows(now) {
+            let reply = self.enter(export, call, batch, function, arguments);
+            let timed_out = reply.as_ref().is_err_and(|error| error.is::<TimedOut>());
+            self.breakers[export as usize].record(timed_out, now);
+            match reply {
+                Ok(Some(Ok(reply))) => check(self, &reply).map(|()| Some(reply)),
+                Ok(reply) => reply.transpose().map_err(|cause| clipped(&cause).into()),
+                Err(trap) => {
+                    self.instance = None;
+                    Err(describe(&trap))
+                }
             }
+        } else {
+            Err(format!("it is paused after timing out {MAX_TIMEOUTS} times in a row"))
+        };
+        let reply = reply.map_err(|cause| Failure { plugin: self.name.clone(), export, cause });
+        if let Some((observer, started)) = self.observer.as_ref().zip(started) {
+            observer.called(export, pod, started.elapsed(), reply.as_ref().err());
         }
+        reply
     }
 
     fn enter<A, R>(
@@ -245,10 +266,6 @@ impl Plugin {
         swap(&mut store.data_mut().log, &mut self.log);
         let declared = reply?.0.map_err(|cause| LoadError::Config(clipped(&cause).into()))?;
         Ok((instance, declared))
-    }
-
-    fn fails(&self, export: Export) -> impl FnOnce(String) -> Failure {
-        move |cause| Failure { plugin: self.name.clone(), export, cause }
     }
 }
 

@@ -55,8 +55,13 @@ impl Runtime {
             .context("it is not valid wasm, or is incomplete")?;
         let linked = (self.linker.instantiate_pre(&component).map_err(anyhow::Error::from))
             .context("it imports something that Berth does not provide")?;
-        Module::new(linked, format!("sha256:{:x}", Sha256::digest(wasm)), wasm.len())
+        Module::new(linked, digest(wasm), wasm.len())
     }
+}
+
+/// Written `sha256:HEX`.
+pub fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{:x}", Sha256::digest(bytes))
 }
 
 /// Without a cache, start-up is only slower.

@@ -10,8 +10,10 @@ use berth_plugin::{LoadError, Module, Plugin, Settings};
 use serde_json::Value;
 
 use crate::catalog::{self, Compiler, Files};
-use crate::defaults;
-use crate::layout::{Layout, has_point, unknown};
+use crate::layout::{Layout, has_point, successors, unknown};
+use crate::{defaults, shadows};
+
+const POINTS: [Point; 3] = [Point::Filter, Point::Score, Point::Reserve];
 
 pub struct Assembled {
     pub policy: Policy,
@@ -63,8 +65,8 @@ fn profile(
     let modules =
         names.iter().map(|name| Ok((*name, compiler.module(name, files).map_err(Fault::of(name))?)));
     let modules: HashMap<_, _> = modules.collect::<Result<_, Fault>>()?;
-    let [filter, score, reserve] = [Point::Filter, Point::Score, Point::Reserve]
-        .map(|point| layout.at(point, |name| has_point(&modules[name], point)));
+    let mut lists = POINTS.map(|point| layout.at(point, |name| has_point(&modules[name], point)));
+    let [filter, score, _] = &lists;
     let runs_in = |plugins: &[(&str, i32)], name: &str| plugins.iter().any(|(known, _)| *known == name);
 
     for Entry { plugin: Named { name, place }, point, .. } in &written.enabled {
@@ -72,21 +74,23 @@ fn profile(
             Some(point) if !has_point(&modules[&**name], point) => {
                 format!("{name} does not export {}", point.key())
             }
-            Some(Point::PreFilter) if !runs_in(&filter, name) => format!("list {name} under filter too"),
-            Some(Point::PreScore) if !runs_in(&score, name) => format!("list {name} under score too"),
+            Some(Point::PreFilter) if !runs_in(filter, name) => format!("list {name} under filter too"),
+            Some(Point::PreScore) if !runs_in(score, name) => format!("list {name} under score too"),
             _ => continue,
         };
         return Err(Fault::of(name)(place.error(complaint)));
     }
-    names.retain(|name| [&filter, &score, &reserve].iter().any(|plugins| runs_in(plugins, name)));
+    names.retain(|name| {
+        lists.iter().any(|list| runs_in(list, name)) || successors(written).any(|it| it.name == *name)
+    });
     // Otherwise settings whose module was just removed could pass for a mistyped name.
     if is_new {
         check_configured_names(written, &names, files, warnings)?;
     }
     for Entry { plugin: Named { name, place }, point, .. } in &written.disabled {
         let (running, main) = match point {
-            Some(Point::PreFilter) => (&filter, "filter"),
-            Some(Point::PreScore) => (&score, "score"),
+            Some(Point::PreFilter) => (filter, "filter"),
+            Some(Point::PreScore) => (score, "score"),
             _ => continue,
         };
         if running.iter().any(|(known, _)| name == known || name == "*") {
@@ -95,15 +99,17 @@ fn profile(
         }
     }
 
-    let member = |name: &&str| {
-        let settings = written.plugins.iter().find(|it| it.plugin.name == *name);
-        start(name, modules[name].clone(), settings, files)
-    };
+    let member =
+        |name: &&str| start(name, modules[name].clone(), shadows::settings_of(name, written).as_ref(), files);
     let members = names.iter().map(member).collect::<Result<_, _>>()?;
-    let slot = |name: &str| names.iter().position(|known| *known == name).unwrap_or_default();
+    let slot = |name: &str| names.iter().position(|known| *known == name);
+    let shadows =
+        shadows::separate(written, &mut lists, |name, at| has_point(&modules[name], POINTS[at]), slot)?;
+    let ([filter, score, reserve], slot) = (lists, |name| slot(name).unwrap_or_default());
     Ok(Profile {
         scheduler_name: written.scheduler_name.as_str().into(),
         members,
+        shadows,
         filter: filter.iter().map(|(name, _)| slot(name)).collect(),
         score: score.iter().map(|(name, weight)| (slot(name), *weight)).collect(),
         reserve: reserve.iter().map(|(name, _)| slot(name)).collect(),
@@ -141,7 +147,8 @@ fn check_configured_names(
 }
 
 fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Files) -> Result<Member, Fault> {
-    let mut settings = defaults::settings(name);
+    let role = written.and_then(|it| it.replaces.as_ref()).map_or(name, |replaced| &replaced.name);
+    let mut settings = Settings { source: catalog::source(name, files).into(), ..defaults::settings(role) };
     if let Some(written) = written {
         apply(written, &mut settings)?;
     }
@@ -165,7 +172,9 @@ fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Fil
         config::OnFailure::Reject => OnFailure::Reject,
         config::OnFailure::Skip => OnFailure::Skip,
     });
-    Ok(Member { plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?, on_failure })
+    let is_standard =
+        defaults::PROFILE.iter().any(|(known, _)| *known == name) && catalog::is_stock(name, files);
+    Ok(Member { plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?, on_failure, is_standard })
 }
 
 fn key_holding<'a>(value: &'a Value, text: &str) -> Option<&'a str> {

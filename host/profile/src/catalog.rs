@@ -4,33 +4,50 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::{fmt, fs, io, thread};
+use std::{fs, io, thread};
 
 use anyhow::{Context, anyhow};
-use berth_plugin::{MAX_MODULE_BYTES, Module, Runtime};
+use berth_plugin::{MAX_MODULE_BYTES, Module, Runtime, digest};
 
 /// The modules of the plugin directory, by name.
 pub type Files = BTreeMap<String, File>;
 
 #[derive(Clone, PartialEq)]
 pub struct File {
-    pub path: PathBuf,
+    /// A path or an address.
+    pub location: String,
     /// An unreadable file matters only if it is used.
-    bytes: Result<Arc<[u8]>, String>,
+    pub wasm: Result<Wasm, String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
-    Stock,
-    File(PathBuf),
+#[derive(Clone)]
+pub struct Wasm {
+    pub bytes: Arc<[u8]>,
+    pub digest: String,
 }
 
-impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Stock => formatter.write_str("stock"),
-            Self::File(path) => path.display().fmt(formatter),
+impl File {
+    pub fn read(path: &Path) -> Self {
+        Self {
+            location: path.display().to_string(),
+            wasm: read_module(path).map_err(|error| error.to_string()),
         }
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.wasm.as_ref().ok().map(|wasm| &*wasm.digest)
+    }
+}
+
+impl Wasm {
+    pub(crate) fn new(bytes: Vec<u8>) -> Self {
+        Self { digest: digest(&bytes), bytes: bytes.into() }
+    }
+}
+
+impl PartialEq for Wasm {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
     }
 }
 
@@ -52,18 +69,17 @@ pub fn module_paths(dir: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
 pub fn read_dir(dir: &Path) -> anyhow::Result<Files> {
     let paths =
         module_paths(dir).with_context(|| format!("cannot read the plugin directory {}", dir.display()))?;
-    let file = |path: PathBuf| File { bytes: read_module(&path).map_err(|error| error.to_string()), path };
-    Ok(paths.into_iter().map(|(name, path)| (name, file(path))).collect())
+    Ok(paths.into_iter().map(|(name, path)| (name, File::read(&path))).collect())
 }
 
-fn read_module(path: &Path) -> io::Result<Arc<[u8]>> {
+pub fn read_module(path: &Path) -> io::Result<Wasm> {
     // Opening a pipe would wait for ever.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(MAX_MODULE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes.into())
+    Ok(Wasm::new(bytes))
 }
 
 pub fn stock(name: &str) -> Option<&'static [u8]> {
@@ -79,12 +95,18 @@ pub fn names(files: &Files) -> Vec<&str> {
     names
 }
 
-pub fn origin(name: &str, files: &Files) -> Origin {
-    files.get(name).map_or(Origin::Stock, |file| Origin::File(file.path.clone()))
+pub fn source<'a>(name: &str, files: &'a Files) -> &'a str {
+    files.get(name).map_or("stock", |file| &file.location)
 }
 
-/// A name, and the bytes of the file that has it. None stands for the stock module.
-type Key = (String, Option<Arc<[u8]>>);
+/// Whether the name stands for a stock module, or for an exact copy of it.
+pub fn is_stock(name: &str, files: &Files) -> bool {
+    let copy = files.get(name).map(|file| file.wasm.as_ref().map(|wasm| &*wasm.bytes));
+    stock(name).is_some_and(|stock| copy.is_none_or(|copy| copy == Ok(stock)))
+}
+
+/// A name, and the digest of the file that has it. None stands for the stock module.
+type Key = (String, Option<String>);
 
 /// Compiles each version of a module once.
 pub struct Compiler {
@@ -100,21 +122,23 @@ impl Compiler {
     /// Compiles these modules side by side, for `module` to find.
     pub fn prepare(&mut self, names: &[&str], files: &Files) {
         let keys = names.iter().filter_map(|name| key(name, files).ok());
-        let todo = Mutex::new(keys.filter(|key| !self.compiled.contains_key(key)).collect::<Vec<_>>());
+        let todo: Vec<_> = keys.filter(|key| !self.compiled.contains_key(key)).collect();
+let (count, todo) = (todo.len(), Mutex::new(todo));
         let work = || {
             let next = || todo.lock().ok()?.pop();
-            std::iter::from_fn(next).map(|key| (self.compile(&key), key)).collect::<Vec<_>>()
+            std::iter::from_fn(next).map(|key| (self.compile(&key.0, files), key)).collect::<Vec<_>>()
         };
         let done: Vec<_> = thread::scope(|scope| {
-            let helpers = thread::available_parallelism().map_or(1, usize::from).min(names.len());
+            let helpers = thread::available_parallelism().map_or(1, usize::from).min(count);
             let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(work)).collect();
             helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default()).collect()
         });
         self.compiled.extend(done.into_iter().map(|(module, key)| (key, module)));
     }
 
-    fn compile(&self, (name, bytes): &Key) -> Result<Module, String> {
-        let wasm = bytes.as_deref().or_else(|| stock(name)).unwrap_or_default();
+    fn compile(&self, name: &str, files: &Files) -> Result<Module, String> {
+        let file = files.get(name).and_then(|file| file.wasm.as_ref().ok());
+        let wasm = file.map(|wasm| &*wasm.bytes).or_else(|| stock(name)).unwrap_or_default();
         self.runtime.compile(wasm).map_err(|error| format!("{error:#}"))
     }
 
@@ -134,10 +158,10 @@ impl Compiler {
 }
 
 fn key(name: &str, files: &Files) -> Result<Key, String> {
-    Ok((name.to_owned(), files.get(name).map(|file| file.bytes.clone()).transpose()?))
+    Ok((name.to_owned(), files.get(name).map(|file| file.wasm.clone()).transpose()?.map(|wasm| wasm.digest)))
 }
 
 /// How a message names a module.
 pub fn describe(name: &str, files: &Files) -> String {
-    files.get(name).map_or_else(|| format!("the stock plugin {name}"), |file| file.path.display().to_string())
+    files.get(name).map_or_else(|| format!("the stock plugin {name}"), |file| file.location.clone())
 }

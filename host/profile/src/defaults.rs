@@ -54,5 +54,10 @@ pub fn settings(plugin: &str) -> Settings {
         limits.timeout = Duration::from_secs(1);
     }
     let kinds = |kinds: &[&str]| kinds.iter().filter_map(|kind| Kind::parse(kind)).collect();
-    Settings { config: None, limits, access: Access { read: kinds(read), write: kinds(write) } }
+    Settings { limits, access: Access { read: kinds(read), write: kinds(write) }, ..Settings::default() }
+}
+
+/// What the default profile's plugins watch.
+pub fn default_kinds() -> impl Iterator<Item = Kind> {
+    PROFILE.into_iter().map(|(name, _)| settings(name).access).flat_map(|it| [it.read, it.write].concat())
 }

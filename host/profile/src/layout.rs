@@ -3,6 +3,7 @@
 use berth_config::{Entry, Error, Named, Point, Profile, nearest};
 use berth_plugin::{Export, Module};
 
+use crate::assemble::Fault;
 use crate::catalog::{self, Files};
 use crate::defaults;
 
@@ -13,13 +14,16 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(profile: &'a Profile, files: &'a Files) -> Result<Self, Error> {
+    pub fn new(profile: &'a Profile, files: &'a Files) -> Result<Self, Fault> {
         let known = catalog::names(files);
         let disabled = profile.disabled.iter().filter(|entry| entry.plugin.name != "*");
-        for Entry { plugin, .. } in profile.enabled.iter().chain(disabled) {
-            if !known.contains(&&*plugin.name) {
-                return Err(unknown(plugin, &known));
-            }
+        let listed = profile.enabled.iter().chain(disabled).map(|Entry { plugin, .. }| plugin);
+        if let Some(plugin) = listed.chain(successors(profile)).find(|it| !known.contains(&&*it.name)) {
+            let is_shadow = profile.plugins.iter().any(|it| it.is_shadow && it.plugin.name == plugin.name);
+            return Err(Fault {
+                plugin: is_shadow.then(|| plugin.name.clone()),
+                error: unknown(plugin, &known).into(),
+            });
         }
 
         let mut layout = Self { profile, inherited: Vec::new() };
@@ -43,7 +47,13 @@ impl<'a> Layout<'a> {
     pub fn names(&self) -> Vec<&'a str> {
         let listed = self.profile.enabled.iter().map(|entry| &*entry.plugin.name);
         let mut names = Vec::new();
-        for name in self.inherited.iter().map(|(name, _)| *name).chain(listed) {
+        for name in self
+            .inherited
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(listed)
+            .chain(successors(self.profile).map(|it| &*it.name))
+        {
             if !names.contains(&name) {
                 names.push(name);
             }
@@ -79,6 +89,11 @@ impl<'a> Layout<'a> {
             .iter()
             .any(|entry| entry.point == point && [name, "*"].contains(&&*entry.plugin.name))
     }
+}
+
+/// The shadows that would replace a plugin. They run where it does, and need no listing.
+pub fn successors(profile: &Profile) -> impl Iterator<Item = &Named> {
+    profile.plugins.iter().filter(|it| it.replaces.is_some()).map(|it| &it.plugin)
 }
 
 pub fn has_point(module: &Module, point: Point) -> bool {

@@ -3,10 +3,19 @@
 mod assemble;
 mod catalog;
 mod defaults;
+mod downloads;
 mod layout;
 mod loader;
+mod offer;
+mod shadows;
+mod store;
+mod supervision;
+mod versions;
 mod watch;
 
-pub use catalog::Origin;
+pub use catalog::read_module;
+pub use defaults::default_kinds;
 pub use loader::{Listing, Loader, Sources};
+pub use store::write_atomically;
+pub use supervision::Rollback;
 pub use watch::Watcher;

@@ -1,16 +1,28 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use berth_config::Config;
+use berth_monitor::Monitor;
 use berth_pipeline::Policy;
 use berth_plugin::Module;
 
 use crate::assemble::{Assembled, Fault, assemble};
-use crate::catalog::{self, Compiler, Files, Origin};
+use crate::catalog::{self, Compiler, Files};
+use crate::downloads::Downloads;
+use crate::offer::Offer;
+use crate::supervision::Supervision;
+use crate::versions::Versions;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Sources {
     pub config: Option<PathBuf>,
     pub plugin_dir: Option<PathBuf>,
+    /// For compiled code and downloads.
+    pub cache_dir: Option<PathBuf>,
+    /// For the last good versions.
+    pub state_dir: Option<PathBuf>,
+    /// A scheduler has one. Its plugins are then observed, and rolled back if need be.
+    pub monitor: Option<Arc<Monitor>>,
 }
 
 /// Remembers the last good configuration and the last good version of each module.
@@ -18,32 +30,64 @@ pub struct Loader {
     pub(crate) sources: Sources,
     compiler: Compiler,
     config: Config,
-    files: Files,
+    pub(crate) files: Files,
     /// The latest configuration that could be read, though it may name a module that is yet to come.
-    wanted: Config,
+    pub(crate) wanted: Config,
+    in_folder: Files,
+    pub(crate) downloads: Downloads,
+    pub(crate) versions: Versions,
+    pub(crate) supervision: Option<Supervision>,
     /// What was wrong at the last reload, so that each fault is logged once.
-    complaints: Vec<String>,
+    complaints: Vec<(Option<String>, String)>,
+    is_running: bool,
 }
 
 pub struct Listing {
     pub name: String,
-    pub origin: Origin,
+    pub source: String,
     pub module: Module,
 }
 
+struct Accepted {
+    config: Config,
+    files: Files,
+    assembled: Assembled,
+}
+
 impl Loader {
-    /// Anything wrong is an error, since there is no last good version yet.
-    pub fn open(sources: Sources, cache_dir: Option<&Path>) -> anyhow::Result<(Self, Policy)> {
-        let config = sources.read_config()?;
-        let files = sources.read_files()?;
-        let mut compiler = Compiler::new(cache_dir)?;
-        let Assembled { policy, warnings } =
-            assemble(&config, true, &files, &mut compiler).map_err(|fault| fault.error)?;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok((
-            Self { sources, compiler, wanted: config.clone(), config, files, complaints: Vec::new() },
-            policy,
-        ))
+    /// Anything wrong is an error, unless the state folder has a good version to fall back on.
+    pub fn open(sources: Sources) -> anyhow::Result<(Self, Policy)> {
+        let wanted = sources.read_config()?;
+        let cache = |name| sources.cache_dir.as_ref().map(|dir| dir.join(name));
+        let versions = Versions::open(sources.state_dir.as_ref().map(|dir| dir.join("versions")))?;
+        let mut loader = Self {
+            in_folder: sources.read_files()?,
+            compiler: Compiler::new(cache("compiled").as_deref())?,
+            downloads: Downloads::new(cache("downloads")),
+            supervision: sources.monitor.clone().map(Supervision::new),
+            config: wanted.clone(),
+            files: versions.files(),
+            complaints: Vec::new(),
+            is_running: false,
+            sources,
+            wanted,
+            versions,
+        };
+        loader.follow_addresses();
+        loader.downloads.wait_for_first_answers();
+        let offered = loader.offered(&loader.wanted).unwrap_or_default();
+        for (name, _) in loader.files.iter().filter(|(name, file)| offered.get(*name) != Some(file)) {
+            loader.versions.restore_config(name, &mut loader.config);
+        }
+        let mut faults = Vec::new();
+        let Some(accepted) = loader.choose(&mut faults) else {
+            return Err(faults
+                .pop()
+                .map_or_else(|| anyhow::anyhow!("no policy could be loaded"), |it| it.error));
+        };
+        loader.complain(faults);
+        let policy = loader.adopt(accepted);
+        Ok((loader, policy))
     }
 
     pub fn config(&self) -> &Config {
@@ -63,7 +107,7 @@ impl Loader {
         self.compiler.prepare(&names, &self.files);
         let listing = |name: &str| {
             let module = self.compiler.module(name, &self.files)?;
-            Ok(Listing { name: name.to_owned(), origin: catalog::origin(name, &self.files), module })
+            Ok(Listing { name: name.to_owned(), source: catalog::source(name, &self.files).into(), module })
         };
         names.into_iter().map(listing).collect()
     }
@@ -71,82 +115,129 @@ impl Loader {
     /// Takes each change that is good, and logs the others. Returns None if nothing changed.
     pub fn reload(&mut self) -> Option<Policy> {
         let mut faults = Vec::new();
-        match self.sources.read_config() {
-            Ok(config) => self.wanted = config,
-            Err(error) => faults.push(error),
-        }
-        let on_disk = self
-            .sources
-            .read_files()
-            .map_err(|error| faults.push(error))
-            .unwrap_or_else(|()| self.files.clone());
-        let mut configs = vec![self.wanted.clone(), self.config.clone()];
-        configs.dedup();
-        let accepted = configs.into_iter().find_map(|config| {
-            let (files, assembled) = self.assemble_around_faults(&config, &on_disk, &mut faults)?;
-            Some((config, files, assembled))
-        });
+        self.condemn_failing();
+        let mut unread = |error| faults.push(Fault { plugin: None, error });
+        self.sources.read_config().map_or_else(&mut unread, |config| self.wanted = config);
+        self.sources.read_files().map_or_else(&mut unread, |files| self.in_folder = files);
+        self.follow_addresses();
+        let accepted = self.choose(&mut faults);
         self.complain(faults);
 
-        let changed = accepted.filter(|(config, files, _)| (config, files) != (&self.config, &self.files));
-        let policy = changed.map(|(config, files, Assembled { policy, warnings })| {
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            self.log_changes(&config, &files);
-            (self.config, self.files) = (config, files);
-            policy
+        let changed = accepted.filter(|it| (&it.config, &it.files) != (&self.config, &self.files));
+        let policy = changed.map(|accepted| {
+            self.log_changes(&accepted.config, &accepted.files);
+            self.adopt(accepted)
         });
-        self.compiler.keep_only([&self.files, &on_disk]);
+        let offered = self.offered(&self.wanted).unwrap_or_default();
+        self.compiler.keep_only([&self.files, &offered]);
         policy
+    }
+
+    fn adopt(&mut self, Accepted { config, files, assembled }: Accepted) -> Policy {
+        let Assembled { mut policy, warnings } = assembled;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.supervision.iter_mut().for_each(|supervision| supervision.observe(&mut policy));
+        let members = policy.profiles.iter().flat_map(|profile| &profile.members);
+        self.versions.note_running(members.map(|member| &**member.plugin.name()), &config, &files);
+        (self.config, self.files, self.is_running) = (config, files, true);
+        policy
+    }
+
+    /// Of the wanted configuration and of the one in force. `read_config` has checked both.
+    pub(crate) fn offers(&self) -> [Offer; 2] {
+        [&self.wanted, &self.config].map(|config| self.sources.offer(config).unwrap_or_default())
+    }
+
+    fn follow_addresses(&mut self) {
+        let offers = self.offers();
+        self.downloads.follow_only(&offers.iter().flat_map(Offer::addresses).cloned().collect::<Vec<_>>());
+    }
+
+    fn offered(&self, config: &Config) -> Option<Files> {
+        self.sources.offer(config).ok()?.files(config, &self.in_folder, &self.downloads)
+    }
+
+    /// The wanted configuration if it can run, and otherwise the last good one.
+    fn choose(&mut self, faults: &mut Vec<Fault>) -> Option<Accepted> {
+        let mut configs = vec![self.wanted.clone(), self.config.clone()];
+        configs.dedup();
+        configs.into_iter().find_map(|mut config| {
+            let mut files = self.offered(&config)?;
+            if config == self.wanted {
+                self.versions.pardon_changed(&config, &files);
+            }
+            for (name, note) in self.versions.go_back(&mut config, &mut files, &self.files) {
+                faults.push(Fault { plugin: Some(name), error: anyhow::anyhow!(note) });
+            }
+            self.assemble_around_faults(config, files, faults)
+        })
     }
 
     /// Falls back on the last good version of each module that is at fault.
     fn assemble_around_faults(
         &mut self,
-        config: &Config,
-        on_disk: &Files,
-        faults: &mut Vec<anyhow::Error>,
-    ) -> Option<(Files, Assembled)> {
-        let mut files = on_disk.clone();
+        mut config: Config,
+        mut files: Files,
+        faults: &mut Vec<Fault>,
+    ) -> Option<Accepted> {
         // Dropping a rule that the configuration asks for could place pods wrongly, which cannot be undone.
-        let is_kept = |name: &str| {
-            !on_disk.contains_key(name) && config.enables(name) && catalog::stock(name).is_none()
-        };
-        for (name, file) in self.files.iter().filter(|(name, _)| is_kept(name)) {
-            faults.push(anyhow::anyhow!("{} is gone, and the configuration names it", file.path.display()));
-            files.insert(name.clone(), file.clone());
+        for (name, file) in &self.files {
+            if !files.contains_key(name) && config.enables(name) && catalog::stock(name).is_none() {
+                let error = anyhow::anyhow!("{} is gone, and the configuration names it", file.location);
+                faults.push(Fault { plugin: Some(name.clone()), error });
+                files.insert(name.clone(), file.clone());
+            }
         }
         loop {
-            let Fault { plugin, error } =
-                match assemble(config, *config != self.config, &files, &mut self.compiler) {
-                    Ok(assembled) => return Some((files, assembled)),
-                    Err(fault) => fault,
-                };
-            faults.push(error);
-            let name = plugin.filter(|name| files.get(name) != self.files.get(name))?;
-            match self.files.get(&name) {
-                Some(last_good) => files.insert(name, last_good.clone()),
-                None => files.remove(&name),
+            let is_new = !self.is_running || config != self.config;
+            let fault = match assemble(&config, is_new, &files, &mut self.compiler) {
+                Ok(assembled) => return Some(Accepted { config, files, assembled }),
+                Err(fault) => fault,
             };
+            let name = fault.plugin.clone();
+            faults.push(fault);
+            let name = name?;
+            let is_shadow = config.plugin(&name).is_some_and(|it| it.is_shadow);
+            match self.files.get(&name) {
+                Some(last_good) if files.get(&name) != Some(last_good) => {
+                    _ = files.insert(name, last_good.clone())
+                }
+                // A scheduler can do without a plugin that decides nothing.
+                _ if is_shadow && self.supervision.is_some() => {
+                    config.leave_out(&name, catalog::stock(&name).is_some());
+                    files.remove(&name);
+                }
+                None if self.is_running => _ = files.remove(&name)?,
+                _ => return None,
+            }
         }
     }
 
-    fn complain(&mut self, faults: Vec<anyhow::Error>) {
+    fn complain(&mut self, faults: Vec<Fault>) {
         let earlier = std::mem::take(&mut self.complaints);
-        for cause in faults.iter().map(|fault| format!("{fault:#}")) {
-            if !earlier.contains(&cause) && !self.complaints.contains(&cause) {
-                tracing::error!(cause, "a change was refused; the last good version keeps running");
+        for complaint in faults.into_iter().map(|fault| (fault.plugin, format!("{:#}", fault.error))) {
+            if self.complaints.contains(&complaint) {
+                continue;
             }
-            self.complaints.push(cause);
+            if !earlier.contains(&complaint) {
+                tracing::error!(
+                    cause = complaint.1,
+                    "a change was refused; the last good version keeps running"
+                );
+            }
+            self.complaints.push(complaint);
         }
+        self.sources.monitor.iter().for_each(|monitor| monitor.set_load_errors(self.complaints.clone()));
     }
 
     fn log_changes(&self, config: &Config, files: &Files) {
         if *config != self.config {
             tracing::info!("reloaded the configuration");
-            config
-                .refusal_to_run
-                .iter()
-                .for_each(|it| tracing::warn!("`berth run` will refuse to start with this: {it}"));
+        }
+        if config.needs_restart_from(&self.config) {
+            tracing::warn!(
+                "leader election, the kubeconfig and the servers' settings change only at a restart"
+            );
         }
         for (plugin, _) in files.iter().filter(|(name, file)| self.files.get(*name) != Some(file)) {
             // A module that is not enabled is not compiled.
@@ -162,7 +253,13 @@ impl Loader {
 
 impl Sources {
     fn read_config(&self) -> anyhow::Result<Config> {
-        Ok(self.config.as_deref().map(berth_config::read).transpose()?.unwrap_or_default())
+        let config = self.config.as_deref().map(berth_config::read).transpose()?.unwrap_or_default();
+        self.offer(&config)?;
+        Ok(config)
+    }
+
+    fn offer(&self, config: &Config) -> Result<Offer, berth_config::Error> {
+        Offer::of(config, self.config.as_deref())
     }
 
     fn read_files(&self) -> anyhow::Result<Files> {

@@ -9,7 +9,8 @@ use std::{fs, io, thread};
 use berth_pipeline::Policy;
 use notify::{RecursiveMode, Watcher as _};
 
-use crate::{Loader, Sources, catalog};
+use crate::offer::Offer;
+use crate::{Loader, Rollback, Sources, catalog};
 
 /// Notifications only make it prompt. Polling sees what they miss, such as a replaced folder or a
 /// symlink's distant target.
@@ -25,7 +26,10 @@ pub struct Watcher {
 }
 
 impl Loader {
-    pub fn watch(mut self, mut deliver: impl FnMut(Policy) + Send + 'static) -> io::Result<Watcher> {
+    pub fn watch(
+        mut self,
+        mut deliver: impl FnMut(Policy, Vec<Rollback>) + Send + 'static,
+    ) -> io::Result<Watcher> {
         let (nudge, nudges) = mpsc::sync_channel(1);
         let notifications = self.sources.subscribe(nudge.clone()).inspect_err(|error| {
             tracing::warn!("files are only polled for changes: {error}");
@@ -34,16 +38,19 @@ impl Loader {
             // The files may have changed since they were first read.
             let mut loaded = None;
             loop {
-                let mut seen = self.sources.stamps();
-                if loaded.as_ref() != Some(&seen) {
+                let mut seen = self.stamps();
+                let has_trouble = self.supervision.as_ref().is_some_and(|it| it.has_trouble());
+                if loaded.as_ref() != Some(&seen) || self.downloads.has_news() || has_trouble {
                     for _ in 0..MAX_QUIET_WAITS {
                         thread::sleep(QUIET);
-                        if std::mem::replace(&mut seen, self.sources.stamps()) == seen {
+                        if std::mem::replace(&mut seen, self.stamps()) == seen {
                             break;
                         }
                     }
                     loaded = Some(seen);
-                    self.reload().map(&mut deliver);
+                    if let Some(policy) = self.reload() {
+                        deliver(policy, self.take_rollbacks());
+                    }
                 }
                 if nudges.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Disconnected) {
                     return;
@@ -74,9 +81,12 @@ impl Sources {
         }
         Ok(watcher)
     }
+}
 
+impl Loader {
     fn stamps(&self) -> Vec<Stamp> {
         let modules = self
+            .sources
             .plugin_dir
             .iter()
             .flat_map(|dir| catalog::module_paths(dir).unwrap_or_default().into_values());
@@ -84,6 +94,8 @@ impl Sources {
             let stamp = fs::metadata(&path).ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
             (path, stamp)
         };
-        self.config.iter().cloned().chain(modules).map(stamp).collect()
+        let offers = self.offers();
+        let named = self.sources.config.iter().chain(offers.iter().flat_map(Offer::paths));
+        named.cloned().chain(modules).map(stamp).collect()
     }
 }

@@ -21,10 +21,7 @@ enum Action {
 }
 
 pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow::Result<()> {
-    let (loader, policy) = SourceArgs { config: Some(file.clone()), plugin_dir }.load(None)?;
-    if let Some(refusal) = &loader.config().refusal_to_run {
-        tracing::warn!("`berth run` will refuse this: {refusal}");
-    }
+    let (_, policy) = SourceArgs { config: Some(file.clone()), plugin_dir }.load()?;
     let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
     for profile in &policy.profiles {
         let name = |slot: &usize| profile.members[*slot].plugin.name().to_string();
@@ -34,7 +31,10 @@ pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow:
             ("postFilter", profile.preemption.iter().map(|_| "DefaultPreemption".into()).collect()),
             ("score", weighted.collect()),
             ("reserve", profile.reserve.iter().map(name).collect()),
-        ] {
+        ]
+        .into_iter()
+        .chain(profile.shadows.iter().map(|shadow| ("shadow", vec![name(&shadow.slot)])))
+        {
             table.add_row([
                 &*profile.scheduler_name,
                 point,

@@ -1,10 +1,10 @@
-//! An engine that holds the cluster of some files.
+//! An engine that holds a cluster as it was at one moment.
 
 use std::path::PathBuf;
 use std::thread;
 use std::time::SystemTime;
 
-use berth_cluster::{Pod, Time};
+use berth_cluster::{Kind, Node, Object, Pod, Time};
 use berth_manifests::Manifests;
 use berth_pipeline::{Change, Engine, Event, Policy};
 use berth_profile::Loader;
@@ -15,7 +15,7 @@ use super::policy::PolicyArgs;
 #[derive(clap::Args)]
 pub struct Args {
     /// Manifests: files, folders, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
     /// Breaks ties between nodes
     #[arg(long, default_value_t = 0, value_name = "N")]
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     pub output: Format,
     #[command(flatten)]
-    policy: PolicyArgs,
+    pub policy: PolicyArgs,
 }
 
 pub struct Offline {
@@ -34,42 +34,50 @@ pub struct Offline {
 }
 
 impl Args {
-    pub fn load(&self) -> anyhow::Result<(Loader, Offline)> {
+    pub fn load(&self) -> anyhow::Result<(Loader, Policy, Manifests)> {
         let (loaded, manifests) = thread::scope(|scope| {
-            let loading = scope.spawn(|| self.policy.sources.load(None));
-            let manifests = Manifests::read(&self.files);
+            let loading = scope.spawn(|| self.policy.sources.load());
+            let manifests = self.read();
             (loading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
         });
         let (loader, policy) = loaded?;
-        Ok((loader, self.start(policy, manifests?)?))
+        Ok((loader, policy, manifests?))
     }
 
-    /// Reads the files again, for a new policy.
-    pub fn reload(&self, policy: Policy) -> anyhow::Result<Offline> {
-        self.start(policy, Manifests::read(&self.files)?)
+    pub fn read(&self) -> anyhow::Result<Manifests> {
+        let manifests = Manifests::read(&self.files)?;
+        if manifests.nodes.is_empty() {
+            tracing::warn!("the input has no nodes; add some, such as those from `berth snapshot`");
+        }
+        Ok(manifests)
     }
 
     pub fn reads_standard_input(&self) -> bool {
         self.files.iter().any(|file| file == "-")
     }
 
-    fn start(&self, policy: Policy, manifests: Manifests) -> anyhow::Result<Offline> {
+    pub fn start(&self, policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
+        let (nodes, pods) = (std::mem::take(&mut manifests.nodes), std::mem::take(&mut manifests.pods));
+        self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))
+    }
+
+    pub fn start_with(
+        &self,
+        policy: Policy,
+        nodes: Vec<Node>,
+        mut pods: Vec<Pod>,
+        objects: impl Fn(&Kind) -> anyhow::Result<Vec<Object>>,
+    ) -> anyhow::Result<Offline> {
         let mut engine = Engine::new(policy, self.policy.options(self.seed, true));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         for kind in engine.watched_kinds() {
-            let objects = manifests.objects(&kind)?;
+            let objects = objects(&kind)?;
             engine.apply(Event::Object(kind, Change::Listed(objects)), now);
         }
-        if manifests.nodes.is_empty() {
-            tracing::warn!(
-                "the input has no nodes; add some, such as those from `kubectl get nodes -o yaml`"
-            );
-        }
-        let (mut bound, mut pending) = (manifests.pods, Vec::new());
-        pending
-            .extend(bound.extract_if(.., |pod| pod.node_name.is_none() && !pod.finished && !pod.terminating));
-        engine.apply(Event::Node(Change::Listed(manifests.nodes)), now);
-        engine.apply(Event::Pod(Change::Listed(bound)), now);
+        let pending =
+            pods.extract_if(.., |pod| pod.node_name.is_none() && !pod.finished && !pod.terminating).collect();
+        engine.apply(Event::Node(Change::Listed(nodes)), now);
+        engine.apply(Event::Pod(Change::Listed(pods)), now);
         Ok(Offline { engine, pending, now })
     }
 }

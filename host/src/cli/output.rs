@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
+use berth_cluster::Name;
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
 
@@ -76,6 +77,10 @@ impl Display for Table {
 
 fn cells(row: impl IntoIterator<Item = impl Display>) -> Vec<String> {
     row.into_iter().map(|cell| escape(&cell.to_string()).into_owned()).collect()
+}
+
+pub fn or_none(node: Option<&Name>) -> &str {
+    node.map_or("<none>", |name| name)
 }
 
 /// Keeps names and messages from moving the cursor, changing colours or forging lines.

@@ -1,12 +1,12 @@
 //! The flags that choose a policy.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use berth_pipeline::{Options, Policy};
 use berth_profile::{Loader, Sources};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct SourceArgs {
     /// Berth's configuration, or a KubeSchedulerConfiguration
     #[arg(short, long, value_name = "FILE")]
@@ -26,17 +26,18 @@ pub struct PolicyArgs {
 }
 
 impl SourceArgs {
-    /// Compiled code is kept in the state folder, or else in the user's cache.
-    pub fn load(&self, state_dir: Option<&Path>) -> anyhow::Result<(Loader, Policy)> {
-        let from_env = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let user_cache = || {
-            Some(from_env("XDG_CACHE_HOME").or_else(|| Some(from_env("HOME")?.join(".cache")))?.join("berth"))
-        };
-        let cache_dir = state_dir.map(Path::to_owned).or_else(user_cache).map(|dir| dir.join("compiled"));
-        Loader::open(
-            Sources { config: self.config.clone(), plugin_dir: self.plugin_dir.clone() },
-            cache_dir.as_deref(),
-        )
+    pub fn sources(&self) -> Sources {
+        let Self { config, plugin_dir } = self.clone();
+        Sources { config, plugin_dir, cache_dir: user_cache(), ..Sources::default() }
+    }
+
+    pub fn load(&self) -> anyhow::Result<(Loader, Policy)> {
+        Loader::open(self.sources())
+    }
+
+    pub fn label(&self) -> String {
+        let named = self.config.iter().chain(&self.plugin_dir).map(|path| path.display().to_string());
+        named.reduce(|config, dir| format!("{config} + {dir}")).unwrap_or_else(|| "default profile".into())
     }
 }
 
@@ -44,4 +45,9 @@ impl PolicyArgs {
     pub fn options(&self, seed: u64, simulation: bool) -> Options {
         Options { seed, result_cache: !self.no_result_cache, simulation }
     }
+}
+
+pub fn user_cache() -> Option<PathBuf> {
+    let from_env = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(from_env("XDG_CACHE_HOME").or_else(|| Some(from_env("HOME")?.join(".cache")))?.join("berth"))
 }

@@ -98,7 +98,7 @@ profiles:
         ]
     );
     assert_eq!(rows[5..7], ["unscored postFilter DefaultPreemption", "unscored score -"]);
-    assert!(warnings.contains("leaderElection.leaderElect"), "{warnings}");
+    assert_eq!(warnings, "");
 }
 
 #[test]

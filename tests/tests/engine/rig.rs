@@ -27,13 +27,14 @@ impl Files {
         let sources = Sources {
             config: Some(folder.path().join("berth.yaml")),
             plugin_dir: Some(folder.path().into()),
+            cache_dir: Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("berth")),
+            ..Sources::default()
         };
         fs::write(folder.path().join("berth.yaml"), config).unwrap();
         modules
             .iter()
             .for_each(|(name, wasm)| fs::write(folder.path().join(format!("{name}.wasm")), wasm).unwrap());
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("berth/compiled");
-        Self { loader: Loader::open(sources, Some(&cache)).unwrap().0, folder }
+        Self { loader: Loader::open(sources).unwrap().0, folder }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -155,6 +156,7 @@ impl Rig {
                 let victims: Vec<_> = it.victims.iter().map(|victim| &*victim.name).collect();
                 format!("preempt {} on {} for {}", victims.join(","), it.node, it.pod.name)
             }
+            Command::Shadowed(it) => format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion),
             Command::ClearNomination(pod) => format!("clear {}", pod.name),
             Command::Write(ticket, writes) => {
                 self.writing.push(ticket);

@@ -20,7 +20,7 @@ impl Cluster {
     }
 
     /// In no particular order.
-    pub fn placements(&self) -> impl Iterator<Item = &Placement> {
+    pub fn placements(&self) -> impl ExactSizeIterator<Item = &Placement> {
         self.pods.values()
     }
 

@@ -1,12 +1,14 @@
+use std::borrow::Cow;
+
 use serde::Deserialize;
 
 use super::decode::{Decoder, or_default};
-use super::document::{Document, Text};
+use super::document::{Document, Text, unquoted};
 use super::resources::Quantities;
 use super::{DecodeError, Labels, Path, Resources};
 use crate::Name;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub name: Name,
     pub allocatable: Resources,
@@ -69,6 +71,11 @@ impl Node {
 
     pub fn json(&self) -> &str {
         self.document.text()
+    }
+
+    /// A string as it is, anything else as JSON.
+    pub fn field(&self, path: &str) -> Option<Cow<'_, str>> {
+        self.raw_field(path).map(unquoted)
     }
 
     pub(crate) fn raw_field(&self, path: &str) -> Option<&str> {

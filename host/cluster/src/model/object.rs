@@ -15,6 +15,14 @@ pub struct Kind(Name);
 impl Kind {
     pub(crate) const NAMESPACE: &str = "v1/Namespace";
 
+    pub fn node() -> Self {
+        Self("v1/Node".into())
+    }
+
+    pub fn pod() -> Self {
+        Self("v1/Pod".into())
+    }
+
     pub fn namespace() -> Self {
         Self(Self::NAMESPACE.into())
     }

@@ -13,7 +13,7 @@ use super::storage::Storage;
 use super::{AffinityTerm, DecodeError, Labels, Path, Resources};
 use crate::Name;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pod {
     pub uid: Name,
     pub namespace: Name,
@@ -169,6 +169,22 @@ impl Pod {
             || ["spec", "metadata.annotations", "metadata.ownerReferences", "status.resourceClaimStatuses"]
                 .into_iter()
                 .any(differs)
+    }
+
+    /// Whether it is a DaemonSet's or a static pod, and so could run on no other node.
+    pub fn belongs_to_node(&self) -> bool {
+        let owners =
+            self.document.member("metadata", "ownerReferences").map(serde_json::from_str::<Vec<Value>>);
+        owners
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
+    }
+
+    /// The pod as it was before it had a node.
+    pub fn unbound(&self) -> Result<Self, DecodeError> {
+        Self::decode(&self.document.patched(&json!({"spec": {"nodeName": null}, "status": null}))?)
     }
 
     pub fn with_annotations(&self, annotations: &[(String, String)]) -> Result<Self, DecodeError> {

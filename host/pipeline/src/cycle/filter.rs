@@ -1,5 +1,6 @@
 //! PreFilter and Filter.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_cluster::{NodeId, Pod};
@@ -41,6 +42,22 @@ impl Cycle<'_> {
             }
         }
         Ok((feasible, diagnosis))
+    }
+
+    /// The slots of the custom plugins that reject nodes which all the standard ones pass.
+    pub fn custom_blockers(&mut self, diagnosis: &Diagnosis) -> Vec<usize> {
+        let is_standard: Vec<_> = self.pipeline.slots.iter().map(|slot| slot.is_standard).collect();
+        let custom = || diagnosis.groups.iter().filter(|group| !is_standard[group.slot]);
+        let mut nodes = self.scene.no_nodes();
+        nodes.extend(custom().flat_map(|group| &group.nodes).map(|node| *node as usize));
+        if nodes.is_clear() {
+            return Vec::new();
+        }
+        let Ok(Filtered { feasible, .. }) = self.filter(nodes, |slot| is_standard[slot]) else {
+            return Vec::new();
+        };
+        let blocks = |group: &&Group| group.nodes.iter().any(|node| feasible.contains(*node as usize));
+        custom().filter(blocks).map(|group| group.slot).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Why the pod does not fit a node, with or without the pods that are nominated to it.
@@ -162,7 +179,9 @@ impl Cycle<'_> {
         let verdicts = &mut memo.class.verdicts;
         let unknown = verdicts.table.unknown_among(nodes);
         let batch = ids(&unknown);
-        *self.cache_hits += (nodes.count_ones(..) - batch.len()) as u64;
+        let hits = nodes.count_ones(..) - batch.len();
+        *self.cache_hits += hits as u64;
+        plugin.note_cache_hits(hits);
         if batch.is_empty() {
             return Ok(());
         }

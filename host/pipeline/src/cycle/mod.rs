@@ -5,10 +5,12 @@ mod filter;
 mod preemption;
 mod ranking;
 mod score;
+mod shadow;
 
 pub(crate) use diagnosis::{Diagnosis, Group};
 pub(crate) use preemption::{Candidate, Preempted};
 pub(crate) use ranking::Ranking;
+pub(crate) use shadow::{Enforced, Trial};
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,6 +4,7 @@ use berth_cluster::NodeId;
 const LANES: usize = 8;
 
 /// Nodes with their total scores.
+#[derive(Clone)]
 pub(crate) struct Ranking {
     /// In ascending order.
     pub nodes: Vec<NodeId>,
@@ -20,6 +21,15 @@ impl Ranking {
         if let Ok(position) = self.nodes.binary_search(&node) {
             self.totals[position] = f64::MIN;
         }
+    }
+
+    pub fn undemoted(&self) -> Vec<NodeId> {
+        self.nodes
+            .iter()
+            .zip(&self.totals)
+            .filter(|(_, total)| **total > f64::MIN)
+            .map(|(node, _)| *node)
+            .collect()
     }
 
     /// The best node that was not taken yet. Ties are broken at random.

@@ -76,7 +76,9 @@ impl Slot {
             let scores = plugin.score(scene.call(&mut table.reads), &batch)?;
             table.fill(&unknown, &batch, scores.into_iter());
         }
-        *cache_hits += (list.len() - unknown.count_ones(..)) as u64;
+        let hits = list.len() - unknown.count_ones(..);
+        *cache_hits += hits as u64;
+        plugin.note_cache_hits(hits);
 
         let raw: Cow<[f64]> = if list.len() == nodes.len() {
             table.cells[..list.len()].into()

@@ -1,5 +1,6 @@
 //! One attempt to place a pod, and what follows when it fails.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +9,9 @@ use berth_plugin::Failure;
 use foldhash::HashSet;
 
 use super::Engine;
-use crate::cycle::{Candidate, Cycle, Diagnosis, Preempted, Ranking, ids};
+use crate::cycle::{Candidate, Cycle, Diagnosis, Enforced, Preempted, Ranking, ids};
 use crate::queue::{Blocked, Pending};
-use crate::{Command, Preemption, Report};
+use crate::{Attempt, Command, Finding, Outcome, Preemption, Report};
 
 /// A rejected pod is attempted at least this often, in case a plugin's declarations are wrong.
 const SWEEP: Duration = Duration::from_secs(300);
@@ -26,6 +27,8 @@ pub(super) struct Choice {
     pub diagnosis: Diagnosis,
     /// How many feasible nodes Reserve has not refused.
     pub untried: usize,
+    /// Whether the ranking has every feasible node, by its score alone.
+    is_open: bool,
 }
 
 impl Cycle<'_> {
@@ -53,30 +56,55 @@ impl Cycle<'_> {
                 self.score(&sample, |_, _| {})?
             }
         };
+        let is_open = !was_refused && ranking.nodes.len() == untried;
         refused.into_iter().for_each(|node| ranking.demote(node));
-        Ok(Decision::Fits(Choice { ranking, diagnosis, untried }))
+        Ok(Decision::Fits(Choice { ranking, diagnosis, untried, is_open }))
+    }
+
+    /// `random` is a copy of what will break the tie for the first candidate.
+    fn consult_shadows(&mut self, decision: &Decision, mut random: fastrand::Rng) -> Vec<Finding> {
+        if self.pipeline.trials.is_empty() {
+            return Vec::new();
+        }
+        let Decision::Fits(Choice { ranking, is_open, .. }) = decision else {
+            return self.try_shadows(&Enforced { node: None, among: None });
+        };
+        let node = ranking.clone().take_best(&mut random);
+        self.try_shadows(&Enforced { node, among: (!is_open).then(|| ranking.undemoted()).as_deref() })
     }
 }
 
 impl Engine {
-    pub(super) fn attempt(&mut self, pending: Pending) {
+    pub(super) fn attempt(&mut self, mut pending: Pending) {
         let pod = pending.pod.clone();
         let Some(pipeline) = self.pipeline_of(&pod) else { return self.queue.hold(pending) };
+        pending.attempts = pending.attempts.saturating_add(1);
         if let Some(defect) = &pod.defect {
             return self.fail(pending, format!("the pod cannot be read: {defect}"));
         }
+        if self.options.simulation {
+            // With ties that owe nothing to earlier pods, two policies differ only where their rules do.
+            let occasion = (self.options.seed, &pod.uid, pending.rejections);
+            self.random.seed(BuildHasherDefault::<DefaultHasher>::new().hash_one(occasion));
+        }
         let mut random = self.random.fork();
         let (mut cycle, doomed) = self.cycle(pipeline, &pod);
-        match cycle.decide(&pending, doomed, &mut random) {
-            Err(failure) => self.fail(pending, failure.to_string()),
-            Ok(Decision::Fits(choice)) => self.commit(pipeline, pending, choice),
-            Ok(Decision::Unschedulable(diagnosis, preempted)) => {
-                let (rests_until, since) = (cycle.rested_at(), self.cluster.generation());
+        let decision = match cycle.decide(&pending, doomed, &mut random) {
+            Ok(decision) => decision,
+            Err(failure) => return self.fail(pending, failure.to_string()),
+        };
+        let findings = cycle.consult_shadows(&decision, random.clone());
+        match decision {
+            Decision::Fits(choice) => self.commit(pipeline, pending, choice, random),
+            Decision::Unschedulable(diagnosis, preempted) => {
+                let (custom, rests_until) = (cycle.custom_blockers(&diagnosis), cycle.rested_at());
                 let (by, until) = (diagnosis.slots(), diagnosis.retry_at().unwrap_or(Duration::MAX));
-                let blocked = Blocked { pipeline, by, in_reserve: false, since, until, rests_until };
+                let since = self.cluster.generation();
+                let blocked = Blocked { pipeline, by, custom, in_reserve: false, since, until, rests_until };
                 self.give_up(pending, &diagnosis, preempted, blocked);
             }
         }
+        self.commands.extend(findings.into_iter().map(Command::Shadowed));
     }
 
     fn give_up(
@@ -89,10 +117,15 @@ impl Engine {
         let mut message = diagnosis.message(self.cluster.node_count());
         let nominated = self.nominations.node_of(&pending.pod.uid).cloned();
         match preempted {
-            Preempted::Found(candidate) => self.evict_for(&pending.pod, candidate),
+            Preempted::Found(candidate) => {
+                blocked.custom.clear();
+                self.evict_for(&pending.pod, candidate);
+            }
             Preempted::Ineligible(ending) => message += ending,
             Preempted::Nowhere(ending, obstacles) => {
                 blocked.by.extend(obstacles);
+                blocked.by.sort_unstable();
+                blocked.by.dedup();
                 message += &ending;
                 self.drop_nomination(&pending.pod.uid);
             }
@@ -113,9 +146,10 @@ impl Engine {
         // A time that has passed already would make the engine spin.
         let earliest = if blocked.until > self.now { self.now } else { pending.backoff_ends };
         blocked.until = blocked.until.min(self.now + SWEEP).max(earliest);
-        self.report(&mut pending, message, false);
         let until = blocked.until;
         pending.blocked = Some(blocked);
+        self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Unschedulable });
+        self.report(&mut pending, message);
         self.queue.park(pending, until);
     }
 
@@ -123,12 +157,14 @@ impl Engine {
     pub(super) fn fail(&mut self, mut pending: Pending, message: String) {
         pending.errors = pending.errors.saturating_add(1);
         pending.blocked = None;
-        self.report(&mut pending, message, true);
+        self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Failed });
+        self.report(&mut pending, message);
         let until = self.now + self.backoff.after(pending.errors);
         self.queue.park(pending, until);
     }
 
-    fn report(&mut self, pending: &mut Pending, message: String, is_error: bool) {
+    fn report(&mut self, pending: &mut Pending, message: String) {
+        self.queue.count_arrival("unschedulable", "ScheduleAttemptFailure");
         self.queue.send_to_back(pending);
         if pending.reported.as_ref().is_some_and(|(last, time)| *last == message && self.now < *time + SWEEP)
         {
@@ -136,9 +172,13 @@ impl Engine {
         }
         pending.reported = Some((message.clone(), self.now));
         let nominated_node = self.nominations.node_of(&pending.pod.uid).cloned();
+        let custom_blockers = pending.blocked.iter().flat_map(|blocked| {
+            blocked.custom.iter().map(|slot| self.pipelines[blocked.pipeline].name_of(*slot).clone())
+        });
         self.commands.push(Command::Report(Report {
             pod: pending.pod.clone(),
-            is_error,
+            is_error: pending.blocked.is_none(),
+            custom_blockers: custom_blockers.collect(),
             message,
             nominated_node,
         }));

@@ -116,11 +116,12 @@ impl Engine {
             if let Some(node) = &pod.nominated_node {
                 self.nominations.insert(pod.clone(), node.clone());
             }
-            let pending = self.queue.newcomer(pod);
-            return self.admit(pending);
+            let pending = self.queue.newcomer(pod, self.now);
+            return self.admit(pending, "UnschedulablePodAdd");
         };
-        // The status of our own pod lags behind what we decided. Of another scheduler's, it is all we know.
-        if self.pipeline_of(&pod).is_none() && pod.nominated_node != pending.pod.nominated_node {
+        // A pod's status lags behind what we decided. If another scheduler or replica decides, it is all we know.
+        if (!self.is_ours(&pod) || pending.attempts == 0) && pod.nominated_node != pending.pod.nominated_node
+        {
             self.drop_nomination(&pod.uid);
             pod.nominated_node.iter().for_each(|node| self.nominations.insert(pod.clone(), node.clone()));
         } else if let Some(node) = self.nominations.node_of(&pod.uid).cloned() {
@@ -129,20 +130,20 @@ impl Engine {
         // Its status changes with each report, which must not wake it.
         let was_updated = pending.pod.differs_from(&pod);
         pending.pod = pod;
-        if was_updated { self.admit(pending) } else { self.queue.put_back(pending) }
+        if was_updated { self.admit(pending, "UnschedulablePodUpdate") } else { self.queue.put_back(pending) }
     }
 
     /// Queues a pod for a full attempt, unless it is gated or not ours.
-    pub(super) fn admit(&mut self, mut pending: Pending) {
+    pub(super) fn admit(&mut self, mut pending: Pending, event: &'static str) {
         pending.blocked = None;
-        if self.pipeline_of(&pending.pod).is_some() && pending.pod.gates.is_empty() {
-            self.queue.activate(pending, self.now);
+        if self.is_ours(&pending.pod) && pending.pod.gates.is_empty() {
+            self.queue.activate(pending, self.now, event);
         } else {
             self.queue.hold(pending);
         }
     }
 
-    fn remove_pod(&mut self, uid: &str) {
+    pub fn remove_pod(&mut self, uid: &str) {
         self.queue.remove(uid);
         self.drop_nomination(uid);
         self.drop_reservation(uid);

@@ -1,23 +1,28 @@
 mod attempt;
+mod census;
 mod explain;
 mod intake;
 mod reserve;
+mod survey;
 mod waits;
 mod waking;
 
+pub use census::Census;
 pub use explain::{Explanation, GATED, NodeVerdict, Verdict};
+pub use survey::Objections;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Kind, Name, Pod, Time};
+use berth_plugin::Plugin;
 use foldhash::{HashMap, HashSet};
 
 use crate::cycle::{Cycle, Scene};
 use crate::nominations::Nominations;
 use crate::pipeline::Pipeline;
 use crate::queue::Queue;
-use crate::{Backoff, Command, Event, Options, Policy, QueueLengths};
+use crate::{Attempt, Backoff, Command, Event, Options, Policy, QueueLengths};
 
 pub struct Engine {
     options: Options,
@@ -27,10 +32,13 @@ pub struct Engine {
     serial: u64,
     cache_hits: u64,
     commands: Vec<Command>,
+    last_attempt: Option<Attempt>,
 
     pipelines: Vec<Pipeline>,
     backoff: Backoff,
     watched: BTreeSet<Kind>,
+    /// Those of `watched` that enforced plugins read.
+    required: BTreeSet<Kind>,
     /// A policy that takes over once the kinds that it reads are listed.
     next_policy: Option<Policy>,
     listed: intake::Listed,
@@ -56,6 +64,8 @@ impl Engine {
             serial: 0,
             cache_hits: 0,
             commands: Vec::new(),
+            last_attempt: None,
+            required: BTreeSet::new(),
             pipelines: Vec::new(),
             backoff: policy.backoff,
             watched: BTreeSet::new(),
@@ -81,7 +91,12 @@ impl Engine {
 
     /// Whether every first list has arrived. Nothing is decided before that.
     pub fn is_ready(&self) -> bool {
-        self.listed.nodes && self.listed.pods && self.watched.is_subset(&self.listed.kinds)
+        self.listed.nodes && self.listed.pods && self.required.is_subset(&self.listed.kinds)
+    }
+
+    /// Decides nothing until the pods have been listed again.
+    pub fn await_pod_list(&mut self) {
+        self.listed.pods = false;
     }
 
     pub fn apply(&mut self, event: Event, now: Time) {
@@ -105,6 +120,7 @@ impl Engine {
     /// Looks at one pod. Returns false if there is nothing to do before `next_deadline`.
     pub fn step(&mut self, now: Time) -> bool {
         self.now = self.now.max(now);
+        self.last_attempt = None;
         if !self.is_ready() {
             return false;
         }
@@ -135,6 +151,27 @@ impl Engine {
         std::mem::take(&mut self.commands)
     }
 
+    pub fn take_attempt(&mut self) -> Option<Attempt> {
+        self.last_attempt.take()
+    }
+
+    /// The plugins in force, each with whether it is a shadow.
+    pub fn members(&self) -> impl Iterator<Item = (&Plugin, bool)> {
+        self.pipelines.iter().flat_map(|Pipeline { slots, trials, .. }| {
+            let is_shadow = |position| trials.iter().any(|trial| trial.shadow.slot == position);
+            slots.iter().enumerate().map(move |(position, slot)| (&slot.plugin, is_shadow(position)))
+        })
+    }
+
+    /// Whether a profile has the pod's `schedulerName`.
+    pub fn is_ours(&self, pod: &Pod) -> bool {
+        self.pipeline_of(pod).is_some()
+    }
+
+    pub fn scheduler_names(&self) -> Vec<Name> {
+        self.pipelines.iter().map(|it| it.profile.scheduler_name.clone()).collect()
+    }
+
     /// How many node results the result cache has supplied.
     pub fn cache_hits(&self) -> u64 {
         self.cache_hits
@@ -151,9 +188,9 @@ impl Engine {
     /// Switches to the next policy if it can decide, and drops the objects that no policy reads.
     fn follow_policy(&mut self) {
         // A policy that never became ready may be waiting for a kind that the next one does without.
-        let is_stuck = !self.watched.is_subset(&self.listed.kinds);
+        let is_stuck = !self.required.is_subset(&self.listed.kinds);
         let can_decide =
-            |policy: &mut Policy| is_stuck || policy.watched_kinds().is_subset(&self.listed.kinds);
+            |policy: &mut Policy| is_stuck || policy.required_kinds().is_subset(&self.listed.kinds);
         if let Some(policy) = self.next_policy.take_if(can_decide) {
             self.adopt(policy);
             tracing::info!("the new policy is in force");
@@ -162,12 +199,19 @@ impl Engine {
         for kind in self.listed.kinds.extract_if(.., |kind| !watched.contains(kind)) {
             self.cluster.replace_objects(&kind, Vec::new());
         }
+        for Pipeline { slots, trials, .. } in &mut self.pipelines {
+            for trial in trials {
+                let kinds = &slots[trial.shadow.slot].plugin.declared().kinds;
+                trial.is_ready = kinds.iter().all(|kind| self.listed.kinds.contains(kind));
+            }
+        }
     }
 
     fn adopt(&mut self, policy: Policy) {
         self.watched = policy.watched_kinds();
+        self.required = policy.required_kinds();
         self.backoff = policy.backoff;
-        let pipeline = |profile| Pipeline::new(profile, self.options.result_cache);
+        let pipeline = |profile| Pipeline::new(profile, self.options);
         self.pipelines = policy.profiles.into_iter().map(pipeline).collect();
         for uid in self.queue.uids().cloned().collect::<Vec<_>>() {
             self.wake(&uid);

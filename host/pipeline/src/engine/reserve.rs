@@ -9,7 +9,7 @@ use super::Engine;
 use super::attempt::Choice;
 use crate::cycle::Group;
 use crate::queue::{Blocked, Pending};
-use crate::{Binding, Command, OnFailure, Ticket, Write};
+use crate::{Attempt, Binding, Command, OnFailure, Outcome, Ticket, Write};
 
 pub(super) struct Reservation {
     pub pending: Pending,
@@ -47,10 +47,16 @@ enum Refused {
 
 impl Engine {
     /// Reserves the best node that no plugin refuses.
-    pub(super) fn commit(&mut self, pipeline: usize, mut pending: Pending, choice: Choice) {
-        let Choice { mut ranking, mut diagnosis, mut untried } = choice;
+    pub(super) fn commit(
+        &mut self,
+        pipeline: usize,
+        mut pending: Pending,
+        choice: Choice,
+        mut random: fastrand::Rng,
+    ) {
+        let Choice { mut ranking, mut diagnosis, mut untried, .. } = choice;
         for _ in 0..self.pipelines[pipeline].profile.commit_candidates {
-            let Some(node) = ranking.take_best(&mut self.random) else { break };
+            let Some(node) = ranking.take_best(&mut random) else { break };
             let name = self.cluster.node(node).name.clone();
             match self.reserve(pipeline, &pending.pod, node) {
                 Ok(claims) => return self.assume(pending, name, claims),
@@ -71,7 +77,9 @@ impl Engine {
         }
         let until = if has_untried { self.now } else { diagnosis.retry_at().unwrap_or(Time::MAX) };
         let (by, since) = (diagnosis.slots(), self.cluster.generation());
-        let blocked = Blocked { pipeline, by, in_reserve: true, since, until, rests_until: self.now };
+        let is_custom = |slot: &usize| !has_untried && !self.pipelines[pipeline].slots[*slot].is_standard;
+        let custom = by.iter().copied().filter(is_custom).collect();
+        let blocked = Blocked { pipeline, by, custom, in_reserve: true, since, until, rests_until: self.now };
         let uid = pending.pod.uid.clone();
         self.reject(pending, diagnosis.message(self.cluster.node_count()), blocked);
         if has_untried && self.options.simulation {
@@ -149,6 +157,7 @@ impl Engine {
         self.drop_nomination(&uid);
         self.cluster.assume(claims.annotate(&pending.pod), node.clone());
         self.changes.note(Facets::PODS, false);
+        self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Placed });
         self.reservations.insert(uid.clone(), Reservation { pending, node, phase: Phase::Writing, claims });
         if self.options.simulation {
             self.bind(&uid);
@@ -170,6 +179,8 @@ impl Engine {
             pod: pending.pod.clone(),
             node: node.clone(),
             annotations: claims.annotations.clone(),
+            attempts: pending.attempts,
+            queued_at: pending.queued_at,
         }));
     }
 

@@ -58,7 +58,7 @@ impl Engine {
     /// Queues a pod for a full attempt.
     pub(super) fn wake(&mut self, uid: &str) {
         if let Some(pending) = self.queue.remove(uid) {
-            self.admit(pending);
+            self.admit(pending, "ForceActivate");
         }
     }
 
@@ -86,7 +86,7 @@ impl Engine {
             let rests_until = pending.blocked.as_ref().map(|blocked| blocked.rests_until.min(blocked.until));
             match rests_until.filter(|time| *time > self.now && !self.options.simulation) {
                 Some(time) => self.queue.park(pending, time),
-                None => self.queue.activate(pending, self.now),
+                None => self.queue.activate(pending, self.now, "ClusterChange"),
             }
         }
     }

@@ -1,0 +1,100 @@
+//! `pluginsConfig`: each plugin's module, settings and mode.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Error, Grants, Limits, Named, OnFailure, Place, PluginConfig};
+
+#[derive(Deserialize)]
+#[serde(
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a map with a plugin's name and its config"
+)]
+pub(crate) struct Settings {
+    name: String,
+    config: Option<Value>,
+    #[serde(default)]
+    limits: Limits,
+    on_failure: Option<OnFailure>,
+    mode: Option<Mode>,
+    #[serde(default)]
+    replaces: String,
+    #[serde(default)]
+    source: String,
+    #[serde(default)]
+    sha256: String,
+    #[serde(default)]
+    access: Access,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Enforce,
+    Shadow,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with the lists read and write")]
+struct Access {
+    read: Vec<String>,
+    write: Vec<String>,
+}
+
+pub(crate) fn convert_all(
+    list: Vec<Settings>,
+    place: &Place,
+    warnings: &mut Vec<Error>,
+) -> Result<Vec<PluginConfig>, Error> {
+    let mut plugins: Vec<PluginConfig> = Vec::new();
+    for (position, settings) in list.into_iter().enumerate() {
+        let settings = settings.convert(&place.item(position))?;
+        let Named { name, place } = &settings.plugin;
+        match plugins.iter().find(|earlier| earlier.plugin.name == *name) {
+            None => plugins.push(settings),
+            Some(earlier) if earlier.is_shadow != settings.is_shadow => {
+                return Err(place.error(format!("give the shadow a name of its own, and `replaces: {name}`")));
+            }
+            Some(_) => warnings.push(place.error("only the first entry for a plugin counts")),
+        }
+    }
+    Ok(plugins)
+}
+
+impl Settings {
+    fn convert(self, place: &Place) -> Result<PluginConfig, Error> {
+        let given = |key, name: String| (!name.is_empty()).then(|| Named { name, place: place.key(key) });
+        let is_shadow = self.mode == Some(Mode::Shadow);
+        if !is_shadow && !self.replaces.is_empty() {
+            return Err(place.key("replaces").error("it goes only with `mode: shadow`"));
+        }
+        if self.limits.shadow_percent > 100 {
+            return Err(place.key("limits").key("shadowPercent").error("it is more than 100"));
+        }
+        let hex = self.sha256.trim().trim_start_matches("sha256:").to_ascii_lowercase();
+        let is_digest = hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if !self.sha256.is_empty() && !is_digest {
+            return Err(place.key("sha256").error("expected the 64 digits that sha256sum prints"));
+        }
+        let kinds = |key, kinds: Vec<String>| {
+            let named = |(position, name)| Named { name, place: place.key("access").key(key).item(position) };
+            kinds.into_iter().enumerate().map(named).collect()
+        };
+        Ok(PluginConfig {
+            plugin: Named { name: self.name, place: place.near("name") },
+            config: self.config,
+            config_place: place.key("config"),
+            limits: self.limits,
+            on_failure: self.on_failure,
+            is_shadow,
+            replaces: given("replaces", self.replaces),
+            source: given("source", self.source),
+            pin: is_digest.then(|| format!("sha256:{hex}")),
+            access: Grants {
+                read: kinds("read", self.access.read),
+                write: kinds("write", self.access.write),
+            },
+        })
+    }
+}

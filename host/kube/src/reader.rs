@@ -1,0 +1,57 @@
+//! Reads a cluster once, and writes nothing.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use berth_cluster::Kind;
+use http::StatusCode;
+use tokio::runtime::Runtime;
+
+use crate::api::Api;
+use crate::resources::Resource;
+use crate::watch::UNFINISHED;
+
+/// A list that outlasts the API server's history has to start again.
+const MAX_TRIES: usize = 3;
+
+pub struct Reader {
+    runtime: Runtime,
+    api: Api,
+}
+
+impl Reader {
+    pub fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let api = runtime.block_on(Api::connect(kubeconfig))?;
+        Ok(Self { runtime, api })
+    }
+
+    /// The kubeconfig's namespace.
+    pub fn namespace(&self) -> &str {
+        self.api.namespace()
+    }
+
+    /// Maps the JSON of each object. A kind that the server lacks has none, and finished pods are left out.
+    pub fn list<T>(&self, kind: &Kind, map: impl Fn(&str) -> Option<T>) -> anyhow::Result<Vec<T>> {
+        let query = if *kind == Kind::pod() { UNFINISHED } else { "" };
+        let list = async || {
+            let mut items = Vec::new();
+            Resource::discover(&self.api, kind)
+                .await?
+                .list(&self.api, query, |json| items.extend(map(json)))
+                .await?;
+            Ok::<_, crate::api::Error>(items)
+        };
+        let mut tries = 1..MAX_TRIES;
+        loop {
+            match self.runtime.block_on(list()) {
+                Err(error) if error.is(StatusCode::NOT_FOUND) => return Ok(Vec::new()),
+                Err(error) if error.is(StatusCode::GONE) && tries.next().is_some() => {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                listed => return listed.with_context(|| format!("cannot list {kind}")),
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! A leader that vanished may have Bindings on their way, for room that its successor thinks is free.
+//!
+//! Each Binding names a version of its pod. Once every pending pod has a new version, all are void.
+
+use std::time::Duration;
+
+use berth_cluster::{Name, Pod};
+use futures::{StreamExt, stream};
+use http::StatusCode;
+use serde_json::json;
+
+use crate::api::{Api, Backoff, Error, escaped, persist};
+use crate::resources::Resource;
+
+const MARK: &str = "berth.dev/takeover";
+const IN_FLIGHT: usize = 64;
+
+pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
+    let mut backoff = Backoff::new();
+    let pods = loop {
+        match pending_pods(api).await {
+            Ok(pods) => break pods,
+            Err(error) => {
+                tracing::warn!(cause = error.to_string(), "cannot list the pending pods; trying again")
+            }
+        }
+        backoff.pause().await;
+    };
+    let mark = &jiff::Timestamp::now().to_string();
+    let ours =
+        pods.iter().filter(|pod| scheduler_names.contains(&pod.scheduler_name) && pod.gates.is_empty());
+    let void = async |pod: &Pod| {
+        let patch = json!({"metadata": {"annotations": {MARK: mark}}});
+        match persist(Duration::from_secs(3600), || api.patch_status(pod, &patch)).await {
+            Err(error) if !error.is(StatusCode::NOT_FOUND) => {
+                tracing::warn!(%pod, cause = error.to_string(), "cannot void the last leader's binding");
+            }
+            _ => {}
+        }
+    };
+    stream::iter(ours.map(void).collect::<Vec<_>>()).buffer_unordered(IN_FLIGHT).collect().await
+}
+
+async fn pending_pods(api: &Api) -> Result<Vec<Pod>, Error> {
+    let (mut pods, query) = (Vec::new(), format!("&fieldSelector={}", escaped("spec.nodeName=")));
+    Resource::core("pods").list(api, &query, |json| pods.extend(Pod::salvage(json))).await?;
+    Ok(pods)
+}

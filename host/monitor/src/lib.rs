@@ -1,0 +1,39 @@
+//! What a running scheduler shows of itself: probes, metrics and the state of each plugin.
+//!
+//! The engine's thread and the reloading thread write here, and the routes never wait for either.
+
+mod health;
+mod metrics;
+mod publisher;
+mod roster;
+mod routes;
+
+pub use health::{Health, Trouble};
+pub use metrics::{Metrics, labels};
+pub use publisher::Publisher;
+pub use roster::PluginState;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[derive(Default)]
+pub struct Monitor {
+    pub metrics: Metrics,
+    ready: AtomicBool,
+    roster: Mutex<roster::Roster>,
+}
+
+impl Monitor {
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Relaxed)
+    }
+
+    pub fn set_ready(&self, is_ready: bool) {
+        self.ready.store(is_ready, Relaxed);
+    }
+}
+
+/// What these locks guard is only shown, so a panic elsewhere is no reason to stop showing it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,224 @@
+//! `scheduler_` metrics have kube-scheduler's names, labels and buckets. The others start with `berth_`.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use berth_cluster::Name;
+use berth_pipeline::{Census, Outcome, QueueLengths};
+use berth_plugin::Export;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::{Family, MetricConstructor};
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::lock;
+
+type Counters = Family<Labels, Counter>;
+type Gauges = Family<Labels, Gauge>;
+type Histograms = Family<Labels, Histogram, Buckets>;
+
+type Labels = Vec<(&'static str, String)>;
+
+pub fn labels<const N: usize>(labels: [(&'static str, &str); N]) -> Labels {
+    labels.into_iter().map(|(key, value)| (key, value.into())).collect()
+}
+
+/// The first bound, the factor and the number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Buckets(f64, f64, u16);
+
+impl MetricConstructor<Histogram> for Buckets {
+    fn new_metric(&self) -> Histogram {
+        Histogram::new(exponential_buckets(self.0, self.1, self.2))
+    }
+}
+
+const FROM_A_MILLISECOND: Buckets = Buckets(0.001, 2.0, 15);
+
+/// Declares each metric once, as `field: Type = value, name, help`.
+macro_rules! metrics {
+    ($($vis:vis $field:ident: $type:ty = $value:expr, $name:literal, $help:literal;)+) => {
+        pub struct Metrics {
+            registry: Mutex<Registry>,
+            /// For each function, the nanoseconds of its calls in this step, and whether one failed.
+            step: [(AtomicU64, AtomicBool); Export::ALL.len()],
+            /// The histograms that every step needs, by profile.
+            points: Mutex<BTreeMap<(Name, usize, bool), Histogram>>,
+            /// The labels that the last census set.
+            counted: Mutex<[Vec<Labels>; 2]>,
+            $($vis $field: $type,)+
+        }
+
+        impl Default for Metrics {
+            fn default() -> Self {
+                let (registry, step, points, counted) = Default::default();
+                let metrics = Self { registry, step, points, counted, $($field: $value,)+ };
+                $(metrics.register($name, $help, metrics.$field.clone());)+
+                metrics
+            }
+        }
+    };
+}
+
+metrics! {
+    attempts: Counters = Family::default(), "scheduler_schedule_attempts", "Attempts to schedule a pod";
+    attempt_duration: Histograms = Family::new_with_constructor(FROM_A_MILLISECOND),
+        "scheduler_scheduling_attempt_duration_seconds", "One attempt, with its binding";
+    algorithm_duration: Histogram = FROM_A_MILLISECOND.new_metric(),
+        "scheduler_scheduling_algorithm_duration_seconds", "One attempt, without its binding";
+    point_duration: Histograms = Family::new_with_constructor(Buckets(0.0001, 2.0, 12)),
+        "scheduler_framework_extension_point_duration_seconds", "All calls of one point in one attempt";
+    pub(crate) plugin_duration: Histograms = Family::new_with_constructor(Buckets(0.00001, 1.5, 20)),
+        "scheduler_plugin_execution_duration_seconds", "One call of a plugin, over a batch of nodes";
+    pod_attempts: Histogram = Buckets(1.0, 2.0, 5).new_metric(),
+        "scheduler_pod_scheduling_attempts", "The attempts that a bound pod took";
+    pod_duration: Histograms = Family::new_with_constructor(Buckets(0.01, 2.0, 20)),
+        "scheduler_pod_scheduling_sli_duration_seconds", "From a pod's first queueing to its binding";
+    preemptions: Counter = Counter::default(), "scheduler_preemption_attempts", "Preemptions";
+    victims: Histogram = Buckets(1.0, 2.0, 7).new_metric(),
+        "scheduler_preemption_victims", "The victims of one preemption";
+    pending: Gauges = Family::default(), "scheduler_pending_pods", "Pods in each queue";
+    arrivals: Counters = Family::default(), "scheduler_queue_incoming_pods", "Pods that entered each queue";
+    rejected: Gauges = Family::default(), "scheduler_unschedulable_pods", "Pending pods that a plugin rejects";
+    cache_size: Gauges = Family::default(), "scheduler_cache_size", "Objects in the cache";
+    leading: Gauges = Family::default(), "leader_election_master_status", "1 on the replica that leads";
+    blocked: Gauges = Family::default(),
+        "berth_pods_blocked_by_plugin", "Pending pods for which a cluster autoscaler sees room";
+    pub(crate) running: Gauges = Family::default(), "berth_plugin_info", "1 for each version that runs";
+    pub(crate) failures: Counters = Family::default(), "berth_plugin_failures", "Calls with no usable answer";
+    pub(crate) cache_hits: Counters = Family::default(),
+        "berth_plugin_cache_hits", "Node results that the result cache supplied";
+    pub(crate) reloads: Counters = Family::default(), "berth_plugin_reloads", "New versions, taken or refused";
+    pub(crate) rollbacks: Counters = Family::default(), "berth_plugin_rollbacks", "New versions that kept failing";
+    pub(crate) load_errors: Gauge = Gauge::default(),
+        "berth_load_errors", "Modules and configurations that are on offer and do not run";
+    pub(crate) shadow: Counters = Family::default(), "berth_shadow_decisions", "Decisions that a shadow plugin saw";
+}
+
+impl Metrics {
+    pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
+        self.registry().register(name, help, metric);
+    }
+
+    pub(crate) fn registry(&self) -> MutexGuard<'_, Registry> {
+        lock(&self.registry)
+    }
+
+    pub(crate) fn note_call(&self, export: Export, took: Duration, failed: bool) {
+        let (nanoseconds, has_failed) = &self.step[export as usize];
+        nanoseconds.fetch_add(took.as_nanos().max(1) as u64, Relaxed);
+        has_failed.fetch_or(failed, Relaxed);
+    }
+
+    pub fn leading(&self, lease: &str) -> Gauge {
+        self.leading.get_or_create_owned(&labels([("name", lease)]))
+    }
+
+    /// Ends a step of the engine that was no attempt.
+    pub fn record_recheck(&self) {
+        self.take_step().for_each(drop);
+    }
+
+    /// Ends a step of the engine. An attempt that placed its pod is counted once that is bound.
+    pub fn record_decision(&self, profile: &Name, outcome: Outcome, took: Duration) {
+        let mut points = lock(&self.points);
+        for (export, spent, has_failed) in self.take_step() {
+            let histogram =
+                points.entry((profile.clone(), export as usize, has_failed)).or_insert_with(|| {
+                    let status = if has_failed { "Error" } else { "Success" };
+                    let point = labels([
+                        ("extension_point", point_name(export)),
+                        ("profile", profile),
+                        ("status", status),
+                    ]);
+                    self.point_duration.get_or_create_owned(&point)
+                });
+            histogram.observe(spent.as_secs_f64());
+        }
+        self.algorithm_duration.observe(took.as_secs_f64());
+        match outcome {
+            Outcome::Placed => {}
+            Outcome::Unschedulable => self.record_attempt(profile, "unschedulable", took),
+            Outcome::Failed => self.record_attempt(profile, "error", took),
+        }
+    }
+
+    fn take_step(&self) -> impl Iterator<Item = (Export, Duration, bool)> {
+        let points =
+            Export::ALL.into_iter().zip(&self.step).filter(|(_, (spent, _))| spent.load(Relaxed) > 0);
+        points.map(|(export, (nanoseconds, has_failed))| {
+            (export, Duration::from_nanos(nanoseconds.swap(0, Relaxed)), has_failed.swap(false, Relaxed))
+        })
+    }
+
+    pub fn record_attempt(&self, profile: &str, result: &str, took: Duration) {
+        let key = labels([("profile", profile), ("result", result)]);
+        self.attempts.get_or_create(&key).inc();
+        self.attempt_duration.get_or_create(&key).observe(took.as_secs_f64());
+    }
+
+    pub fn record_bound(&self, attempts: u32, since_queued: Duration) {
+        self.pod_attempts.observe(attempts.into());
+        let attempts = if attempts < 15 { attempts.to_string() } else { "15+".into() };
+        self.pod_duration
+            .get_or_create(&labels([("attempts", &attempts)]))
+            .observe(since_queued.as_secs_f64());
+    }
+
+    pub fn record_preemption(&self, victims: usize) {
+        self.preemptions.inc();
+        self.victims.observe(victims as f64);
+    }
+
+    pub(crate) fn record_census(&self, census: &Census) {
+        let Census {
+            queues: QueueLengths { active, backoff, unschedulable },
+            gated,
+            nodes,
+            pods,
+            assumed,
+            ..
+        } = census;
+        for (queue, count) in
+            [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated)]
+        {
+            self.pending.get_or_create(&labels([("queue", queue)])).set(*count as i64);
+        }
+        for (kind, count) in [("nodes", nodes), ("pods", pods), ("assumed_pods", assumed)] {
+            self.cache_size.get_or_create(&labels([("type", kind)])).set(*count as i64);
+        }
+        for ((queue, event), count) in &census.arrivals {
+            let counter = self.arrivals.get_or_create(&labels([("event", event), ("queue", queue)]));
+            counter.inc_by(count.saturating_sub(counter.get()));
+        }
+        let by_plugin = [(&self.rejected, &census.rejected), (&self.blocked, &census.blocked_by_custom)];
+        for ((gauges, counts), counted) in by_plugin.into_iter().zip(&mut *lock(&self.counted)) {
+            let earlier = std::mem::take(counted);
+            for ((plugin, profile), count) in counts {
+                let key = labels([("plugin", plugin), ("profile", profile)]);
+                gauges.get_or_create(&key).set(*count as i64);
+                counted.push(key);
+            }
+            earlier
+                .iter()
+                .filter(|it| !counted.contains(it))
+                .for_each(|it| _ = gauges.get_or_create(it).set(0));
+        }
+    }
+}
+
+pub(crate) fn point_name(export: Export) -> &'static str {
+    match export {
+        Export::Configure => "Configure",
+        Export::PreFilter => "PreFilter",
+        Export::Filter => "Filter",
+        Export::PreScore => "PreScore",
+        Export::Score => "Score",
+        Export::Normalize => "ScoreExtensionNormalize",
+        Export::Reserve => "Reserve",
+        Export::Unreserve => "Unreserve",
+    }
+}

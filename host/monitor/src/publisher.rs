@@ -1,0 +1,47 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use berth_pipeline::Engine;
+
+use crate::Monitor;
+
+/// A census walks the pending pods, so each is followed by a rest of this many times its length.
+const REST_FACTOR: u32 = 100;
+const SHORTEST_REST: Duration = Duration::from_millis(5);
+
+/// Copies an engine's state to the monitor, at a cost of a hundredth of its time.
+pub struct Publisher {
+    monitor: Arc<Monitor>,
+    is_stale: bool,
+    rested: Instant,
+}
+
+impl Publisher {
+    pub fn new(monitor: Arc<Monitor>) -> Self {
+        Self { monitor, is_stale: true, rested: Instant::now() }
+    }
+
+    pub fn note_change(&mut self) {
+        self.is_stale = true;
+    }
+
+    /// Returns how soon to call again, if a change is left unpublished.
+    pub fn publish(&mut self, engine: &Engine, has_changed: bool) -> Option<Duration> {
+        self.is_stale |= has_changed;
+        // A standby that catches up stays ready, or a rolling update would stall.
+        let is_news = engine.is_ready() && !self.monitor.is_ready();
+        let started = Instant::now();
+        if is_news || self.is_stale && started >= self.rested {
+            self.monitor.metrics.record_census(&engine.census());
+            self.monitor.follow_members(engine);
+            self.rested =
+                started + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, Duration::from_secs(1));
+            self.is_stale = false;
+        }
+        if is_news {
+            self.monitor.set_ready(true);
+            tracing::info!(nodes = engine.cluster().node_count(), "the cache is whole");
+        }
+        self.is_stale.then(|| self.rested - started)
+    }
+}

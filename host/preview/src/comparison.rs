@@ -1,0 +1,108 @@
+use std::collections::HashMap;
+
+use berth_cluster::Name;
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::{Outcome, Placement, Usage};
+
+/// What one policy made of the input.
+pub struct Side {
+    pub label: String,
+    pub outcome: Outcome,
+    pub usage: Usage,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison<'a> {
+    pub moved: Vec<Change<'a>>,
+    pub stopped_fitting: Vec<Change<'a>>,
+    pub started_fitting: Vec<Change<'a>>,
+    pub unchanged: usize,
+    pub before: &'a Usage,
+    pub after: &'a Usage,
+    #[serde(skip)]
+    sides: [&'a Side; 2],
+}
+
+#[derive(Serialize)]
+pub struct Change<'a> {
+    pub pod: &'a str,
+    pub from: Option<&'a Name>,
+    pub to: Option<&'a Name>,
+    /// Why it has no node now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<&'a str>,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(before: &'a Side, after: &'a Side) -> Self {
+        let earlier: HashMap<_, _> =
+            before.outcome.placements.iter().map(|it| (&*it.pod, it.node.as_ref())).collect();
+        let (moved, stopped_fitting, started_fitting, unchanged) = Default::default();
+        let sides = [before, after];
+        let mut comparison = Self {
+            moved,
+            stopped_fitting,
+            started_fitting,
+            unchanged,
+            before: &before.usage,
+            after: &after.usage,
+            sides,
+        };
+        for Placement { pod, node, message, .. } in &after.outcome.placements {
+            let (from, to) = (earlier.get(&**pod).copied().flatten(), node.as_ref());
+            let change = Change { pod, from, to, message: message.as_deref() };
+            match (from, to) {
+                _ if from == to => comparison.unchanged += 1,
+                (None, _) => comparison.started_fitting.push(change),
+                (_, None) => comparison.stopped_fitting.push(change),
+                _ => comparison.moved.push(change),
+            }
+        }
+        comparison
+    }
+
+    pub fn headline(&self) -> String {
+        format!(
+            "Pods that move: {}. Stop fitting: {}. Start fitting: {}. Unchanged: {}.",
+            self.moved.len(),
+            self.stopped_fitting.len(),
+            self.started_fitting.len(),
+            self.unchanged
+        )
+    }
+
+    /// The worst first.
+    pub fn changes(&self) -> impl Iterator<Item = &Change<'a>> {
+        self.stopped_fitting.iter().chain(&self.started_fitting).chain(&self.moved)
+    }
+
+    /// Each figure before and after.
+    pub fn figures(&self) -> IndexMap<String, [String; 2]> {
+        let mut figures = IndexMap::<_, [String; 2]>::new();
+        for (column, side) in self.sides.into_iter().enumerate() {
+            for (label, value) in side.figures() {
+                figures.entry(label).or_insert_with(|| ["-".into(), "-".into()])[column] = value;
+            }
+        }
+        figures
+    }
+}
+
+impl Side {
+    pub fn figures(&self) -> Vec<(String, String)> {
+        let Outcome { placements, stats } = &self.outcome;
+        let victims = placements.iter().map(|it| it.victims.len()).sum();
+        let pods = [
+            ("pods placed", stats.placed),
+            ("pods pending", stats.unschedulable),
+            ("pods preempted", victims),
+        ];
+        pods.map(|(label, count)| (label.into(), count.to_string()))
+            .into_iter()
+            .chain(self.usage.figures())
+            .collect()
+    }
+}

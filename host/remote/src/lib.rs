@@ -1,0 +1,70 @@
+//! Downloads modules from web servers and OCI registries, and publishes them to the latter.
+
+mod address;
+mod oci;
+mod web;
+
+pub use address::Address;
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(300);
+const USER_AGENT: &str = concat!("berth/", env!("CARGO_PKG_VERSION"));
+
+pub struct Download {
+    pub bytes: Vec<u8>,
+    /// Lets the next download be skipped if nothing has changed.
+    pub version: Option<String>,
+}
+
+/// Returns None if the address still has the `known` version.
+pub fn download(
+    address: &Address,
+    known: Option<&str>,
+    max_bytes: usize,
+) -> anyhow::Result<Option<Download>> {
+    block_on(async {
+        match address {
+            Address::Web(url) => web::download(url, known, max_bytes).await,
+            Address::Oci(reference) => oci::download(reference, known, max_bytes).await,
+        }
+    })
+}
+
+/// A small page from an address that the user typed, which may be plain HTTP anywhere.
+pub fn get(url: &str) -> anyhow::Result<Vec<u8>> {
+    let page = block_on(web::download(&url.parse()?, None, 16 << 20))?;
+    Ok(page.map(|page| page.bytes).unwrap_or_default())
+}
+
+pub fn push(address: &Address, name: &str, wasm: Vec<u8>) -> anyhow::Result<()> {
+    let Address::Oci(reference) = address else { bail!("only an oci:// address can be pushed to") };
+    block_on(oci::push(reference, name, wasm))
+}
+
+/// Makes ring the process's cryptography, which reqwest leaves to its user.
+#[expect(deprecated, reason = "the Kubernetes client is built on ring, and one library is enough")]
+pub fn choose_cryptography() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    choose_cryptography();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { tokio::time::timeout(TOTAL_TIMEOUT, work).await.context("it took too long")? })
+}
+
+fn append(bytes: &mut Vec<u8>, chunk: &[u8], max_bytes: usize) -> anyhow::Result<()> {
+    check_size((bytes.len() + chunk.len()) as u64, max_bytes)?;
+    bytes.extend_from_slice(chunk);
+    Ok(())
+}
+
+fn check_size(size: u64, max_bytes: usize) -> anyhow::Result<()> {
+    ensure!(size <= max_bytes as u64, "it is larger than {} MiB", max_bytes >> 20);
+    Ok(())
+}

@@ -1,0 +1,27 @@
+use std::path::PathBuf;
+
+use anyhow::Context;
+use berth_plugin::Runtime;
+use berth_remote::Address;
+
+use crate::cli::output;
+use crate::cli::policy::user_cache;
+
+#[derive(clap::Args)]
+pub struct Args {
+    file: PathBuf,
+    /// As in oci://registry.example.com/team/policy:v2. Credentials are those of `docker login`
+    address: Address,
+}
+
+pub fn run(Args { file, address }: Args) -> anyhow::Result<()> {
+    let context = || file.display().to_string();
+    let wasm = berth_profile::read_module(&file).with_context(context)?;
+    // What cannot be loaded is better refused here than by every scheduler that follows the tag.
+    let cache = user_cache().map(|dir| dir.join("compiled"));
+    Runtime::new(cache.as_deref())?.compile(&wasm.bytes).with_context(context)?;
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    berth_remote::push(&address, &name, wasm.bytes.to_vec())
+        .with_context(|| format!("cannot push to {address}"))?;
+    output::print(format_args!("source: {address}\nsha256: {}", wasm.digest.trim_start_matches("sha256:")))
+}
