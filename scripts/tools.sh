@@ -97,12 +97,21 @@ Put it on PATH, or install micromamba, mamba or conda; this script then takes it
     export PATH=$PATH:$cache/kubernetes-$kubernetes_version/bin
 }
 
-need_shellcheck() {
-    have shellcheck && return
-    conda_install shellcheck-0.11 shellcheck shellcheck=0.11 ||
-        die "this needs shellcheck, and it could not be set up.
-Do one of these, then run this command again:
-  - apt-get install shellcheck, dnf install ShellCheck or brew install shellcheck
-  - install micromamba, mamba or conda; this script then takes it from conda-forge"
-    export PATH=$PATH:$cache/shellcheck-0.11/bin
+# need_tool PROGRAM FOLDER PACKAGE...
+need_tool() {
+    local program=$1 folder=$2
+    shift 2
+    have "$program" && return
+    conda_install "$folder" "$program" "$@" ||
+        die "this needs $program, and it could not be set up.
+Put it on PATH, or install micromamba, mamba or conda; this script then takes $* from conda-forge."
+    export PATH=$PATH:$cache/$folder/bin
+}
+
+need_test_tools() {
+    need_tool shellcheck shellcheck-0.11 shellcheck=0.11
+    need_tool kubectl "kubernetes-client-$kubernetes_version" "kubernetes-client=$kubernetes_version"
+    need_tool helm helm-4.2 kubernetes-helm=4.2
+    need_tool crane crane-0.21 crane=0.21
+    need_tool geckodriver firefox-157 firefox=157 geckodriver gtk3 alsa-lib fonts-conda-forge
 }

@@ -14,11 +14,17 @@ pub struct ControlPlane {
     _etcd: Process,
     etcd_url: String,
     port: u16,
+    flags: &'static [&'static str],
     folder: TempDir,
 }
 
 impl ControlPlane {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// With more flags for kube-apiserver.
+    pub fn start_with(flags: &'static [&'static str]) -> Self {
         let folder = TempDir::new().unwrap();
         let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = Command::new("etcd");
@@ -39,14 +45,14 @@ impl ControlPlane {
             write_kubeconfig(&folder.path().join(file), &format!("https://127.0.0.1:{port}"), Some(&token));
         }
         let api = Api::connect(&folder.path().join("admin.kubeconfig"));
-        let mut plane = Self { api, server: None, _etcd: etcd, etcd_url, port, folder };
+        let mut plane = Self { api, server: None, _etcd: etcd, etcd_url, port, flags, folder };
         plane.start_server();
         plane
     }
 
     pub fn start_server(&mut self) {
         let mut command = Command::new("kube-apiserver");
-        command.current_dir(&self.folder).args([
+        command.current_dir(&self.folder).args(self.flags).args([
             &format!("--etcd-servers={}", self.etcd_url),
             &format!("--secure-port={}", self.port),
             "--bind-address=127.0.0.1",
@@ -72,6 +78,10 @@ impl ControlPlane {
 
     pub fn kill_server(&mut self) {
         self.server = None;
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
     }
 
     pub fn folder(&self) -> &Path {
@@ -106,7 +116,7 @@ impl ControlPlane {
     }
 }
 
-pub(crate) fn write_kubeconfig(path: &Path, server: &str, token: Option<&str>) {
+pub fn write_kubeconfig(path: &Path, server: &str, token: Option<&str>) {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

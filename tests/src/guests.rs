@@ -13,7 +13,11 @@ pub const REJECT_ALL: &str = "(call $reply (local.get $nodes) (i32.const 1))
 
 /// A `filter` or a `score` that runs this body. With an empty one, it passes every node or scores it 0.
 pub fn handwritten(point: &str, body: &str) -> Vec<u8> {
-    wat::parse_str(include_str!("../guests/frame.wat").replace("POINT", point).replace("BODY", body)).unwrap()
+    assemble(&include_str!("../guests/frame.wat").replace("POINT", point).replace("BODY", body))
+}
+
+pub fn assemble(text: &str) -> Vec<u8> {
+    wat::parse_str(text).unwrap()
 }
 
 /// The module of `tests/probe`.

@@ -2,18 +2,22 @@
 #![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
 mod api;
+mod browser;
 mod control_plane;
 mod generator;
 pub mod guests;
 pub mod objects;
 mod process;
 mod proxy;
+pub mod web;
 
 pub use api::Api;
-pub use control_plane::ControlPlane;
+pub use browser::Browser;
+pub use control_plane::{ControlPlane, write_kubeconfig};
 pub use generator::Generator;
 pub use process::{Process, free_port};
 pub use proxy::{Action, Gate, Proxy, Request};
+pub use rustix::process::Signal;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

@@ -83,7 +83,8 @@ impl Proxy {
         });
         shared.watches_flow.open();
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let kubeconfig = plane.folder().join("proxy.kubeconfig");
+        let kubeconfig =
+            plane.folder().join(format!("proxy-{}.kubeconfig", listener.local_addr().unwrap().port()));
         write_kubeconfig(&kubeconfig, &format!("http://{}", listener.local_addr().unwrap()), None);
         let routes = axum::Router::new().fallback(handle).with_state(shared.clone());
         Self {

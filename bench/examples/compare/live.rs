@@ -11,9 +11,9 @@ use serde_json::json;
 
 use crate::usage;
 
-const BOUND: &str = "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!=";
+pub const BOUND: &str = "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!=";
 const EVENTS: &str = "/api/v1/events?watch=1&resourceVersion=0";
-const STALLED: Duration = Duration::from_secs(120);
+pub const STALLED: Duration = Duration::from_secs(120);
 /// kube-scheduler drops events under load, so silence must end the wait for them.
 const NO_MORE_EVENTS: Duration = Duration::from_secs(3);
 

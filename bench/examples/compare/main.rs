@@ -4,6 +4,7 @@
 mod figures;
 mod live;
 mod offline;
+mod soak;
 mod usage;
 
 use std::path::PathBuf;
@@ -32,6 +33,9 @@ struct Args {
     /// Leave out kube-scheduler, which takes most of the time
     #[arg(long)]
     berth_only: bool,
+    /// The length of the soak
+    #[arg(long, default_value_t = 30)]
+    minutes: u64,
     #[arg(long, hide = true)]
     berth: PathBuf,
 }
@@ -48,6 +52,8 @@ enum Part {
     Scale,
     /// Churn beside 5,000 parked pods
     Parked,
+    /// Memory over half an hour of churn and reloads. It runs only if named
+    Soak,
 }
 
 /// A name, and a run that returns the measures. A side with no run is left out.
@@ -55,8 +61,9 @@ type Side<'a, const N: usize> = (&'a str, Option<&'a dyn Fn() -> [f64; N]>);
 
 fn main() {
     let args = Args::parse();
-    for part in
-        Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part))
+    for part in Part::value_variants()
+        .iter()
+        .filter(|part| args.parts.is_empty() && **part != Part::Soak || args.parts.contains(part))
     {
         match part {
             Part::Live => args.chosen(Workload::value_variants()).for_each(|workload| args.live(workload)),
@@ -66,6 +73,7 @@ fn main() {
             Part::Cache => args.cache(),
             Part::Scale => args.scale(),
             Part::Parked => args.parked(),
+            Part::Soak => soak::soak(&args.berth, args.minutes),
         }
     }
 }

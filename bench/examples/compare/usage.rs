@@ -14,8 +14,16 @@ pub fn cpu_millis(process: u32) -> f64 {
 
 /// None once the process has ended.
 pub fn peak_mib(process: u32) -> Option<f64> {
+    status_mib(process, "VmHWM:")
+}
+
+pub fn resident_mib(process: u32) -> Option<f64> {
+    status_mib(process, "VmRSS:")
+}
+
+fn status_mib(process: u32, key: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+    Some(status.split_once(key)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
 
 /// Waits until the process has gone quiet, and returns its CPU time.

@@ -51,7 +51,7 @@ impl Source {
     /// Reads the first document.
     pub fn parse(file: &str, yaml: &str) -> Result<Self, Error> {
         fn first<T: DeserializeOwned>(file: &str, yaml: &str) -> Result<T, Error> {
-            let options = serde_saphyr::options! { strict_booleans: true };
+            let options = serde_saphyr::options! { strict_booleans: true, budget: text::yaml_budget(yaml) };
             let documents = serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
                 match text::yaml_complaint(&error) {
                     (Some(line), cause) => Error(format!("{file}:{line}: {cause}")),

@@ -130,14 +130,8 @@ impl Reader<'_> {
     }
 
     fn parse_yaml(&self, text: &str) -> Result<Vec<Spanned<Value>>, Error> {
-        // A real cluster is far larger than the parser's defaults. Its limits on depth and aliases stay.
-        let budget = serde_saphyr::budget! {
-            max_events: usize::MAX, max_nodes: usize::MAX, max_documents: usize::MAX,
-            max_total_scalar_bytes: text.len().saturating_mul(2).max(64 << 20), max_depth: 100,
-            enforce_alias_anchor_ratio: false,
-        };
         let options = serde_saphyr::options! {
-            budget: budget, strict_booleans: true, duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false,
+            budget: text::yaml_budget(text), strict_booleans: true, duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false,
         };
         serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
             let (line, cause) = text::yaml_complaint(&error);

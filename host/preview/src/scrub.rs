@@ -28,8 +28,17 @@ const DROPPED: [&str; 16] = [
     "volumeAttributes",
 ];
 /// Selectors must go on matching, and Kubernetes keeps these values short and plain.
-const LABEL_MAPS: [&str; 9] =
-    ["labels", "matchLabels", "nodeSelector", "selector", "requests", "limits", "allocatable", "capacity", "disruptedPods"];
+const LABEL_MAPS: [&str; 9] = [
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "selector",
+    "requests",
+    "limits",
+    "allocatable",
+    "capacity",
+    "disruptedPods",
+];
 const SECRET_WORDS: [&str; 12] = [
     "secret",
     "passw",
@@ -106,7 +115,8 @@ fn has_password(text: &str) -> bool {
 /// A short value, as opposed to an embedded file, document or key.
 fn is_plain(text: &str) -> bool {
     let lower = text.to_lowercase();
-    let embeds_one = lower.contains("bearer ") || text.contains([':', '=']) && SECRET_WORDS.iter().any(|word| lower.contains(word));
+    let embeds_one = lower.contains("bearer ")
+        || text.contains([':', '=']) && SECRET_WORDS.iter().any(|word| lower.contains(word));
     text.len() <= MAX_FREE_TEXT_BYTES && !text.trim_end().contains('\n') && !embeds_one
 }
 

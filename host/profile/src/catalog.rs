@@ -123,7 +123,7 @@ impl Compiler {
     pub fn prepare(&mut self, names: &[&str], files: &Files) {
         let keys = names.iter().filter_map(|name| key(name, files).ok());
         let todo: Vec<_> = keys.filter(|key| !self.compiled.contains_key(key)).collect();
-let (count, todo) = (todo.len(), Mutex::new(todo));
+        let (count, todo) = (todo.len(), Mutex::new(todo));
         let work = || {
             let next = || todo.lock().ok()?.pop();
             std::iter::from_fn(next).map(|key| (self.compile(&key.0, files), key)).collect::<Vec<_>>()

@@ -5,4 +5,5 @@ mod config;
 mod decisions;
 mod inputs;
 mod plugins;
+mod preview;
 mod support;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use berth_tests::objects::{condition, name_of, pod};
-use berth_tests::{Api, ControlPlane, Process, Proxy, eventually, free_port};
+use berth_tests::{Api, ControlPlane, Process, Proxy, eventually, free_port, web};
 use serde_json::Value;
 
 /// A control plane, and a folder with Berth's configuration and plugin directory.
@@ -18,7 +18,11 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Self {
-        let site = Self { plane: ControlPlane::start(), port: free_port(), barriers: 0.into() };
+        Self::on(ControlPlane::start())
+    }
+
+    pub fn on(plane: ControlPlane) -> Self {
+        let site = Self { plane, port: free_port(), barriers: 0.into() };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure("plugins: {extends: default, autoload: true}");
         site
@@ -36,23 +40,49 @@ impl Site {
         fs::write(self.path("berth.yaml"), config).unwrap();
     }
 
-    pub fn spawn(&self, kubeconfig: &Path) -> Process {
+    /// The binary, in the site's folder.
+    pub fn berth(&self, args: &[&str]) -> Command {
         let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
+        berth.current_dir(self.plane.folder()).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        berth.env("KUBECONFIG", self.plane.admin_kubeconfig()).env_remove("BERTH_LOG").args(args);
         berth
-            .current_dir(self.plane.folder())
-            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
-            .env_remove("BERTH_LOG");
-        berth.args([
-            "run",
-            "--config",
-            "berth.yaml",
-            "--plugin-dir",
-            "plugins",
-            "--listen",
-            &format!("127.0.0.1:{}", self.port),
-        ]);
-        fs::write(self.path("berth.log"), "").unwrap();
-        Process::start(berth.arg("--kubeconfig").arg(kubeconfig), &self.path("berth.log"))
+    }
+
+    /// The standard output of a command that must succeed.
+    #[track_caller]
+    pub fn output(&self, args: &[&str]) -> String {
+        succeed(&mut self.berth(args))
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.output(&[args, &["-o", "json"]].concat())).unwrap()
+    }
+
+    fn launch(&self, kubeconfig: &Path, port: u16, flags: &[&str]) -> Process {
+        let mut berth = self.berth(&["run", "--config=berth.yaml", "--plugin-dir=plugins"]);
+        berth.arg(format!("--listen=127.0.0.1:{port}")).arg("--kubeconfig").arg(kubeconfig).args(flags);
+        let log = self.path(&format!("berth-{port}.log"));
+        fs::write(&log, "").unwrap();
+        Process::start(berth.env("SSL_CERT_FILE", "authority.pem"), &log)
+    }
+
+    pub fn spawn(&self, kubeconfig: &Path) -> Process {
+        self.launch(kubeconfig, self.port, &[])
+    }
+
+    /// A ready scheduler with a port of its own.
+    pub fn replica(&self, kubeconfig: &Path, flags: &[&str]) -> Replica {
+        let port = free_port();
+        let mut process = self.launch(kubeconfig, port, flags);
+        process.wait_for_log("the cache is whole", 1);
+        Replica { process, address: format!("127.0.0.1:{port}") }
+    }
+
+    /// Puts a module in the plugin directory.
+    pub fn install(&self, name: &str, wasm: &[u8]) {
+        fs::write(self.path("plugins/.draft"), wasm).unwrap();
+        fs::rename(self.path("plugins/.draft"), self.path(&format!("plugins/{name}.wasm"))).unwrap();
     }
 
     pub fn start_as(&self, kubeconfig: &Path) -> Process {
@@ -135,6 +165,48 @@ impl Site {
             self.events(reason).into_iter().find(|event| event["regarding"]["name"] == pod)
         })
     }
+}
+
+pub struct Replica {
+    pub process: Process,
+    pub address: String,
+}
+
+impl Replica {
+    pub fn get(&self, route: &str) -> web::Reply {
+        web::get(&format!("http://{}{route}", self.address)).unwrap()
+    }
+
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        self.get("/metrics")
+            .text
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, series: &str, value: f64) {
+        eventually(&format!("{series} to be {value}"), || (self.metric(series) == Some(value)).then_some(()));
+    }
+
+    pub fn plugin(&self, name: &str) -> Value {
+        let plugins = self.get("/plugins").json()["plugins"].take();
+        plugins.as_array().unwrap().iter().find(|it| it["name"] == name).cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_for_module(&self, name: &str, wasm: &[u8]) {
+        eventually(&format!("{name} to change"), || {
+            (self.plugin(name)["digest"] == berth_plugin::digest(wasm)).then_some(())
+        });
+    }
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 pub fn pods(count: usize, cpu: &str) -> impl Iterator<Item = Value> {

@@ -18,27 +18,27 @@ fn site(provisioner: &str) -> Site {
     site
 }
 
-fn claim(name: &str) -> Value {
+pub fn claim(name: &str) -> Value {
     let spec = json!({"storageClassName": "disks", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     object("v1/PersistentVolumeClaim", name, json!({"spec": spec}))
 }
 
-fn volume(name: &str, size: &str, node: &str) -> Value {
+pub fn volume(name: &str, size: &str, node: &str) -> Value {
     let terms = json!([{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}]);
     let spec = json!({"storageClassName": "disks", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": size},
         "csi": {"driver": "disk", "volumeHandle": name}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}});
     object("v1/PersistentVolume", name, json!({"spec": spec}))
 }
 
-fn available(volume: Value) -> Value {
+pub fn available(volume: Value) -> Value {
     volume.with(json!({"status": {"phase": "Available"}}))
 }
 
-fn complete(site: &Site, name: &str, volume: &str) {
+pub fn complete(site: &Site, name: &str, volume: &str) {
     site.api().patch(&claim(name), json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": volume}}));
 }
 
-fn claimant(site: &Site, name: &str) -> String {
+pub fn claimant(site: &Site, name: &str) -> String {
     let stored = || site.api().current(&volume(name, "0", "a"));
     eventually("a volume to be claimed", || stored()?["spec"]["claimRef"]["name"].as_str().map(String::from))
 }

@@ -2,10 +2,14 @@
 #![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
 mod cache;
+mod fuzz;
 mod pipeline;
 mod preemption;
 mod reload;
 mod rig;
+mod rollback;
 mod sandbox;
 mod seeded;
+mod shadow;
+mod simulation;
 mod waking;

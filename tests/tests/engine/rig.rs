@@ -6,13 +6,15 @@ use std::time::Duration;
 use std::{fs, io};
 
 use berth_cluster::{Kind, Node, Object, Pod, Time};
-use berth_pipeline::{Binding, Change, Command, Engine, Event, Options, Ticket};
+use berth_pipeline::{Binding, Change, Command, Engine, Event, Options, Policy, Ticket};
 use berth_profile::{Loader, Sources};
 use berth_tests::objects::{Extend, kind_of};
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub const START: Time = Duration::from_secs(1_800_000_000);
+
+const OPTIONS: Options = Options { seed: 1, result_cache: true, simulation: false };
 
 /// A configuration file and a plugin directory.
 pub struct Files {
@@ -24,17 +26,11 @@ impl Files {
     pub fn new(config: &str, modules: &[(&str, &[u8])]) -> Self {
         capture_log();
         let folder = TempDir::new().unwrap();
-        let sources = Sources {
-            config: Some(folder.path().join("berth.yaml")),
-            plugin_dir: Some(folder.path().into()),
-            cache_dir: Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("berth")),
-            ..Sources::default()
-        };
         fs::write(folder.path().join("berth.yaml"), config).unwrap();
         modules
             .iter()
             .for_each(|(name, wasm)| fs::write(folder.path().join(format!("{name}.wasm")), wasm).unwrap());
-        Self { loader: Loader::open(sources).unwrap().0, folder }
+        Self { loader: Loader::open(sources(folder.path())).unwrap().0, folder }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -42,22 +38,29 @@ impl Files {
     }
 
     pub fn rig(&mut self) -> Rig {
-        self.rig_with(Options { seed: 1, result_cache: true, simulation: false })
+        self.rig_with(OPTIONS)
     }
 
     pub fn rig_with(&mut self, options: Options) -> Rig {
-        let engine = Engine::new(self.loader.policy().unwrap(), options);
-        let mut rig = Rig {
-            engine,
-            now: START,
-            listed: BTreeSet::new(),
-            bindings: BTreeMap::new(),
-            writing: Vec::new(),
-        };
-        rig.send(Event::Node(Change::Listed(Vec::new())));
-        rig.send(Event::Pod(Change::Listed(Vec::new())));
-        rig.list_new_kinds();
-        rig
+        Rig::running(self.loader.policy().unwrap(), options)
+    }
+
+    /// Starts as `berth run --state-dir` does.
+    pub fn restart(&mut self) -> Result<Rig, String> {
+        let (state_dir, monitor) = (Some(self.path("state")), Some(Default::default()));
+        let opened = Loader::open(Sources { state_dir, monitor, ..sources(self.folder.path()) });
+        let policy;
+        (self.loader, policy) = opened.map_err(|error| format!("{error:#}"))?;
+        Ok(Rig::running(policy, OPTIONS))
+    }
+}
+
+fn sources(folder: &Path) -> Sources {
+    Sources {
+        config: Some(folder.join("berth.yaml")),
+        plugin_dir: Some(folder.into()),
+        cache_dir: Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("berth")),
+        ..Sources::default()
     }
 }
 
@@ -72,6 +75,21 @@ pub struct Rig {
 }
 
 impl Rig {
+    fn running(policy: Policy, options: Options) -> Self {
+        let engine = Engine::new(policy, options);
+        let mut rig = Rig {
+            engine,
+            now: START,
+            listed: BTreeSet::new(),
+            bindings: BTreeMap::new(),
+            writing: Vec::new(),
+        };
+        rig.send(Event::Node(Change::Listed(Vec::new())));
+        rig.send(Event::Pod(Change::Listed(Vec::new())));
+        rig.list_new_kinds();
+        rig
+    }
+
     /// With the default profile.
     pub fn new() -> Self {
         Files::new("{}", &[]).rig()

@@ -1,0 +1,102 @@
+{{- if and .Values.plugins.configMap .Values.plugins.volume }}{{ fail "set plugins.configMap or plugins.volume, not both" }}{{ end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "berth.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "berth.selector" . | nindent 8 }}
+      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "berth.name" . | quote }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      imagePullSecrets: {{- toYaml .Values.image.pullSecrets | nindent 8 }}
+      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "berth.selector" . | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: berth
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --leader-elect
+            - --lease={{ .Release.Namespace }}/{{ include "berth.name" . }}
+            - --identity=$(POD_NAME)
+            - --config=/etc/berth/config/berth.yaml
+            - --plugin-dir=/etc/berth/plugins
+            - --state-dir=/var/lib/berth
+            - --listen=:{{ .Values.probePort }}
+            - --log-format={{ .Values.logFormat }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - {name: DOCKER_CONFIG, value: /etc/berth/registry}
+            {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: probes, containerPort: {{ .Values.probePort }}}
+          # A first start downloads and compiles the plugins before it listens.
+          startupProbe:
+            httpGet: {path: /healthz, port: probes}
+            periodSeconds: 2
+            failureThreshold: 180
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            periodSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          # With a subPath, the kubelet would never update them.
+          volumeMounts:
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: plugins, mountPath: /etc/berth/plugins, readOnly: true}
+            - {name: state, mountPath: /var/lib/berth}
+            {{- if .Values.plugins.registrySecret }}
+            - {name: registry, mountPath: /etc/berth/registry, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "berth.name" . | quote }}}
+        - name: plugins
+          {{- if .Values.plugins.configMap }}
+          configMap: {name: {{ .Values.plugins.configMap | quote }}}
+          {{- else }}
+          {{- toYaml (.Values.plugins.volume | default (dict "emptyDir" dict)) | nindent 10 }}
+          {{- end }}
+        - name: state
+          {{- toYaml (.Values.stateVolume | default (dict "emptyDir" dict)) | nindent 10 }}
+        {{- with .Values.plugins.registrySecret }}
+        - name: registry
+          secret:
+            secretName: {{ . | quote }}
+            items: [{key: .dockerconfigjson, path: config.json}]
+        {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "berth.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,39 @@
+{{- if .Values.routing.enabled }}
+apiVersion: {{ .Values.routing.apiVersion }}
+kind: MutatingAdmissionPolicy
+metadata: {{- include "berth.clusterMetadata" . | nindent 2 }}
+spec:
+  # If it fails, the pod goes to the cluster's own scheduler.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    # Berth's own pods must not wait for Berth.
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
+  matchConditions:
+    - name: names-no-scheduler
+      expression: object.spec.?schedulerName.orValue("default-scheduler") == "default-scheduler"
+    - name: has-no-resource-claims
+      expression: size(object.spec.?resourceClaims.orValue([])) == 0
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: {{ printf "[JSONPatch{op: \"add\", path: \"/spec/schedulerName\", value: %q}]" (include "berth.schedulerName" .) | quote }}
+---
+apiVersion: {{ .Values.routing.apiVersion }}
+kind: MutatingAdmissionPolicyBinding
+metadata: {{- include "berth.clusterMetadata" . | nindent 2 }}
+spec:
+  policyName: {{ include "berth.clusterName" . | quote }}
+  matchResources:
+    namespaceSelector:
+      {{- with .Values.routing.namespaces }}
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson (toStrings .) }}}
+      {{- else }}
+      matchLabels: {berth.dev/scheduler: {{ include "berth.schedulerName" . | quote }}}
+      {{- end }}
+{{- end }}

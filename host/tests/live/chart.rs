@@ -1,0 +1,179 @@
+//! No kubelet runs here, so the tests start the container's command themselves.
+
+use std::fs;
+use std::process::Command;
+
+use berth_tests::guests::probe;
+use berth_tests::objects::{Extend, node, object, pod};
+use berth_tests::{ControlPlane, Process, eventually, free_port, write_kubeconfig};
+use serde_json::{Value, json};
+
+use crate::site::{Site, succeed};
+use crate::volumes::{available, claim, claimant, complete, volume};
+
+pub const NAMESPACE: &str = "scheduling";
+
+pub fn tool(site: &Site, program: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.env("HOME", site.plane.folder()).env("KUBECONFIG", site.plane.admin_kubeconfig());
+    command.current_dir(site.plane.folder()).args(args).args(["--namespace", NAMESPACE]);
+    command
+}
+
+pub fn install(site: &Site, release: &str, values: Value) {
+    fs::write(site.path("values.json"), values.to_string()).unwrap();
+    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/chart");
+    succeed(&mut tool(
+        site,
+        "helm",
+        &["upgrade", "--install", release, chart, "--create-namespace", "--values=values.json"],
+    ));
+}
+
+fn stored(site: &Site, group: &str, path: &str) -> Value {
+    site.api().try_get(&format!("/{group}/namespaces/{NAMESPACE}/{path}")).unwrap()
+}
+
+/// Runs a pod of the release's Deployment, with its ConfigMap and with its service account's token alone.
+pub fn run_pod(site: &Site, release: &str, name: &str) -> Process {
+    let spec =
+        stored(site, "apis/apps/v1", &format!("deployments/{release}"))["spec"]["template"]["spec"].take();
+    let (root, container) = (site.path(name), &spec["containers"][0]);
+    let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+    for mount in container["volumeMounts"].as_array().unwrap() {
+        let inside = mount["mountPath"].as_str().unwrap();
+        let outside = root.join(&inside[1..]);
+        fs::create_dir_all(&outside).unwrap();
+        let volume =
+            spec["volumes"].as_array().unwrap().iter().find(|it| it["name"] == mount["name"]).unwrap();
+        for (kind, source, key) in [("configmap", "configMap", "name"), ("secret", "secret", "secretName")] {
+            let Some(source) = volume[source][key].as_str() else { continue };
+            let object = stored(site, "api/v1", &format!("{kind}s/{source}"));
+            for (field, entries) in ["data", "binaryData"].map(|field| (field, object[field].as_object())) {
+                for file in entries.into_iter().flat_map(|entries| entries.keys()) {
+                    let decode =
+                        if field == "binaryData" || kind == "secret" { "| base64decode" } else { "" };
+                    let template = format!("--output=go-template={{{{index .{field} {file:?} {decode}}}}}");
+                    fs::write(
+                        outside.join(file),
+                        tool(site, "kubectl", &["get", kind, source, &template]).output().unwrap().stdout,
+                    )
+                    .unwrap();
+                }
+            }
+        }
+        args.iter_mut()
+            .for_each(|arg| *arg = arg.replace(&format!("={inside}"), &format!("={}", outside.display())));
+    }
+    for arg in &mut args {
+        *arg = arg.replace("$(POD_NAME)", name).replace("=:10259", &format!("=127.0.0.1:{}", free_port()));
+    }
+    let token = succeed(&mut tool(
+        site,
+        "kubectl",
+        &["create", "token", spec["serviceAccountName"].as_str().unwrap()],
+    ));
+    write_kubeconfig(&root.join("kubeconfig"), &site.plane.url(), Some(token.trim()));
+    Process::start(site.berth(&[]).args(args).env("KUBECONFIG", root.join("kubeconfig")), &root.join("log"))
+}
+
+#[test]
+fn the_charts_account_can_lead_schedule_preempt_and_bind_volumes_and_little_else() {
+    let site = Site::new();
+    let restricted = object("v1/Namespace", NAMESPACE, json!({}))
+        .label("pod-security.kubernetes.io/enforce", "restricted");
+    let class =
+        json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+    site.api().create_all([
+        restricted,
+        node("a", 1),
+        node("b", 1),
+        object("storage.k8s.io/v1/StorageClass", "disks", class),
+        object("scheduling.k8s.io/v1/PriorityClass", "high", json!({"value": 9})),
+    ]);
+    fs::write(site.path("Rule.wasm"), probe()).unwrap();
+    succeed(&mut tool(&site, "kubectl", &["create", "configmap", "plugins", "--from-file=Rule.wasm"]));
+    let config = json!({"pluginsConfig": [{"name": "Rule", "config": {"only": "b"}}]});
+    install(&site, "berth", json!({"plugins": {"configMap": "plugins"}, "config": config}));
+
+    let deployment = stored(&site, "apis/apps/v1", "deployments/berth");
+    assert_eq!(deployment["spec"]["replicas"], 2);
+    let own_pod = object("v1/Pod", "berth-0", deployment["spec"]["template"].clone());
+    site.api().create(&own_pod.with(json!({"metadata": {"namespace": NAMESPACE}})));
+    let mut leader = run_pod(&site, "berth", "berth-0");
+    leader.wait_for_log("leading", 1);
+    let mut standby = run_pod(&site, "berth", "berth-1");
+    standby.wait_for_log("standing by", 1);
+
+    site.api().create(&pod("low", "1"));
+    assert_eq!(site.bound("low"), "b");
+    site.api().create(&pod("high", "1").spec(json!({"priorityClassName": "high"})));
+    site.event("Preempted", "low");
+    site.api().delete(&pod("low", "1"));
+    assert_eq!(site.bound("high"), "b");
+    leader.terminate();
+    site.api().create_all([
+        available(volume("disk", "1Gi", "b")),
+        claim("data"),
+        pod("db", "0").mounting("data"),
+    ]);
+    assert_eq!(claimant(&site, "disk"), "data");
+    complete(&site, "data", "disk");
+    assert_eq!(site.bound("db"), "b");
+    assert!(![leader.log(), standby.log()].concat().contains("forbidden"));
+
+    for (verb, resource) in [
+        ("get", "secrets"),
+        ("list", "configmaps"),
+        ("create", "pods"),
+        ("patch", "nodes"),
+        ("update", "leases/other"),
+    ] {
+        let user = format!("--as=system:serviceaccount:{NAMESPACE}:berth");
+        assert_eq!(
+            tool(&site, "kubectl", &["auth", "can-i", verb, resource, &user]).output().unwrap().stdout,
+            b"no\n"
+        );
+    }
+}
+
+#[test]
+fn routing_sends_chosen_namespaces_to_berth_and_the_rest_to_kube_scheduler() {
+    let flags = &[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ];
+    let site = Site::on(ControlPlane::start_with(flags));
+    let labelled = object("v1/Namespace", "labelled", json!({})).label("berth.dev/scheduler", "berth");
+    site.api().create_all([node("a", 9), object("v1/Namespace", "shop", json!({})), labelled]);
+    install(&site, "berth", json!({"routing": {"enabled": true, "namespaces": ["shop", NAMESPACE]}}));
+    let _reference = site.plane.kube_scheduler(&site.plane.scheduler_kubeconfig(), json!({}), &[]);
+    let _berth = run_pod(&site, "berth", "berth-0");
+
+    let new_pod = |namespace: &str, name: &str, scheduler: &str| {
+        pod(name, "1")
+            .with(json!({"metadata": {"namespace": namespace}, "spec": {"schedulerName": scheduler}}))
+    };
+    let routed = |namespace: &str, scheduler: &str| {
+        let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
+        site.api().try_post(&path, &new_pod(namespace, "trial", scheduler)).unwrap()["spec"]["schedulerName"]
+            .take()
+    };
+    let wait_for_route = |namespace, scheduler: &str| {
+        eventually("the policy", || (routed(namespace, "") == scheduler).then_some(()))
+    };
+    let placed_by = |namespace, name| {
+        site.api().create(&new_pod(namespace, name, ""));
+        site.event("Scheduled", name)["reportingController"].take()
+    };
+    wait_for_route("shop", "berth");
+    assert_eq!([placed_by("shop", "cart"), placed_by("default", "other")], ["berth", "default-scheduler"]);
+    assert_eq!([routed("shop", "third"), routed(NAMESPACE, "")], ["third", "default-scheduler"]);
+
+    install(&site, "berth", json!({"routing": {"enabled": true}}));
+    wait_for_route("labelled", "berth");
+    wait_for_route("shop", "default-scheduler");
+    install(&site, "berth", json!({"routing": {"enabled": false}}));
+    wait_for_route("labelled", "default-scheduler");
+    assert_eq!(placed_by("labelled", "back"), "default-scheduler");
+}

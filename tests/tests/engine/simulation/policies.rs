@@ -1,0 +1,81 @@
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use berth_cluster::{Kind, Name, Pod};
+use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
+use berth_plugin::{Access, Export, Failure, Module, Observer, Plugin, Settings};
+use berth_tests::guests::probe;
+use serde_json::{Value, json};
+
+use crate::rig::Files;
+
+/// The node that Reserve may refuse.
+pub const REFUSED: &str = "n0";
+
+pub struct Policies {
+    fit: Module,
+    probe: Module,
+}
+
+#[derive(Clone, Copy)]
+pub struct Traits {
+    /// It traps on pods with the label `poison`, and this says what becomes of them.
+    pub traps: Option<OnFailure>,
+    pub refuses: bool,
+    pub writes: bool,
+}
+
+/// The Reserve and Unreserve calls of a plugin that accepts every node.
+#[derive(Default)]
+pub struct Calls(pub Mutex<Vec<(Export, Name)>>);
+
+impl Observer for Calls {
+    fn called(&self, export: Export, pod: &Arc<Pod>, _: Duration, failure: Option<&Failure>) {
+        assert!(failure.is_none(), "{failure:?}");
+        self.0.lock().unwrap().push((export, pod.uid.clone()));
+    }
+
+    fn spared(&self, _: usize) {}
+}
+
+impl Policies {
+    pub fn new() -> Self {
+        let mut files =
+            Files::new("plugins: {filter: [{name: NodeResourcesFit}, {name: Probe}]}", &[("Probe", probe())]);
+        let members = files.loader.policy().unwrap().profiles.remove(0).members;
+        Self { fit: members[0].plugin.module().clone(), probe: members[1].plugin.module().clone() }
+    }
+
+    pub fn policy(&self, traits: Traits, calls: &Arc<Calls>) -> Policy {
+        let member = |name: &str, module: &Module, config: Value, on_failure| {
+            let access = Access { read: Vec::new(), write: vec![Kind::parse("v1/ConfigMap").unwrap()] };
+            let settings = Settings { config: Some(config.to_string()), access, ..Settings::default() };
+            Member {
+                plugin: Plugin::new(name.into(), module.clone(), settings).unwrap(),
+                on_failure,
+                is_standard: false,
+            }
+        };
+        let ledger = json!({"reads": ["objects:v1/ConfigMap"], "usesLedger": traits.writes});
+        let refuses: Vec<_> = traits.refuses.then_some(REFUSED).into_iter().collect();
+        let rogue = json!({"reads": ["pod:metadata.labels"], "panicsOn": traits.traps.map(|_| "poison"), "refuses": refuses});
+        let mut members = vec![
+            member("Fit", &self.fit, json!({}), None),
+            member("Ledger", &self.probe, ledger, None),
+            member("Rogue", &self.probe, rogue, traits.traps),
+        ];
+        members[1].plugin.set_observer(calls.clone());
+        let profile = Profile {
+            scheduler_name: "berth".into(),
+            members,
+            filter: vec![0, 2],
+            score: vec![(0, 1)],
+            reserve: vec![1, 2],
+            commit_candidates: 2,
+            sampling: Sampling::All,
+            preemption: Some(CandidateSearch { percent: 10, nodes: 100 }),
+            shadows: Vec::new(),
+        };
+        Policy { profiles: vec![profile], backoff: Backoff::default() }
+    }
+}
