@@ -147,7 +147,9 @@ fn check_configured_names(
 }
 
 fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Files) -> Result<Member, Fault> {
-    let role = written.and_then(|it| it.replaces.as_ref()).map_or(name, |replaced| &replaced.name);
+    // The next version of a stock plugin needs that plugin's grants.
+    let replaced = written.and_then(|it| it.replaces.as_ref()).filter(|_| catalog::stock(name).is_none());
+    let role = replaced.map_or(name, |replaced| &replaced.name);
     let mut settings = Settings { source: catalog::source(name, files).into(), ..defaults::settings(role) };
     if let Some(written) = written {
         apply(written, &mut settings)?;

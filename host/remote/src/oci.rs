@@ -4,8 +4,10 @@ use anyhow::Context;
 use docker_credential::DockerCredential;
 use futures::TryStreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::errors::OciDistributionError;
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference};
+use oci_client::{Client, Reference, RegistryOperation};
 use reqwest::Url;
 use serde_json::json;
 
@@ -45,7 +47,20 @@ pub async fn push(reference: &Reference, name: &str, wasm: Vec<u8>) -> anyhow::R
     let layer = ImageLayer::new(wasm, LAYER_TYPE.into(), Some(title.into()));
     let config = json!({"architecture": "wasm", "os": "wasip2", "layerDigests": [layer.sha256_digest()]});
     let config = Config::new(config.to_string(), CONFIG_TYPE.into(), None);
-    client.push(reference, &[layer], config, &auth, None).await?;
+    client.auth(reference, &auth, RegistryOperation::Push).await?;
+    for (blob, digest) in [(&layer.data, layer.sha256_digest()), (&config.data, config.sha256_digest())] {
+        match client.push_blob(reference, blob.clone(), &digest).await {
+            // Some registries store a blob without saying where.
+            Err(OciDistributionError::RegistryNoLocationError)
+                if client.blob_exists(reference, &digest).await? => {}
+            pushed => _ = pushed?,
+        }
+    }
+    let manifest = OciImageManifest {
+        media_type: Some(OCI_IMAGE_MEDIA_TYPE.into()),
+        ..OciImageManifest::build(&[layer], &config, None)
+    };
+    client.push_manifest(reference, &manifest.into()).await?;
     Ok(())
 }
 

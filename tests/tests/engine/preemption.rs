@@ -142,3 +142,22 @@ fn a_fruitless_search_for_victims_is_not_repeated_at_every_change() {
     rig.run_for(Duration::from_secs(1));
     assert!(!take_calls().is_empty(), "the changes are not forgotten");
 }
+
+#[test]
+fn a_standby_follows_the_leaders_nominations_and_honours_them_when_it_takes_over() {
+    let mut rig = Rig::new();
+    let leaving = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"},
+        "status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}});
+    rig.apply([
+        node("a", 1),
+        node("b", 1),
+        ranked("x", "1", 1).on("a").with(leaving),
+        ranked("y", "1", 0).on("b"),
+    ]);
+    rig.apply([ranked("p", "1", 9), ranked("p", "1", 9).with(json!({"status": {"nominatedNodeName": "a"}}))]);
+    let commands = rig.run();
+    assert!(
+        commands.len() == 1 && commands[0].contains("terminating pod on the nominated node"),
+        "{commands:?}"
+    );
+}

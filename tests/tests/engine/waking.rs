@@ -139,3 +139,33 @@ fn a_new_pod_does_not_wait_for_every_parked_one_to_be_rechecked() {
     (0..10).for_each(|_| assert!(rig.engine.step(rig.now)));
     assert_eq!(rig.cpu_on("a"), 1000);
 }
+
+#[test]
+fn of_two_pods_whose_sidecars_want_one_host_port_exactly_one_binds() {
+    let sidecar = json!({"initContainers": [{"restartPolicy": "Always", "ports": [{"hostPort": 80}]}]});
+    let commands = Rig::new()
+        .apply([node("a", 9), pod("p", "1").spec(sidecar.clone()), pod("q", "1").spec(sidecar)])
+        .run();
+    assert!(
+        commands.len() == 2 && commands[0] == "bind p a" && commands[1].contains("free ports"),
+        "{commands:?}"
+    );
+}
+
+#[test]
+fn every_index_follows_an_updated_pod_and_its_node_ends_exactly_empty() {
+    let (mut rig, averse) =
+        (Rig::new(), |name, app| pod(name, "0").spec(pod_rule("podAntiAffinity", app, HOSTNAME)));
+    rig.apply([
+        node("a", 4),
+        pod("p", "1").on("a").label("app", "old"),
+        pod("p", "3").on("a").label("app", "new"),
+    ]);
+    let commands = rig.apply([averse("q", "old"), averse("r", "new")]).run();
+    assert!(
+        commands[0] == "bind q a" && commands[1].starts_with("reject r") && rig.cpu_on("a") == 3000,
+        "{commands:?}"
+    );
+    assert_eq!(rig.delete(pod("p", "1")).run(), ["bind r a"]);
+    assert_eq!(rig.cpu_on("a"), 0);
+}

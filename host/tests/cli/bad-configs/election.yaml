@@ -1,0 +1,3 @@
+leaderElection:
+  leaderElect: true
+  leaseDuration: 5s

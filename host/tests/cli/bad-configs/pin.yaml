@@ -1,0 +1,3 @@
+pluginsConfig:
+  - name: NodePorts
+    sha256: abc

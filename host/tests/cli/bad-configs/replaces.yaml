@@ -1,0 +1,4 @@
+pluginsConfig:
+  - name: NodePrice
+    mode: shadow
+    replaces: GpuShare
