@@ -212,7 +212,7 @@ impl Metrics {
 
 pub(crate) fn point_name(export: Export) -> &'static str {
     match export {
-        Export::Configure => "Configure",
+        Export::Implemented | Export::Configure => "Configure",
         Export::PreFilter => "PreFilter",
         Export::Filter => "Filter",
         Export::PreScore => "PreScore",

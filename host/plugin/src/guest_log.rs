@@ -1,7 +1,7 @@
 use berth_cluster::{Name, Time};
 use wasmtime::component::{ComponentType, Lift};
 
-use crate::replies::clipped;
+use crate::replies::{MAX_TEXT_BYTES, clipped};
 
 const MAX_LINES_A_SECOND: u32 = 200;
 
@@ -26,11 +26,37 @@ pub(crate) struct GuestLog {
     plugin: Name,
     second: u64,
     lines: u32,
+    /// The unfinished line of standard output, and of standard error.
+    printed: [Vec<u8>; 2],
 }
 
 impl GuestLog {
     pub fn new(plugin: Name) -> Self {
         Self { plugin, ..Self::default() }
+    }
+
+    pub fn print(&mut self, is_error: bool, bytes: &[u8], now: Time) {
+        // No tick interrupts this, and further lines would be dropped anyway.
+        for part in bytes.split_inclusive(|byte| *byte == b'\n').take(MAX_LINES_A_SECOND as usize + 1) {
+            let line = &mut self.printed[usize::from(is_error)];
+            line.extend(part.iter().take(MAX_TEXT_BYTES.saturating_sub(line.len())));
+            if part.ends_with(b"\n") {
+                self.end_line(is_error, now);
+            }
+        }
+    }
+
+    /// Logs what a call printed without a final newline.
+    pub fn flush(&mut self, now: Time) {
+        [false, true].into_iter().for_each(|is_error| self.end_line(is_error, now));
+    }
+
+    fn end_line(&mut self, is_error: bool, now: Time) {
+        let line = std::mem::take(&mut self.printed[usize::from(is_error)]);
+        if !line.trim_ascii().is_empty() {
+            let level = if is_error { Level::Warn } else { Level::Info };
+            self.write(level, &String::from_utf8_lossy(line.trim_ascii_end()), now);
+        }
     }
 
     pub fn write(&mut self, level: Level, text: &str, now: Time) {

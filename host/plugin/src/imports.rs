@@ -8,6 +8,7 @@ use wasmtime::{Result, StoreContextMut};
 
 use crate::guest_log::{GuestLog, Level};
 use crate::limits::{Deadline, MemoryBudget};
+use crate::wasi::StandIns;
 
 /// A store's data. It must own what imports read, so the engine's cache is swapped in for each call.
 pub(crate) struct Host {
@@ -21,6 +22,7 @@ pub(crate) struct Host {
     pub now: Time,
     pub random: fastrand::Rng,
     pub log: GuestLog,
+    pub wasi: StandIns,
     pub deadline: Deadline,
     pub memory: MemoryBudget,
 }

@@ -20,6 +20,7 @@ pub(crate) struct Instance {
 }
 
 pub(crate) struct Functions {
+    implemented: Option<TypedFunc<(), (Vec<String>,)>>,
     pub configure: Function<(String,), Vec<String>>,
     pub pre_filter: Function<(), PreFiltered>,
     pub filter: Function<(Vec<NodeId>,), Verdicts>,
@@ -31,7 +32,7 @@ pub(crate) struct Functions {
 }
 
 impl Instance {
-    pub fn new(module: &Module, limits: Limits) -> Result<Self> {
+    pub fn new(module: &Module, limits: Limits, log: GuestLog) -> Result<Self> {
         let host = Host {
             cluster: Default::default(),
             pod: None,
@@ -41,8 +42,9 @@ impl Instance {
             max_columns: 0,
             now: Default::default(),
             random: fastrand::Rng::with_seed(0),
-            log: GuestLog::default(),
-            deadline: Deadline::new(limits, 0),
+            log,
+            wasi: Default::default(),
+            deadline: Deadline::for_start(limits),
             memory: MemoryBudget::new(limits),
         };
         let mut store = Store::new(module.linked.engine(), host);
@@ -54,6 +56,7 @@ impl Instance {
         let instance = module.linked.instantiate(&mut store)?;
         let mut exports = Exports { module, instance, store: &mut store };
         let functions = Functions {
+            implemented: exports.typed(Export::Implemented)?,
             configure: exports.typed(Export::Configure)?,
             pre_filter: exports.typed(Export::PreFilter)?,
             filter: exports.typed(Export::Filter)?,
@@ -64,6 +67,13 @@ impl Instance {
             unreserve: exports.typed(Export::Unreserve)?,
         };
         Ok(Self { store, functions })
+    }
+
+    /// It is asked before any configuration is known, so the limits are generous ones.
+    pub fn implemented(module: &Module) -> Result<Vec<String>> {
+        let limits = Limits { memory_bytes: 1 << 30, ..Limits::default() };
+        let Self { store, functions } = &mut Self::new(module, limits, GuestLog::default())?;
+        functions.implemented.map_or(Ok(Vec::new()), |function| Ok(function.call(store, ())?.0))
     }
 }
 

@@ -9,9 +9,11 @@ mod instance;
 mod limits;
 mod module;
 mod observer;
+mod outline;
 mod plugin;
 mod replies;
 mod runtime;
+mod wasi;
 mod wrap;
 
 pub use limits::{Limits, cpu_time};

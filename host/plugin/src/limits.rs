@@ -7,9 +7,10 @@ use wasmtime::{ResourceLimiter, UpdateDeadline};
 
 /// A call over this many nodes gets twice the plugin's timeout.
 const NODES_FOR_EACH_TIMEOUT: f64 = 5000.0;
+const SHORTEST_START: Duration = Duration::from_secs(1);
 /// Each memory reserves gigabytes of address space, whatever its size.
 const MAX_MEMORIES: usize = 4;
-const MAX_INSTANCES_AND_TABLES: usize = 64;
+const MAX_INSTANCES_AND_TABLES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
@@ -40,6 +41,11 @@ impl Deadline {
         Self { allowed: limits.timeout.mul_f64(1.0 + nodes as f64 / NODES_FOR_EACH_TIMEOUT), started: None }
     }
 
+    /// An interpreter has far more to set up than any one call does.
+    pub fn for_start(limits: Limits) -> Self {
+        Self { allowed: limits.timeout.max(SHORTEST_START), started: None }
+    }
+
     /// For an import whose cost the guest chooses, and which no tick interrupts.
     pub fn start(&mut self) -> Duration {
         *self.started.get_or_insert_with(cpu_time)
@@ -63,7 +69,7 @@ pub fn cpu_time() -> Duration {
 /// One limit for the sum of an instance's memories and tables.
 pub(crate) struct MemoryBudget {
     limit: usize,
-    used: usize,
+    pub used: usize,
 }
 
 impl MemoryBudget {

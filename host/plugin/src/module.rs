@@ -1,14 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use wasmtime::component::{ComponentExportIndex, InstancePre};
 
 use crate::imports::Host;
+use crate::instance::Instance;
 
 /// An interface that a plugin may export. Each has one function, of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Export {
+    Implemented,
     Configure,
     PreFilter,
     Filter,
@@ -20,7 +22,8 @@ pub enum Export {
 }
 
 impl Export {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
+        Self::Implemented,
         Self::Configure,
         Self::PreFilter,
         Self::Filter,
@@ -33,6 +36,7 @@ impl Export {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Implemented => "implemented",
             Self::Configure => "configure",
             Self::PreFilter => "pre-filter",
             Self::Filter => "filter",
@@ -62,21 +66,33 @@ pub struct Module {
     functions: [Option<ComponentExportIndex>; Export::ALL.len()],
     digest: Arc<str>,
     size: usize,
+    uses_wasi: bool,
 }
 
 impl Module {
-    pub(crate) fn new(linked: InstancePre<Host>, digest: String, size: usize) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        linked: InstancePre<Host>,
+        digest: String,
+        size: usize,
+        uses_wasi: bool,
+    ) -> anyhow::Result<Self> {
         let component = linked.component();
         let functions = Export::ALL.map(|export| {
             let interface = component.get_export_index(None, export.interface())?;
             component.get_export_index(Some(&interface), export.name())
         });
-        let module = Self { linked, functions, digest: digest.into(), size };
+        let mut module = Self { linked, functions, digest: digest.into(), size, uses_wasi };
+        if module.exports(Export::Implemented) {
+            let names =
+                Instance::implemented(&module).map_err(anyhow::Error::from).context("it failed to start")?;
+            let unused = Export::ALL.into_iter().filter(|it| !names.iter().any(|name| name == it.name()));
+            unused.for_each(|export| module.functions[export as usize] = None);
+        }
         ensure!(
             [Export::PreFilter, Export::Filter, Export::Score, Export::Reserve]
                 .into_iter()
                 .any(|it| module.exports(it)),
-            "it exports no filter, score or reserve of berth:plugin@0.1.0"
+            "it exports no filter, score or reserve; implement one, and check its name and signature"
         );
         Ok(module)
     }
@@ -92,6 +108,10 @@ impl Module {
     /// Of the file, as `sha256:HEX`.
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    pub fn uses_wasi(&self) -> bool {
+        self.uses_wasi
     }
 
     pub fn size(&self) -> usize {

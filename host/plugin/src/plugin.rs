@@ -113,6 +113,11 @@ impl Plugin {
         &self.declared
     }
 
+    /// Of the running instance.
+    pub fn memory_bytes(&self) -> usize {
+        self.instance.as_ref().map_or(0, |instance| instance.store.data().memory.used)
+    }
+
     pub fn set_observer(&mut self, observer: Arc<dyn Observer>) {
         self.observer = Some(observer);
     }
@@ -251,12 +256,14 @@ impl Plugin {
         store.set_epoch_deadline(1);
         let reply = function.call(&mut *store, arguments);
         exchange(store.data_mut());
+        self.log.flush(now);
         Ok(Some(reply?.0))
     }
 
     /// A configured instance, and what it declares.
     fn start(&mut self, now: Time) -> wasmtime::Result<(Instance, Vec<String>)> {
-        let mut instance = Instance::new(&self.module, self.settings.limits)?;
+        let mut instance =
+            Instance::new(&self.module, self.settings.limits, GuestLog::new(self.name.clone()))?;
         let Instance { store, functions } = &mut instance;
         (store.data_mut().declared, store.data_mut().now) = (self.declared.clone(), now);
         let Some(configure) = functions.configure else { return Ok((instance, Vec::new())) };
@@ -264,6 +271,7 @@ impl Plugin {
         swap(&mut store.data_mut().log, &mut self.log);
         let reply = configure.call(&mut *store, (config,));
         swap(&mut store.data_mut().log, &mut self.log);
+        self.log.flush(now);
         let declared = reply?.0.map_err(|cause| LoadError::Config(clipped(&cause).into()))?;
         Ok((instance, declared))
     }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use berth_cluster::Kind;
 use wasmtime::component::{ComponentType, Lift};
 
-const MAX_TEXT_BYTES: usize = 1024;
+pub(crate) const MAX_TEXT_BYTES: usize = 1024;
 const MAX_REASONS: usize = 64;
 const MAX_RESERVATION_ITEMS: usize = 256;
 /// A quarter of what the API server allows a pod in all.

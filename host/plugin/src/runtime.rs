@@ -2,12 +2,14 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use crate::imports::{self, Host};
+use crate::outline::{Outline, missing_import};
+use crate::wasi::{preview1, preview2};
 use crate::{Module, wrap};
 
 pub const MAX_MODULE_BYTES: usize = 64 << 20;
@@ -15,6 +17,10 @@ pub const MAX_MODULE_BYTES: usize = 64 << 20;
 /// How often a running guest is asked whether it has used up its time.
 const TICK: Duration = Duration::from_millis(10);
 const MAX_STACK_BYTES: usize = 512 << 10;
+
+const INVALID: &str = "it is not valid wasm, or is incomplete";
+const MISFIT: &str =
+    "it is incomplete, or does not fit the berth:plugin interface; compare it with plugin.wit";
 
 /// Compiles modules.
 pub struct Runtime {
@@ -44,18 +50,35 @@ impl Runtime {
 
         let mut linker = Linker::new(&engine);
         imports::link(&mut linker)?;
+        preview1::link(&mut linker)?;
         Ok(Self { linker })
     }
 
     /// Takes a component or a core module.
     pub fn compile(&self, wasm: &[u8]) -> anyhow::Result<Module> {
         ensure!(wasm.len() <= MAX_MODULE_BYTES, "it is larger than {} MiB", MAX_MODULE_BYTES >> 20);
-        let component = Component::from_binary(self.linker.engine(), &wrap::into_component(wasm)?)
+        ensure!(!wasm.is_empty(), "the file is empty; if a build is still writing it, wait for that");
+        ensure!(
+            wasm.starts_with(b"\0asm"),
+            "it is not a wasm file; `berth plugin build` makes one from source"
+        );
+        let outline = Outline::of(wasm).context(INVALID)?;
+        self.link(wasm, &outline).map_err(|error| outline.advice().map_or(error, anyhow::Error::msg))
+    }
+
+    fn link(&self, wasm: &[u8], outline: &Outline) -> anyhow::Result<Module> {
+        let component = wrap::into_component(wasm, outline).context(MISFIT)?;
+        let component = Component::from_binary(self.linker.engine(), &component)
             .map_err(anyhow::Error::from)
-            .context("it is not valid wasm, or is incomplete")?;
-        let linked = (self.linker.instantiate_pre(&component).map_err(anyhow::Error::from))
-            .context("it imports something that Berth does not provide")?;
-        Module::new(linked, digest(wasm), wasm.len())
+            .context(INVALID)?;
+        let mut linker = self.linker.clone();
+        preview2::link(&mut linker, &component)?;
+        let linked = linker
+            .instantiate_pre(&component)
+            .map_err(|error| anyhow!(missing_import(&format!("{error:#}"))))?;
+        let uses_wasi =
+            !outline.wasi.is_empty() || outline.imports.iter().any(|name| name.starts_with("wasi:"));
+        Module::new(linked, digest(wasm), wasm.len(), uses_wasi)
     }
 }
 

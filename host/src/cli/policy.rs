@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use berth_pipeline::{Options, Policy};
+use berth_plugin::Runtime;
 use berth_profile::{Loader, Sources};
 
 #[derive(Clone, clap::Args)]
@@ -45,6 +46,11 @@ impl PolicyArgs {
     pub fn options(&self, seed: u64, simulation: bool) -> Options {
         Options { seed, result_cache: !self.no_result_cache, simulation }
     }
+}
+
+/// For a command that loads one module and no policy.
+pub fn runtime() -> anyhow::Result<Runtime> {
+    Runtime::new(user_cache().map(|dir| dir.join("compiled")).as_deref())
 }
 
 pub fn user_cache() -> Option<PathBuf> {

@@ -2,9 +2,9 @@ use std::fs;
 use std::process::Command;
 
 use berth_tests::guests::{self, REJECT_ALL, handwritten};
-use berth_tests::objects::{Extend, list, node, pod};
+use berth_tests::objects::{list, node, pod};
 
-use crate::support::{BERTH, Folder, Outcome, checkout, placements};
+use crate::support::{BERTH, Folder, Outcome, checkout};
 
 #[test]
 fn exported_modules_are_the_stock_ones_and_a_file_replaces_its_namesake() {
@@ -36,50 +36,16 @@ fn at_start_up_a_bad_module_or_a_missing_grant_is_fatal() {
     );
     assert!(start().failure().starts_with("error: cannot read the plugin directory plugins"));
     folder.write("plugins/Rule.wasm", "text");
-    assert_eq!(start().failure(), "error: plugins/Rule.wasm: it is not a wasm file");
+    assert_eq!(
+        start().failure(),
+        "error: plugins/Rule.wasm: it is not a wasm file; `berth plugin build` makes one from source"
+    );
     folder.write("plugins/Rule.wasm", guests::probe());
     assert!(
         start().failure().starts_with(
             "error: plugins/Rule.wasm: it reads v1/Secret, which the configuration does not grant"
         )
     );
-}
-
-#[test]
-fn the_tutorials_plugin_builds_and_decides() {
-    let source = fs::read_to_string(checkout("sdk/rust/examples/tenant.rs")).unwrap();
-    let tutorial = fs::read_to_string(checkout("docs/writing-a-plugin.md")).unwrap();
-    assert!(
-        source.split("\n#[test]").all(|part| tutorial.contains(part)),
-        "the tutorial shows the example as it is"
-    );
-
-    let folder = Folder::new();
-    folder.write(
-        "plugins/Tenant.wasm",
-        guests::build(&["--package", "berth-sdk", "--example", "tenant"], "examples/tenant.wasm"),
-    );
-    folder.write("berth.yaml", tutorial.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
-    folder.write(
-        "in.json",
-        list([
-            node("a", 9).label("tenant", "red"),
-            node("b", 1).label("tenant", "blue"),
-            pod("p", "1").label("tenant", "blue"),
-        ]),
-    );
-    let outcome = folder.berth(&[
-        "simulate",
-        "-o",
-        "json",
-        "-f",
-        "in.json",
-        "--plugin-dir",
-        "plugins",
-        "--config",
-        "berth.yaml",
-    ]);
-    assert_eq!(placements(&outcome), ["default/p b"]);
 }
 
 #[test]

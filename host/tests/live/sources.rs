@@ -69,7 +69,10 @@ fn a_pushed_module_is_pulled_pinned_followed_and_cached() {
 
     fs::write(site.path("Rule.wasm"), "text").unwrap();
     let refused = site.berth(&["plugin", "push", "Rule.wasm", &address]).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&refused.stderr), "error: Rule.wasm: it is not a wasm file\n");
+    assert_eq!(
+        String::from_utf8_lossy(&refused.stderr),
+        "error: Rule.wasm: it is not a wasm file; `berth plugin build` makes one from source\n"
+    );
 }
 
 #[test]

@@ -1,3 +1,5 @@
+use serde_json::Value;
+
 use crate::bindings::imports::berth::plugin::types::Scope;
 use crate::easy::{Prefetched, pick};
 use crate::lazy::{ByResource, Lazy};
@@ -168,6 +170,17 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn free(self, resource: &str) -> i64 {
         self.allocatable(resource) - self.requested(resource)
+    }
+
+    /// One field of each of the node's pods that has it. Reads `node:pods`.
+    pub fn pod_fields(self, path: &str) -> Vec<String> {
+        let rows = self
+            .field(&format!("pods:{path}"))
+            .and_then(|json| serde_json::from_str::<Vec<[Value; 1]>>(json).ok());
+        rows.into_iter()
+            .flatten()
+            .map(|[value]| value.as_str().map_or_else(|| value.to_string(), String::from))
+            .collect()
     }
 
     pub fn image_bytes(self, image: &str) -> i64 {

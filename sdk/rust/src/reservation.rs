@@ -36,8 +36,10 @@ impl Reservation {
     }
 
     /// Applies a JSON merge patch before the binding. The configuration must grant writes to the kind.
-    pub fn write(mut self, object: ObjectRef, patch: &serde_json::Value) -> Self {
-        self.0.writes.push(wit::Write { object: object.0, patch: patch.to_string() });
+    pub fn write(mut self, object: ObjectRef, patch: &impl serde::Serialize) -> Self {
+        // Berth refuses an empty patch, so one that cannot be written fails the call.
+        let patch = serde_json::to_string(patch).unwrap_or_default();
+        self.0.writes.push(wit::Write { object: object.0, patch });
         self
     }
 

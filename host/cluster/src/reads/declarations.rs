@@ -7,6 +7,7 @@ const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
 /// The parts of the pod and the cluster that a plugin may read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Declarations {
+    pub written: Vec<String>,
     /// Everything but watched objects and the feasible set.
     pub everything: bool,
     pub pod: Vec<Box<str>>,
@@ -33,7 +34,8 @@ impl Declarations {
         if declarations.len() > MAX_DECLARATIONS || declarations.iter().any(|text| text.len() > MAX_BYTES) {
             return Err(format!("it may have {MAX_DECLARATIONS} declarations of up to {MAX_BYTES} bytes"));
         }
-        let mut parsed = Self { everything: declarations.is_empty(), ..Self::default() };
+        let mut parsed =
+            Self { written: declarations.to_vec(), everything: declarations.is_empty(), ..Self::default() };
         for text in declarations {
             parsed.add(text).map_err(|cause| format!("the declaration {text:?} {cause}"))?;
         }

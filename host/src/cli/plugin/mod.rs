@@ -1,5 +1,8 @@
+mod build;
+mod check;
 mod export;
 mod list;
+mod new;
 mod push;
 
 #[derive(clap::Args)]
@@ -10,6 +13,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Write a working Filter and Score plugin, with a test and a sample cluster
+    New(new::Args),
+    /// Build a plugin, and put its module in place atomically
+    Build(build::Args),
+    /// Show what a module exports, reads and needs, and try it on a sample cluster
+    Check(check::Args),
+    /// Write the SDK into a plugin's folder, as `new` and `build` do
+    Sdk { dir: std::path::PathBuf },
     /// List the stock plugins and those of the plugin directory, or what a scheduler is running
     List(list::Args),
     /// Write each stock module as DIR/NAME.wasm
@@ -20,6 +31,10 @@ enum Action {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     match args.action {
+        Action::New(args) => new::run(args),
+        Action::Build(args) => build::run(args),
+        Action::Check(args) => check::run(args),
+        Action::Sdk { dir } => berth_author::Project::open(&dir)?.install_sdk(),
         Action::List(args) => list::run(args),
         Action::Export(args) => export::run(args),
         Action::Push(args) => push::run(args),

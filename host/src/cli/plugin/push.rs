@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use berth_plugin::Runtime;
 use berth_remote::Address;
 
 use crate::cli::output;
-use crate::cli::policy::user_cache;
+use crate::cli::policy::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,8 +17,7 @@ pub fn run(Args { file, address }: Args) -> anyhow::Result<()> {
     let context = || file.display().to_string();
     let wasm = berth_profile::read_module(&file).with_context(context)?;
     // What cannot be loaded is better refused here than by every scheduler that follows the tag.
-    let cache = user_cache().map(|dir| dir.join("compiled"));
-    Runtime::new(cache.as_deref())?.compile(&wasm.bytes).with_context(context)?;
+    runtime()?.compile(&wasm.bytes).with_context(context)?;
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     berth_remote::push(&address, &name, wasm.bytes.to_vec())
         .with_context(|| format!("cannot push to {address}"))?;

@@ -1,0 +1,113 @@
+//! From sources to a module.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+
+use crate::toolchains::WASM_TARGET;
+use crate::tools::run;
+use crate::{Language, Project, Tools};
+
+impl Project {
+    pub fn build(&self, tools: &mut Tools) -> anyhow::Result<Vec<u8>> {
+        self.install_sdk()?;
+        let scratch = tempfile::tempdir()?;
+        let module = scratch.path().join("plugin.wasm");
+        let mut command = match self.language {
+            Language::Rust => return self.build_rust(tools),
+            Language::Go => {
+                tools.go()?;
+                let mut go = tools.command("go");
+                go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
+                // The bindings call the runtime's sbrk, for allocations before it has started.
+                go.args([
+                    "build",
+                    "-buildmode=c-shared",
+                    "-buildvcs=false",
+                    "-trimpath",
+                    "-ldflags=-s -w -checklinkname=0",
+                ]);
+                go
+            }
+            Language::Python => {
+                let mut componentize = tools.componentize_py().map(|program| tools.command(program))?;
+                componentize.args([
+                    "--quiet",
+                    "--wit-path=berth/wit",
+                    "--world=plugin",
+                    "componentize",
+                    "berth._exports",
+                ]);
+                componentize
+            }
+            Language::Js => {
+                let mut componentize = tools.componentize_qjs().map(|program| tools.command(program))?;
+                componentize.args([
+                    "--wit=berth/wit",
+                    "--world=plugin",
+                    "--js=berth/exports.js",
+                    "--module-root=.",
+                    "--sync",
+                ]);
+                componentize
+            }
+            Language::C => {
+                tools.zig()?;
+                let mut zig = tools.command("zig");
+                zig.args([
+                    "cc",
+                    "--target=wasm32-wasi",
+                    "-mexec-model=reactor",
+                    "-std=c11",
+                    "-O2",
+                    "-Wall",
+                    "-s",
+                ]);
+                zig.args(self.c_sources()?);
+                zig
+            }
+        };
+        run(command.current_dir(&self.dir).arg("-o").arg(&module))?;
+        Ok(fs::read(module)?)
+    }
+
+    fn build_rust(&self, tools: &mut Tools) -> anyhow::Result<Vec<u8>> {
+        tools.rust()?;
+        let mut cargo = tools.command("cargo");
+        cargo.args([
+            "build",
+            "--release",
+            "--target",
+            WASM_TARGET,
+            "--message-format=json-render-diagnostics",
+        ]);
+        let output =
+            cargo.current_dir(&self.dir).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+        ensure!(output.status.success(), "cargo failed");
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+        let files = messages
+            .flat_map(|mut it| serde_json::from_value::<Vec<PathBuf>>(it["filenames"].take()))
+            .flatten();
+        let module = files.filter(|path| path.extension().is_some_and(|it| it == "wasm")).last();
+        Ok(fs::read(module.context("cargo made no module; set crate-type = [\"cdylib\"] under [lib]")?)?)
+    }
+
+    /// The plugin's and the SDK's, without those for tests.
+    fn c_sources(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let mut sources = Vec::new();
+        for folder in [".", "berth", "berth/bindings"] {
+            let names = fs::read_dir(self.dir.join(folder))?
+                .flatten()
+                .filter_map(|it| it.file_name().into_string().ok());
+            let names = names.filter(|it| {
+                it.ends_with(".c") && !it.ends_with("_test.c") && it != "testing.c" && !it.starts_with('.')
+            });
+            sources.extend(names.map(|name| Path::new(folder).join(name)));
+        }
+        sources.sort();
+        Ok(sources)
+    }
+}

@@ -1,0 +1,44 @@
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    Go,
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+    C,
+}
+
+impl Language {
+    pub(crate) const ALL: [Self; 5] = [Self::Rust, Self::Go, Self::Python, Self::Js, Self::C];
+
+    pub(crate) fn folder(self) -> &'static str {
+        match self {
+            Self::Rust => "rust",
+            Self::Go => "go",
+            Self::Python => "python",
+            Self::Js => "js",
+            Self::C => "c",
+        }
+    }
+
+    /// The file that shows a folder to be a plugin in this language.
+    pub(crate) fn marker(self) -> &'static str {
+        match self {
+            Self::Rust => "Cargo.toml",
+            Self::Go => "go.mod",
+            Self::Python => "plugin.py",
+            Self::Js => "plugin.js",
+            Self::C => "plugin.c",
+        }
+    }
+
+    pub fn test_command(self) -> &'static str {
+        match self {
+            Self::Rust => "cargo test",
+            Self::Go => "go test",
+            Self::Python => "python3 -m unittest",
+            Self::Js => "node --test",
+            Self::C => "make test",
+        }
+    }
+}

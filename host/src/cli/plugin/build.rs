@@ -1,0 +1,59 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use berth_author::{Project, Tools};
+
+use crate::cli::output;
+use crate::cli::policy::{runtime, user_cache};
+
+const POLL: Duration = Duration::from_millis(150);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The plugin directory to put NAME.wasm in
+    #[arg(long, value_name = "PLUGIN_DIR", default_value = "plugins")]
+    out: PathBuf,
+    /// Keep running, and build again at each save
+    #[arg(long)]
+    watch: bool,
+}
+
+pub fn run(Args { dir, out, watch }: Args) -> anyhow::Result<()> {
+    let project = Project::open(&dir)?;
+    let own_cache =
+        std::env::var_os("BERTH_CACHE").filter(|it| !it.is_empty()).map(std::path::absolute).transpose()?;
+    let mut tools =
+        Tools::new(own_cache.or_else(user_cache).context("set BERTH_CACHE to a folder for the build tools")?);
+    loop {
+        let sources = project.stamps();
+        match build(&project, &mut tools, &out) {
+            Err(error) if watch && !error.is::<output::Closed>() => {
+                tracing::error!("{error:#}; the last module stays")
+            }
+            built if !watch || built.is_err() => return built,
+            _ => {}
+        }
+        while project.stamps() == sources {
+            std::thread::sleep(POLL);
+        }
+        // An editor may save in several steps.
+        std::thread::sleep(POLL);
+    }
+}
+
+fn build(project: &Project, tools: &mut Tools, out: &Path) -> anyhow::Result<()> {
+    let wasm = project.build(tools)?;
+    // This also leaves the compiled code in the cache, where a scheduler of the same user finds it.
+    runtime()?.compile(&wasm).context("the module was built, and cannot be loaded")?;
+    let path = out.join(format!("{}.wasm", project.name));
+    berth_profile::write_atomically(&path, &wasm)
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    output::print(format_args!(
+        "Wrote {} ({} KiB).",
+        output::escape(&path.to_string_lossy()),
+        wasm.len().div_ceil(1024)
+    ))
+}

@@ -1,0 +1,6 @@
+plugins:
+  extends: default
+  filter: [{name: tenant-pool}]
+pluginsConfig:
+  - name: tenant-pool
+    config: {label: example.com/tenant}

@@ -1,0 +1,124 @@
+package berth
+
+import (
+	"encoding/json"
+	"slices"
+
+	"berth.dev/berth/internal/host"
+)
+
+// Node is a node, for the length of one call. What is absent is "" or 0.
+type Node struct {
+	batch    *batch
+	position int
+}
+
+// batch fetches each fact for all its nodes at once, when one of them is first asked.
+type batch struct {
+	all                         bool
+	fields, labels, annotations lazy[*column]
+	allocatable, requested      lazy[[]int64]
+	counts                      lazy[[]uint32]
+}
+
+type column struct {
+	name  string
+	ids   []uint32
+	texts []string
+}
+
+func init() {
+	host.NewNodes = func(count int) any { return newNodes(count, false) }
+}
+
+func newNodes(count int, all bool) []Node {
+	nodes, shared := make([]Node, count), &batch{all: all}
+	for i := range nodes {
+		nodes[i] = Node{shared, i}
+	}
+	return nodes
+}
+
+// AllNodes returns every node of the cluster. What is read of them is declared as "cluster:…".
+func AllNodes() []Node { return newNodes(host.Current.NodeCount(), true) }
+
+// Name reads node:metadata.name.
+func (n Node) Name() string { return n.Field("metadata.name") }
+
+// Field returns a field such as "spec.taints": a string as it is, anything else as JSON.
+func (n Node) Field(path string) string { return n.text(&n.batch.fields, "", path, "") }
+
+// Label reads node:metadata.labels[key].
+func (n Node) Label(key string) string { return n.text(&n.batch.labels, "metadata.labels[", key, "]") }
+
+// Annotation reads node:metadata.annotations[key].
+func (n Node) Annotation(key string) string {
+	return n.text(&n.batch.annotations, "metadata.annotations[", key, "]")
+}
+
+// Allocatable reads node:allocatable.
+func (n Node) Allocatable(resource string) int64 {
+	return n.amount(&n.batch.allocatable, "allocatable[", resource)
+}
+
+// Requested is the sum over the node's pods. It reads node:requested.
+func (n Node) Requested(resource string) int64 {
+	return n.amount(&n.batch.requested, "requested[", resource)
+}
+
+// Free is what is allocatable and not requested.
+func (n Node) Free(resource string) int64 { return n.Allocatable(resource) - n.Requested(resource) }
+
+// PodFields returns one field of each of the node's pods that has it. It reads node:pods.
+func (n Node) PodFields(path string) []string {
+	var rows [][]json.RawMessage
+	if text := n.Field("pods:" + path); text == "" || json.Unmarshal([]byte(text), &rows) != nil {
+		return nil
+	}
+	values := make([]string, len(rows))
+	for i, row := range rows {
+		if json.Unmarshal(row[0], &values[i]) != nil {
+			values[i] = string(row[0])
+		}
+	}
+	return values
+}
+
+// Selection picks pods for [Node.CountPods]. Make it once for each pod, in PreFilter or PreScore.
+type Selection struct{ json string }
+
+// Select picks the pods with all these labels, in one namespace or, with "", in any.
+func Select(namespace string, labels map[string]string) Selection {
+	if labels == nil {
+		labels = map[string]string{}
+	}
+	term := map[string]any{"labelSelector": map[string]any{"matchLabels": labels}, "namespaces": []string{namespace}}
+	if namespace == "" {
+		term["namespaceSelector"] = struct{}{}
+	}
+	text, _ := json.Marshal(map[string]any{"terms": []any{term}})
+	return Selection{string(text)}
+}
+
+// CountPods is answered by an index. It reads node:pods.
+func (n Node) CountPods(selection Selection) int {
+	fetch := func(selection string) []uint32 { return host.Current.CountPods(selection, n.batch.all) }
+	return int(n.batch.counts.get(selection.json, fetch)[n.position])
+}
+
+func (n Node) amount(known *lazy[[]int64], family, resource string) int64 {
+	fetch := func(resource string) []int64 { return host.Current.Integers(family+resource+"]", n.batch.all) }
+	return known.get(resource, fetch)[n.position]
+}
+
+func (n Node) text(known *lazy[*column], before, key, after string) string {
+	values := known.get(key, func(key string) *column {
+		ids := host.Current.Values(before+key+after, n.batch.all)
+		return &column{before + key + after, ids, make([]string, slices.Max(ids)+1)}
+	})
+	id := values.ids[n.position]
+	if id != 0 && values.texts[id] == "" {
+		values.texts[id] = host.Current.Text(values.name, id)
+	}
+	return values.texts[id]
+}

@@ -1,0 +1,141 @@
+// Connects plugin.js to the bindings that componentize-qjs makes from the WIT.
+
+import wasmHost from "berth:plugin/host@0.1.0";
+import nodes from "berth:plugin/nodes@0.1.0";
+import objects from "berth:plugin/objects@0.1.0";
+import pod from "berth:plugin/pod@0.1.0";
+import pods from "berth:plugin/pods@0.1.0";
+
+import Class from "../plugin.js";
+import { setHost } from "./host.js";
+import * as sdk from "./index.js";
+import { Pod, batchOf } from "./views.js";
+
+/** @param {boolean} whole */
+const scope = (whole) => (whole ? "cluster" : "batch");
+
+setHost({
+  podField: (path) => pod.field(path) ?? undefined,
+  nodeCount: () => nodes.count(),
+  integers: (column, whole) => Array.from(nodes.integers(column, scope(whole)), Number),
+  texts(column, whole) {
+    /** @type {string[]} */
+    const texts = [];
+    const text = (/** @type {number} */ id) => (id ? (texts[id] ??= nodes.text(column, id)) : undefined);
+    return Array.from(nodes.values(column, scope(whole)), text);
+  },
+  countPods: (selection, whole) => pods.count(selection, scope(whole)),
+  getObject: (kind, namespace, name) => objects.get(kind, namespace, name) ?? undefined,
+  findObjects: (kind, matching) => objects.find(kind, Object.entries(matching), ""),
+  now: () => Number(wasmHost.now()),
+  random: () => wasmHost.random(),
+});
+
+/** @param {unknown} part */
+const shown = (part) => (typeof part === "object" && !(part instanceof Error) ? JSON.stringify(part) : String(part));
+/** @param {string} level */
+const logger = (level) => (/** @type {unknown[]} */ ...parts) => wasmHost.log(level, parts.map(shown).join(" "));
+const [debug, info, warn, error] = ["debug", "info", "warn", "error"].map(logger);
+Object.assign(globalThis, { console: { debug, info, log: info, warn, error } });
+
+/** @type {sdk.Plugin} */
+let plugin;
+
+/**
+ * Makes an exception the call's error, which must be a string.
+ * @template {unknown[]} A, R
+ * @param {(...args: A) => R} call
+ * @returns {(...args: A) => R}
+ */
+function reported(call) {
+  return (...args) => {
+    try {
+      return call(...args);
+    } catch (thrown) {
+      const place = thrown instanceof Error ? thrown.stack?.match(/plugin\.js:\d+/) : null;
+      throw place ? `${thrown} (${place[0]})` : String(thrown);
+    }
+  };
+}
+
+/** @param {sdk.Rejection} rejection */
+function lowered(rejection) {
+  if (typeof rejection?.reason !== "string") {
+    throw new TypeError(`expected nothing or {reason}, and the plugin returned ${JSON.stringify(rejection)}`);
+  }
+  const retryAt = rejection.retryAt ? BigInt(rejection.retryAt.getTime()) : null;
+  return { reasons: [rejection.reason], preemptionMayHelp: !rejection.unresolvable, retryAt };
+}
+
+/** @param {Record<string, string | null>} fields */
+const expectations = (fields = {}) => Object.entries(fields).map(([field, value]) => ({ field, value }));
+
+const POINTS = /** @type {const} */ (["preFilter", "filter", "preScore", "score", "normalize", "reserve", "unreserve"]);
+
+export const implemented = {
+  implemented() {
+    const own = POINTS.filter((name) => Class.prototype[name] !== sdk.Plugin.prototype[name]);
+    return ["configure", ...own.map((name) => name.replace("pre", "pre-").toLowerCase())];
+  },
+};
+
+export const configure = {
+  configure: reported((/** @type {string} */ config) => (plugin = sdk.configure(Class, JSON.parse(config))).reads()),
+};
+
+export const preFilter = {
+  preFilter: reported(() => {
+    const outcome = plugin.preFilter(new Pod());
+    if (outcome == null) return { tag: "proceed" };
+    if (outcome === sdk.SKIP) return { tag: "skip" };
+    if (typeof outcome === "object" && "only" in outcome) return { tag: "only", val: outcome.only };
+    return { tag: "reject", val: lowered(outcome) };
+  }),
+};
+
+export const filter = {
+  filter: reported((/** @type {number[]} */ ids) => {
+    const view = new Pod();
+    /** @type {ReturnType<typeof lowered>[]} */
+    const rejections = [];
+    /** @type {Map<string, number>} */
+    const known = new Map();
+    const codes = batchOf(ids.length).map((node) => {
+      const rejection = plugin.filter(view, node);
+      if (rejection == null) return 0;
+      const key = `${rejection.unresolvable} ${rejection.retryAt?.getTime()} ${rejection.reason}`;
+      if (!known.has(key)) known.set(key, rejections.push(lowered(rejection)));
+      return known.get(key);
+    });
+    return { codes, rejections };
+  }),
+};
+
+export const preScore = { preScore: reported(() => plugin.preScore(new Pod()) !== sdk.SKIP) };
+
+export const score = {
+  score: reported((/** @type {number[]} */ ids) => {
+    const view = new Pod();
+    return batchOf(ids.length).map((node) => +plugin.score(view, node));
+  }),
+};
+
+export const normalize = {
+  normalize: reported((/** @type {number[]} */ scores) => plugin.normalize(Array.from(scores)).map(Number)),
+};
+
+export const reserve = {
+  reserve: reported(() => {
+    const outcome = plugin.reserve(new Pod(), batchOf(1)[0]);
+    if ("reason" in outcome) return { tag: "reject", val: lowered(outcome) };
+    const { annotations = {}, writes = [], waits = [] } = outcome;
+    const val = {
+      annotations: Object.entries(annotations).map(([key, value]) => [key, String(value)]),
+      writes: writes.map(({ object, patch }) => ({ object, patch: JSON.stringify(patch) })),
+      waits: waits.map((wait) => ({ ...wait, until: expectations(wait.until), asLongAs: expectations(wait.asLongAs) })),
+    };
+    return { tag: "accept", val };
+  }),
+};
+
+export const unreserve = { unreserve: reported((/** @type {string} */ node) => void plugin.unreserve(new Pod(), node)) };

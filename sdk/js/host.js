@@ -1,0 +1,23 @@
+// What a plugin reads from: Berth in wasm, and a stand-in in tests.
+
+/**
+ * Answers about the nodes of the current call or, with `whole` set, about every node.
+ * @typedef {object} Host
+ * @property {(path: string) => string | undefined} podField
+ * @property {() => number} nodeCount
+ * @property {(column: string, whole: boolean) => number[]} integers
+ * @property {(column: string, whole: boolean) => (string | undefined)[]} texts
+ * @property {(selection: string, whole: boolean) => number[]} countPods
+ * @property {(kind: string, namespace: string, name: string) => string | undefined} getObject
+ * @property {(kind: string, matching: Record<string, string>) => string} findObjects
+ * @property {() => number} now
+ * @property {() => bigint} random
+ */
+
+/** @type {Host} */
+export let host;
+
+/** @param {Host} next */
+export function setHost(next) {
+  host = next;
+}

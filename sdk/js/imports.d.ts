@@ -1,0 +1,2 @@
+// componentize-qjs provides these modules from the WIT.
+declare module "berth:plugin/*";

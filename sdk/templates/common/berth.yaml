@@ -1,0 +1,7 @@
+plugins:
+  extends: default
+  filter: [{name: "{{name}}"}]
+  score: [{name: "{{name}}", weight: 2}]
+pluginsConfig:
+  - name: "{{name}}"
+    config: {require: example.com/ssd}
