@@ -115,3 +115,36 @@ need_test_tools() {
     need_tool crane crane-0.21 crane=0.21
     need_tool geckodriver firefox-157 firefox=157 geckodriver gtk3 alsa-lib fonts-conda-forge
 }
+
+# pinned_tool FOLDER PROGRAM PACKAGE...: for a tool whose verdicts change with its version.
+pinned_tool() {
+    conda_install "$@" || die "this needs micromamba, mamba or conda, to take ${*:3} from conda-forge"
+    mkdir -p "$cache/$1.bin" && ln -sf "$cache/$1/bin/$2" "$cache/$1.bin/" && export PATH=$cache/$1.bin:$PATH
+}
+
+# install_once FOLDER COMMAND...
+install_once() {
+    local folder=$cache/$1
+    [[ -d $folder && ! -e $folder.unfinished ]] && return
+    say "installing $1 in $folder"
+    touch "$folder.unfinished" && rm -rf "$folder" && "${@:2}" "$folder" >&2 && rm "$folder.unfinished"
+}
+
+install_componentize_py() {
+    python3 -m venv "$1" && "$1/bin/python" -m pip install --quiet --disable-pip-version-check componentize-py==0.25.1
+}
+
+need_language_tools() {
+    need_tool go go-1.26 go-nocgo=1.26
+    need_tool node nodejs-22 nodejs=22
+    need_tool python3 python-3.13 python=3.13 pip
+    need_tool make make-4 make=4
+    need_tool zig zig-0.15 zig=0.15.2
+    pinned_tool linters-1 ruff ruff=0.16 mypy=2.3 cppcheck=2.20
+    pinned_tool linters-1 mypy
+    pinned_tool linters-1 cppcheck
+    install_once componentize-py-0.25.1 install_componentize_py
+    export PATH=$PATH:$cache/componentize-py-0.25.1/bin
+    install_once js-linters-1 npm install --silent --no-audit --no-fund --ignore-scripts \
+        eslint@10.17.0 @eslint/js@10.0.1 typescript@5.9.3 --prefix
+}

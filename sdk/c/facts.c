@@ -103,7 +103,8 @@ const char *const *berth_node_pod_fields(berth_node node, const char *path) {
 }
 
 const char *berth_select(const char *in_namespace, const char *key, const char *value) {
-  const char *scope = in_namespace ? berth_format("\"namespaces\":[%s]", berth_json_quote(in_namespace)) : "\"namespaceSelector\":{}";
+  const char *scope =
+      in_namespace ? berth_format("\"namespaces\":[%s]", berth_json_quote(in_namespace)) : "\"namespaceSelector\":{}";
   return berth_format("{\"terms\":[{\"labelSelector\":{\"matchLabels\":{%s:%s}},%s}]}", berth_json_quote(key),
                       berth_json_quote(value ? value : ""), scope);
 }

@@ -95,7 +95,8 @@ const char *berth_json_member(const char *json, const char *key) {
   while (json && key && next_span(&json, &found, &value) && found != value && *found == '"') {
     size_t spelled = (size_t)(skip_string(found) - found);
     bool is_escaped = memchr(found, '\\', spelled) != NULL;
-    if (is_escaped ? berth_equal(berth_json_text(found), key) : spelled == length + 2 && memcmp(found + 1, key, length) == 0) {
+    if (is_escaped ? berth_equal(berth_json_text(found), key)
+                   : spelled == length + 2 && memcmp(found + 1, key, length) == 0) {
       return berth_json_text(value);
     }
   }

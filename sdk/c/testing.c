@@ -54,7 +54,9 @@ const char *berth_test_start(const char *config_json) {
   return berth_configure(config_json);
 }
 
-void berth_test_node(const char *node, const char *path, const char *value) { put(&table, nodes[position_of(node)], path, value); }
+void berth_test_node(const char *node, const char *path, const char *value) {
+  put(&table, nodes[position_of(node)], path, value);
+}
 
 void berth_test_pod(const char *path, const char *value) { put(&table, "", path, value); }
 

@@ -7,7 +7,8 @@
 #include "internal.h"
 
 #define PLUGIN berth_this_plugin
-#define APPEND(list, ...) ((list).ptr = grown((list).ptr, (list).len, sizeof *(list).ptr), (list).ptr[(list).len++] = __VA_ARGS__)
+#define APPEND(list, ...) \
+  ((list).ptr = grown((list).ptr, (list).len, sizeof *(list).ptr), (list).ptr[(list).len++] = __VA_ARGS__)
 
 typedef berth_plugin_types_rejection_t rejection;
 typedef exports_berth_plugin_reserve_expectation_t expectation;
@@ -16,7 +17,7 @@ static plugin_list_string_t declarations;
 static exports_berth_plugin_reserve_reservation_t reservation;
 
 // Berth works out a module's types from its exports, so the object that describes them is left out.
-void __component_type_object_force_link_plugin(void) {} // NOLINT(bugprone-reserved-identifier)
+void __component_type_object_force_link_plugin(void) {}
 
 static void *grown(void *items, size_t count, size_t size) {
   bool is_full = (count & (count - 1)) == 0;
@@ -79,14 +80,16 @@ void exports_berth_plugin_implemented_implemented(plugin_list_string_t *names) {
 
 void berth_host_declare(const char *declaration) { APPEND(declarations, owned(declaration)); }
 
-bool exports_berth_plugin_configure_configure(plugin_string_t *config, plugin_list_string_t *reads, plugin_string_t *error) {
+bool exports_berth_plugin_configure_configure(plugin_string_t *config, plugin_list_string_t *reads,
+                                              plugin_string_t *error) {
   const char *complaint = berth_configure(taken(config));
   *reads = declarations;
   declarations = (plugin_list_string_t){0};
   return !complaint || fail(BERTH_FAIL(complaint), error);
 }
 
-bool exports_berth_plugin_pre_filter_pre_filter(exports_berth_plugin_pre_filter_outcome_t *outcome, plugin_string_t *error) {
+bool exports_berth_plugin_pre_filter_pre_filter(exports_berth_plugin_pre_filter_outcome_t *outcome,
+                                                plugin_string_t *error) {
   begin_evaluation();
   berth_verdict verdict = PLUGIN.pre_filter ? PLUGIN.pre_filter() : BERTH_PASS;
   *outcome = (exports_berth_plugin_pre_filter_outcome_t){.tag = EXPORTS_BERTH_PLUGIN_PRE_FILTER_OUTCOME_PROCEED};
@@ -109,13 +112,15 @@ static uint32_t code_of(berth_verdict verdict, exports_berth_plugin_filter_list_
     const rejection *it = &known->ptr[code - 1];
     const plugin_string_t *reason = it->reasons.ptr;
     bool is_alike = it->preemption_may_help != verdict.unresolvable && it->retry_at.val == verdict.retry_at;
-    if (is_alike && reason->len == length && (!length || memcmp(reason->ptr, verdict.reason, length) == 0)) return (uint32_t)code;
+    if (is_alike && reason->len == length && (!length || memcmp(reason->ptr, verdict.reason, length) == 0))
+      return (uint32_t)code;
   }
   APPEND(*known, lowered(verdict));
   return (uint32_t)known->len;
 }
 
-bool exports_berth_plugin_filter_filter(exports_berth_plugin_filter_list_node_id_t *nodes, exports_berth_plugin_filter_verdicts_t *verdicts, plugin_string_t *error) {
+bool exports_berth_plugin_filter_filter(exports_berth_plugin_filter_list_node_id_t *nodes,
+                                        exports_berth_plugin_filter_verdicts_t *verdicts, plugin_string_t *error) {
   size_t count = nodes->len;
   exports_berth_plugin_filter_list_node_id_free(nodes);
   berth_begin_call();
@@ -139,7 +144,8 @@ bool exports_berth_plugin_pre_score_pre_score(bool *is_scored, plugin_string_t *
   return *is_scored || verdict.kind == BERTH_KIND_SKIP || fail(verdict, error);
 }
 
-bool exports_berth_plugin_score_score(exports_berth_plugin_score_list_node_id_t *nodes, plugin_list_f64_t *scores, plugin_string_t *error) {
+bool exports_berth_plugin_score_score(exports_berth_plugin_score_list_node_id_t *nodes, plugin_list_f64_t *scores,
+                                      plugin_string_t *error) {
   (void)error;
   *scores = (plugin_list_f64_t){list_of(nodes->len, sizeof(double)), nodes->len};
   exports_berth_plugin_score_list_node_id_free(nodes);
@@ -148,16 +154,18 @@ bool exports_berth_plugin_score_score(exports_berth_plugin_score_list_node_id_t 
   return true;
 }
 
-bool exports_berth_plugin_normalize_normalize(plugin_list_f64_t *raw, plugin_list_f64_t *scores, plugin_string_t *error) {
+bool exports_berth_plugin_normalize_normalize(plugin_list_f64_t *scores, plugin_list_f64_t *normalized,
+                                              plugin_string_t *error) {
   (void)error;
   begin_evaluation();
-  PLUGIN.normalize(raw->ptr, raw->len);
-  *scores = *raw;
+  PLUGIN.normalize(scores->ptr, scores->len);
+  *normalized = *scores;
   return true;
 }
 
 static exports_berth_plugin_reserve_object_ref_t referred(berth_ref object) {
-  return (exports_berth_plugin_reserve_object_ref_t){owned(object.kind), owned(object.in_namespace), owned(object.name)};
+  return (exports_berth_plugin_reserve_object_ref_t){owned(object.kind), owned(object.in_namespace),
+                                                     owned(object.name)};
 }
 
 static exports_berth_plugin_reserve_list_expectation_t expected(berth_expectation it) {
@@ -175,19 +183,23 @@ void berth_write(berth_ref object, const char *patch) {
 }
 
 void berth_wait(berth_ref object, berth_expectation until, berth_expectation as_long_as, uint32_t timeout_ms) {
-  APPEND(reservation.waits, (exports_berth_plugin_reserve_wait_t){referred(object), expected(until), expected(as_long_as), timeout_ms});
+  APPEND(reservation.waits,
+         (exports_berth_plugin_reserve_wait_t){referred(object), expected(until), expected(as_long_as), timeout_ms});
 }
 
-bool exports_berth_plugin_reserve_reserve(uint32_t node, exports_berth_plugin_reserve_outcome_t *outcome, plugin_string_t *error) {
+bool exports_berth_plugin_reserve_reserve(uint32_t node, exports_berth_plugin_reserve_outcome_t *outcome,
+                                          plugin_string_t *error) {
   (void)node;
   begin_evaluation();
   berth_verdict verdict = PLUGIN.reserve((berth_node){0, false});
-  *outcome = (exports_berth_plugin_reserve_outcome_t){EXPORTS_BERTH_PLUGIN_RESERVE_OUTCOME_ACCEPT, {.accept = reservation}};
+  *outcome =
+      (exports_berth_plugin_reserve_outcome_t){EXPORTS_BERTH_PLUGIN_RESERVE_OUTCOME_ACCEPT, {.accept = reservation}};
   reservation = (exports_berth_plugin_reserve_reservation_t){0};
   if (verdict.kind == BERTH_KIND_PASS) return true;
   exports_berth_plugin_reserve_reservation_free(&outcome->val.accept);
   if (verdict.kind != BERTH_KIND_REJECT) return fail(verdict, error);
-  *outcome = (exports_berth_plugin_reserve_outcome_t){EXPORTS_BERTH_PLUGIN_RESERVE_OUTCOME_REJECT, {.reject = lowered(verdict)}};
+  *outcome = (exports_berth_plugin_reserve_outcome_t){EXPORTS_BERTH_PLUGIN_RESERVE_OUTCOME_REJECT,
+                                                      {.reject = lowered(verdict)}};
   return true;
 }
 

@@ -34,7 +34,10 @@ setHost({
 /** @param {unknown} part */
 const shown = (part) => (typeof part === "object" && !(part instanceof Error) ? JSON.stringify(part) : String(part));
 /** @param {string} level */
-const logger = (level) => (/** @type {unknown[]} */ ...parts) => wasmHost.log(level, parts.map(shown).join(" "));
+const logger =
+  (level) =>
+  (/** @type {unknown[]} */ ...parts) =>
+    wasmHost.log(level, parts.map(shown).join(" "));
 const [debug, info, warn, error] = ["debug", "info", "warn", "error"].map(logger);
 Object.assign(globalThis, { console: { debug, info, log: info, warn, error } });
 
@@ -138,4 +141,6 @@ export const reserve = {
   }),
 };
 
-export const unreserve = { unreserve: reported((/** @type {string} */ node) => void plugin.unreserve(new Pod(), node)) };
+export const unreserve = {
+  unreserve: reported((/** @type {string} */ node) => void plugin.unreserve(new Pod(), node)),
+};

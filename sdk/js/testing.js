@@ -80,7 +80,10 @@ export class Cluster {
    * @param {string} nodeName
    */
   reserve(plugin, pod, nodeName) {
-    const [view, [node]] = this.#enter(pod, this.nodes.filter(({ name }) => name === nodeName));
+    const [view, [node]] = this.#enter(
+      pod,
+      this.nodes.filter(({ name }) => name === nodeName),
+    );
     if (!node) throw new Error(`there is no node ${nodeName}`);
     return plugin.reserve(view, node);
   }

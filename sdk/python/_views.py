@@ -60,7 +60,7 @@ class Selection:
     """Picks the pods with all these labels, in one namespace or in any. Make it once for each pod."""
 
     def __init__(self, labels: Mapping[str, str], namespace: str | None = None) -> None:
-        scope = {"namespaceSelector": {}} if namespace is None else {"namespaces": [namespace]}
+        scope: dict[str, object] = {"namespaceSelector": {}} if namespace is None else {"namespaces": [namespace]}
         self._json = json.dumps({"terms": [{"labelSelector": {"matchLabels": dict(labels)}, **scope}]})
 
 

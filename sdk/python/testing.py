@@ -111,7 +111,9 @@ class _Scene:
         if not column.startswith("pods:"):
             return [node._flat().get(column) for node in self._scopes[whole]]
         path = column.removeprefix("pods:")
-        return [json.dumps([[it[path]] for it in map(Pod._flat, node.pods) if path in it]) for node in self._scopes[whole]]
+        return [
+            json.dumps([[it[path]] for it in map(Pod._flat, node.pods) if path in it]) for node in self._scopes[whole]
+        ]
 
     def count_pods(self, selection: str, whole: bool) -> list[int]:
         (term,) = json.loads(selection)["terms"]

@@ -5,6 +5,7 @@ mod chart;
 mod election;
 mod faults;
 mod inspection;
+mod languages;
 mod preemption;
 mod reload;
 mod rollout;

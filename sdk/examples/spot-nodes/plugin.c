@@ -14,7 +14,9 @@ static const char *configure(void) {
 
 static bool is_spot(berth_node node) { return berth_equal(berth_node_label(node, label), value); }
 
-static berth_verdict pre_filter(void) { return berth_equal(berth_pod_label(CRITICAL), "true") ? BERTH_PASS : BERTH_SKIP; }
+static berth_verdict pre_filter(void) {
+  return berth_equal(berth_pod_label(CRITICAL), "true") ? BERTH_PASS : BERTH_SKIP;
+}
 
 static berth_verdict filter(berth_node node) {
   return is_spot(node) ? BERTH_REJECT("node(s) could be interrupted", .unresolvable = true) : BERTH_PASS;

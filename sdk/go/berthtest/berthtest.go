@@ -35,11 +35,14 @@ type Cluster struct {
 }
 
 // Filter returns, for each node, "pass" or the reason. A failure gives "failed: " and its text.
-func (c Cluster) Filter(plugin berth.Filter, pod Pod) []string {
+func (c Cluster) Filter(plugin any, pod Pod) []string {
+	filter, hasFilter := plugin.(berth.Filter)
 	nodes := c.enter(pod, c.Nodes)
 	var prepared error
 	if plugin, ok := plugin.(berth.PreFilter); ok {
 		prepared = plugin.PreFilter(&berth.Pod{})
+	} else if !hasFilter {
+		panic("the plugin has neither PreFilter nor Filter")
 	}
 	verdicts := make([]string, len(nodes))
 	for i, node := range nodes {
@@ -48,7 +51,9 @@ func (c Cluster) Filter(plugin berth.Filter, pod Pod) []string {
 		if errors.As(err, &only) && !slices.Contains(only, c.Nodes[i].Name) {
 			err = berth.Reject("not named")
 		} else if err == nil || only != nil {
-			err = plugin.Filter(&berth.Pod{}, node)
+			if err = nil; hasFilter {
+				err = filter.Filter(&berth.Pod{}, node)
+			}
 		}
 		verdicts[i] = describe(err)
 	}

@@ -9,7 +9,8 @@ static const char *label, *siblings, *weights;
 static int64_t seats;
 
 static const char *configure(void) {
-  const char *reads[] = {"pod:metadata", "pod:requests", "node:metadata", "node:allocatable", "node:requested", "cluster:pods", "objects:v1/ConfigMap", "time"};
+  const char *reads[] = {"pod:metadata",   "pod:requests", "node:metadata",        "node:allocatable",
+                         "node:requested", "cluster:pods", "objects:v1/ConfigMap", "time"};
   for (size_t i = 0; i < sizeof reads / sizeof *reads; i++) berth_reads("%s", reads[i]);
   return label ? NULL : "label is missing";
 }
@@ -27,7 +28,8 @@ static berth_verdict pre_filter(void) {
 
 static berth_verdict filter(berth_node node) {
   const char *pool = berth_pod_label(label);
-  if (pool && !berth_equal(berth_node_label(node, label), pool)) return BERTH_REJECT("wrong pool", .unresolvable = true);
+  if (pool && !berth_equal(berth_node_label(node, label), pool))
+    return BERTH_REJECT("wrong pool", .unresolvable = true);
   if (berth_node_free(node, "cpu") < berth_pod_request("cpu")) return BERTH_REJECT("no room");
   return berth_node_count_pods(node, siblings) >= 2 ? BERTH_REJECT("crowded") : BERTH_PASS;
 }

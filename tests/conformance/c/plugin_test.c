@@ -6,7 +6,8 @@
 
 #include "berth/testing.h"
 
-static const char DOCUMENT[] = "{\"a\": [1, \"x\\\"]\", {\"b\": null}], \"k\\u00e9y\": \"\\ud83d\\ude00\\n\", \"\": {}}";
+static const char DOCUMENT[] =
+    "{\"a\": [1, \"x\\\"]\", {\"b\": null}], \"k\\u00e9y\": \"\\ud83d\\ude00\\n\", \"\": {}}";
 
 static void read_everything(const char *json) {
   berth_json_member(berth_json_item(berth_json_member(json, "a"), 2), "b");

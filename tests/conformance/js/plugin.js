@@ -61,7 +61,8 @@ export default class Policy extends Plugin {
     if (node.podFields(SEAT).length >= this.seats) return { reason: "no seat" };
     const taken = allNodes().flatMap((other) => other.podFields(SEAT)).length;
     const annotations = { "example.com/seat": `${node.name}/${taken}` };
-    if (pod.label("mode") !== "ledger" || !getObject(LEDGER.kind, LEDGER.namespace, LEDGER.name)) return { annotations };
+    if (pod.label("mode") !== "ledger" || !getObject(LEDGER.kind, LEDGER.namespace, LEDGER.name))
+      return { annotations };
     const wait = { object: LEDGER, timeoutMs: 60_000, until: { "data.ready": null }, asLongAs: { "data.open": "yes" } };
     return { annotations, writes: [{ object: LEDGER, patch: { data: { pod: pod.name } } }], waits: [wait] };
   }

@@ -4,8 +4,8 @@ use std::time::Duration;
 use berth_sdk::k8s::{LabelSelector, Labels};
 use berth_sdk::pods::Selection;
 use berth_sdk::{
-    BatchFilter, BatchScore, Node, Nodes, Normalize, ObjectRef, Plugin, Pod, PreFilter, Rejection, Reservation, Reserve,
-    Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, normalize, objects,
+    BatchFilter, BatchScore, Node, Nodes, Normalize, ObjectRef, Plugin, Pod, PreFilter, Rejection,
+    Reservation, Reserve, Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, normalize, objects,
 };
 use serde::Deserialize;
 
@@ -27,7 +27,16 @@ struct Weights {
 berth_sdk::export!(Policy: BatchFilter, BatchScore, Normalize, Reserve, Unreserve);
 
 impl Plugin for Policy {
-    const READS: &[&str] = &["pod:metadata", "pod:requests", "node:metadata", "node:allocatable", "node:requested", "cluster:pods", "objects:v1/ConfigMap", "time"];
+    const READS: &[&str] = &[
+        "pod:metadata",
+        "pod:requests",
+        "node:metadata",
+        "node:allocatable",
+        "node:requested",
+        "cluster:pods",
+        "objects:v1/ConfigMap",
+        "time",
+    ];
 }
 
 impl BatchFilter for Policy {
@@ -39,7 +48,9 @@ impl BatchFilter for Policy {
         Ok(match pod.label("mode") {
             Some("skip") => PreFilter::Skip,
             Some("only") => PreFilter::Only(vec!["n1".into(), "n2".into()], siblings),
-            Some("later") => PreFilter::Reject(Rejection::unresolvable("not yet, café").retry_at(host::now() + 60_000)),
+            Some("later") => {
+                PreFilter::Reject(Rejection::unresolvable("not yet, café").retry_at(host::now() + 60_000))
+            }
             Some("fail") => return Err("told to fail".into()),
             _ => PreFilter::Proceed(siblings),
         })
@@ -47,7 +58,9 @@ impl BatchFilter for Policy {
 
     fn filter_batch(&self, siblings: &Selection, pod: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let verdict = |(node, siblings): (Node, u32)| match pod.label(&self.label) {
-            Some(pool) if node.label(&self.label) != Some(pool) => Verdict::Reject(Rejection::unresolvable("wrong pool")),
+            Some(pool) if node.label(&self.label) != Some(pool) => {
+                Verdict::Reject(Rejection::unresolvable("wrong pool"))
+            }
             _ if node.free("cpu") < pod.request("cpu") => Verdict::reject("no room"),
             _ => Verdict::require(siblings < 2, "crowded"),
         };
@@ -81,11 +94,17 @@ impl Reserve for Policy {
             return Ok(Reserved::Reject(Rejection::new("no seat")));
         }
         let taken: usize = Nodes::all().iter().map(|node| node.pod_fields(SEAT).len()).sum();
-        let mut reservation = Reservation::default().annotate("example.com/seat", format!("{}/{taken}", node.name()));
-        if pod.label("mode") == Some("ledger") && objects::get::<Weights>(MAP, "default", "ledger")?.is_some() {
+        let mut reservation =
+            Reservation::default().annotate("example.com/seat", format!("{}/{taken}", node.name()));
+        if pod.label("mode") == Some("ledger") && objects::get::<Weights>(MAP, "default", "ledger")?.is_some()
+        {
             let ledger = ObjectRef::new(MAP, "default", "ledger");
-            let wait = Wait::new(ledger.clone(), Duration::from_secs(60)).until("data.ready", None).as_long_as("data.open", Some("yes"));
-            reservation = reservation.write(ledger, &HashMap::from([("data", HashMap::from([("pod", pod.name())]))])).wait(wait);
+            let wait = Wait::new(ledger.clone(), Duration::from_secs(60))
+                .until("data.ready", None)
+                .as_long_as("data.open", Some("yes"));
+            reservation = reservation
+                .write(ledger, &HashMap::from([("data", HashMap::from([("pod", pod.name())]))]))
+                .wait(wait);
         }
         Ok(Reserved::Accept(reservation))
     }

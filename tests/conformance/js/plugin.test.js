@@ -1,0 +1,24 @@
+// The SDK's stand-in for Berth must answer as Berth does.
+
+import assert from "node:assert/strict";
+import test from "node:test";
+
+import { configure } from "./berth/index.js";
+import { Cluster } from "./berth/testing.js";
+import Policy from "./plugin.js";
+
+test("the stand-in serves every extension point", () => {
+  const seated = { labels: { app: "web" }, annotations: { "example.com/seat": "x" }, requests: { cpu: 1 } };
+  const nodes = [
+    { name: "n0", allocatable: { cpu: 10 }, labels: { pool: "a" } },
+    { name: "n1", allocatable: { cpu: 10 }, pods: [seated, seated] },
+    { name: "n2" },
+  ];
+  const objects = [{ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "weights" }, data: { a: "10" } }];
+  const [cluster, plugin] = [new Cluster(nodes, { objects }), configure(Policy, { label: "pool", seats: 2 })];
+  const only = { labels: { app: "web", mode: "only" }, requests: { cpu: 1 } };
+  assert.deepEqual(cluster.filter(plugin, only), ["not named", "crowded", "no room"]);
+  assert.deepEqual(cluster.score(plugin, only), [100, 40, 0]);
+  assert.deepEqual(cluster.reserve(plugin, only, "n0"), { annotations: { "example.com/seat": "n0/2" } });
+  assert.deepEqual(cluster.reserve(plugin, only, "n1"), { reason: "no seat" });
+});
