@@ -1,4 +1,3 @@
-use std::fs;
 use std::process::Command;
 
 use berth_tests::guests::{self, REJECT_ALL, handwritten};
