@@ -7,7 +7,7 @@ mod model;
 mod reads;
 
 pub use cache::{
-    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope, Selection,
+    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope, Selection, Totals,
     ValueColumn, WriterId,
 };
 pub use model::{

@@ -1,12 +1,16 @@
 //! Berth's own format, which extends Vela's.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
+use crate::multi_cluster::{self, Remote, SAMPLER};
+use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
 use crate::source::Source;
-use crate::{Config, Entry, Error, Place, Point, Profile, Sampling, election};
+use crate::{Config, Entry, Error, MultiCluster, Place, Point, Profile, Role, Sampling, election};
 
 /// Keys that mean nothing on one cluster.
 const MULTI_CLUSTER_KEYS: [&str; 5] = [
@@ -21,7 +25,8 @@ const MULTI_CLUSTER_KEYS: [&str; 5] = [
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct File {
     scheduler_name: String,
-    operating_mode: Option<Mode>,
+    #[serde(rename = "operatingMode")]
+    _mode: Option<Mode>,
     nodes_to_sample_bp: u32,
     commit_candidate_nodes: u32,
     pod_initial_backoff_seconds: u32,
@@ -29,20 +34,18 @@ struct File {
     leader_election: election::Written,
     plugins: Option<Plugins>,
     plugins_config: Vec<Settings>,
-    remote_clusters: Map<String, Value>,
-    #[serde(rename = "submitPodListenOn")]
-    _submit_pod_listen_on: Vec<String>,
-    #[serde(rename = "parallelNodeSamplers")]
-    _parallel_node_samplers: u32,
-    #[serde(rename = "parallelDecisionPipelines")]
-    _parallel_decision_pipelines: u32,
-    #[serde(rename = "incomingPodsBufferSize")]
-    _incoming_pods_buffer_size: u32,
+    remote_clusters: BTreeMap<String, Remote>,
+    submit_pod_listen_on: Vec<String>,
+    parallel_node_samplers: u32,
+    parallel_decision_pipelines: u32,
+    incoming_pods_buffer_size: u32,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Mode {
+    #[serde(rename = "")]
+    Unset,
     SingleCluster,
     MultiCluster,
 }
@@ -70,55 +73,86 @@ struct Plugins {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Base {
+pub(crate) enum Base {
     Default,
 }
 
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
-    let file: File = root.decode(&value)?;
-    let mode = file.operating_mode.unwrap_or(if file.remote_clusters.is_empty() {
-        Mode::SingleCluster
-    } else {
-        Mode::MultiCluster
-    });
-    if mode == Mode::MultiCluster {
-        let key = if value.get("operatingMode").is_some() { "operatingMode" } else { "remoteClusters" };
-        return Err(root.key(key).error("this version schedules on one cluster only"));
-    }
-
+    let is_multi_cluster = match value["operatingMode"].as_str().unwrap_or_default() {
+        "" => value["remoteClusters"].as_object().is_some_and(|clusters| !clusters.is_empty()),
+        mode => mode == "multiCluster",
+    };
     let mut config = Config::default();
+    let mut file: File =
+        if is_multi_cluster { root.decode_leniently(&value, &mut config.warnings)? } else { root.decode(&value)? };
     config.set_backoff(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds, &root)?;
-    for key in MULTI_CLUSTER_KEYS.into_iter().filter(|key| value.get(key).is_some()) {
-        config.warnings.push(root.key(key).error("it has no effect on one cluster"));
+    if !is_multi_cluster {
+        for key in MULTI_CLUSTER_KEYS.into_iter().filter(|key| value.get(key).is_some()) {
+            config.warnings.push(root.key(key).error("it has no effect on one cluster"));
+        }
     }
 
     let mut profile = match &file.plugins {
-        Some(plugins) => plugins.profile(&root.key("plugins"), &mut config.warnings)?,
+        Some(plugins) => plugins.profile(&root.key("plugins"), is_multi_cluster, &mut config.warnings)?,
+        None if is_multi_cluster => Profile { extends_default: false, preemption: None, ..Profile::default() },
         None => Profile::default(),
     };
     if !file.scheduler_name.is_empty() {
-        profile.scheduler_name = file.scheduler_name;
+        profile.scheduler_name = file.scheduler_name.clone();
     }
-    if file.commit_candidate_nodes > 0 {
-        profile.commit_candidates = file.commit_candidate_nodes as usize;
+    profile.commit_candidates = or_default(file.commit_candidate_nodes, profile.commit_candidates);
+    if file.nodes_to_sample_bp > 0 || is_multi_cluster {
+        profile.sampling = Sampling::BasisPoints(or_default(file.nodes_to_sample_bp, 200).min(10_000) as u32);
     }
-    if file.nodes_to_sample_bp > 0 {
-        profile.sampling = Sampling::BasisPoints(file.nodes_to_sample_bp.min(10_000));
+    let written = std::mem::take(&mut file.plugins_config);
+    profile.plugins = settings::convert_all(written, &root.key("pluginsConfig"), &mut config.warnings)?;
+    config.election = std::mem::take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
+    if is_multi_cluster {
+        if config.election.enabled {
+            return Err(root.key("leaderElection").error("a multi-cluster scheduler has no cluster to hold a Lease in"));
+        }
+        config.role = Role::MultiCluster(file.across_clusters(&mut profile, &root, &mut config.warnings)?);
     }
-    profile.plugins =
-        settings::convert_all(file.plugins_config, &root.key("pluginsConfig"), &mut config.warnings)?;
-    config.election = file.leader_election.convert(&root.key("leaderElection"))?;
     Ok(Config { profiles: vec![profile], ..config })
 }
 
+impl File {
+    fn across_clusters(
+        self,
+        profile: &mut Profile,
+        root: &Place,
+        warnings: &mut Vec<Error>,
+    ) -> Result<MultiCluster, Error> {
+        let sampler = multi_cluster::sampler(&profile.plugins, warnings)?;
+        settings::fit_to_fleet(&mut profile.plugins, &[SAMPLER, "PrioritySort"])?;
+        Ok(MultiCluster {
+            listen: addresses(self.submit_pod_listen_on, "0.0.0.0:8080", &root.key("submitPodListenOn"))?,
+            clusters: multi_cluster::clusters(self.remote_clusters, &root.key("remoteClusters"))?,
+            samplers: parallelism(self.parallel_node_samplers),
+            decision_pipelines: parallelism(self.parallel_decision_pipelines),
+            buffer: or_default(self.incoming_pods_buffer_size, 1000),
+            sampler,
+        })
+    }
+}
+
 impl Plugins {
-    fn profile(&self, place: &Place, warnings: &mut Vec<Error>) -> Result<Profile, Error> {
+    fn profile(&self, place: &Place, is_multi_cluster: bool, warnings: &mut Vec<Error>) -> Result<Profile, Error> {
         for entry in one_or_list(self.sort.as_ref(), &place.key("sort"))? {
             expect_built_in(&entry.plugin, &["PrioritySort"])?;
         }
         for entry in one_or_list(self.sample_nodes.as_ref(), &place.key("sampleNodes"))? {
-            expect_built_in(&entry.plugin, &["RemoteNodesSampler"])?;
-            warnings.push(entry.plugin.place.error("it has no effect on one cluster"));
+            expect_built_in(&entry.plugin, &[SAMPLER])?;
+            if !is_multi_cluster {
+                warnings.push(entry.plugin.place.error("it has no effect on one cluster"));
+            }
+        }
+        if is_multi_cluster && self.extends.is_some() {
+            let cause = "the default profile needs facts that samples lack; the agents run it instead";
+            return Err(place.key("extends").error(cause));
+        }
+        if is_multi_cluster && !self.post_filter.is_empty() {
+            return Err(place.key("postFilter").error("there is no preemption across clusters"));
         }
         for entry in entries(&self.post_filter, None, &place.key("postFilter"))? {
             expect_built_in(&entry.plugin, &[PREEMPTION])?;

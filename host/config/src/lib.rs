@@ -2,17 +2,22 @@
 //!
 //! Both become one [`Config`], in which every name remembers its line for the checks that come later.
 
+mod agent;
 mod berth;
 mod election;
 mod kube;
 mod model;
+mod multi_cluster;
+mod role;
 mod settings;
 mod source;
 mod spelling;
 pub mod text;
 
+pub use agent::default_agent;
 pub use election::Election;
 pub use model::{Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling};
+pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler};
 pub use source::{Error, Place};
 pub use spelling::{nearest, with_suggestion};
 
@@ -22,13 +27,24 @@ use self::source::Source;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
+/// The file's keys tell whose it is.
 pub fn read(path: &Path) -> Result<Config, Error> {
-    let file = path.display().to_string();
-    let text = text::read_file(path, MAX_FILE_BYTES).map_err(|cause| Error::in_file(&file, cause))?;
-    let source = Source::parse(&file, &text)?;
+    let source = parse(path)?;
     if source.value.get("kind").is_some() || source.value.get("apiVersion").is_some() {
         kube::convert(source)
+    } else if agent::is_for_agent(&source.value) {
+        agent::convert(source)
     } else {
         berth::convert(source)
     }
+}
+
+pub fn read_for_agent(path: &Path) -> Result<Config, Error> {
+    agent::convert(parse(path)?)
+}
+
+fn parse(path: &Path) -> Result<Source, Error> {
+    let file = path.display().to_string();
+    let text = text::read_file(path, MAX_FILE_BYTES).map_err(|cause| Error::in_file(&file, cause))?;
+    Source::parse(&file, &text)
 }

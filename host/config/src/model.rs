@@ -4,10 +4,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Election, Error, Place};
+use crate::{Election, Error, Place, Role};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
+    pub role: Role,
     pub profiles: Vec<Profile>,
     pub initial_backoff: Duration,
     pub max_backoff: Duration,
@@ -51,6 +52,7 @@ pub enum Point {
     Filter,
     PreScore,
     Score,
+    CheckConflicts,
     Reserve,
 }
 
@@ -127,6 +129,7 @@ pub(crate) const CANDIDATE_SEARCH: (u32, u32) = (10, 100);
 impl Default for Config {
     fn default() -> Self {
         Self {
+            role: Role::SingleCluster,
             profiles: vec![Profile { autoload: true, ..Profile::default() }],
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
@@ -201,7 +204,7 @@ impl Config {
     }
 
     pub fn needs_restart_from(&self, other: &Self) -> bool {
-        (&self.election, &self.kubeconfig) != (&other.election, &other.kubeconfig)
+        (&self.role, &self.election, &self.kubeconfig) != (&other.role, &other.election, &other.kubeconfig)
     }
 
     /// Whether it has this name in a list of enabled plugins.
@@ -218,6 +221,7 @@ impl Point {
             Self::Filter => "filter",
             Self::PreScore => "preScore",
             Self::Score => "score",
+            Self::CheckConflicts => "checkConflicts",
             Self::Reserve => "reserve",
         }
     }

@@ -62,6 +62,15 @@ pub(crate) fn convert_all(
     Ok(plugins)
 }
 
+/// Takes out the entries of the stages that are `built_in`.
+pub(crate) fn fit_to_fleet(plugins: &mut Vec<PluginConfig>, built_in: &[&str]) -> Result<(), Error> {
+    plugins.retain(|it| !built_in.contains(&&*it.plugin.name));
+    match plugins.iter().find(|it| it.is_shadow) {
+        Some(shadow) => Err(shadow.plugin.place.error("`mode: shadow` works only on a single-cluster scheduler")),
+        None => Ok(()),
+    }
+}
+
 impl Settings {
     fn convert(self, place: &Place) -> Result<PluginConfig, Error> {
         let given = |key, name: String| (!name.is_empty()).then(|| Named { name, place: place.key(key) });

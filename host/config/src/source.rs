@@ -6,10 +6,13 @@ use std::sync::Arc;
 use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use serde_path_to_error::Segment;
+use serde_path_to_error::{Path, Segment};
 use serde_saphyr::Spanned;
 
 use crate::{text, with_suggestion};
+
+/// Each costs one more pass over the file.
+const MAX_STRAY_KEYS: usize = 100;
 
 /// One message that names the file, the place and the cause.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -115,26 +118,66 @@ impl Place {
         Self { line: search(&self.outline, key).unwrap_or(self.line), ..self.clone() }
     }
 
+    pub(crate) fn file(&self) -> &str {
+        &self.file
+    }
+
     pub fn error(&self, cause: impl fmt::Display) -> Error {
         let Self { file, path, line, .. } = self;
-        Error(format!("{file}:{line}: {path}{}{cause}", if path.is_empty() { "" } else { ": " }))
+        let start = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
+        Error(format!("{start}{path}{}{cause}", if path.is_empty() { "" } else { ": " }))
     }
 
     /// Decodes the value that stands here.
     pub(crate) fn decode<T: DeserializeOwned>(&self, value: &Value) -> Result<T, Error> {
-        serde_path_to_error::deserialize(value).map_err(|error| {
-            let place = error.path().iter().fold(self.clone(), |place, segment| match segment {
-                Segment::Seq { index } => place.item(*index),
-                Segment::Map { key } => place.key(key),
-                _ => place,
-            });
-            place.error(
-                with_suggestion(&error.inner().to_string())
-                    .0
-                    .replace("expected u32", "expected a whole number of 0 or more"),
-            )
+        serde_path_to_error::deserialize(value).map_err(|error| self.complaint(&error))
+    }
+
+    /// Vela ignores unknown keys. Here they are warnings, unless one looks like a slip of the pen.
+    pub(crate) fn decode_leniently<T: DeserializeOwned>(
+        &self,
+        value: &Value,
+        warnings: &mut Vec<Error>,
+    ) -> Result<T, Error> {
+        let mut value = value.clone();
+        loop {
+            let error = match serde_path_to_error::deserialize(&value) {
+                Ok(decoded) => return Ok(decoded),
+                Err(error) => error,
+            };
+            let complaint = self.complaint(&error);
+            let is_stray =
+                error.inner().to_string().starts_with("unknown field") && !complaint.0.contains("did you mean");
+            if !is_stray || warnings.len() >= MAX_STRAY_KEYS || remove(&mut value, error.path()).is_none() {
+                return Err(complaint);
+            }
+            warnings.push(self.at(error.path()).error("this key is unknown, and is ignored"));
+        }
+    }
+
+    fn at(&self, path: &Path) -> Self {
+        path.iter().fold(self.clone(), |place, segment| match segment {
+            Segment::Seq { index } => place.item(*index),
+            Segment::Map { key } => place.key(key),
+            _ => place,
         })
     }
+
+    fn complaint(&self, error: &serde_path_to_error::Error<serde_json::Error>) -> Error {
+        let cause = with_suggestion(&error.inner().to_string()).0;
+        self.at(error.path()).error(cause.replace("expected u32", "expected a whole number of 0 or more"))
+    }
+}
+
+fn remove(value: &mut Value, path: &Path) -> Option<Value> {
+    let mut segments = path.iter();
+    let Some(Segment::Map { key }) = segments.next_back() else { return None };
+    let parent = segments.try_fold(value, |value, segment| match segment {
+        Segment::Seq { index } => value.get_mut(index),
+        Segment::Map { key } => value.get_mut(key),
+        _ => None,
+    });
+    parent?.as_object_mut()?.remove(key)
 }
 
 impl<'de> Deserialize<'de> for Outline {

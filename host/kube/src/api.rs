@@ -204,13 +204,14 @@ pub fn escaped(text: &str) -> PercentEncode<'_> {
 /// Pauses that double, with jitter so that requests which failed together do not return together.
 pub struct Backoff(Duration);
 
-impl Backoff {
-    const FIRST: Duration = Duration::from_millis(100);
-    const LONGEST: Duration = Duration::from_secs(3);
-
-    pub fn new() -> Self {
-        Self(Self::FIRST)
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(Duration::from_millis(100))
     }
+}
+
+impl Backoff {
+    const LONGEST: Duration = Duration::from_secs(3);
 
     pub async fn pause(&mut self) {
         tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
@@ -223,7 +224,7 @@ pub async fn persist<T, F>(patience: Duration, request: impl Fn() -> F) -> Resul
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let (deadline, mut backoff) = (Instant::now() + patience, Backoff::new());
+    let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
     loop {
         match request().await {
             Err(error) if !error.is_definite() && Instant::now() < deadline => backoff.pause().await,

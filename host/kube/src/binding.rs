@@ -39,7 +39,7 @@ struct Attempt<'a> {
 pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
     let mut attempt =
         Attempt { api, binding, version: version_of(&binding.pod), in_doubt: None, conflicts: 0 };
-    let (mut backoff, mut complained) = (Backoff::new(), false);
+    let (mut backoff, mut complained) = (Backoff::default(), false);
     loop {
         let slot = slots.acquire().await;
         let error = match attempt.step().await {

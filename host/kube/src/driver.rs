@@ -78,14 +78,7 @@ impl Scheduler {
             if let Some(address) = listen {
                 monitor.clone().listen(address).await?;
             }
-            let leading = election.as_ref().map(|it| monitor.metrics.leading(&it.name));
-            let lease = election.map(|election| Lease::new(api.clone(), election));
-            if let Some((lease, leading)) = lease.as_ref().zip(leading) {
-                api = api.only_during(lease.term());
-                tokio::spawn(crate::lease::follow_term(lease.term(), move |leads| {
-                    _ = leading.set(leads.into())
-                }));
-            }
+            let lease = election.map(|election| Lease::guarding(&mut api, election, &monitor));
             let feed = Feed::start(api.clone(), INBOX_BATCHES);
             let outbox = Outbox::start(api.clone(), feed.inbox.clone(), monitor.clone());
             let publisher = Publisher::new(monitor.clone());

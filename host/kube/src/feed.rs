@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use berth_cluster::{Kind, Time};
+use berth_cluster::{Kind, Object, Time};
 use berth_pipeline::{Change, Engine, Event};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -28,22 +28,38 @@ impl Inbox {
 pub struct Feed {
     pub inbox: Inbox,
     pub events: mpsc::Receiver<Vec<Event>>,
-    api: Api,
-    pods: JoinHandle<()>,
+    source: Source,
     watches: BTreeMap<Kind, JoinHandle<()>>,
     /// The wall clock at one instant. Time is counted from there, so that it never goes back.
     epoch: (Time, Instant),
 }
 
+type Lister = Box<dyn Fn(&Kind) -> Vec<Object>>;
+
+enum Source {
+    Cluster { api: Api, pods: JoinHandle<()> },
+    Simulation(Lister),
+}
+
 impl Feed {
     /// Starts to list nodes and pods. Watches pause while `batches` of their events are waiting.
-    pub fn start(api: Api, batches: usize) -> Self {
+    pub(crate) fn start(api: Api, batches: usize) -> Self {
+        Self::new(batches, |inbox| {
+            tokio::spawn(follow(Nodes, api.clone(), inbox.clone()));
+            Source::Cluster { pods: tokio::spawn(follow(Pods, api.clone(), inbox.clone())), api }
+        })
+    }
+
+    /// Nodes and pods come from whoever writes to the inbox, and other objects never change.
+    pub fn simulated(batches: usize, objects: impl Fn(&Kind) -> Vec<Object> + 'static) -> Self {
+        Self::new(batches, |_| Source::Simulation(Box::new(objects)))
+    }
+
+    fn new(batches: usize, source: impl FnOnce(&Inbox) -> Source) -> Self {
         let (sender, events) = mpsc::channel(batches);
         let inbox = Inbox(sender);
-        tokio::spawn(follow(Nodes, api.clone(), inbox.clone()));
-        let pods = tokio::spawn(follow(Pods, api.clone(), inbox.clone()));
         let epoch = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now());
-        Self { inbox, events, api, pods, watches: BTreeMap::new(), epoch }
+        Self { source: source(&inbox), inbox, events, watches: BTreeMap::new(), epoch }
     }
 
     pub fn now(&self) -> Time {
@@ -76,18 +92,26 @@ impl Feed {
         let wanted = engine.watched_kinds();
         self.watches.extract_if(.., |kind, _| !wanted.contains(kind)).for_each(|(_, watch)| watch.abort());
         for kind in wanted {
-            let start =
-                |kind: &Kind| tokio::spawn(follow(kind.clone(), self.api.clone(), self.inbox.clone()));
-            self.watches.entry(kind).or_insert_with_key(start);
+            self.watches.entry(kind).or_insert_with_key(|kind| match (&self.source, self.inbox.clone()) {
+                (Source::Cluster { api, .. }, inbox) => tokio::spawn(follow(kind.clone(), api.clone(), inbox)),
+                (Source::Simulation(objects), inbox) => {
+                    let listed = Event::Object(kind.clone(), Change::Listed(objects(kind)));
+                    tokio::spawn(async move { inbox.send(vec![listed]).await })
+                }
+            });
         }
     }
 
     /// Lists the pods anew, since a watch may lag by any time. The engine is not ready until that is done.
     pub async fn relist_pods(&mut self, engine: &mut Engine) {
-        self.pods.abort();
-        let _ = (&mut self.pods).await;
+        if let Source::Cluster { pods, .. } = &mut self.source {
+            pods.abort();
+            let _ = pods.await;
+        }
         self.apply_waiting(engine);
-        engine.await_pod_list();
-        self.pods = tokio::spawn(follow(Pods, self.api.clone(), self.inbox.clone()));
+        if let Source::Cluster { api, pods } = &mut self.source {
+            engine.await_pod_list();
+            *pods = tokio::spawn(follow(Pods, api.clone(), self.inbox.clone()));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_monitor::Monitor;
 use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -24,7 +25,7 @@ pub struct Election {
 
 /// What the last leader may have left behind.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Predecessor {
+pub enum Predecessor {
     None,
     /// All its requests had ended.
     Resigned,
@@ -32,7 +33,7 @@ pub(crate) enum Predecessor {
     Vanished,
 }
 
-pub(crate) struct Lease {
+pub struct Lease {
     api: Api,
     election: Election,
     /// As last read or written.
@@ -43,18 +44,12 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub fn new(api: Api, election: Election) -> Self {
-        Self {
-            api,
-            election,
-            stored: Value::Null,
-            term: watch::Sender::new(Instant::now()),
-            complained: None,
-        }
-    }
-
-    pub fn term(&self) -> watch::Receiver<Instant> {
-        self.term.subscribe()
+    /// From now on, writes through `api` wait until the lease is held.
+    pub(crate) fn guarding(api: &mut Api, election: Election, monitor: &Monitor) -> Self {
+        let (term, leading) = (watch::Sender::new(Instant::now()), monitor.metrics.leading(&election.name));
+        tokio::spawn(follow_term(term.subscribe(), move |leads| _ = leading.set(leads.into())));
+        let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
+        Self { api: unguarded, election, stored: Value::Null, term, complained: None }
     }
 
     pub async fn acquire(&mut self) -> Predecessor {
@@ -224,7 +219,7 @@ impl Lease {
 }
 
 /// Tells whether the term is valid, each time that may have changed.
-pub(crate) async fn follow_term(mut term: watch::Receiver<Instant>, tell: impl Fn(bool)) {
+async fn follow_term(mut term: watch::Receiver<Instant>, tell: impl Fn(bool)) {
     loop {
         let ends = *term.borrow_and_update();
         let is_valid = ends > Instant::now();

@@ -16,7 +16,7 @@ const MARK: &str = "berth.dev/takeover";
 const IN_FLIGHT: usize = 64;
 
 pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
-    let mut backoff = Backoff::new();
+    let mut backoff = Backoff::default();
     let pods = loop {
         match pending_pods(api).await {
             Ok(pods) => break pods,
@@ -41,7 +41,7 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
     stream::iter(ours.map(void).collect::<Vec<_>>()).buffer_unordered(IN_FLIGHT).collect().await
 }
 
-async fn pending_pods(api: &Api) -> Result<Vec<Pod>, Error> {
+pub async fn pending_pods(api: &Api) -> Result<Vec<Pod>, Error> {
     let (mut pods, query) = (Vec::new(), format!("&fieldSelector={}", escaped("spec.nodeName=")));
     Resource::core("pods").list(api, &query, |json| pods.extend(Pod::salvage(json))).await?;
     Ok(pods)

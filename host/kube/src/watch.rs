@@ -134,13 +134,13 @@ struct Watch<S> {
 /// Runs until it is aborted.
 pub async fn follow<S: Subject>(subject: S, api: Api, inbox: Inbox) {
     let mut watch = Watch { subject, api, inbox, position: None };
-    let mut backoff = Backoff::new();
+    let mut backoff = Backoff::default();
     let mut last_complaint: Option<Instant> = None;
     loop {
         let started = Instant::now();
         let ended = watch.list_and_watch().await;
         if started.elapsed() > Duration::from_secs(5) {
-            backoff = Backoff::new();
+            backoff = Backoff::default();
         }
         if let Err(error) = ended {
             let is_expired = error.is(StatusCode::GONE);

@@ -129,6 +129,15 @@ impl Admission {
     }
 }
 
+/// Does to a new pod what every API server does, whatever else its cluster holds.
+pub fn apply_defaults(pod: &mut Value) {
+    let labels = pod["metadata"]["labels"].clone();
+    if let Some(spec) = pod.get_mut("spec").filter(|spec| spec.is_object()) {
+        default_resources(spec, &[]);
+        merge_label_keys(spec, &labels);
+    }
+}
+
 fn members(map: &Value) -> Map<String, Value> {
     map.as_object().cloned().unwrap_or_default()
 }

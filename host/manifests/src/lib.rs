@@ -6,6 +6,8 @@ mod inventory;
 mod objects;
 mod workloads;
 
+pub use admission::apply_defaults;
+
 use std::path::PathBuf;
 
 use berth_cluster::{Kind, Node, Object, Pod};

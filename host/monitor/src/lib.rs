@@ -9,7 +9,7 @@ mod roster;
 mod routes;
 
 pub use health::{Health, Trouble};
-pub use metrics::{Metrics, labels};
+pub use metrics::{Labels, Metrics, labels};
 pub use publisher::Publisher;
 pub use roster::PluginState;
 

@@ -42,7 +42,7 @@ pub enum Command {
 /// Names one reservation, so that a late reply cannot end a newer one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket {
-    pub(crate) uid: Name,
+    pub uid: Name,
     pub(crate) serial: u64,
 }
 

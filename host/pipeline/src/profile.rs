@@ -21,6 +21,8 @@ pub struct Profile {
     /// With weights.
     pub score: Vec<(usize, i32)>,
     pub reserve: Vec<usize>,
+    /// The further Filters that an agent runs at a commit.
+    pub check_conflicts: Vec<usize>,
     pub commit_candidates: usize,
     pub sampling: Sampling,
     pub preemption: Option<CandidateSearch>,
@@ -121,7 +123,7 @@ impl Default for Backoff {
 }
 
 impl Backoff {
-    pub(crate) fn after(self, failures: u32) -> Duration {
+    pub fn after(self, failures: u32) -> Duration {
         self.initial.saturating_mul(1 << failures.saturating_sub(1).min(31)).min(self.max)
     }
 }

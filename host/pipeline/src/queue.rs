@@ -141,6 +141,10 @@ impl Queue {
         self.pods.insert(uid, pending);
     }
 
+    pub fn contains(&self, uid: &str) -> bool {
+        self.pods.contains_key(uid)
+    }
+
     pub fn remove(&mut self, uid: &str) -> Option<Pending> {
         let pending = self.pods.remove(uid)?;
         match pending.place {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_config::{self as config, Config, Entry, Named, PluginConfig, Point, nearest, with_suggestion};
+use berth_config::{self as config, Config, Entry, Named, PluginConfig, Point, Role, nearest, with_suggestion};
 use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
 use berth_plugin::{LoadError, Module, Plugin, Settings};
 use serde_json::Value;
@@ -46,7 +46,7 @@ pub fn assemble(
     compiler: &mut Compiler,
 ) -> Result<Assembled, Fault> {
     let mut warnings = config.warnings.clone();
-    let profiles = config.profiles.iter().map(|it| profile(it, is_new, files, compiler, &mut warnings));
+    let profiles = config.profiles.iter().map(|it| profile(it, &config.role, is_new, files, compiler, &mut warnings));
     let profiles = profiles.collect::<Result<_, _>>()?;
     let backoff = Backoff { initial: config.initial_backoff, max: config.max_backoff };
     Ok(Assembled { policy: Policy { profiles, backoff }, warnings })
@@ -54,6 +54,7 @@ pub fn assemble(
 
 fn profile(
     written: &config::Profile,
+    role: &Role,
     is_new: bool,
     files: &Files,
     compiler: &mut Compiler,
@@ -69,20 +70,27 @@ fn profile(
     let [filter, score, _] = &lists;
     let runs_in = |plugins: &[(&str, i32)], name: &str| plugins.iter().any(|(known, _)| *known == name);
 
+    let checkers = written.enabled.iter().filter(|entry| entry.point == Some(Point::CheckConflicts));
+    let checkers: Vec<_> = checkers.map(|entry| &*entry.plugin.name).collect();
+    let runs = |name: &str| lists.iter().any(|list| runs_in(list, name)) || checkers.contains(&name);
+
     for Entry { plugin: Named { name, place }, point, .. } in &written.enabled {
         let complaint = match *point {
             Some(point) if !has_point(&modules[&**name], point) => {
-                format!("{name} does not export {}", point.key())
+                return Err(Fault::of(name)(place.error(format!("{name} does not export {}", point.key()))));
             }
             Some(Point::PreFilter) if !runs_in(filter, name) => format!("list {name} under filter too"),
             Some(Point::PreScore) if !runs_in(score, name) => format!("list {name} under score too"),
             _ => continue,
         };
-        return Err(Fault::of(name)(place.error(complaint)));
+        // In Vela, a plugin's score and its conflict check depend on its preFilter.
+        match role {
+            Role::SingleCluster => return Err(Fault::of(name)(place.error(complaint))),
+            _ if runs(name) => {}
+            _ => warnings.push(place.error(format!("it has no effect unless you {complaint}"))),
+        }
     }
-    names.retain(|name| {
-        lists.iter().any(|list| runs_in(list, name)) || successors(written).any(|it| it.name == *name)
-    });
+    names.retain(|name| runs(name) || successors(written).any(|it| it.name == *name));
     // Otherwise settings whose module was just removed could pass for a mistyped name.
     if is_new {
         check_configured_names(written, &names, files, warnings)?;
@@ -101,7 +109,10 @@ fn profile(
 
     let member =
         |name: &&str| start(name, modules[name].clone(), shadows::settings_of(name, written).as_ref(), files);
-    let members = names.iter().map(member).collect::<Result<_, _>>()?;
+    let members: Vec<_> = names.iter().map(member).collect::<Result<_, _>>()?;
+    if matches!(role, Role::MultiCluster(_)) {
+        members.iter().try_for_each(|member| check_fit_for_samples(&member.plugin, written, files))?;
+    }
     let slot = |name: &str| names.iter().position(|known| *known == name);
     let shadows =
         shadows::separate(written, &mut lists, |name, at| has_point(&modules[name], POINTS[at]), slot)?;
@@ -112,6 +123,7 @@ fn profile(
         shadows,
         filter: filter.iter().map(|(name, _)| slot(name)).collect(),
         score: score.iter().map(|(name, weight)| (slot(name), *weight)).collect(),
+        check_conflicts: checkers.into_iter().map(slot).collect(),
         reserve: reserve.iter().map(|(name, _)| slot(name)).collect(),
         commit_candidates: written.commit_candidates,
         sampling: match written.sampling {
@@ -123,6 +135,15 @@ fn profile(
             .preemption
             .map(|(percent, nodes)| CandidateSearch { percent: percent as usize, nodes: nodes as usize }),
     })
+}
+
+fn check_fit_for_samples(plugin: &Plugin, written: &config::Profile, files: &Files) -> Result<(), Fault> {
+    let (name, Some(fact)) = (&**plugin.name(), plugin.declared().beyond_samples()) else { return Ok(()) };
+    let cause = format!("{name} reads {fact}, which samples lack; enable it on the agents instead");
+    Err(Fault::of::<anyhow::Error>(name)(match written.enabled.iter().find(|it| it.plugin.name == name) {
+        Some(entry) => entry.plugin.place.error(cause).into(),
+        None => anyhow::anyhow!("{}: {cause}", catalog::describe(name, files)),
+    }))
 }
 
 /// Settings for a plugin that does not run are harmless, unless they were meant for one that does.

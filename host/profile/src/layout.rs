@@ -98,7 +98,7 @@ pub fn successors(profile: &Profile) -> impl Iterator<Item = &Named> {
 
 pub fn has_point(module: &Module, point: Point) -> bool {
     match point {
-        Point::PreFilter | Point::Filter => {
+        Point::PreFilter | Point::Filter | Point::CheckConflicts => {
             module.exports(Export::Filter) || module.exports(Export::PreFilter)
         }
         Point::PreScore | Point::Score => module.exports(Export::Score),

@@ -16,6 +16,7 @@ use crate::versions::Versions;
 #[derive(Clone, Default)]
 pub struct Sources {
     pub config: Option<PathBuf>,
+    pub is_for_agent: bool,
     pub plugin_dir: Option<PathBuf>,
     /// For compiled code and downloads.
     pub cache_dir: Option<PathBuf>,
@@ -117,7 +118,7 @@ impl Loader {
         let mut faults = Vec::new();
         self.condemn_failing();
         let mut unread = |error| faults.push(Fault { plugin: None, error });
-        self.sources.read_config().map_or_else(&mut unread, |config| self.wanted = config);
+        self.reread_config().map_or_else(&mut unread, |config| self.wanted = config);
         self.sources.read_files().map_or_else(&mut unread, |files| self.in_folder = files);
         self.follow_addresses();
         let accepted = self.choose(&mut faults);
@@ -131,6 +132,13 @@ impl Loader {
         let offered = self.offered(&self.wanted).unwrap_or_default();
         self.compiler.keep_only([&self.files, &offered]);
         policy
+    }
+
+    fn reread_config(&self) -> anyhow::Result<Config> {
+        let config = self.sources.read_config()?;
+        let (is, wants) = (self.config.role.describe(), config.role.describe());
+        anyhow::ensure!(is == wants, "the configuration is now for {wants}, and this process is {is}");
+        Ok(config)
     }
 
     fn adopt(&mut self, Accepted { config, files, assembled }: Accepted) -> Policy {
@@ -253,7 +261,12 @@ impl Loader {
 
 impl Sources {
     fn read_config(&self) -> anyhow::Result<Config> {
-        let config = self.config.as_deref().map(berth_config::read).transpose()?.unwrap_or_default();
+        let config = match (&self.config, self.is_for_agent) {
+            (Some(path), true) => berth_config::read_for_agent(path)?,
+            (Some(path), false) => berth_config::read(path)?,
+            (None, true) => berth_config::default_agent()?,
+            (None, false) => Config::default(),
+        };
         self.offer(&config)?;
         Ok(config)
     }

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use berth_config::Role;
+
 use super::output;
 use super::policy::SourceArgs;
 
@@ -21,7 +23,9 @@ enum Action {
 }
 
 pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow::Result<()> {
-    let (_, policy) = SourceArgs { config: Some(file.clone()), plugin_dir }.load()?;
+    let (loader, policy) = SourceArgs { config: Some(file.clone()), plugin_dir }.load()?;
+    let role = &loader.config().role;
+    warn_of_flags(role);
     let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
     for profile in &policy.profiles {
         let name = |slot: &usize| profile.members[*slot].plugin.name().to_string();
@@ -33,6 +37,7 @@ pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow:
             ("reserve", profile.reserve.iter().map(name).collect()),
         ]
         .into_iter()
+        .chain(matches!(role, Role::Agent(_)).then(|| ("checkConflicts", profile.check_conflicts.iter().map(name).collect())))
         .chain(profile.shadows.iter().map(|shadow| ("shadow", vec![name(&shadow.slot)])))
         {
             table.add_row([
@@ -43,4 +48,16 @@ pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow:
         }
     }
     output::print(format_args!("{} is valid.\n\n{table}", output::escape(&file.to_string_lossy())))
+}
+
+fn warn_of_flags(role: &Role) {
+    let addresses = match role {
+        Role::SingleCluster => return,
+        Role::MultiCluster(scheduler) => &scheduler.listen,
+        Role::Agent(agent) => &agent.listen,
+    };
+    for address in addresses.iter().filter(|address| !berth_fleet::is_loopback(address)) {
+        let needs = format!("{} is off loopback, so starting needs --token-file or --insecure-no-auth", address.name);
+        tracing::warn!("{}", address.place.error(needs));
+    }
 }

@@ -1,7 +1,9 @@
 //! The commands, one file each.
 
+mod agent;
 mod completions;
 mod config;
+mod election;
 mod explain;
 mod offline;
 pub mod output;
@@ -32,8 +34,10 @@ pub enum LogFormat {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Schedule pods on a cluster
+    /// Schedule pods on a cluster, or across many
     Run(run::Args),
+    /// Serve one cluster to multi-cluster schedulers
+    Agent(agent::Args),
     /// Schedule the pending pods of manifest files, with no cluster
     Simulate(simulate::Args),
     /// Show each plugin's verdict on a live pod or on the pending pods of files, placing nothing
@@ -52,6 +56,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => run::run(args),
+            Self::Agent(args) => agent::run(args),
             Self::Simulate(args) => simulate::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Snapshot(args) => snapshot::run(args),
@@ -62,6 +67,6 @@ impl Command {
     }
 
     pub fn is_long_running(&self) -> bool {
-        matches!(self, Self::Run(_))
+        matches!(self, Self::Run(_) | Self::Agent(_))
     }
 }

@@ -1,39 +1,44 @@
 use std::sync::Arc;
 
-use anyhow::Context;
-use berth_config::Config;
-use berth_kube::{Election, Scheduler, Settings};
+use anyhow::{Context, bail, ensure};
+use berth_config::{MultiCluster, Role};
+use berth_kube::{Scheduler, Settings};
 use berth_monitor::Monitor;
-use berth_profile::Rollback;
+use berth_pipeline::Policy;
+use berth_profile::{Loader, Rollback};
 
-use super::server::{ServerArgs, random};
+use super::election::ElectionArgs;
+use super::server::{SecurityArgs, ServerArgs, follow};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     server: ServerArgs,
-    /// Schedule only while holding a Lease, and otherwise stand by with a warm cache
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    leader_elect: Option<bool>,
-    /// The Lease [default: kube-system/SCHEDULER-NAME]
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = lease)]
-    lease: Option<(String, String)>,
-    /// This replica's name on the Lease, which no other may have. A restart under the same name leads at once
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    identity: Option<String>,
+    #[command(flatten)]
+    election: ElectionArgs,
+    #[command(flatten, next_help_heading = "The REST API of multiCluster mode")]
+    security: SecurityArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let monitor = Arc::new(Monitor::default());
-    let (loader, policy) = args.server.load(&monitor)?;
+    let (loader, policy) = args.server.load(&monitor, false)?;
+    match loader.config().role.clone() {
+        Role::SingleCluster => run_on_one(args, loader, policy, monitor),
+        Role::MultiCluster(config) => run_on_many(args, config, loader, policy, monitor),
+        Role::Agent(_) => bail!("this is an agent's configuration; start it with `berth agent`"),
+    }
+}
+
+fn run_on_one(args: Args, loader: Loader, policy: Policy, monitor: Arc<Monitor>) -> anyhow::Result<()> {
+    ensure!(!args.security.is_given(), "tokens and TLS are for the REST API, which only multiCluster mode has");
     for profile in &policy.profiles {
         if !profile.filter.iter().any(|slot| &**profile.members[*slot].plugin.name() == "NodeResourcesFit") {
             let scheduler = &*profile.scheduler_name;
             tracing::warn!(scheduler, "NodeResourcesFit is not a Filter here, so nodes may be overcommitted");
         }
     }
-    let kubeconfig = args.server.kubeconfig.clone().or_else(|| loader.config().kubeconfig.clone());
-    let election = args.election(loader.config());
+    let (kubeconfig, election) = (args.server.kubeconfig(&loader), args.election.election(loader.config()));
     let scheduler =
         Scheduler::connect(Settings { kubeconfig, listen: args.server.listen, election, monitor })?;
     let remote = scheduler.remote();
@@ -45,24 +50,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     scheduler.run(args.server.engine(policy))
 }
 
-impl Args {
-    fn election(&self, config: &Config) -> Option<Election> {
-        let berth_config::Election { enabled, namespace, name, lease_duration, renew_deadline, retry_period } =
-            config.election.clone();
-        // Only a scheduler that stands in for kube-scheduler may contend for its Lease.
-        let own_name = match &*config.profiles.first()?.scheduler_name {
-            "default-scheduler" => "kube-scheduler",
-            name => name,
-        };
-        let (namespace, name) = self.lease.clone().unwrap_or((namespace, name.unwrap_or(own_name.into())));
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "berth".into());
-        let identity = self.identity.clone().unwrap_or_else(|| format!("{host}_{:016x}", random()));
-        let election = Election { namespace, name, identity, lease_duration, renew_deadline, retry_period };
-        self.leader_elect.unwrap_or(enabled || self.lease.is_some()).then_some(election)
-    }
-}
-
-fn lease(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
-    parts.map(|(namespace, name)| (namespace.into(), name.into())).ok_or("expected NAMESPACE/NAME")
+fn run_on_many(args: Args, config: MultiCluster, loader: Loader, policy: Policy, monitor: Arc<Monitor>) -> anyhow::Result<()> {
+    ensure!(args.election.election(loader.config()).is_none(), "a multi-cluster scheduler has no election: it alone owns its --state-dir");
+    let state_dir = args.server.state_dir.context("multiCluster mode needs --state-dir, where it stores the pods that it accepts")?;
+    let settings = berth_fleet::scheduler::Settings { config, state_dir, security: args.security.into(), listen: args.server.listen, monitor };
+    berth_fleet::scheduler::run(settings, policy, |reload| follow(loader, reload))
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use berth_fleet::{Reload, Security};
 use berth_monitor::Monitor;
 use berth_pipeline::{Engine, Policy};
 use berth_profile::{Loader, Sources};
@@ -16,19 +17,51 @@ use super::policy::PolicyArgs;
 pub struct ServerArgs {
     /// The cluster to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
     /// Serve /healthz, /readyz, /metrics and /plugins here, as in 127.0.0.1:10259
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub listen: Option<SocketAddr>,
-    /// Keep the last good modules, downloads and compiled code here
+    /// Keep the last good modules, downloads, compiled code and, in multiCluster mode, the pods here
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
 }
 
+#[derive(clap::Args)]
+pub struct SecurityArgs {
+    /// Require one of the bearer tokens in this file, which has one to a line
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Listen off loopback without tokens, so that anyone who reaches the address can run pods
+    #[arg(long, conflicts_with = "token_file")]
+    insecure_no_auth: bool,
+}
+
+impl SecurityArgs {
+    pub fn is_given(&self) -> bool {
+        self.token_file.is_some() || self.tls_cert.is_some()
+    }
+}
+
+impl From<SecurityArgs> for Security {
+    fn from(SecurityArgs { token_file, tls_cert, tls_key, insecure_no_auth }: SecurityArgs) -> Self {
+        Self { token_file, tls: tls_cert.zip(tls_key), allows_anyone: insecure_no_auth }
+    }
+}
+
 impl ServerArgs {
-    pub fn load(&self, monitor: &Arc<Monitor>) -> anyhow::Result<(Loader, Policy)> {
+    pub fn kubeconfig(&self, loader: &Loader) -> Option<PathBuf> {
+        self.kubeconfig.clone().or_else(|| loader.config().kubeconfig.clone())
+    }
+
+    pub fn load(&self, monitor: &Arc<Monitor>, is_for_agent: bool) -> anyhow::Result<(Loader, Policy)> {
         if let Some(dir) = &self.state_dir {
             std::fs::create_dir_all(dir)
                 .with_context(|| format!("cannot create the state folder {}", dir.display()))?;
@@ -38,6 +71,7 @@ impl ServerArgs {
             cache_dir: self.state_dir.clone().or(sources.cache_dir),
             state_dir: self.state_dir.clone(),
             monitor: Some(monitor.clone()),
+            is_for_agent,
             ..sources
         })
     }
@@ -45,6 +79,11 @@ impl ServerArgs {
     pub fn engine(&self, policy: Policy) -> Engine {
         Engine::new(policy, self.policy.options(random(), false))
     }
+}
+
+/// A rollback is logged and counted, but has no event: its pod is in no cluster.
+pub fn follow(loader: Loader, reload: Reload) -> anyhow::Result<impl Sized> {
+    loader.watch(move |policy, _| reload(policy)).context("cannot follow the files")
 }
 
 pub fn random() -> u64 {

@@ -14,6 +14,8 @@ pub struct Nodes {
     requested: ByResource<Vec<i64>>,
     non_zero_requested: ByResource<Vec<i64>>,
     image_bytes: Lazy<Vec<i64>>,
+    /// By their whole names.
+    rare_integers: Lazy<Vec<i64>>,
     fields: Lazy<Column>,
     labels: Lazy<Column>,
     annotations: Lazy<Column>,
@@ -26,7 +28,7 @@ impl Nodes {
     }
 
     pub(crate) fn batch(ids: Vec<u32>) -> Self {
-        let (allocatable, requested, non_zero_requested, image_bytes, fields, labels, annotations) =
+        let (allocatable, requested, non_zero_requested, image_bytes, rare_integers, fields, labels, annotations) =
             Default::default();
         Self {
             scope: Scope::Batch,
@@ -35,6 +37,7 @@ impl Nodes {
             requested,
             non_zero_requested,
             image_bytes,
+            rare_integers,
             fields,
             labels,
             annotations,
@@ -82,6 +85,16 @@ impl Nodes {
         self.non_zero_requested.get(resource, || self.integers("nonZeroRequested", resource))
     }
 
+    /// As `requested`, counting each pod's limit where that is higher.
+    pub fn limits(&self, resource: &str) -> &[i64] {
+        self.rare_integers(&["limits[", resource, "]"].concat())
+    }
+
+    /// When the node last got a pod, in Unix milliseconds, or 0. Reads `node:lastPodAdded`.
+    pub fn last_pod_added(&self) -> &[i64] {
+        self.rare_integers("lastPodAdded")
+    }
+
     /// The image's size on the nodes that hold it, and otherwise 0. Reads `node:imageBytes`.
     pub fn image_bytes(&self, image: &str) -> &[i64] {
         self.image_bytes.get(image, || self.integers("imageBytes", image))
@@ -108,6 +121,10 @@ impl Nodes {
     /// How many pods on each node are in the selection. Reads `node:pods`.
     pub fn count_pods(&self, selection: &Selection) -> Vec<u32> {
         imports::pods::count(&selection.to_json(), self.scope)
+    }
+
+    fn rare_integers(&self, column: &str) -> &Vec<i64> {
+        self.rare_integers.get(column, || imports::nodes::integers(column, self.scope))
     }
 
     fn integers(&self, family: &str, key: &str) -> Vec<i64> {

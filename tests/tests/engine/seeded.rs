@@ -15,10 +15,11 @@ use crate::rig::{Files, Rig};
 const EVERY_PLUGIN: &str = "
 plugins:
   extends: default
-  filter: [{name: GpuShare}, {name: NodePrice}]
+  filter: [{name: GpuShare}, {name: NodePrice}, {name: ResourcesFit}, {name: GeoLocation}, {name: BatteryLevel}]
   reserve: [{name: GpuShare}]
   score: [{name: NodePrice}, {name: LeastRequestedPriority}, {name: BalancedResourceAllocation},
-          {name: DumbSpreadingPriority}, {name: ServiceSpreadingPriority}]
+          {name: DumbSpreadingPriority}, {name: ServiceSpreadingPriority}, {name: ResourcesFit},
+          {name: LeastRecentlyUsedNode}]
 pluginsConfig: [{name: NodePrice, config: {label: pool}}]";
 
 struct World {

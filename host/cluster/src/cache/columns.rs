@@ -63,11 +63,17 @@ pub struct IntegerColumn<'a> {
 }
 
 impl<'a> IntegerColumn<'a> {
+    pub(crate) const LAST_POD_ADDED: &'static str = "lastPodAdded";
+
     pub fn parse(name: &'a str) -> Option<Self> {
+        if name == Self::LAST_POD_ADDED {
+            return Some(Self { name, key: "", facet: Facet::Requested, read: Some(|state, _| state.last_pod_added) });
+        }
         let (family, key) = name.strip_suffix(']')?.split_once('[')?;
         let (facet, read): (_, Option<ReadAmount>) = match family {
             "allocatable" => (Facet::Allocatable, Some(|state, key| state.node.allocatable.get(key))),
             "requested" => (Facet::Requested, Some(NodeState::requested)),
+            "limits" => (Facet::Requested, Some(NodeState::limits)),
             "nonZeroRequested" => (Facet::Requested, Some(NodeState::non_zero_requested)),
             "imageBytes" => (Facet::Images, None),
             _ => return None,

@@ -7,10 +7,12 @@ mod nodes;
 mod objects;
 mod pod_index;
 mod pods;
+mod sample;
 mod tallies;
 
 pub use columns::{IntegerColumn, Scope, ValueColumn};
 pub use generation::{Facet, Facets, Generation};
+pub use node_state::Totals;
 pub use objects::{Objects, WriterId};
 pub use pod_index::Selection;
 pub use pods::Placement;
@@ -39,6 +41,7 @@ pub struct Cluster {
     columns: columns::Columns,
     objects: Objects,
     history: generation::History,
+    is_sample: bool,
 }
 
 impl Cluster {

@@ -1,20 +1,64 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::{Node, Pod};
+use serde::{Deserialize, Serialize};
+
+use crate::{Node, Pod, Resources};
 
 /// A node with the pods that are on it.
 pub(crate) struct NodeState {
     pub node: Node,
     pub pods: Vec<Arc<Pod>>,
-    /// Wide enough for any number of `i64` requests, so that removal undoes addition exactly.
-    requested: Vec<(Cow<'static, str>, i128)>,
+    /// In Unix milliseconds.
+    pub last_pod_added: i64,
+    pod_count: i64,
+    requested: Sums,
+    limits: Sums,
     non_zero: [i128; 2],
+}
+
+/// What a node's pods add up to. In a sample, it stands in for them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Totals {
+    pub pods: u32,
+    pub requested: Resources,
+    pub limits: Resources,
+    /// CPU and memory.
+    pub non_zero_requested: [u64; 2],
+    /// In Unix milliseconds, or 0.
+    pub last_pod_added: i64,
+}
+
+/// Wide enough for any number of `i64` amounts, so that removal undoes addition exactly.
+#[derive(Default)]
+struct Sums(Vec<(Cow<'static, str>, i128)>);
+
+impl Sums {
+    fn add(&mut self, resources: &Resources, sign: i128) {
+        for (name, amount) in resources.entries() {
+            let amount = sign * i128::from(*amount);
+            match self.0.iter_mut().find(|(known, _)| known == name) {
+                Some((_, total)) => *total += amount,
+                None => self.0.push((name.clone(), amount)),
+            }
+        }
+        self.0.retain(|(_, total)| *total != 0);
+    }
+
+    fn get(&self, resource: &str) -> i64 {
+        self.0.iter().find(|(name, _)| name == resource).map_or(0, |(_, total)| saturate(*total))
+    }
+
+    fn to_resources(&self) -> Resources {
+        self.0.iter().map(|(name, total)| (name, saturate(*total))).collect()
+    }
 }
 
 impl NodeState {
     pub fn new(node: Node) -> Self {
-        Self { node, pods: Vec::new(), requested: Vec::new(), non_zero: [0; 2] }
+        let (pods, last_pod_added, pod_count, requested, limits, non_zero) = Default::default();
+        Self { node, pods, last_pod_added, pod_count, requested, limits, non_zero }
     }
 
     pub fn add(&mut self, pod: &Arc<Pod>) {
@@ -26,28 +70,24 @@ impl NodeState {
     pub fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let pod = self.pods.swap_remove(self.pods.iter().rposition(|pod| &*pod.uid == uid)?);
         self.charge(&pod, -1);
-        self.requested.retain(|(_, total)| *total != 0);
         Some(pod)
     }
 
     fn charge(&mut self, pod: &Pod, sign: i128) {
-        for (name, amount) in pod.requests.entries() {
-            let amount = sign * i128::from(*amount);
-            match self.requested.iter_mut().find(|(known, _)| known == name) {
-                Some((_, total)) => *total += amount,
-                None => self.requested.push((name.clone(), amount)),
-            }
-        }
+        self.pod_count += sign as i64;
+        self.requested.add(&pod.requests, sign);
+        self.limits.add(pod.limits(), sign);
         for (total, amount) in self.non_zero.iter_mut().zip(pod.non_zero_placed) {
             *total += sign * i128::from(amount);
         }
     }
 
     pub fn requested(&self, resource: &str) -> i64 {
-        if resource == "pods" {
-            return self.pods.len() as i64;
-        }
-        self.requested.iter().find(|(name, _)| name == resource).map_or(0, |(_, total)| saturate(*total))
+        if resource == "pods" { self.pod_count } else { self.requested.get(resource) }
+    }
+
+    pub fn limits(&self, resource: &str) -> i64 {
+        if resource == "pods" { self.pod_count } else { self.limits.get(resource) }
     }
 
     pub fn non_zero_requested(&self, resource: &str) -> i64 {
@@ -56,6 +96,24 @@ impl NodeState {
             "memory" => saturate(self.non_zero[1]),
             other => self.requested(other),
         }
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals {
+            pods: self.pod_count as u32,
+            requested: self.requested.to_resources(),
+            limits: self.limits.to_resources(),
+            non_zero_requested: self.non_zero.map(|total| saturate(total) as u64),
+            last_pod_added: self.last_pod_added,
+        }
+    }
+
+    /// For a node that has no pods of its own.
+    pub fn set_totals(&mut self, totals: &Totals) {
+        self.requested.add(&totals.requested, 1);
+        self.limits.add(&totals.limits, 1);
+        (self.pod_count, self.last_pod_added) = (totals.pods.into(), totals.last_pod_added);
+        self.non_zero = totals.non_zero_requested.map(i128::from);
     }
 }
 

@@ -45,7 +45,10 @@ impl Cluster {
         self.nodes.push(NodeState::new(node));
         self.history.set_node_count(self.nodes.len());
         self.history.touch(id, Facets::ALL);
-        early_pods.iter().for_each(|pod| self.attach(id, pod));
+        for pod in &early_pods {
+            self.attach(id, pod);
+            self.note_creation(id, pod);
+        }
         Facets::ALL
     }
 

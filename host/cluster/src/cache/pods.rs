@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cluster, Facet, Facets, NodeId};
-use crate::{Name, Pod};
+use crate::{Name, Pod, Time};
 
 /// Where a pod is charged.
 #[derive(Clone)]
@@ -41,7 +41,28 @@ impl Cluster {
 
     /// Records a pod as bound, and returns the placement that this replaces.
     pub fn confirm(&mut self, pod: Arc<Pod>, node: Name) -> Option<Placement> {
+        if let Some(id) = self.node_id(&node).filter(|_| !self.pods.contains_key(&pod.uid)) {
+            self.note_creation(id, &pod);
+        }
         self.place(Placement { pod, node, assumed: false })
+    }
+
+    pub fn note_pod_added(&mut self, node: &str, time: Time) {
+        let Some(id) = self.node_id(node) else { return };
+        self.raise_last_pod_added(id, time.as_millis() as i64);
+    }
+
+    /// For a pod that someone else placed, its creation is the nearest thing to that time.
+    pub(super) fn note_creation(&mut self, node: NodeId, pod: &Pod) {
+        self.raise_last_pod_added(node, pod.created().map_or(0, |time| time.as_millisecond()));
+    }
+
+    fn raise_last_pod_added(&mut self, node: NodeId, millis: i64) {
+        let last = &mut self.nodes[node as usize].last_pod_added;
+        if millis > *last {
+            *last = millis;
+            self.history.touch(node, Facet::Requested.into());
+        }
     }
 
     /// Undoes `assume`. A confirmed pod stays.
@@ -114,8 +135,8 @@ impl Pod {
     /// Whether the two add the same to every total and index.
     pub fn counts_as(&self, other: &Self) -> bool {
         (self.priority, self.non_zero_placed) == (other.priority, other.non_zero_placed)
-            && (&self.requests, &self.identity, &self.terms)
-                == (&other.requests, &other.identity, &other.terms)
+            && (&self.requests, self.limits(), &self.identity, &self.terms)
+                == (&other.requests, other.limits(), &other.identity, &other.terms)
     }
 }
 

@@ -29,6 +29,8 @@ impl Container<'_> {
 pub(crate) struct Requirements<'a> {
     #[serde(deserialize_with = "or_default")]
     pub requests: Members<'a>,
+    #[serde(deserialize_with = "or_default")]
+    pub limits: Members<'a>,
 }
 
 #[derive(Default, Deserialize)]

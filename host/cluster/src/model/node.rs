@@ -78,8 +78,14 @@ impl Node {
         self.raw_field(path).map(unquoted)
     }
 
-    pub(crate) fn raw_field(&self, path: &str) -> Option<&str> {
+    /// As JSON.
+    pub fn raw_field(&self, path: &str) -> Option<&str> {
         self.document.get(Path::new(path))
+    }
+
+    pub fn with_label(&self, key: &str, value: &str) -> Result<Self, DecodeError> {
+        let patched = self.document.patched(&serde_json::json!({"metadata": {"labels": {key: value}}}))?;
+        Ok(Self { document: Document::parse(&patched)?, ..self.clone() })
     }
 
     /// Decoded on demand: the list is most of a node's bytes, and rarely changes.

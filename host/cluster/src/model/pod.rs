@@ -33,6 +33,8 @@ pub struct Pod {
     pub requests: Resources,
     /// What `salvage` had to leave out.
     pub defect: Option<Box<DecodeError>>,
+    /// None if they are the requests.
+    limits: Option<Resources>,
     pub(crate) non_zero_placed: [i64; 2],
     pub(crate) identity: Arc<Identity>,
     pub(crate) terms: Box<[Arc<AffinityTerm>]>,
@@ -65,8 +67,8 @@ struct Gate {
 
 impl Pod {
     /// The fields that the host derives, beside the pod's own.
-    pub const FACTS: [&str; 7] =
-        ["requests", "nonZeroRequests", "hostPorts", "images", "claims", "claimOwner", "disks"];
+    pub const FACTS: [&str; 8] =
+        ["requests", "limits", "nonZeroRequests", "hostPorts", "images", "claims", "claimOwner", "disks"];
 
     pub fn parse(json: &str) -> Result<Self, DecodeError> {
         let mut pod = Self::decode(json)?;
@@ -98,6 +100,7 @@ impl Pod {
         let [cpu, memory] = requests.non_zero_incoming;
         let facts = [
             to_json(&requests.effective),
+            to_json(requests.limits.as_ref().unwrap_or(&requests.effective)),
             Some(format!(r#"{{"cpu":{cpu},"memory":{memory}}}"#).into()),
             unless_empty(&containers.host_ports()),
             to_json(&containers.images()),
@@ -126,6 +129,7 @@ impl Pod {
             defect: decoder.defects.into_iter().next().map(Box::new),
             identity: Arc::new(Identity { namespace: namespace.clone(), labels, terminating }),
             requests: requests.effective,
+            limits: requests.limits,
             non_zero_placed: requests.non_zero_placed,
             uid,
             namespace,
@@ -138,6 +142,15 @@ impl Pod {
 
     pub fn json(&self) -> &str {
         self.document.text()
+    }
+
+    /// The sum of its containers' limits, and at least its requests.
+    pub fn limits(&self) -> &Resources {
+        self.limits.as_ref().unwrap_or(&self.requests)
+    }
+
+    pub fn created(&self) -> Option<jiff::Timestamp> {
+        unquoted(self.document.member("metadata", "creationTimestamp")?).parse().ok()
     }
 
     pub fn labels(&self) -> &Labels {

@@ -14,6 +14,8 @@ const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] =
 /// A pod's effective requests, as Kubernetes computes them.
 pub(crate) struct Requests {
     pub effective: Resources,
+    /// The sum of the containers' limits, and at least `effective`. None if no container has a limit.
+    pub limits: Option<Resources>,
     /// CPU and memory with the defaults, while the pod is being scheduled.
     pub non_zero_incoming: [i64; 2],
     /// The same once placed. kube-scheduler counts pod-level requests only here.
@@ -52,7 +54,17 @@ impl Requests {
         } else {
             non_zero_incoming
         };
-        Self { effective: effective.round(), non_zero_incoming, non_zero_placed }
+        let mut limits = Quantities::default();
+        for (index, container) in containers.regular.iter().enumerate() {
+            let path = || format!("spec.containers[{index}].resources.limits");
+            limits.add(&Quantities::decode(&container.resources.limits, decoder, path));
+        }
+        let has_limits = limits.iter().next().is_some();
+        let limits = has_limits.then(|| {
+            limits.raise_to(&effective);
+            limits.round()
+        });
+        Self { effective: effective.round(), limits, non_zero_incoming, non_zero_placed }
     }
 }
 

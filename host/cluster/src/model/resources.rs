@@ -5,7 +5,7 @@ use super::document::{Members, unquoted};
 use super::quantity::Quantity;
 
 /// Amounts by resource name: millicores for `cpu`, whole units otherwise. None is zero.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources(Box<[(Cow<'static, str>, i64)]>);
 
 impl Resources {
@@ -20,6 +20,21 @@ impl Resources {
 
     pub(crate) fn entries(&self) -> &[(Cow<'static, str>, i64)] {
         &self.0
+    }
+}
+
+impl<Text: AsRef<str>> FromIterator<(Text, i64)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Text, i64)>>(amounts: I) -> Self {
+        let amounts = amounts.into_iter().filter(|(_, amount)| *amount > 0);
+        let mut amounts: Box<[_]> = amounts.map(|(name, amount)| (shared_name(name.as_ref()), amount)).collect();
+        amounts.sort_unstable();
+        Self(amounts)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Resources {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(std::collections::BTreeMap::<String, i64>::deserialize(deserializer)?.into_iter().collect())
     }
 }
 

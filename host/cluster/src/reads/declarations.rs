@@ -1,4 +1,4 @@
-use crate::{Facet, Facets, Kind, Path, Pod};
+use crate::{Facet, Facets, IntegerColumn, Kind, Path, Pod};
 
 const MAX_DECLARATIONS: usize = 256;
 const MAX_BYTES: usize = 1024;
@@ -13,6 +13,7 @@ pub struct Declarations {
     pub pod: Vec<Box<str>>,
     pub kinds: Vec<Kind>,
     pub feasible: bool,
+    pub last_pod_added: bool,
     pub(super) time: bool,
     pub(super) random: bool,
     pub(super) grants: Vec<Grant>,
@@ -50,6 +51,10 @@ impl Declarations {
             Err("random") => self.random = true,
             Ok(("pod", path)) if names_a_part(path, &Pod::FACTS) => self.pod.push(path.into()),
             Ok(("pod", _)) => return Err("names no part of a pod; write it like pod:metadata.labels[app]"),
+            Ok((scope @ ("node" | "cluster"), IntegerColumn::LAST_POD_ADDED)) => {
+                self.last_pod_added = true;
+                self.grants.push(Grant::parse("requested", scope == "cluster")?);
+            }
             Ok(("node", subject)) => self.grants.push(Grant::parse(subject, false)?),
             Ok(("cluster", subject)) => self.grants.push(Grant::parse(subject, true)?),
             Ok(("objects", kind)) => {
@@ -78,6 +83,21 @@ impl Declarations {
     /// Whether a rejection could end now that these facets have changed.
     pub fn could_be_helped(&self, changed: Facets, by_freeing: bool) -> bool {
         self.facets(|grant| by_freeing || !grant.only_when_freed).intersects(changed)
+    }
+
+    /// A declaration of something that samples of other clusters lack.
+    pub fn beyond_samples(&self) -> Option<&str> {
+        let lacking = ["cluster:", "objects:", "node:pods"];
+        self.written.iter().map(String::as_str).find(|text| lacking.iter().any(|it| text.starts_with(it)))
+    }
+
+    /// The paths of the Node object that a sample must carry.
+    pub fn node_parts(&self) -> Vec<&str> {
+        let images = |grant: &Grant| grant.facets.intersects(Facet::Images).then_some("status.images");
+        let declared = self.grants.iter().filter_map(|grant| grant.path.as_deref().or(images(grant)));
+        // Nodes that are alike travel as one, unless their names tell them apart.
+        let names = (self.feasible || self.random).then_some("metadata.name");
+        declared.chain(names).chain(self.everything.then_some("")).collect()
     }
 
     fn facets(&self, counts: impl Fn(&Grant) -> bool) -> Facets {

@@ -56,6 +56,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn node_count(&mut self) -> Result<u32, Refusal> {
+        self.require_whole_cluster(true)?;
         self.require(!self.declared.cluster_wide().is_empty(), || "cluster:metadata.name".into())?;
         self.log.cluster_wide |= Facet::Identity;
         Ok(self.cluster.node_count() as u32)
@@ -65,6 +66,8 @@ impl<'a> Reader<'a> {
         self.check_column(name)?;
         let column =
             IntegerColumn::parse(name).ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
+        let is_declared = name != IntegerColumn::LAST_POD_ADDED || self.declared.last_pod_added;
+        self.require(is_declared, || format!("{}:{name}", prefix(all_nodes)))?;
         let subject = match column.facet() {
             Facet::Allocatable => "allocatable",
             Facet::Images => "imageBytes",
@@ -161,6 +164,7 @@ impl<'a> Reader<'a> {
     }
 
     fn require_derived(&self, subject: &str, facet: Facet, all_nodes: bool) -> Result<(), Refusal> {
+        self.require_whole_cluster(all_nodes || facet == Facet::Pods)?;
         let mut grants = self.declared.grants.iter().filter(|grant| grant.cluster_wide || !all_nodes);
         let allowed = grants.any(|grant| grant.path.is_none() && grant.facets.intersects(facet));
         self.require(allowed, || format!("{}:{subject}", prefix(all_nodes)))
@@ -170,10 +174,16 @@ impl<'a> Reader<'a> {
         if name.starts_with("pods:") {
             return self.require_derived("pods", Facet::Pods, all_nodes);
         }
+        self.require_whole_cluster(all_nodes)?;
         let grants = self.declared.grants.iter().filter(|grant| grant.cluster_wide || !all_nodes);
         let mut paths = grants.filter_map(|grant| grant.path.as_deref());
         let allowed = paths.any(|outer| Path::new(outer).covers(Path::new(name)));
         self.require(allowed, || format!("{}:{name}", prefix(all_nodes)))
+    }
+
+    /// A plugin that declares nothing cannot be refused at load.
+    fn require_whole_cluster(&self, is_needed: bool) -> Result<(), Refusal> {
+        within_limit(!is_needed || !self.cluster.is_sample(), "it read pods or other nodes, which samples lack")
     }
 
     fn require(&self, allowed: bool, declaration: impl FnOnce() -> String) -> Result<(), Refusal> {

@@ -118,8 +118,7 @@ impl Cycle<'_> {
                 Some(PreFiltered::Only(names)) => {
                     proceeding.push((slot, called));
                     let mut others = nodes.clone();
-                    let named = names.iter().filter_map(|name| self.scene.cluster.node_id(name));
-                    named.for_each(|id| others.remove(id as usize));
+                    self.scene.cluster.for_each_named(names, |id| others.remove(id as usize));
                     nodes.difference_with(&others);
                     exclusions.push((slot, Exclusion::NotNamed, others));
                 }

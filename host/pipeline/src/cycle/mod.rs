@@ -7,7 +7,7 @@ mod ranking;
 mod score;
 mod shadow;
 
-pub(crate) use diagnosis::{Diagnosis, Group};
+pub(crate) use diagnosis::{Diagnosis, Group, summary};
 pub(crate) use preemption::{Candidate, Preempted};
 pub(crate) use ranking::Ranking;
 pub(crate) use shadow::{Enforced, Trial};

@@ -13,6 +13,10 @@ impl Cycle<'_> {
     /// Keeps as many feasible nodes as the profile scores, resuming where the last sample ended.
     pub fn sample(&mut self, feasible: NodeSet) -> NodeSet {
         let size = self.pipeline.profile.sampling.size(feasible.len());
+        self.draw_in_turn(feasible, size)
+    }
+
+    pub fn draw_in_turn(&mut self, feasible: NodeSet, size: usize) -> NodeSet {
         if size >= feasible.count_ones(..) {
             return feasible;
         }

@@ -73,7 +73,7 @@ impl Engine {
             Change::Listed(pods) => {
                 let known =
                     self.cluster.placements().map(|placement| &placement.pod.uid).chain(self.queue.uids());
-                for uid in missing(known, pods.iter().map(|pod| &pod.uid)) {
+                for uid in missing(known, pods.iter().map(|pod| &pod.uid).chain(&self.stand_ins)) {
                     self.remove_pod(&uid);
                 }
                 pods.into_iter().for_each(|pod| self.apply_pod(pod));
@@ -148,6 +148,7 @@ impl Engine {
         self.drop_nomination(uid);
         self.drop_reservation(uid);
         self.doomed.remove(uid);
+        self.stand_ins.remove(uid);
         let Some(placement) = self.cluster.remove_pod(uid) else { return };
         self.changes.note(Facets::PODS, true);
         for nominee in self.nominations.on(&placement.node).to_vec() {

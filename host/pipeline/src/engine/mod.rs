@@ -1,15 +1,20 @@
 mod attempt;
 mod census;
+mod commit;
 mod explain;
 mod intake;
 mod reserve;
+mod sampling;
 mod survey;
+mod view;
 mod waits;
 mod waking;
 
 pub use census::Census;
 pub use explain::{Explanation, GATED, NodeVerdict, Verdict};
+pub use sampling::{Draw, Sample, Strategy};
 pub use survey::Objections;
+pub use view::{Judgement, Promise};
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -53,6 +58,8 @@ pub struct Engine {
     nominations: Nominations,
     /// Victims whose deletion was ordered.
     doomed: HashSet<Name>,
+    /// Reserved pods that are yet to be created, so that no list has them.
+    stand_ins: HashSet<Name>,
 }
 
 impl Engine {
@@ -78,6 +85,7 @@ impl Engine {
             waiting: BTreeSet::new(),
             nominations: Nominations::default(),
             doomed: HashSet::default(),
+            stand_ins: HashSet::default(),
         };
         engine.adopt(policy);
         engine
@@ -220,7 +228,8 @@ impl Engine {
 
     fn pipeline_of(&self, pod: &Pod) -> Option<usize> {
         let named = self.pipelines.iter().position(|it| it.profile.scheduler_name == pod.scheduler_name);
-        named.or((self.options.simulation && !self.pipelines.is_empty()).then_some(0))
+        let takes_any = self.options.simulation || self.cluster.is_sample();
+        named.or((takes_any && !self.pipelines.is_empty()).then_some(0))
     }
 
     /// Also lends what a cycle's caller needs beside it.

@@ -33,14 +33,14 @@ pub(super) enum Phase {
 pub(super) struct Claims {
     pub ticket: Ticket,
     pub waits: Vec<(Name, Wait)>,
-    plugins: Vec<Name>,
-    annotations: Vec<(String, String)>,
-    written: Vec<ObjectRef>,
+    pub plugins: Vec<Name>,
+    pub annotations: Vec<(String, String)>,
+    pub written: Vec<ObjectRef>,
     /// Not sent yet.
     writes: Vec<Write>,
 }
 
-enum Refused {
+pub(super) enum Refused {
     Rejected(usize, Rejection),
     Failed(Failure),
 }
@@ -87,7 +87,7 @@ impl Engine {
         }
     }
 
-    fn reserve(&mut self, pipeline: usize, pod: &Arc<Pod>, node: NodeId) -> Result<Claims, Refused> {
+    pub(super) fn reserve(&mut self, pipeline: usize, pod: &Arc<Pod>, node: NodeId) -> Result<Claims, Refused> {
         self.serial += 1;
         let ticket = Ticket { uid: pod.uid.clone(), serial: self.serial };
         let (waits, plugins, annotations, written, writes) = Default::default();
@@ -148,7 +148,7 @@ impl Engine {
         Ok(())
     }
 
-    fn assume(&mut self, pending: Pending, node: Name, mut claims: Claims) {
+    pub(super) fn assume(&mut self, pending: Pending, node: Name, mut claims: Claims) {
         let (uid, ticket, writes) =
             (pending.pod.uid.clone(), claims.ticket.clone(), std::mem::take(&mut claims.writes));
         if self.nominations.node_of(&uid) == Some(&node) {
@@ -156,6 +156,7 @@ impl Engine {
         }
         self.drop_nomination(&uid);
         self.cluster.assume(claims.annotate(&pending.pod), node.clone());
+        self.cluster.note_pod_added(&node, self.now);
         self.changes.note(Facets::PODS, false);
         self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Placed });
         self.reservations.insert(uid.clone(), Reservation { pending, node, phase: Phase::Writing, claims });
@@ -240,7 +241,7 @@ impl Engine {
     }
 
     /// Takes back pending writes, and tells the plugins in reverse order.
-    fn release(&mut self, claims: &Claims, pod: &Arc<Pod>, node: &str) {
+    pub(super) fn release(&mut self, claims: &Claims, pod: &Arc<Pod>, node: &str) {
         for object in &claims.written {
             self.cluster.withdraw_write(
                 claims.ticket.serial,
@@ -262,8 +263,17 @@ impl Engine {
 }
 
 impl Claims {
-    fn annotate(&self, pod: &Arc<Pod>) -> Arc<Pod> {
+    pub fn annotate(&self, pod: &Arc<Pod>) -> Arc<Pod> {
         let annotated = (!self.annotations.is_empty()).then(|| pod.with_annotations(&self.annotations).ok());
         annotated.flatten().map_or_else(|| pod.clone(), Arc::new)
+    }
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Rejected(_, rejection) => formatter.write_str(&rejection.reasons.join(", ")),
+            Self::Failed(failure) => failure.fmt(formatter),
+        }
     }
 }

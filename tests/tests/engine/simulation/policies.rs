@@ -66,6 +66,7 @@ impl Policies {
         ];
         members[1].plugin.set_observer(calls.clone());
         let profile = Profile {
+            check_conflicts: Vec::new(),
             scheduler_name: "berth".into(),
             members,
             filter: vec![0, 2],

@@ -1,0 +1,34 @@
+//! A cache of nodes that were sampled from other clusters, with totals in the place of pods.
+
+use super::{Cluster, NodeId, Totals};
+use crate::Node;
+
+impl Cluster {
+    /// Each node's id is its position. Names may repeat, so each is keyed by its cluster as well.
+    pub fn of_sample<'a>(nodes: impl IntoIterator<Item = (&'a str, Node, &'a Totals)>) -> Self {
+        let mut sample = Self { is_sample: true, ..Self::default() };
+        for (position, (cluster, mut node, totals)) in nodes.into_iter().enumerate() {
+            node.name = format!("{position}/{cluster}/{}", node.name).into();
+            sample.apply_node(node);
+            sample.nodes[position].set_totals(totals);
+        }
+        sample
+    }
+
+    pub fn is_sample(&self) -> bool {
+        self.is_sample
+    }
+
+    pub fn totals(&self, node: NodeId) -> Totals {
+        self.nodes[node as usize].totals()
+    }
+
+    /// Visits the nodes that have one of these names. In a sample, several may have the same.
+    pub fn for_each_named(&self, names: &[String], visit: impl FnMut(NodeId)) {
+        if !self.is_sample {
+            return names.iter().filter_map(|name| self.node_id(name)).for_each(visit);
+        }
+        let is_named = |node: &Node| node.field("metadata.name").is_some_and(|own| names.iter().any(|it| *it == own));
+        (0..).zip(self.nodes()).filter(|(_, node)| is_named(node)).map(|(id, _)| id).for_each(visit);
+    }
+}

@@ -1,0 +1,173 @@
+//! The agent's REST API.
+
+use std::sync::Arc;
+
+use berth_cluster::Name;
+use berth_monitor::labels;
+use berth_pipeline::{Draw, Strategy};
+use http::{Method, StatusCode};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::commit::{Failure, Order};
+use super::{Agent, SCHEDULER_NAME};
+use crate::server::{Reply, Request, Routes};
+use crate::submission::Submission;
+use crate::wire::compact::{self, Wanted};
+use crate::wire::{self, Attempt, Committed, Envelope, Settled, Standing, Timings, plain};
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum SampleReply {
+    Compact { berth: compact::Reply },
+    Plain(Value),
+}
+
+impl Routes for Agent {
+    /// A scheduler's largest pod, and what it adds.
+    const MAX_BODY_MIB: usize = 3;
+    const STATUS: &[&str] = &["samples", "status"];
+
+    async fn answer(self: &Arc<Self>, Request { method, path, body, .. }: Request<'_>) -> Result<Reply, Reply> {
+        let config = &self.config;
+        match (method, path) {
+            (&Method::GET, ["samples", "status"]) => self.status().await,
+            (&Method::POST, ["samples", "random"]) if config.samples_at_random => self.sample(Strategy::Random, &body).await,
+            (&Method::POST, ["samples", "round-robin"]) if config.samples_in_turn => self.sample(Strategy::RoundRobin, &body).await,
+            (&Method::POST, ["agent", "scheduling-decision"]) => self.answer_commit(order(&body).map_err(Reply::bad_request)?).await,
+            (&Method::POST, ["agent", "settle"]) => self.answer_settle(order(&body).map_err(Reply::bad_request)?).await,
+            _ => Err(Reply::no_route()),
+        }
+    }
+}
+
+impl Agent {
+    fn require_open(&self) -> Result<(), Closed> {
+        if self.is_open() { Ok(()) } else { Err(Closed("the agent is starting, standing by or stopping")) }
+    }
+
+    fn admit(&self) -> Result<OwnedSemaphorePermit, Closed> {
+        self.require_open()?;
+        self.commit_slots.clone().try_acquire_owned().map_err(|_| Closed("too many commits are under way"))
+    }
+
+    async fn status(&self) -> Result<Reply, Reply> {
+        self.require_open()?;
+        let strategies = [("/samples/random", self.config.samples_at_random), ("/samples/round-robin", self.config.samples_in_turn)];
+        let served = strategies.into_iter().filter_map(|(route, is_served)| is_served.then_some(route));
+        let routes: Vec<_> = served.chain(["/agent/scheduling-decision", "/samples/status", "/agent/settle"]).collect();
+        let nodes = self.core.ask(|core| core.engine.cluster().node_count()).await;
+        Ok(Reply::json(StatusCode::OK, &json!({"status": "ok", "routes": routes, "nodesCount": nodes})))
+    }
+
+    async fn sample(&self, strategy: Strategy, body: &[u8]) -> Result<Reply, Reply> {
+        let (pod, basis_points, wanted) = sample_request(body).map_err(Reply::bad_request)?;
+        self.require_open()?;
+        let _slot = self.sample_slots.acquire().await;
+        let wanted = wanted.map(|wanted| (wanted, self.tickets.issue()));
+        let draw = Draw { strategy, basis_points, only_with_room: wanted.is_some() };
+        let sampling = self.core.ask(move |core| {
+            let sample = core.sample(&pod, draw)?;
+            let (cluster, result) = (core.engine.cluster(), if sample.nodes.is_empty() { "empty" } else { "found" });
+            let reply = match wanted {
+                Some((wanted, ticket)) => compact::encode(sample, cluster, &wanted, ticket).map(|berth| SampleReply::Compact { berth }),
+                None if sample.nodes.is_empty() => Ok(SampleReply::Plain(Value::Null)),
+                None => plain::encode(&sample, cluster, |pod| core.is_committing(pod)).map(SampleReply::Plain),
+            };
+            reply.map(|reply| (result, reply)).map_err(|error| error.to_string())
+        });
+        let (result, reply) = match sampling.await {
+            Ok((result, reply)) => (result, Reply::json(StatusCode::OK, &reply)),
+            Err(cause) => ("error", Reply::error(StatusCode::INTERNAL_SERVER_ERROR, cause)),
+        };
+        self.samples.get_or_create(&labels([("result", result)])).inc();
+        Ok(reply)
+    }
+
+    /// The commit has a task of its own, so that a client who hangs up cannot stop it halfway.
+    async fn answer_commit(self: &Arc<Self>, order: Order) -> Result<Reply, Reply> {
+        let (agent, slot, (answer, answered)) = (self.clone(), self.admit()?, oneshot::channel());
+        tokio::spawn(async move {
+            let (_slot, mut answer, mut timings) = (slot, Some(answer), Timings::default());
+            let cut_off = |timings| {
+                if let Some(answer) = answer.take_if(|_| agent.config.cuts_off) {
+                    let _ = answer.send(committed(&order, &order.node, timings, true));
+                }
+            };
+            match (agent.commit(&order, &mut timings, cut_off).await, answer) {
+                (Ok(node), Some(answer)) => _ = answer.send(committed(&order, &node, timings, false)),
+                (Err(failure), Some(answer)) => _ = answer.send(failure.into()),
+                (Err(failure), None) if order.ticket.is_none() => agent.requeue(order, failure).await,
+                (Err(Failure::Conflict(cause) | Failure::Rejected(cause) | Failure::Unknown(cause)), None) => {
+                    let pod = format!("{}/{}", order.key.0, order.key.1);
+                    tracing::warn!(pod, cause, "a provisional commit failed, which settling will tell its scheduler");
+                }
+                (Ok(_), None) => {}
+            }
+        });
+        answered.await.map_err(|_| Closed("the agent is stopping").into())
+    }
+
+    async fn answer_settle(&self, order: Order) -> Result<Reply, Reply> {
+        if order.ticket.is_none() {
+            return Err(Reply::bad_request("berth.ticket: it is required, since nothing else stops a late commit"));
+        }
+        self.require_open()?;
+        let settled = match self.settle(&order).await? {
+            Some(node) => Settled::Committed { node_name: node.to_string() },
+            None => Settled::Aborted,
+        };
+        Ok(Reply::json(StatusCode::OK, &settled))
+    }
+}
+
+fn sample_request(body: &[u8]) -> Result<(Arc<berth_cluster::Pod>, u32, Option<Wanted>), String> {
+    let request = Envelope::parse(body)?;
+    let pod: &RawValue = request.required::<Envelope>("podInfo")?.required("pod")?;
+    let mut pod = Submission::parse(pod.get().as_bytes())?;
+    if !pod.has_name() {
+        pod.set_name("unnamed");
+    }
+    let pod = pod.manifest(SCHEDULER_NAME, "").into_pod(Some("sampled"))?;
+    Ok((Arc::new(pod), request.optional("nodesToSampleBp")?.unwrap_or_default(), request.optional("berth")?))
+}
+
+fn order(body: &[u8]) -> Result<Order, String> {
+    let request = Envelope::parse(body)?;
+    let pod = Submission::parse(request.required::<&RawValue>("pod")?.get().as_bytes())?;
+    let ticket = request.optional::<Attempt>("berth")?.map(|attempt| attempt.ticket);
+    Order::new(pod, request.required("nodeName")?, ticket)
+}
+
+fn committed(order: &Order, node: &Name, timings: Timings, provisional: bool) -> Reply {
+    let body = Committed {
+        namespace: order.key.0.to_string(),
+        pod_name: order.key.1.to_string(),
+        node_name: node.to_string(),
+        timings: Some(timings),
+        berth: order.ticket.as_ref().map(|_| Standing { provisional }),
+    };
+    Reply::json(StatusCode::CREATED, &body)
+}
+
+/// Why the agent takes no requests just now.
+struct Closed(&'static str);
+
+impl From<Closed> for Reply {
+    fn from(Closed(cause): Closed) -> Self {
+        Self::error(StatusCode::SERVICE_UNAVAILABLE, cause)
+    }
+}
+
+impl From<Failure> for Reply {
+    fn from(failure: Failure) -> Self {
+        let failed = |status, cause| Self::error(status, format_args!("{} [{cause}]", wire::COMMIT_FAILED));
+        match failure {
+            Failure::Conflict(cause) => failed(StatusCode::CONFLICT, cause),
+            Failure::Rejected(cause) => failed(StatusCode::UNPROCESSABLE_ENTITY, cause),
+            Failure::Unknown(cause) => Self::error(StatusCode::SERVICE_UNAVAILABLE, cause),
+        }
+    }
+}

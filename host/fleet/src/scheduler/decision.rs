@@ -1,0 +1,193 @@
+//! The scheduler's own plugins, and the choice of candidates.
+
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use berth_cluster::{Cluster, Kind, Name, Node, Path, Pod, Time};
+use berth_monitor::Monitor;
+use berth_pipeline::{Backoff, Change, Engine, Event, Options, Policy, Promise, Sampling};
+use foldhash::HashSet;
+
+use super::sampling::{Offer, total_weight};
+use crate::lock;
+use crate::wire::compact::{Group, Wanted};
+
+/// Tells the scheduler's plugins which cluster a node is in.
+const CLUSTER_LABEL: &str = "berth.dev/cluster";
+
+/// What an attempt needs to know of the policy, away from the engine's thread.
+pub struct Rules {
+    pub wanted: Wanted,
+    pub basis_points: u32,
+    pub candidates: usize,
+    pub backoff: Backoff,
+    pub has_plugins: bool,
+    pub has_reserve: bool,
+    reads_cluster_label: bool,
+}
+
+pub struct Judge {
+    engine: Engine,
+    rules: Arc<Mutex<Arc<Rules>>>,
+    monitor: Arc<Monitor>,
+}
+
+/// The positions of an offer and of one of its groups.
+pub type Origin = (usize, usize);
+
+/// The groups that pass, each with its final score.
+pub type Scores = Vec<(Origin, f64)>;
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub origin: Origin,
+    pub node: Name,
+}
+
+/// Where a pod was refused. Those nodes come last, so that the same few cannot block it for ever.
+#[derive(Default)]
+pub struct Refusals {
+    nodes: HashSet<(Name, Name)>,
+    clusters: HashSet<Name>,
+}
+
+pub struct Shortlist {
+    pub candidates: Vec<Candidate>,
+    pub eligible: usize,
+    /// Some node that has not refused the pod was left out.
+    pub has_more: bool,
+}
+
+impl Judge {
+    pub fn new(policy: Policy, options: Options, monitor: Arc<Monitor>) -> Self {
+        let rules = Rules::of(&policy);
+        let mut engine = Engine::new(policy, options);
+        engine.apply(Event::Object(Kind::namespace(), Change::Listed(Vec::new())), now());
+        monitor.follow_members(&engine);
+        Self { rules: Arc::new(Mutex::new(Arc::new(rules.with_needs(&engine)))), engine, monitor }
+    }
+
+    pub fn rules(&self) -> Arc<Mutex<Arc<Rules>>> {
+        self.rules.clone()
+    }
+
+    pub fn reload(&mut self, policy: Policy) {
+        let rules = Rules::of(&policy);
+        self.engine.apply(Event::Reloaded(policy), now());
+        self.monitor.follow_members(&self.engine);
+        *lock(&self.rules) = Arc::new(rules.with_needs(&self.engine));
+    }
+
+    /// An error says why no node passes.
+    pub fn judge(&mut self, pod: &Arc<Pod>, offers: &[Offer], rules: &Arc<Rules>) -> Result<Scores, String> {
+        self.require_current(rules)?;
+        let nodes = groups(offers).filter_map(|(origin, offer, group)| Some((origin, (&*offer.peer.name, rules.node(offer, group)?, &group.totals))));
+        let (origins, nodes): (Vec<_>, Vec<_>) = nodes.unzip();
+        let judgement = self.engine.judge(pod, Cluster::of_sample(nodes), now())?;
+        if judgement.nodes.is_empty() {
+            return Err(format!("no sampled node passes the scheduler's filters: {}", judgement.reasons.join(", ")));
+        }
+        let weight = total_weight(&judgement.weights);
+        let scores = judgement.nodes.into_iter().map(|(id, score)| (origins[id as usize], score));
+        Ok(scores.map(|(origin, score)| (origin, final_score(offers, origin, score, weight))).collect())
+    }
+
+    pub fn promise(&mut self, pod: &Arc<Pod>, offers: &[Offer], (offer, group): Origin, name: &str, rules: &Arc<Rules>) -> Result<Promise, String> {
+        self.require_current(rules)?;
+        let (offer, group) = (&offers[offer], &offers[offer].groups[group]);
+        let node = rules.node(offer, group).ok_or("the node cannot be read")?;
+        self.engine.promise(pod, Cluster::of_sample([(&*offer.peer.name, node, &group.totals)]), name, now())
+    }
+
+    pub fn take_back(&mut self, promise: Promise, pod: &Arc<Pod>, node: &str) {
+        self.engine.take_back(promise, pod, node);
+    }
+
+    /// A sample has only what the plugins read when it was asked for.
+    fn require_current(&self, rules: &Arc<Rules>) -> Result<(), String> {
+        let is_current = Arc::ptr_eq(&lock(&self.rules), rules);
+        if is_current { Ok(()) } else { Err("the policy changed during the attempt".into()) }
+    }
+}
+
+impl Rules {
+    fn of(policy: &Policy) -> Self {
+        let profile = policy.profiles.first();
+        Self {
+            wanted: Wanted::default(),
+            basis_points: match profile.map(|profile| profile.sampling) {
+                Some(Sampling::BasisPoints(basis_points)) => basis_points,
+                _ => 10_000,
+            },
+            candidates: profile.map_or(1, |profile| profile.commit_candidates),
+            backoff: policy.backoff,
+            has_plugins: profile.is_some_and(|profile| !profile.filter.is_empty() || !profile.score.is_empty()),
+            has_reserve: false,
+            reads_cluster_label: false,
+        }
+    }
+
+    fn with_needs(self, engine: &Engine) -> Self {
+        let (mut parts, has_reserve) = (engine.node_parts(), engine.has_reserve());
+        parts.extend(has_reserve.then(|| "metadata.name".into()));
+        let label = format!("metadata.labels[{CLUSTER_LABEL}]");
+        let reads_cluster_label = parts.iter().any(|part| Path::new(part).covers(Path::new(&label)));
+        let wanted = Wanted { parts, last_pod_added: engine.reads_last_pod_added() };
+        Self { wanted, has_reserve, reads_cluster_label, ..self }
+    }
+
+    fn node(&self, offer: &Offer, group: &Group) -> Option<Node> {
+        let node = Node::parse(group.node.get()).ok()?;
+        if self.reads_cluster_label { node.with_label(CLUSTER_LABEL, &offer.peer.name).ok() } else { Some(node) }
+    }
+}
+
+impl Refusals {
+    pub fn note(&mut self, cluster: Name, node: &Name, by_whole_cluster: bool) {
+        if by_whole_cluster {
+            self.clusters.insert(cluster);
+        } else {
+            self.nodes.insert((cluster, node.clone()));
+        }
+    }
+}
+
+/// For a scheduler without plugins of its own.
+pub fn agents_scores(offers: &[Offer]) -> Scores {
+    groups(offers).map(|(origin, ..)| (origin, final_score(offers, origin, 0.0, 0.0))).collect()
+}
+
+/// The best nodes, with ties in random order. A cluster that leaves commits open comes last.
+pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length: usize) -> Shortlist {
+    let mut ranked = Vec::new();
+    for (origin, score) in scores {
+        let Offer { peer, groups, .. } = &offers[origin.0];
+        let (is_stalled, has_refused) = (peer.overdue_commits.get() >= 3, refusals.clusters.contains(&peer.name));
+        for node in &groups[origin.1].names {
+            let has_refused = has_refused || !refusals.nodes.is_empty() && refusals.nodes.contains(&(peer.name.clone(), node.clone()));
+            ranked.push(((has_refused, is_stalled), *score, fastrand::u32(..), *origin, node));
+        }
+    }
+    ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
+    // Vela's samples may name a node twice.
+    let mut seen = HashSet::default();
+    let mut distinct = ranked.iter().filter(|(.., origin, node)| seen.insert((origin.0, *node)));
+    let best = distinct.by_ref().take(length);
+    let candidates = best.map(|(.., origin, node)| Candidate { origin: *origin, node: Name::clone(node) }).collect();
+    Shortlist { candidates, eligible: ranked.len(), has_more: distinct.next().is_some_and(|((has_refused, _), ..)| !has_refused) }
+}
+
+fn groups(offers: &[Offer]) -> impl Iterator<Item = (Origin, &Offer, &Group)> {
+    offers.iter().enumerate().flat_map(|(position, offer)| {
+        offer.groups.iter().enumerate().map(move |(within, group)| ((position, within), offer, group))
+    })
+}
+
+/// The weighted mean over both sides' plugins, so that clusters with different plugins compare fairly.
+fn final_score(offers: &[Offer], (offer, group): Origin, own_score: f64, own_weight: f64) -> f64 {
+    (offers[offer].groups[group].score + own_score) / (offers[offer].weight + own_weight).max(1.0)
+}
+
+fn now() -> Time {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

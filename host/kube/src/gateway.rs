@@ -1,0 +1,88 @@
+//! What an agent asks of its cluster.
+
+use std::path::Path;
+use std::time::Duration;
+
+use berth_cluster::Pod;
+use berth_monitor::Monitor;
+use berth_pipeline::{Binding, Write};
+use http::StatusCode;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::api::{Api, Error, escaped, parse_pod, persist, pod_path, version_of, within};
+use crate::binding::{Outcome, bind};
+use crate::feed::Feed;
+use crate::lease::{Election, Lease};
+use crate::resources::Resource;
+use crate::takeover::pending_pods;
+use crate::writes::Writer;
+
+/// A scheduler waits for the answer meanwhile.
+const PATIENCE: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Gateway {
+    api: Api,
+    writer: Writer,
+    slots: Semaphore,
+}
+
+impl Gateway {
+    pub async fn connect(kubeconfig: Option<&Path>, requests_at_once: usize) -> anyhow::Result<Self> {
+        let api = Api::connect(kubeconfig).await?;
+        Ok(Self { api, writer: Writer::default(), slots: Semaphore::new(requests_at_once) })
+    }
+
+    /// From now on, writes wait until the lease is held.
+    pub fn stand_for(&mut self, election: Election, monitor: &Monitor) -> Lease {
+        Lease::guarding(&mut self.api, election, monitor)
+    }
+
+    pub fn feed(&self, batches: usize) -> Feed {
+        Feed::start(self.api.clone(), batches)
+    }
+
+    /// None if the name is taken, which a repeat of this very request may have caused.
+    pub async fn create(&self, namespace: &str, pod: &Value) -> Result<Option<Pod>, Error> {
+        let (_slot, path) = (self.slots.acquire().await, format!("/api/v1/namespaces/{}/pods", escaped(namespace)));
+        match persist(PATIENCE, || self.api.create(&path, pod)).await {
+            Err(error) if error.is(StatusCode::CONFLICT) => Ok(None),
+            reply => parse_pod(&reply?).map(Some),
+        }
+    }
+
+    /// Reads past every cache.
+    pub async fn find(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error> {
+        let (_slot, path) = (self.slots.acquire().await, Resource::core("pods").object(namespace, name));
+        match persist(PATIENCE, || within(READ_TIMEOUT, self.api.get(&path))).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            reply => parse_pod(&reply?).map(Some),
+        }
+    }
+
+    /// Deletes this version of an unbound pod, so never one that a binding has reached meanwhile.
+    /// Returns false if the pod has changed.
+    pub async fn discard(&self, pod: &Pod) -> Result<bool, Error> {
+        let (_slot, path) = (self.slots.acquire().await, pod_path(pod));
+        let options = json!({"preconditions": {"uid": pod.uid, "resourceVersion": version_of(pod)}});
+        match persist(PATIENCE, || self.api.delete(&path, &options)).await {
+            Err(error) if error.is(StatusCode::CONFLICT) => Ok(false),
+            Err(error) if !error.is(StatusCode::NOT_FOUND) => Err(error),
+            _ => Ok(true),
+        }
+    }
+
+    pub async fn pending_pods(&self) -> Result<Vec<Pod>, Error> {
+        pending_pods(&self.api).await
+    }
+
+    pub async fn write(&self, writes: Vec<Write>) -> Result<(), String> {
+        let _slot = self.slots.acquire().await;
+        self.writer.write_all(&self.api, writes).await
+    }
+
+    pub async fn bind(&self, binding: &Binding) -> Outcome {
+        bind(&self.api, binding, &self.slots).await
+    }
+}
