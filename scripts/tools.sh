@@ -111,6 +111,7 @@ Put it on PATH, or install micromamba, mamba or conda; this script then takes $*
 need_test_tools() {
     need_tool shellcheck shellcheck-0.11 shellcheck=0.11
     need_tool kubectl "kubernetes-client-$kubernetes_version" "kubernetes-client=$kubernetes_version"
+    need_tool curl curl curl
     need_tool helm helm-4.2 kubernetes-helm=4.2
     need_tool crane crane-0.21 crane=0.21
     need_tool geckodriver firefox-157 firefox=157 geckodriver gtk3 alsa-lib fonts-conda-forge

@@ -6,15 +6,42 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# One leads, and the others stand by with warm caches.
+# singleCluster, multiCluster or agent. Install one release for each role.
+role: singleCluster
+
+# One leads, and the others stand by with warm caches. The other roles run one pod.
 replicas: 2
 
-# Berth's configuration file. A change reaches the running pods without a restart.
+# The configuration file of the singleCluster role. A change reaches the running pods without a restart.
 config:
   schedulerName: berth
   plugins:
     extends: default
     autoload: true
+
+multiCluster:
+  # Its configuration file, which needs remoteClusters.
+  config: {}
+  # A Secret with the agents' tokens and certificates. In tokenFile and caFile, a key is ../agents/KEY.
+  agentsSecret: ""
+  # The claim that holds the accepted pods, unless stateVolume is set. Uninstalling leaves it.
+  storage: {size: 1Gi, className: ""}
+
+agent:
+  # Its configuration file. With no plugin sections, it runs the default profile.
+  config: {}
+
+# The REST API of the multiCluster and agent roles.
+api:
+  # A Secret whose key `tokens` has the bearer tokens, one to a line.
+  tokenSecret: ""
+  # A Secret of type kubernetes.io/tls.
+  tlsSecret: ""
+  # Without tokens, anyone who reaches the API can run pods.
+  insecureNoAuth: false
+  # 8080 for multiCluster and 8081 for an agent, unless set.
+  port: 0
+  serviceType: ClusterIP
 
 plugins:
   # A ConfigMap of NAME.wasm files, which you create. It holds up to 1 MiB.

@@ -5,6 +5,7 @@ mod api;
 mod browser;
 mod control_plane;
 mod generator;
+pub mod fleet;
 pub mod guests;
 pub mod objects;
 mod process;

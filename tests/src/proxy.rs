@@ -1,6 +1,6 @@
-//! Stands between a scheduler and the API server, to delay, drop or fail what passes.
+//! Stands between a client and its server, to delay, drop or fail what passes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
@@ -67,15 +67,22 @@ struct Shared {
 }
 
 pub struct Proxy {
+    pub url: String,
     pub kubeconfig: PathBuf,
     shared: Arc<Shared>,
     server: JoinHandle<()>,
 }
 
 impl Proxy {
+    /// With kube-scheduler's rights.
     pub fn start(plane: &ControlPlane) -> Self {
+        Self::before(&plane.scheduler_kubeconfig())
+    }
+
+    /// Before whatever server this kubeconfig names.
+    pub fn before(upstream: &Path) -> Self {
         let shared = Arc::new(Shared {
-            upstream: Api::connect(&plane.scheduler_kubeconfig()).0,
+            upstream: Api::connect(upstream).0,
             rule: Mutex::new(Box::new(|_| Action::Pass)),
             seen: Mutex::default(),
             watches_flow: Gate::default(),
@@ -83,11 +90,13 @@ impl Proxy {
         });
         shared.watches_flow.open();
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let kubeconfig =
-            plane.folder().join(format!("proxy-{}.kubeconfig", listener.local_addr().unwrap().port()));
-        write_kubeconfig(&kubeconfig, &format!("http://{}", listener.local_addr().unwrap()), None);
+        let address = listener.local_addr().unwrap();
+        let kubeconfig = upstream.with_file_name(format!("proxy-{}.kubeconfig", address.port()));
+        let url = format!("http://{address}");
+        write_kubeconfig(&kubeconfig, &url, None);
         let routes = axum::Router::new().fallback(handle).with_state(shared.clone());
         Self {
+            url,
             kubeconfig,
             shared,
             server: RUNTIME.spawn(async { axum::serve(listener, routes).await.unwrap() }),

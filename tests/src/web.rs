@@ -31,6 +31,12 @@ pub fn client() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_certs_only([])
 }
 
+/// A client that trusts these PEM certificates.
+pub fn trusting(certificates: &[&str]) -> reqwest::Client {
+    let roots = certificates.iter().map(|pem| reqwest::Certificate::from_pem(pem.as_bytes()).unwrap());
+    client().tls_certs_only(roots).build().unwrap()
+}
+
 /// None if there is no answer.
 pub fn send(request: reqwest::RequestBuilder) -> Option<Reply> {
     RUNTIME.block_on(async {

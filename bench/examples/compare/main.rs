@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a broken set-up should end the benchmark")]
 
 mod figures;
+mod fleet;
 mod live;
 mod offline;
 mod soak;
@@ -10,6 +11,7 @@ mod usage;
 use std::path::PathBuf;
 
 use berth_bench::{SIZE, Workload};
+use berth_tests::fleet::Binary;
 use clap::{Parser, ValueEnum};
 
 use self::figures::Figures;
@@ -36,6 +38,8 @@ struct Args {
     /// The length of the soak
     #[arg(long, default_value_t = 30)]
     minutes: u64,
+    #[command(flatten)]
+    sampling: fleet::Sampling,
     #[arg(long, hide = true)]
     berth: PathBuf,
 }
@@ -52,6 +56,8 @@ enum Part {
     Scale,
     /// Churn beside 5,000 parked pods
     Parked,
+    /// Fill ten simulated clusters through their agents
+    Fleet,
     /// Memory over half an hour of churn and reloads. It runs only if named
     Soak,
 }
@@ -73,6 +79,7 @@ fn main() {
             Part::Cache => args.cache(),
             Part::Scale => args.scale(),
             Part::Parked => args.parked(),
+            Part::Fleet => args.fleet(),
             Part::Soak => soak::soak(&args.berth, args.minutes),
         }
     }
@@ -145,6 +152,17 @@ impl Args {
                 [("50,000 nodes", Some(&|| run(&large))), ("5,000 nodes", Some(&|| run(&small)))],
             );
         }
+    }
+
+    fn fleet(&self) {
+        let (cache, fleet::Sampling { clusters_percent, nodes_bp }) = (tempfile::tempdir().unwrap(), self.sampling);
+        let berth = Binary { path: self.berth.to_str().unwrap(), cache: cache.path().to_str().unwrap() };
+        let fill = |cuts_off| fleet::fill(berth, self.sampling, cuts_off);
+        self.compare(
+            &format!("fleet, {clusters_percent}% of clusters and {}% of nodes", f64::from(nodes_bp) / 100.0),
+            fleet::MEASURES,
+            [("Berth", Some(&|| fill(false))), ("cutoffBeforeCommit", Some(&|| fill(true)))],
+        );
     }
 
     fn parked(&self) {

@@ -1,9 +1,18 @@
 {{- if and .Values.plugins.configMap .Values.plugins.volume }}{{ fail "set plugins.configMap or plugins.volume, not both" }}{{ end -}}
+{{- $apiPort := include "berth.apiPort" . -}}
+{{- $isFleet := eq .Values.role "multiCluster" -}}
+{{- $secrets := include "berth.secrets" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "berth.metadata" . | nindent 2 }}
 spec:
+  {{- if $apiPort }}
+  # A new pod could not become ready while the old one has the database or the Lease.
+  replicas: 1
+  strategy: {type: Recreate}
+  {{- else }}
   replicas: {{ .Values.replicas }}
+  {{- end }}
   selector:
     matchLabels: {{- include "berth.selector" . | nindent 6 }}
   template:
@@ -12,6 +21,7 @@ spec:
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "berth.name" . | quote }}
+      automountServiceAccountToken: {{ not $isFleet }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
       imagePullSecrets: {{- toYaml .Values.image.pullSecrets | nindent 8 }}
       nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
@@ -33,10 +43,22 @@ spec:
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - run
+            - {{ ternary "agent" "run" (eq .Values.role "agent") }}
+            {{- if not $isFleet }}
             - --leader-elect
             - --lease={{ .Release.Namespace }}/{{ include "berth.name" . }}
             - --identity=$(POD_NAME)
+            {{- end }}
+            {{- if $secrets.tokens }}
+            - --token-file=/etc/berth/tokens/tokens
+            {{- else if and $apiPort .Values.api.insecureNoAuth }}
+            - --insecure-no-auth
+            {{- else if $apiPort }}{{ fail "set api.tokenSecret, or api.insecureNoAuth to let anyone run pods" }}
+            {{- end }}
+            {{- if $secrets.tls }}
+            - --tls-cert=/etc/berth/tls/tls.crt
+            - --tls-key=/etc/berth/tls/tls.key
+            {{- end }}
             - --config=/etc/berth/config/berth.yaml
             - --plugin-dir=/etc/berth/plugins
             - --state-dir=/var/lib/berth
@@ -49,6 +71,9 @@ spec:
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: probes, containerPort: {{ .Values.probePort }}}
+            {{- with $apiPort }}
+            - {name: api, containerPort: {{ . }}}
+            {{- end }}
           # A first start downloads and compiles the plugins before it listens.
           startupProbe:
             httpGet: {path: /healthz, port: probes}
@@ -58,7 +83,11 @@ spec:
             httpGet: {path: /healthz, port: probes}
             timeoutSeconds: 5
           readinessProbe:
+            {{- if eq .Values.role "agent" }}
+            httpGet: {path: /samples/status, port: api, scheme: {{ if $secrets.tls }}HTTPS{{ else }}HTTP{{ end }}}
+            {{- else }}
             httpGet: {path: /readyz, port: probes}
+            {{- end }}
             periodSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
@@ -70,6 +99,9 @@ spec:
             - {name: config, mountPath: /etc/berth/config, readOnly: true}
             - {name: plugins, mountPath: /etc/berth/plugins, readOnly: true}
             - {name: state, mountPath: /var/lib/berth}
+            {{- range $folder, $_ := $secrets }}
+            - {name: {{ $folder }}, mountPath: /etc/berth/{{ $folder }}, readOnly: true}
+            {{- end }}
             {{- if .Values.plugins.registrySecret }}
             - {name: registry, mountPath: /etc/berth/registry, readOnly: true}
             {{- end }}
@@ -83,14 +115,19 @@ spec:
           {{- toYaml (.Values.plugins.volume | default (dict "emptyDir" dict)) | nindent 10 }}
           {{- end }}
         - name: state
-          {{- toYaml (.Values.stateVolume | default (dict "emptyDir" dict)) | nindent 10 }}
+          {{- $claim := dict "persistentVolumeClaim" (dict "claimName" (include "berth.name" .)) }}
+          {{- toYaml (.Values.stateVolume | default (ternary $claim (dict "emptyDir" dict) $isFleet)) | nindent 10 }}
+        {{- range $folder, $secret := $secrets }}
+        - name: {{ $folder }}
+          secret: {secretName: {{ $secret | quote }}}
+        {{- end }}
         {{- with .Values.plugins.registrySecret }}
         - name: registry
           secret:
             secretName: {{ . | quote }}
             items: [{key: .dockerconfigjson, path: config.json}]
         {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
+{{- if and (not $apiPort) (gt (int .Values.replicas) 1) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

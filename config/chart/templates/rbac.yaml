@@ -1,6 +1,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "berth.metadata" . | nindent 2 }}
+{{- if ne .Values.role "multiCluster" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,19 +22,25 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch, patch]
-  # Deleting is for preemption.
+  # Deleting is for preemption, and for pods that an agent could not bind.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, delete]
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
+  {{- if eq .Values.role "agent" }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- else }}
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  {{- end }}
   {{- with .Values.rbac.extraRules }}{{ toYaml . | nindent 2 }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -60,3 +67,4 @@ kind: RoleBinding
 metadata: {{- include "berth.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "berth.name" . | quote }}}
 subjects: {{- include "berth.subjects" . | nindent 2 }}
+{{- end }}

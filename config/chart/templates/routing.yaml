@@ -1,4 +1,4 @@
-{{- if .Values.routing.enabled }}
+{{- if and .Values.routing.enabled (eq .Values.role "singleCluster") }}
 apiVersion: {{ .Values.routing.apiVersion }}
 kind: MutatingAdmissionPolicy
 metadata: {{- include "berth.clusterMetadata" . | nindent 2 }}

@@ -7,3 +7,17 @@ spec:
   selector: {{- include "berth.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: {{ .Values.probePort }}, targetPort: probes}
+{{- with include "berth.apiPort" . }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ printf "%s-api" (include "berth.name" $ | trunc 59) | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "berth.selector" $ | nindent 4 }}
+spec:
+  type: {{ $.Values.api.serviceType }}
+  selector: {{- include "berth.selector" $ | nindent 4 }}
+  ports:
+    - {name: api, port: {{ . }}, targetPort: api}
+{{- end }}

@@ -4,6 +4,7 @@
 mod chart;
 mod election;
 mod faults;
+mod fleet;
 mod inspection;
 mod languages;
 mod preemption;

@@ -18,7 +18,9 @@ impl Agent {
         loop {
             match self.sweep().await {
                 Ok(true) => {
-                    self.is_in_charge.store(true, Ordering::Release);
+                    if !self.is_in_charge.swap(true, Ordering::AcqRel) {
+                        tracing::info!("taking commits, once the cache has every node and pod");
+                    }
                     tokio::time::sleep(EVERY).await;
                 }
                 Ok(false) => backoff.pause().await,

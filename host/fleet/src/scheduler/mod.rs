@@ -94,7 +94,7 @@ pub fn run<T>(settings: Settings, policy: Policy, follow: impl FnOnce(Reload) ->
             monitor.clone().listen(address).await?;
         }
         server.start(scheduler.clone()).await?;
-        tracing::info!(clusters = scheduler.peers.len(), unplaced = jobs.len(), "scheduling");
+        tracing::info!(clusters = scheduler.peers.len(), unplaced = jobs.len(), "taking pods");
         jobs.into_iter().for_each(|job| scheduler.start(job));
         monitor.set_ready(true);
         let judging = async {

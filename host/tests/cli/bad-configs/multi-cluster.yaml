@@ -1,2 +1,2 @@
 remoteClusters:
-  edge: {baseUri: "http://127.0.0.1:8081"}
+  edge: {baseUri: "127.0.0.1:8081"}
