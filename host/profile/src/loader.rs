@@ -127,6 +127,9 @@ impl Loader {
         let changed = accepted.filter(|it| (&it.config, &it.files) != (&self.config, &self.files));
         let policy = changed.map(|accepted| {
             self.log_changes(&accepted.config, &accepted.files);
+            if accepted.config.role != self.config.role {
+                tracing::warn!("changes to addresses, clusters, the sampler and sizes apply at the next start");
+            }
             self.adopt(accepted)
         });
         let offered = self.offered(&self.wanted).unwrap_or_default();
