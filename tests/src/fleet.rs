@@ -57,7 +57,8 @@ impl Binary<'_> {
     }
 
     fn prepare(self, args: &[&str], key: &str, greeting: &'static str, config: Value) -> Member {
-        let ([api, monitor], folder) = ([(); 2].map(|()| format!("127.0.0.1:{}", free_port())), TempDir::new().unwrap());
+        let ([api, monitor], folder) =
+            ([(); 2].map(|()| format!("127.0.0.1:{}", free_port())), TempDir::new().unwrap());
         fs::create_dir(folder.path().join("plugins")).unwrap();
         fs::create_dir(folder.path().join("state")).unwrap();
         // A state folder has its own compiled plugins, and compiling them for each test is slow.
@@ -66,7 +67,13 @@ impl Binary<'_> {
         std::os::unix::fs::symlink(compiled, folder.path().join("state/compiled")).unwrap();
         fs::write(folder.path().join("berth.yaml"), json!({key: [api]}).with(config).to_string()).unwrap();
         let mut command = Command::new(fs::canonicalize(self.path).unwrap());
-        command.args(args).args(["--config=berth.yaml", "--plugin-dir=plugins", "--log-format=json", "--listen", &monitor]);
+        command.args(args).args([
+            "--config=berth.yaml",
+            "--plugin-dir=plugins",
+            "--log-format=json",
+            "--listen",
+            &monitor,
+        ]);
         command.current_dir(&folder).env("XDG_CACHE_HOME", self.cache).env_remove("BERTH_LOG");
         Member { url: format!("http://{api}"), process: None, command, monitor, greeting, folder }
     }
@@ -142,7 +149,9 @@ impl Member {
     /// Zero if it has no such series yet.
     pub fn metric(&self, series: &str) -> f64 {
         let text = web::get(&format!("http://{}/metrics", self.monitor)).unwrap().text;
-        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or_default()
+        text.lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+            .unwrap_or_default()
     }
 
     #[track_caller]
@@ -170,7 +179,9 @@ impl Member {
     /// Waits for the pod, and returns `cluster/node`.
     #[track_caller]
     pub fn placed(&self, name: &str) -> String {
-        let status = eventually(&format!("{name} to be placed"), || Some(self.status(name)).filter(|it| it["state"] == "placed"));
+        let status = eventually(&format!("{name} to be placed"), || {
+            Some(self.status(name)).filter(|it| it["state"] == "placed")
+        });
         format!("{}/{}", status["cluster"].as_str().unwrap(), status["node"].as_str().unwrap())
     }
 
@@ -180,7 +191,9 @@ impl Member {
         eventually(&format!("{name} to say {text:?}"), || {
             let status = self.status(name);
             assert_ne!(status["state"], "placed", "{status}");
-            Some(status).filter(|it| it["state"] == state && it["reason"].as_str().is_some_and(|it| it.contains(text)))
+            Some(status).filter(|it| {
+                it["state"] == state && it["reason"].as_str().is_some_and(|it| it.contains(text))
+            })
         })
     }
 }

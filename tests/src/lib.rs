@@ -4,8 +4,8 @@
 mod api;
 mod browser;
 mod control_plane;
-mod generator;
 pub mod fleet;
+mod generator;
 pub mod guests;
 pub mod objects;
 mod process;

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::usage::cpu_millis;
 
-pub const MEASURES: [&str; 5] = ["pods a second", "conflicts, %", "attempts a pod", "CPU ms a pod", "mean e2e ms"];
+pub const MEASURES: [&str; 5] =
+    ["pods a second", "conflicts, %", "attempts a pod", "CPU ms a pod", "mean e2e ms"];
 
 const PODS: usize = 11_200;
 const CLIENTS: usize = 32;
@@ -34,8 +35,12 @@ pub struct Sampling {
 }
 
 pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
-    let names: Vec<_> = (0..10).map(|number| format!("{}-{number}", if number < 3 { "cloud" } else { "edge" })).collect();
-    let mut agents: Vec<_> = names.iter().map(|name| agent(berth, if name.starts_with("cloud") { CLOUD } else { EDGE }, cuts_off)).collect();
+    let names: Vec<_> =
+        (0..10).map(|number| format!("{}-{number}", if number < 3 { "cloud" } else { "edge" })).collect();
+    let mut agents: Vec<_> = names
+        .iter()
+        .map(|name| agent(berth, if name.starts_with("cloud") { CLOUD } else { EDGE }, cuts_off))
+        .collect();
     let clusters: Vec<_> = names.iter().zip(&agents).map(|(name, agent)| (&**name, &*agent.url)).collect();
     let fit = json!([{"name": "ResourcesFit"}]);
     let mut scheduler = berth.scheduler(&clusters, json!({
@@ -44,11 +49,13 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
         "plugins": {"filter": fit, "score": fit},
         "pluginsConfig": [{"name": "RemoteNodesSampler", "config": {"percentageOfClustersToSample": sampling.clusters_percent}}],
     }));
-    let processes: Vec<_> = agents.iter_mut().chain([&mut scheduler]).map(|member| member.process().id()).collect();
+    let processes: Vec<_> =
+        agents.iter_mut().chain([&mut scheduler]).map(|member| member.process().id()).collect();
     let cpu = || processes.iter().map(|process| cpu_millis(*process)).sum::<f64>();
     let attempts = |result| scheduler.metric(&format!("berth_fleet_attempts_total{{result=\"{result}\"}}"));
     let resources = json!({"containers": [{"name": "main", "image": "app", "resources": {"limits": {"cpu": "4", "memory": "4Gi"}}}]});
-    let pods: Vec<_> = (0..PODS).map(|number| pod(&format!("p{number}"), "0").spec(resources.clone()).to_string()).collect();
+    let pods: Vec<_> =
+        (0..PODS).map(|number| pod(&format!("p{number}"), "0").spec(resources.clone()).to_string()).collect();
 
     let (cpu_before, started) = (cpu(), Instant::now());
     std::thread::scope(|scope| {
@@ -73,10 +80,12 @@ fn agent(berth: Binary, shapes: Shapes, cuts_off: bool) -> Member {
     let sizes = shapes.iter().flat_map(|(count, cpus, gib)| std::iter::repeat_n((*cpus, *gib), *count));
     let nodes = sizes.enumerate().map(|(number, (cpus, gib))| {
         let room = json!({"memory": format!("{gib}Gi")});
-        node(&format!("{}-n{number}", cpus.min(gib) / 4), cpus).with(json!({"status": {"capacity": room, "allocatable": room}}))
+        node(&format!("{}-n{number}", cpus.min(gib) / 4), cpus)
+            .with(json!({"status": {"capacity": room, "allocatable": room}}))
     });
     let agent = berth.prepare_agent(json!({})).simulating(nodes);
-    let config = include_str!("../../../config/fleet/agent.yaml").replace("127.0.0.1:8081", agent.url.trim_start_matches("http://"));
+    let config = include_str!("../../../config/fleet/agent.yaml")
+        .replace("127.0.0.1:8081", agent.url.trim_start_matches("http://"));
     agent.file("berth.yaml", format!("{config}cutoffBeforeCommit: {cuts_off}\n")).started()
 }
 
@@ -84,7 +93,10 @@ fn agent(berth: Binary, shapes: Shapes, cuts_off: bool) -> Member {
 fn submit(address: &str, pods: &[String]) {
     let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
     for pod in pods {
-        let head = format!("POST /pods HTTP/1.1\r\nhost: {address}\r\ncontent-type: application/json\r\ncontent-length: {}", pod.len());
+        let head = format!(
+            "POST /pods HTTP/1.1\r\nhost: {address}\r\ncontent-type: application/json\r\ncontent-length: {}",
+            pod.len()
+        );
         stream.get_mut().write_all(format!("{head}\r\n\r\n{pod}").as_bytes()).unwrap();
         let mut reply = String::new();
         while stream.read_line(&mut reply).unwrap() > 2 {}
@@ -100,5 +112,7 @@ fn check_every_slot_has_one_pod(records: &[Value]) {
         *pods_on.entry(["cluster", "targetNode"].map(|key| record[key].as_str().unwrap())).or_default() += 1;
     }
     assert_eq!(records.len(), PODS);
-    pods_on.into_iter().for_each(|([cluster, node], pods)| assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}"));
+    pods_on
+        .into_iter()
+        .for_each(|([cluster, node], pods)| assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}"));
 }

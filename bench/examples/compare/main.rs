@@ -155,7 +155,8 @@ impl Args {
     }
 
     fn fleet(&self) {
-        let (cache, fleet::Sampling { clusters_percent, nodes_bp }) = (tempfile::tempdir().unwrap(), self.sampling);
+        let (cache, fleet::Sampling { clusters_percent, nodes_bp }) =
+            (tempfile::tempdir().unwrap(), self.sampling);
         let berth = Binary { path: self.berth.to_str().unwrap(), cache: cache.path().to_str().unwrap() };
         let fill = |cuts_off| fleet::fill(berth, self.sampling, cuts_off);
         self.compare(

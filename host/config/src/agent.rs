@@ -79,7 +79,9 @@ pub fn default_agent() -> Result<Config, Error> {
 
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     if let Some(key) = SCHEDULER_KEYS.into_iter().find(|key| value.get(key).is_some()) {
-        return Err(root.key(key).error("this is a scheduler's key; an agent lists its plugins under samplingPlugins"));
+        return Err(root
+            .key(key)
+            .error("this is a scheduler's key; an agent lists its plugins under samplingPlugins"));
     }
     let mut warnings = Vec::new();
     root.decode_leniently::<File>(&value, &mut warnings)?.convert(&root, warnings)
@@ -119,11 +121,14 @@ impl File {
             warnings.push(in_strategies.error("none is listed, so this agent serves no samples"));
         }
         let serves = |name: &str| {
-            strategies.iter().any(|it| it.plugin.name == name) || (strategies.is_empty() && profile.extends_default)
+            strategies.iter().any(|it| it.plugin.name == name)
+                || (strategies.is_empty() && profile.extends_default)
         };
         let agent = Agent {
             listen: addresses(self.listen_on, "0.0.0.0:8081", &root.key("listenOn"))?,
-            update_interval: Duration::from_millis(or_default(self.nodes_cache_update_interval_ms, 200) as u64),
+            update_interval: Duration::from_millis(
+                or_default(self.nodes_cache_update_interval_ms, 200) as u64
+            ),
             update_queue: or_default(self.nodes_cache_update_queue_size, 1000),
             sampling_pipelines: parallelism(self.parallel_sampling_pipelines),
             binding_pipelines: parallelism(self.parallel_binding_pipelines),
@@ -132,6 +137,12 @@ impl File {
             samples_in_turn: serves(ROUND_ROBIN),
         };
         let election = self.leader_election.convert(&root.key("leaderElection"))?;
-        Ok(Config { role: Role::Agent(agent), profiles: vec![profile], election, warnings, ..Config::default() })
+        Ok(Config {
+            role: Role::Agent(agent),
+            profiles: vec![profile],
+            election,
+            warnings,
+            ..Config::default()
+        })
     }
 }

@@ -83,8 +83,11 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
         mode => mode == "multiCluster",
     };
     let mut config = Config::default();
-    let mut file: File =
-        if is_multi_cluster { root.decode_leniently(&value, &mut config.warnings)? } else { root.decode(&value)? };
+    let mut file: File = if is_multi_cluster {
+        root.decode_leniently(&value, &mut config.warnings)?
+    } else {
+        root.decode(&value)?
+    };
     config.set_backoff(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds, &root)?;
     if !is_multi_cluster {
         for key in MULTI_CLUSTER_KEYS.into_iter().filter(|key| value.get(key).is_some()) {
@@ -94,7 +97,9 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
 
     let mut profile = match &file.plugins {
         Some(plugins) => plugins.profile(&root.key("plugins"), is_multi_cluster, &mut config.warnings)?,
-        None if is_multi_cluster => Profile { extends_default: false, preemption: None, ..Profile::default() },
+        None if is_multi_cluster => {
+            Profile { extends_default: false, preemption: None, ..Profile::default() }
+        }
         None => Profile::default(),
     };
     if !file.scheduler_name.is_empty() {
@@ -109,7 +114,9 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     config.election = std::mem::take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
     if is_multi_cluster {
         if config.election.enabled {
-            return Err(root.key("leaderElection").error("a multi-cluster scheduler has no cluster to hold a Lease in"));
+            return Err(root
+                .key("leaderElection")
+                .error("a multi-cluster scheduler has no cluster to hold a Lease in"));
         }
         config.role = Role::MultiCluster(file.across_clusters(&mut profile, &root, &mut config.warnings)?);
     }
@@ -137,7 +144,12 @@ impl File {
 }
 
 impl Plugins {
-    fn profile(&self, place: &Place, is_multi_cluster: bool, warnings: &mut Vec<Error>) -> Result<Profile, Error> {
+    fn profile(
+        &self,
+        place: &Place,
+        is_multi_cluster: bool,
+        warnings: &mut Vec<Error>,
+    ) -> Result<Profile, Error> {
         for entry in one_or_list(self.sort.as_ref(), &place.key("sort"))? {
             expect_built_in(&entry.plugin, &["PrioritySort"])?;
         }

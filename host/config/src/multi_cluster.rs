@@ -19,20 +19,29 @@ pub(crate) struct Remote {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map of the sampler's settings")]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a map of the sampler's settings"
+)]
 struct WrittenSampler {
     sampling_strategy: Option<String>,
     max_concurrent_requests_per_instance: Option<u32>,
     percentage_of_clusters_to_sample: Value,
 }
 
-pub(crate) fn clusters(written: BTreeMap<String, Remote>, place: &Place) -> Result<Vec<RemoteCluster>, Error> {
+pub(crate) fn clusters(
+    written: BTreeMap<String, Remote>,
+    place: &Place,
+) -> Result<Vec<RemoteCluster>, Error> {
     if written.is_empty() {
         return Err(place.error("a multi-cluster scheduler needs at least one, each with a baseUri"));
     }
     let cluster = |(name, remote): (String, Remote)| {
         let place = place.key(&name);
-        let uri = url::Url::parse(&remote.base_uri).ok().filter(|it| ["http", "https"].contains(&it.scheme()));
+        let uri =
+            url::Url::parse(&remote.base_uri).ok().filter(|it| ["http", "https"].contains(&it.scheme()));
         let complaint = || place.key("baseUri").error("expected an address such as https://agent:8081");
         Ok(RemoteCluster {
             name,
@@ -58,7 +67,8 @@ pub(crate) fn sampler(plugins: &[PluginConfig], warnings: &mut Vec<Error>) -> Re
     }
     let percent = &written.percentage_of_clusters_to_sample;
     if !percent.is_null() && percent.as_i64().is_none() {
-        warnings.push(place.key("percentageOfClustersToSample").error("it is no whole number, so 33 applies"));
+        warnings
+            .push(place.key("percentageOfClustersToSample").error("it is no whole number, so 33 applies"));
     }
     Ok(Sampler {
         strategy,

@@ -66,7 +66,9 @@ pub(crate) fn convert_all(
 pub(crate) fn fit_to_fleet(plugins: &mut Vec<PluginConfig>, built_in: &[&str]) -> Result<(), Error> {
     plugins.retain(|it| !built_in.contains(&&*it.plugin.name));
     match plugins.iter().find(|it| it.is_shadow) {
-        Some(shadow) => Err(shadow.plugin.place.error("`mode: shadow` works only on a single-cluster scheduler")),
+        Some(shadow) => {
+            Err(shadow.plugin.place.error("`mode: shadow` works only on a single-cluster scheduler"))
+        }
         None => Ok(()),
     }
 }

@@ -146,8 +146,8 @@ impl Place {
                 Err(error) => error,
             };
             let complaint = self.complaint(&error);
-            let is_stray =
-                error.inner().to_string().starts_with("unknown field") && !complaint.0.contains("did you mean");
+            let is_stray = error.inner().to_string().starts_with("unknown field")
+                && !complaint.0.contains("did you mean");
             if !is_stray || warnings.len() >= MAX_STRAY_KEYS || remove(&mut value, error.path()).is_none() {
                 return Err(complaint);
             }

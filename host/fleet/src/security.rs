@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use berth_config::Named;
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use subtle::ConstantTimeEq;
@@ -41,7 +42,9 @@ impl<T> Followed<T> {
             *read_at = Instant::now();
             match (self.read)() {
                 Ok(fresh) => *value = Arc::new(fresh),
-                Err(error) => tracing::warn!(cause = format!("{error:#}"), "the last good credentials stay in use"),
+                Err(error) => {
+                    tracing::warn!(cause = format!("{error:#}"), "the last good credentials stay in use")
+                }
             }
         }
         value.clone()
@@ -54,12 +57,16 @@ pub(crate) struct Tokens(Vec<String>);
 impl Tokens {
     pub fn follow(path: &Path) -> anyhow::Result<Followed<Self>> {
         let path = path.to_owned();
-        Followed::new(move || Self::read(&path).with_context(|| format!("cannot use the tokens in {}", path.display())))
+        Followed::new(move || {
+            Self::read(&path).with_context(|| format!("cannot use the tokens in {}", path.display()))
+        })
     }
 
     fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = berth_config::text::read_file(path, 1 << 20).map_err(|cause| anyhow::anyhow!("{cause}"))?;
-        let tokens: Vec<_> = text.lines().map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
+        let text =
+            berth_config::text::read_file(path, 1 << 20).map_err(|cause| anyhow::anyhow!("{cause}"))?;
+        let tokens: Vec<_> =
+            text.lines().map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
         ensure!(!tokens.is_empty(), "the file is empty");
         let is_printable = tokens.iter().flat_map(|token| token.bytes()).all(|byte| byte.is_ascii_graphic());
         ensure!(is_printable, "each line must be one token, of printable ASCII without spaces");
@@ -79,17 +86,22 @@ impl Tokens {
 
 pub(crate) fn follow_certificate((chain, key): (PathBuf, PathBuf)) -> anyhow::Result<Followed<ServerConfig>> {
     berth_remote::choose_cryptography();
+    let provider = CryptoProvider::get_default().context("TLS is not set up")?;
     Followed::new(move || {
         let secret = PrivateKeyDer::from_pem_file(&key)
             .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(certificates(&chain)?, secret);
+        let config = ServerConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(certificates(&chain)?, secret);
         config.with_context(|| format!("cannot use {} with {}", chain.display(), key.display()))
     })
 }
 
 pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let context = || format!("cannot read PEM certificates from {}", path.display());
-    let found: Vec<_> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).with_context(context)?;
+    let found: Vec<_> =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).with_context(context)?;
     ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
     Ok(found)
 }

@@ -89,7 +89,10 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(addresses: &[Named], Security { token_file, tls, allows_anyone }: Security) -> anyhow::Result<Self> {
+    pub fn new(
+        addresses: &[Named],
+        Security { token_file, tls, allows_anyone }: Security,
+    ) -> anyhow::Result<Self> {
         for address @ Named { name, place } in addresses {
             resolve(address)?;
             match (is_loopback(address), &token_file) {
@@ -150,25 +153,36 @@ impl Server {
         let _ = http.serve_connection(TokioIo::new(stream), service).await;
     }
 
-    async fn answer<R: Routes>(&self, request: http::Request<Incoming>, routes: &Arc<R>) -> Result<Reply, Reply> {
+    async fn answer<R: Routes>(
+        &self,
+        request: http::Request<Incoming>,
+        routes: &Arc<R>,
+    ) -> Result<Reply, Reply> {
         let (head, body) = request.into_parts();
         let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty());
-        let segments: Vec<_> = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+        let segments: Vec<_> =
+            segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
         let segments: Vec<&str> = segments.iter().map(|segment| &**segment).collect();
         let path = segments.strip_prefix(&["v1"]).unwrap_or(&segments);
         if head.method != Method::GET || path != R::STATUS {
             self.authenticate(&head.headers).map_err(|(status, message)| Reply::error(status, message))?;
         }
         let body = read(body, R::MAX_BODY_MIB).await?;
-        routes.answer(Request { method: &head.method, path, query: head.uri.query().unwrap_or_default(), body }).await
+        routes
+            .answer(Request { method: &head.method, path, query: head.uri.query().unwrap_or_default(), body })
+            .await
     }
 
     fn authenticate(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
         let offered = headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
         match &self.tokens {
-            Some(tokens) if !tokens.get().admit(offered) => Err((StatusCode::UNAUTHORIZED, "a valid bearer token is required")),
+            Some(tokens) if !tokens.get().admit(offered) => {
+                Err((StatusCode::UNAUTHORIZED, "a valid bearer token is required"))
+            }
             // Any web page can make a browser post to loopback.
-            None if headers.contains_key(ORIGIN) => Err((StatusCode::FORBIDDEN, "without tokens, web pages may not call this API")),
+            None if headers.contains_key(ORIGIN) => {
+                Err((StatusCode::FORBIDDEN, "without tokens, web pages may not call this API"))
+            }
             _ => Ok(()),
         }
     }
@@ -181,7 +195,10 @@ async fn read(mut body: Incoming, max_mib: usize) -> Result<Bytes, Reply> {
             Err(error) if error.is::<LengthLimitError>() => {
                 // A client that is still sending would see a reset, and not the reason.
                 while let Some(Ok(_)) = body.frame().await {}
-                Err(Reply::error(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {max_mib} MiB")))
+                Err(Reply::error(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("the body is larger than {max_mib} MiB"),
+                ))
             }
             Err(error) => Err(Reply::bad_request(format!("the body cannot be read: {error}"))),
         }

@@ -27,7 +27,8 @@ pub struct Submission(Value);
 
 impl Submission {
     pub fn parse(json: &[u8]) -> Result<Self, String> {
-        let mut pod: Value = serde_json::from_slice(json).map_err(|error| format!("the pod is not JSON: {error}"))?;
+        let mut pod: Value =
+            serde_json::from_slice(json).map_err(|error| format!("the pod is not JSON: {error}"))?;
         if !pod.is_object() || pod["kind"].as_str().is_some_and(|kind| !["", "Pod"].contains(&kind)) {
             return Err("expected a Pod".into());
         }

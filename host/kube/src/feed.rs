@@ -93,7 +93,9 @@ impl Feed {
         self.watches.extract_if(.., |kind, _| !wanted.contains(kind)).for_each(|(_, watch)| watch.abort());
         for kind in wanted {
             self.watches.entry(kind).or_insert_with_key(|kind| match (&self.source, self.inbox.clone()) {
-                (Source::Cluster { api, .. }, inbox) => tokio::spawn(follow(kind.clone(), api.clone(), inbox)),
+                (Source::Cluster { api, .. }, inbox) => {
+                    tokio::spawn(follow(kind.clone(), api.clone(), inbox))
+                }
                 (Source::Simulation(objects), inbox) => {
                     let listed = Event::Object(kind.clone(), Change::Listed(objects(kind)));
                     tokio::spawn(async move { inbox.send(vec![listed]).await })

@@ -45,7 +45,8 @@ impl Gateway {
 
     /// None if the name is taken, which a repeat of this very request may have caused.
     pub async fn create(&self, namespace: &str, pod: &Value) -> Result<Option<Pod>, Error> {
-        let (_slot, path) = (self.slots.acquire().await, format!("/api/v1/namespaces/{}/pods", escaped(namespace)));
+        let (_slot, path) =
+            (self.slots.acquire().await, format!("/api/v1/namespaces/{}/pods", escaped(namespace)));
         match persist(PATIENCE, || self.api.create(&path, pod)).await {
             Err(error) if error.is(StatusCode::CONFLICT) => Ok(None),
             reply => parse_pod(&reply?).map(Some),

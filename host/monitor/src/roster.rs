@@ -48,7 +48,7 @@ impl Roster {
 }
 
 impl Monitor {
-    pub(crate) fn follow_members(&self, engine: &Engine) {
+    pub fn follow_members(&self, engine: &Engine) {
         let mut roster = lock(&self.roster);
         let mode = |is_shadow| if is_shadow { "shadow" } else { "enforce" };
         let members: BTreeMap<&str, _> = engine

@@ -11,7 +11,10 @@ mod pipeline;
 mod profile;
 mod queue;
 
-pub use engine::{Census, Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample, Strategy, Verdict};
+pub use engine::{
+    Census, Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample, Strategy,
+    Verdict,
+};
 pub use messages::{
     Attempt, Binding, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report, Ticket, Write,
 };

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_config::{self as config, Config, Entry, Named, PluginConfig, Point, Role, nearest, with_suggestion};
+use berth_config::{
+    self as config, Config, Entry, Named, PluginConfig, Point, Role, nearest, with_suggestion,
+};
 use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
 use berth_plugin::{LoadError, Module, Plugin, Settings};
 use serde_json::Value;
@@ -46,7 +48,8 @@ pub fn assemble(
     compiler: &mut Compiler,
 ) -> Result<Assembled, Fault> {
     let mut warnings = config.warnings.clone();
-    let profiles = config.profiles.iter().map(|it| profile(it, &config.role, is_new, files, compiler, &mut warnings));
+    let profiles =
+        config.profiles.iter().map(|it| profile(it, &config.role, is_new, files, compiler, &mut warnings));
     let profiles = profiles.collect::<Result<_, _>>()?;
     let backoff = Backoff { initial: config.initial_backoff, max: config.max_backoff };
     Ok(Assembled { policy: Policy { profiles, backoff }, warnings })

@@ -128,7 +128,9 @@ impl Loader {
         let policy = changed.map(|accepted| {
             self.log_changes(&accepted.config, &accepted.files);
             if accepted.config.role != self.config.role {
-                tracing::warn!("changes to addresses, clusters, the sampler and sizes apply at the next start");
+                tracing::warn!(
+                    "changes to addresses, clusters, the sampler and sizes apply at the next start"
+                );
             }
             self.adopt(accepted)
         });

@@ -37,7 +37,10 @@ pub fn run(Args { action: Action::Check { file, plugin_dir } }: Args) -> anyhow:
             ("reserve", profile.reserve.iter().map(name).collect()),
         ]
         .into_iter()
-        .chain(matches!(role, Role::Agent(_)).then(|| ("checkConflicts", profile.check_conflicts.iter().map(name).collect())))
+        .chain(
+            matches!(role, Role::Agent(_))
+                .then(|| ("checkConflicts", profile.check_conflicts.iter().map(name).collect())),
+        )
         .chain(profile.shadows.iter().map(|shadow| ("shadow", vec![name(&shadow.slot)])))
         {
             table.add_row([
@@ -57,7 +60,8 @@ fn warn_of_flags(role: &Role) {
         Role::Agent(agent) => &agent.listen,
     };
     for address in addresses.iter().filter(|address| !berth_fleet::is_loopback(address)) {
-        let needs = format!("{} is off loopback, so starting needs --token-file or --insecure-no-auth", address.name);
+        let needs =
+            format!("{} is off loopback, so starting needs --token-file or --insecure-no-auth", address.name);
         tracing::warn!("{}", address.place.error(needs));
     }
 }

@@ -31,7 +31,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn run_on_one(args: Args, loader: Loader, policy: Policy, monitor: Arc<Monitor>) -> anyhow::Result<()> {
-    ensure!(!args.security.is_given(), "tokens and TLS are for the REST API, which only multiCluster mode has");
+    ensure!(
+        !args.security.is_given(),
+        "tokens and TLS are for the REST API, which only multiCluster mode has"
+    );
     for profile in &policy.profiles {
         if !profile.filter.iter().any(|slot| &**profile.members[*slot].plugin.name() == "NodeResourcesFit") {
             let scheduler = &*profile.scheduler_name;
@@ -50,9 +53,27 @@ fn run_on_one(args: Args, loader: Loader, policy: Policy, monitor: Arc<Monitor>)
     scheduler.run(args.server.engine(policy))
 }
 
-fn run_on_many(args: Args, config: MultiCluster, loader: Loader, policy: Policy, monitor: Arc<Monitor>) -> anyhow::Result<()> {
-    ensure!(args.election.election(loader.config()).is_none(), "a multi-cluster scheduler has no election: it alone owns its --state-dir");
-    let state_dir = args.server.state_dir.context("multiCluster mode needs --state-dir, where it stores the pods that it accepts")?;
-    let settings = berth_fleet::scheduler::Settings { config, state_dir, security: args.security.into(), listen: args.server.listen, monitor };
+fn run_on_many(
+    args: Args,
+    config: MultiCluster,
+    loader: Loader,
+    policy: Policy,
+    monitor: Arc<Monitor>,
+) -> anyhow::Result<()> {
+    ensure!(
+        args.election.election(loader.config()).is_none(),
+        "a multi-cluster scheduler has no election: it alone owns its --state-dir"
+    );
+    let state_dir = args
+        .server
+        .state_dir
+        .context("multiCluster mode needs --state-dir, where it stores the pods that it accepts")?;
+    let settings = berth_fleet::scheduler::Settings {
+        config,
+        state_dir,
+        security: args.security.into(),
+        listen: args.server.listen,
+        monitor,
+    };
     berth_fleet::scheduler::run(settings, policy, |reload| follow(loader, reload))
 }

@@ -55,7 +55,8 @@ impl Area {
         let Some(target) = pod.label(TARGET) else { return Ok(None) };
         let centre = Point::parse(target).ok_or(format!("the label {TARGET} is not LATITUDE_LONGITUDE"))?;
         let max_km = pod.label(MAX_DISTANCE).map_or(Some(DEFAULT_MAX_KM), |text| text.parse().ok());
-        let max_km = max_km.filter(|km| *km >= 0.0).ok_or(format!("the label {MAX_DISTANCE} is not a distance"))?;
+        let max_km =
+            max_km.filter(|km| *km >= 0.0).ok_or(format!("the label {MAX_DISTANCE} is not a distance"))?;
         Ok(Some(Self { centre, max_km }))
     }
 
@@ -94,7 +95,8 @@ impl BatchScore for GeoLocation {
 
     fn score_batch(&self, area: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
         let Some(area) = area else { return Ok(vec![100.0; nodes.len()]) };
-        let score = |km: f64| if km == 0.0 { 100.0 } else { (100.0 - 99.0 * km / area.max_km).ceil().max(0.0) };
+        let score =
+            |km: f64| if km == 0.0 { 100.0 } else { (100.0 - 99.0 * km / area.max_km).ceil().max(0.0) };
         nodes.label(LOCATION).map(|location| Ok(area.km_to(location).map_or(0.0, score)))
     }
 }

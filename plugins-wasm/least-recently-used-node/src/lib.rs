@@ -41,8 +41,10 @@ mod tests {
 
     #[test]
     fn the_longest_idle_node_scores_100() {
-        let created = |second| json!({"metadata": {"creationTimestamp": format!("1970-01-01T00:00:{second}Z")}});
-        let nodes = ["never", "once", "ahead"].into_iter().fold(Cluster::new(), |it, name| it.node(name, json!({})));
+        let created =
+            |second| json!({"metadata": {"creationTimestamp": format!("1970-01-01T00:00:{second}Z")}});
+        let nodes =
+            ["never", "once", "ahead"].into_iter().fold(Cluster::new(), |it, name| it.node(name, json!({})));
         let mut cluster = nodes.pod_on("once", created(20)).pod_on("ahead", created(40)).at(30_000);
         let mut scores = cluster.score(&LeastRecentlyUsedNode {}, json!({}));
         LeastRecentlyUsedNode {}.normalize(&mut scores);

@@ -103,6 +103,9 @@ mod tests {
     fn both_modes_score_the_mean_use_of_the_resources_that_count() {
         let most: ResourcesFit = configure(json!({"scoringMode": "MostAllocated"})).unwrap();
         assert_eq!(cluster().score(&most, json!({})), [50.0, 0.0]);
-        assert_eq!(cluster().score(&ResourcesFit::default(), requesting(json!({"a.b/gpu": 1}))), [67.0, 100.0]);
+        assert_eq!(
+            cluster().score(&ResourcesFit::default(), requesting(json!({"a.b/gpu": 1}))),
+            [67.0, 100.0]
+        );
     }
 }

@@ -28,8 +28,16 @@ impl Nodes {
     }
 
     pub(crate) fn batch(ids: Vec<u32>) -> Self {
-        let (allocatable, requested, non_zero_requested, image_bytes, rare_integers, fields, labels, annotations) =
-            Default::default();
+        let (
+            allocatable,
+            requested,
+            non_zero_requested,
+            image_bytes,
+            rare_integers,
+            fields,
+            labels,
+            annotations,
+        ) = Default::default();
         Self {
             scope: Scope::Batch,
             ids,

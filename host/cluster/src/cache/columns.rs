@@ -67,7 +67,12 @@ impl<'a> IntegerColumn<'a> {
 
     pub fn parse(name: &'a str) -> Option<Self> {
         if name == Self::LAST_POD_ADDED {
-            return Some(Self { name, key: "", facet: Facet::Requested, read: Some(|state, _| state.last_pod_added) });
+            return Some(Self {
+                name,
+                key: "",
+                facet: Facet::Requested,
+                read: Some(|state, _| state.last_pod_added),
+            });
         }
         let (family, key) = name.strip_suffix(']')?.split_once('[')?;
         let (facet, read): (_, Option<ReadAmount>) = match family {

@@ -28,7 +28,8 @@ impl Cluster {
         if !self.is_sample {
             return names.iter().filter_map(|name| self.node_id(name)).for_each(visit);
         }
-        let is_named = |node: &Node| node.field("metadata.name").is_some_and(|own| names.iter().any(|it| *it == own));
+        let is_named =
+            |node: &Node| node.field("metadata.name").is_some_and(|own| names.iter().any(|it| *it == own));
         (0..).zip(self.nodes()).filter(|(_, node)| is_named(node)).map(|(id, _)| id).for_each(visit);
     }
 }

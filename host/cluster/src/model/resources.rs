@@ -26,7 +26,8 @@ impl Resources {
 impl<Text: AsRef<str>> FromIterator<(Text, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Text, i64)>>(amounts: I) -> Self {
         let amounts = amounts.into_iter().filter(|(_, amount)| *amount > 0);
-        let mut amounts: Box<[_]> = amounts.map(|(name, amount)| (shared_name(name.as_ref()), amount)).collect();
+        let mut amounts: Box<[_]> =
+            amounts.map(|(name, amount)| (shared_name(name.as_ref()), amount)).collect();
         amounts.sort_unstable();
         Self(amounts)
     }

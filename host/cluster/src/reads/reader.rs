@@ -183,7 +183,10 @@ impl<'a> Reader<'a> {
 
     /// A plugin that declares nothing cannot be refused at load.
     fn require_whole_cluster(&self, is_needed: bool) -> Result<(), Refusal> {
-        within_limit(!is_needed || !self.cluster.is_sample(), "it read pods or other nodes, which samples lack")
+        within_limit(
+            !is_needed || !self.cluster.is_sample(),
+            "it read pods or other nodes, which samples lack",
+        )
     }
 
     fn require(&self, allowed: bool, declaration: impl FnOnce() -> String) -> Result<(), Refusal> {

@@ -51,7 +51,9 @@ impl Backend {
     pub async fn bind(&self, binding: &Binding) -> Outcome {
         match self {
             Self::Real(gateway) => gateway.bind(binding).await,
-            Self::Simulated(cluster) => cluster.bind(binding).await.map_or_else(Outcome::Refused, |()| Outcome::Bound),
+            Self::Simulated(cluster) => {
+                cluster.bind(binding).await.map_or_else(Outcome::Refused, |()| Outcome::Bound)
+            }
         }
     }
 }

@@ -46,7 +46,12 @@ impl Order {
 
 impl Agent {
     /// Returns the pod's node. `on_reserved` is called once the room is held, before any write.
-    pub(super) async fn commit(&self, order: &Order, timings: &mut Timings, on_reserved: impl FnOnce(Timings)) -> Result<Name, Failure> {
+    pub(super) async fn commit(
+        &self,
+        order: &Order,
+        timings: &mut Timings,
+        on_reserved: impl FnOnce(Timings),
+    ) -> Result<Name, Failure> {
         let mut watch = Stopwatch::start();
         let (_running, _name) = (self.running.read().await, self.names.lock(&order.key).await);
         timings.node_lock_time = watch.lap();
@@ -79,7 +84,12 @@ impl Agent {
         self.resolve(order, false).await
     }
 
-    async fn attempt(&self, order: &Order, timings: &mut Timings, on_reserved: impl FnOnce(Timings)) -> Result<(), Failure> {
+    async fn attempt(
+        &self,
+        order: &Order,
+        timings: &mut Timings,
+        on_reserved: impl FnOnce(Timings),
+    ) -> Result<(), Failure> {
         let (stand_in, node, mut watch) = (order.stand_in.clone(), order.node.clone(), Stopwatch::start());
         let claiming = self.core.ask(move |core| (watch.lap(), core.claim(stand_in, &node), watch.lap()));
         let claim;
@@ -92,7 +102,13 @@ impl Agent {
         outcome
     }
 
-    async fn follow(&self, order: &Order, steps: &mut Steps, created: &mut Option<Name>, timings: &mut Timings) -> Result<(), Failure> {
+    async fn follow(
+        &self,
+        order: &Order,
+        steps: &mut Steps,
+        created: &mut Option<Name>,
+        timings: &mut Timings,
+    ) -> Result<(), Failure> {
         let (mut whole, mut watch) = (Stopwatch::start(), Stopwatch::start());
         loop {
             // Only the wait for the watch is unbounded in the engine.
@@ -100,7 +116,9 @@ impl Agent {
                 None => steps.recv().await,
                 Some(_) => timeout(WATCH_PATIENCE, steps.recv()).await.ok().flatten(),
             };
-            match step.ok_or_else(|| Failure::Conflict("the created pod did not appear in the watch".into()))? {
+            match step
+                .ok_or_else(|| Failure::Conflict("the created pod did not appear in the watch".into()))?
+            {
                 Step::Fail(cause) => return Err(Failure::Conflict(cause)),
                 Step::Write(ticket, writes) => {
                     let written = Event::Written(ticket, self.backend.write(writes).await);
@@ -116,8 +134,12 @@ impl Agent {
                     (timings.create_binding, timings.commit_decision) = (watch.lap(), whole.lap());
                     return match outcome {
                         Outcome::Bound => Ok(()),
-                        Outcome::Superseded => Err(Failure::Conflict("the pod changed before it was bound".into())),
-                        Outcome::Refused(cause) => Err(Failure::Rejected(format!("the binding was refused: {cause}"))),
+                        Outcome::Superseded => {
+                            Err(Failure::Conflict("the pod changed before it was bound".into()))
+                        }
+                        Outcome::Refused(cause) => {
+                            Err(Failure::Rejected(format!("the binding was refused: {cause}")))
+                        }
                     };
                 }
             }
@@ -135,11 +157,14 @@ impl Agent {
 
     /// Asks the cluster whether the pod is bound, and deletes it if not, so that no binding can land later.
     async fn resolve(&self, order: &Order, is_first: bool) -> Result<Option<Name>, Failure> {
-        let unknown = |error| Failure::Unknown(format!("the cluster does not say whether the pod exists: {error}"));
+        let unknown =
+            |error| Failure::Unknown(format!("the cluster does not say whether the pod exists: {error}"));
         let mut backoff = Backoff::default();
         loop {
             let found = self.backend.find(&order.key).await.map_err(unknown)?;
-            let Some(pod) = found.filter(|pod| digest_of(pod).as_ref() == Some(&order.digest)) else { return Ok(None) };
+            let Some(pod) = found.filter(|pod| digest_of(pod).as_ref() == Some(&order.digest)) else {
+                return Ok(None);
+            };
             // To a first attempt, a pod that is going away is an earlier life of the same name.
             if pod.terminating && (is_first || pod.node_name.is_none()) {
                 return Ok(None);

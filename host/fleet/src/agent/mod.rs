@@ -73,12 +73,18 @@ struct Agent {
 }
 
 /// Serves until SIGTERM or SIGINT. `follow` is given the way to reload, and its result is kept until then.
-pub fn run<T>(settings: Settings, engine: Engine, follow: impl FnOnce(Reload) -> anyhow::Result<T>) -> anyhow::Result<()> {
+pub fn run<T>(
+    settings: Settings,
+    engine: Engine,
+    follow: impl FnOnce(Reload) -> anyhow::Result<T>,
+) -> anyhow::Result<()> {
     let Settings { config, cluster, security, listen, monitor } = settings;
     let server = Server::new(&config.listen, security)?;
     let (runtime, (handle, jobs)) = (io_runtime()?, Handle::<Core>::new());
     let reloads = handle.clone();
-    let _follower = follow(Box::new(move |policy: Policy| reloads.tell(|core| core.apply(vec![Event::Reloaded(policy)]))))?;
+    let _follower = follow(Box::new(move |policy: Policy| {
+        reloads.tell(|core| core.apply(vec![Event::Reloaded(policy)]))
+    }))?;
     let outcome = runtime.block_on(async {
         let signals = Signals::catch()?;
         let (backend, feed, lease) = connect(cluster, &config, &monitor).await?;
@@ -97,7 +103,11 @@ pub fn run<T>(settings: Settings, engine: Engine, follow: impl FnOnce(Reload) ->
     outcome
 }
 
-async fn connect(cluster: Cluster, config: &berth_config::Agent, monitor: &Monitor) -> anyhow::Result<(Backend, Feed, Option<Lease>)> {
+async fn connect(
+    cluster: Cluster,
+    config: &berth_config::Agent,
+    monitor: &Monitor,
+) -> anyhow::Result<(Backend, Feed, Option<Lease>)> {
     match cluster {
         Cluster::Real { kubeconfig, election } => {
             let mut gateway = Gateway::connect(kubeconfig.as_deref(), config.binding_pipelines).await?;

@@ -30,14 +30,25 @@ impl Routes for Agent {
     const MAX_BODY_MIB: usize = 3;
     const STATUS: &[&str] = &["samples", "status"];
 
-    async fn answer(self: &Arc<Self>, Request { method, path, body, .. }: Request<'_>) -> Result<Reply, Reply> {
+    async fn answer(
+        self: &Arc<Self>,
+        Request { method, path, body, .. }: Request<'_>,
+    ) -> Result<Reply, Reply> {
         let config = &self.config;
         match (method, path) {
             (&Method::GET, ["samples", "status"]) => self.status().await,
-            (&Method::POST, ["samples", "random"]) if config.samples_at_random => self.sample(Strategy::Random, &body).await,
-            (&Method::POST, ["samples", "round-robin"]) if config.samples_in_turn => self.sample(Strategy::RoundRobin, &body).await,
-            (&Method::POST, ["agent", "scheduling-decision"]) => self.answer_commit(order(&body).map_err(Reply::bad_request)?).await,
-            (&Method::POST, ["agent", "settle"]) => self.answer_settle(order(&body).map_err(Reply::bad_request)?).await,
+            (&Method::POST, ["samples", "random"]) if config.samples_at_random => {
+                self.sample(Strategy::Random, &body).await
+            }
+            (&Method::POST, ["samples", "round-robin"]) if config.samples_in_turn => {
+                self.sample(Strategy::RoundRobin, &body).await
+            }
+            (&Method::POST, ["agent", "scheduling-decision"]) => {
+                self.answer_commit(order(&body).map_err(Reply::bad_request)?).await
+            }
+            (&Method::POST, ["agent", "settle"]) => {
+                self.answer_settle(order(&body).map_err(Reply::bad_request)?).await
+            }
             _ => Err(Reply::no_route()),
         }
     }
@@ -55,9 +66,13 @@ impl Agent {
 
     async fn status(&self) -> Result<Reply, Reply> {
         self.require_open()?;
-        let strategies = [("/samples/random", self.config.samples_at_random), ("/samples/round-robin", self.config.samples_in_turn)];
+        let strategies = [
+            ("/samples/random", self.config.samples_at_random),
+            ("/samples/round-robin", self.config.samples_in_turn),
+        ];
         let served = strategies.into_iter().filter_map(|(route, is_served)| is_served.then_some(route));
-        let routes: Vec<_> = served.chain(["/agent/scheduling-decision", "/samples/status", "/agent/settle"]).collect();
+        let routes: Vec<_> =
+            served.chain(["/agent/scheduling-decision", "/samples/status", "/agent/settle"]).collect();
         let nodes = self.core.ask(|core| core.engine.cluster().node_count()).await;
         Ok(Reply::json(StatusCode::OK, &json!({"status": "ok", "routes": routes, "nodesCount": nodes})))
     }
@@ -70,11 +85,15 @@ impl Agent {
         let draw = Draw { strategy, basis_points, only_with_room: wanted.is_some() };
         let sampling = self.core.ask(move |core| {
             let sample = core.sample(&pod, draw)?;
-            let (cluster, result) = (core.engine.cluster(), if sample.nodes.is_empty() { "empty" } else { "found" });
+            let (cluster, result) =
+                (core.engine.cluster(), if sample.nodes.is_empty() { "empty" } else { "found" });
             let reply = match wanted {
-                Some((wanted, ticket)) => compact::encode(sample, cluster, &wanted, ticket).map(|berth| SampleReply::Compact { berth }),
+                Some((wanted, ticket)) => compact::encode(sample, cluster, &wanted, ticket)
+                    .map(|berth| SampleReply::Compact { berth }),
                 None if sample.nodes.is_empty() => Ok(SampleReply::Plain(Value::Null)),
-                None => plain::encode(&sample, cluster, |pod| core.is_committing(pod)).map(SampleReply::Plain),
+                None => {
+                    plain::encode(&sample, cluster, |pod| core.is_committing(pod)).map(SampleReply::Plain)
+                }
             };
             reply.map(|reply| (result, reply)).map_err(|error| error.to_string())
         });
@@ -100,9 +119,16 @@ impl Agent {
                 (Ok(node), Some(answer)) => _ = answer.send(committed(&order, &node, timings, false)),
                 (Err(failure), Some(answer)) => _ = answer.send(failure.into()),
                 (Err(failure), None) if order.ticket.is_none() => agent.requeue(order, failure).await,
-                (Err(Failure::Conflict(cause) | Failure::Rejected(cause) | Failure::Unknown(cause)), None) => {
+                (
+                    Err(Failure::Conflict(cause) | Failure::Rejected(cause) | Failure::Unknown(cause)),
+                    None,
+                ) => {
                     let pod = format!("{}/{}", order.key.0, order.key.1);
-                    tracing::warn!(pod, cause, "a provisional commit failed, which settling will tell its scheduler");
+                    tracing::warn!(
+                        pod,
+                        cause,
+                        "a provisional commit failed, which settling will tell its scheduler"
+                    );
                 }
                 (Ok(_), None) => {}
             }
@@ -112,7 +138,9 @@ impl Agent {
 
     async fn answer_settle(&self, order: Order) -> Result<Reply, Reply> {
         if order.ticket.is_none() {
-            return Err(Reply::bad_request("berth.ticket: it is required, since nothing else stops a late commit"));
+            return Err(Reply::bad_request(
+                "berth.ticket: it is required, since nothing else stops a late commit",
+            ));
         }
         self.require_open()?;
         let settled = match self.settle(&order).await? {

@@ -37,7 +37,10 @@ impl Agent {
         let mut is_clean = true;
         for pod in self.backend.pending_pods().await? {
             let is_ours = &*pod.scheduler_name == SCHEDULER_NAME && digest_of(&pod).is_some();
-            if is_ours && !pod.terminating && let Some(_name) = self.names.try_lock(&key_of(&pod)) {
+            if is_ours
+                && !pod.terminating
+                && let Some(_name) = self.names.try_lock(&key_of(&pod))
+            {
                 let is_gone = self.backend.discard(&pod).await?;
                 if is_gone {
                     tracing::info!(pod = %format_args!("{}/{}", pod.namespace, pod.name), "deleted a pod that was left unbound");

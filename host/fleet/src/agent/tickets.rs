@@ -48,7 +48,8 @@ impl Tickets {
     pub fn spend(&self, ticket: &str, node: &Name) -> bool {
         // The clock is read under the lock, so a use that was forgotten is always of an expired ticket.
         let mut spent = lock(&self.spent);
-        self.parse(ticket).is_some_and(|(serial, issued)| spent.add((serial, node.clone()), issued, self.started.elapsed()))
+        self.parse(ticket)
+            .is_some_and(|(serial, issued)| spent.add((serial, node.clone()), issued, self.started.elapsed()))
     }
 
     fn parse(&self, ticket: &str) -> Option<(u64, Duration)> {
@@ -62,7 +63,8 @@ impl Spent {
         while let Some((_, old)) = self.oldest_first.pop_front_if(|(spent, _)| *spent + LIFETIME < now) {
             self.uses.remove(&old);
         }
-        let is_good = now.checked_sub(issued).is_some_and(|age| age <= LIFETIME) && self.uses.insert(used.clone());
+        let is_good =
+            now.checked_sub(issued).is_some_and(|age| age <= LIFETIME) && self.uses.insert(used.clone());
         if is_good {
             self.oldest_first.push_back((now, used));
         }

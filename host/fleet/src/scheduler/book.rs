@@ -87,8 +87,11 @@ impl Book {
     pub fn open(store: Store, capacity: usize, size: Gauge) -> anyhow::Result<(Self, Vec<Job>)> {
         let (mut entries, mut jobs) = (HashMap::default(), Vec::new());
         for (key, record, intent) in store.unplaced()? {
-            let job = Submission::parse(record.pod.get().as_bytes()).and_then(|pod| Job::new(key.clone(), record, pod));
-            let job = job.map_err(|cause| anyhow!(cause)).with_context(|| format!("the stored pod {}/{}", key.0, key.1))?;
+            let job = Submission::parse(record.pod.get().as_bytes())
+                .and_then(|pod| Job::new(key.clone(), record, pod));
+            let job = job
+                .map_err(|cause| anyhow!(cause))
+                .with_context(|| format!("the stored pod {}/{}", key.0, key.1))?;
             entries.insert(key, job.entry(intent.as_ref().map_or(State::Waiting, State::of)));
             jobs.push(Job { intent, ..job });
         }
@@ -157,7 +160,8 @@ impl Book {
 
     pub async fn place(&self, job: &Job, cluster: Name, node: Name) {
         let state = State::Placed { cluster: cluster.clone(), node: node.clone() };
-        let placed = Placed { cluster, node, digest: job.record.digest.clone(), accepted_at: job.record.accepted_at };
+        let placed =
+            Placed { cluster, node, digest: job.record.digest.clone(), accepted_at: job.record.accepted_at };
         let Some(written) = self.advance(job, state, Change::Place(placed)) else { return };
         written.durable().await;
         let mut entries = lock(&self.entries);
@@ -176,7 +180,10 @@ impl Book {
     }
 
     fn update<T>(&self, job: &Job, change: impl FnOnce(&mut Status) -> T) -> Option<T> {
-        lock(&self.entries).get_mut(&job.key).filter(|entry| entry.is_of(job)).map(|entry| change(&mut entry.status))
+        lock(&self.entries)
+            .get_mut(&job.key)
+            .filter(|entry| entry.is_of(job))
+            .map(|entry| change(&mut entry.status))
     }
 
     /// The pod's digest and status.
@@ -185,7 +192,9 @@ impl Book {
             return Ok(Some((entry.record.digest.clone(), entry.status.clone())));
         }
         let placed = self.store.placed(key).map_err(Refusal::Unreadable)?;
-        Ok(placed.map(|Placed { cluster, node, digest, accepted_at }| (digest, Status::new(key, State::Placed { cluster, node }, accepted_at))))
+        Ok(placed.map(|Placed { cluster, node, digest, accepted_at }| {
+            (digest, Status::new(key, State::Placed { cluster, node }, accepted_at))
+        }))
     }
 }
 
@@ -212,6 +221,9 @@ impl Status {
             State::Committing { cluster, node } => ("is being committed to", cluster, node),
             State::Placed { cluster, node } => ("was placed on", cluster, node),
         };
-        Err(Refusal::TooLate(format!("{}/{} {verb} node {node} of cluster {cluster}", self.namespace, self.name)))
+        Err(Refusal::TooLate(format!(
+            "{}/{} {verb} node {node} of cluster {cluster}",
+            self.namespace, self.name
+        )))
     }
 }

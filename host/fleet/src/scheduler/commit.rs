@@ -23,7 +23,10 @@ const GRACE: Duration = Duration::from_secs(1);
 pub enum Verdict {
     Placed(Name, Timings),
     /// The commit has not landed, and never will.
-    Refused { cause: String, by_whole_cluster: bool },
+    Refused {
+        cause: String,
+        by_whole_cluster: bool,
+    },
 }
 
 enum Reading {
@@ -34,7 +37,13 @@ enum Reading {
 
 impl Scheduler {
     /// None if the job has become void.
-    pub(super) async fn commit(&self, job: &Job, peer: &Peer, intent: &Intent, slot: &mut Option<SemaphorePermit<'_>>) -> Option<Verdict> {
+    pub(super) async fn commit(
+        &self,
+        job: &Job,
+        peer: &Peer,
+        intent: &Intent,
+        slot: &mut Option<SemaphorePermit<'_>>,
+    ) -> Option<Verdict> {
         let _committing = self.committing.read().await;
         let is_resumed = job.intent.is_some();
         if !is_resumed {
@@ -92,8 +101,11 @@ fn request(job: &Job, Intent { node, ticket, annotations, .. }: &Intent) -> Resu
         pod.annotate(annotations);
         annotated = Some(to_raw_value(pod.object()).map_err(|error| error.to_string())?);
     }
-    let (pod, berth) = (annotated.as_ref().unwrap_or(&job.record.pod), ticket.clone().map(|ticket| Attempt { ticket }));
-    serde_json::to_vec(&Decision { pod, node_name: node, berth }).map(Bytes::from).map_err(|error| error.to_string())
+    let (pod, berth) =
+        (annotated.as_ref().unwrap_or(&job.record.pod), ticket.clone().map(|ticket| Attempt { ticket }));
+    serde_json::to_vec(&Decision { pod, node_name: node, berth })
+        .map(Bytes::from)
+        .map_err(|error| error.to_string())
 }
 
 fn read_commit(answer: Result<Answer, NoAnswer>) -> Reading {
@@ -104,16 +116,23 @@ fn read_commit(answer: Result<Answer, NoAnswer>) -> Reading {
     };
     if answer.status == StatusCode::CREATED {
         return match serde_json::from_slice::<Committed>(&answer.body) {
-            Ok(it) if it.berth.as_ref().is_some_and(|standing| standing.provisional) => Reading::Provisional(it.timings.unwrap_or_default()),
+            Ok(it) if it.berth.as_ref().is_some_and(|standing| standing.provisional) => {
+                Reading::Provisional(it.timings.unwrap_or_default())
+            }
             Ok(it) => Reading::Final(Verdict::Placed(it.node_name.into(), it.timings.unwrap_or_default())),
             Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
         };
     }
     let (status, message) = (answer.status, answer.message());
     match message.strip_prefix(wire::COMMIT_FAILED) {
-        Some(cause) => Reading::Final(refused(cause.trim_matches([' ', '[', ']']).into(), status == StatusCode::UNPROCESSABLE_ENTITY)),
+        Some(cause) => Reading::Final(refused(
+            cause.trim_matches([' ', '[', ']']).into(),
+            status == StatusCode::UNPROCESSABLE_ENTITY,
+        )),
         // A proxy may answer 408 or 499 to a request that it has passed on.
-        None if status.is_client_error() && ![408, 499].contains(&status.as_u16()) => Reading::Final(refused(message, true)),
+        None if status.is_client_error() && ![408, 499].contains(&status.as_u16()) => {
+            Reading::Final(refused(message, true))
+        }
         None => Reading::Doubt(message),
     }
 }
@@ -121,7 +140,9 @@ fn read_commit(answer: Result<Answer, NoAnswer>) -> Reading {
 fn read_settlement(answer: Result<Answer, NoAnswer>, timings: Timings) -> Reading {
     match answer {
         Ok(answer) if answer.status == StatusCode::OK => match serde_json::from_slice(&answer.body) {
-            Ok(Settled::Committed { node_name }) => Reading::Final(Verdict::Placed(node_name.into(), timings)),
+            Ok(Settled::Committed { node_name }) => {
+                Reading::Final(Verdict::Placed(node_name.into(), timings))
+            }
             Ok(Settled::Aborted) => Reading::Final(refused("the commit was aborted".into(), false)),
             Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
         },
@@ -133,10 +154,12 @@ fn read_settlement(answer: Result<Answer, NoAnswer>, timings: Timings) -> Readin
 /// Vela's agent cannot abort. Nor does its refusal prove anything, since the pod itself may be what fills the node.
 fn read_repeat(answer: Result<Answer, NoAnswer>, node: &Name) -> Reading {
     match read_commit(answer) {
-        Reading::Final(Verdict::Refused { cause, .. }) | Reading::Doubt(cause) => match cause.contains("already exists") {
-            true => Reading::Final(Verdict::Placed(node.clone(), Timings::default())),
-            false => Reading::Doubt(cause),
-        },
+        Reading::Final(Verdict::Refused { cause, .. }) | Reading::Doubt(cause) => {
+            match cause.contains("already exists") {
+                true => Reading::Final(Verdict::Placed(node.clone(), Timings::default())),
+                false => Reading::Doubt(cause),
+            }
+        }
         placed => placed,
     }
 }

@@ -81,18 +81,30 @@ impl Judge {
     /// An error says why no node passes.
     pub fn judge(&mut self, pod: &Arc<Pod>, offers: &[Offer], rules: &Arc<Rules>) -> Result<Scores, String> {
         self.require_current(rules)?;
-        let nodes = groups(offers).filter_map(|(origin, offer, group)| Some((origin, (&*offer.peer.name, rules.node(offer, group)?, &group.totals))));
+        let nodes = groups(offers).filter_map(|(origin, offer, group)| {
+            Some((origin, (&*offer.peer.name, rules.node(offer, group)?, &group.totals)))
+        });
         let (origins, nodes): (Vec<_>, Vec<_>) = nodes.unzip();
         let judgement = self.engine.judge(pod, Cluster::of_sample(nodes), now())?;
         if judgement.nodes.is_empty() {
-            return Err(format!("no sampled node passes the scheduler's filters: {}", judgement.reasons.join(", ")));
+            return Err(format!(
+                "no sampled node passes the scheduler's filters: {}",
+                judgement.reasons.join(", ")
+            ));
         }
         let weight = total_weight(&judgement.weights);
         let scores = judgement.nodes.into_iter().map(|(id, score)| (origins[id as usize], score));
         Ok(scores.map(|(origin, score)| (origin, final_score(offers, origin, score, weight))).collect())
     }
 
-    pub fn promise(&mut self, pod: &Arc<Pod>, offers: &[Offer], (offer, group): Origin, name: &str, rules: &Arc<Rules>) -> Result<Promise, String> {
+    pub fn promise(
+        &mut self,
+        pod: &Arc<Pod>,
+        offers: &[Offer],
+        (offer, group): Origin,
+        name: &str,
+        rules: &Arc<Rules>,
+    ) -> Result<Promise, String> {
         self.require_current(rules)?;
         let (offer, group) = (&offers[offer], &offers[offer].groups[group]);
         let node = rules.node(offer, group).ok_or("the node cannot be read")?;
@@ -121,7 +133,8 @@ impl Rules {
             },
             candidates: profile.map_or(1, |profile| profile.commit_candidates),
             backoff: policy.backoff,
-            has_plugins: profile.is_some_and(|profile| !profile.filter.is_empty() || !profile.score.is_empty()),
+            has_plugins: profile
+                .is_some_and(|profile| !profile.filter.is_empty() || !profile.score.is_empty()),
             has_reserve: false,
             reads_cluster_label: false,
         }
@@ -138,7 +151,11 @@ impl Rules {
 
     fn node(&self, offer: &Offer, group: &Group) -> Option<Node> {
         let node = Node::parse(group.node.get()).ok()?;
-        if self.reads_cluster_label { node.with_label(CLUSTER_LABEL, &offer.peer.name).ok() } else { Some(node) }
+        if self.reads_cluster_label {
+            node.with_label(CLUSTER_LABEL, &offer.peer.name).ok()
+        } else {
+            Some(node)
+        }
     }
 }
 
@@ -162,9 +179,11 @@ pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length:
     let mut ranked = Vec::new();
     for (origin, score) in scores {
         let Offer { peer, groups, .. } = &offers[origin.0];
-        let (is_stalled, has_refused) = (peer.overdue_commits.get() >= 3, refusals.clusters.contains(&peer.name));
+        let (is_stalled, has_refused) =
+            (peer.overdue_commits.get() >= 3, refusals.clusters.contains(&peer.name));
         for node in &groups[origin.1].names {
-            let has_refused = has_refused || !refusals.nodes.is_empty() && refusals.nodes.contains(&(peer.name.clone(), node.clone()));
+            let has_refused = has_refused
+                || !refusals.nodes.is_empty() && refusals.nodes.contains(&(peer.name.clone(), node.clone()));
             ranked.push(((has_refused, is_stalled), *score, fastrand::u32(..), *origin, node));
         }
     }
@@ -173,8 +192,13 @@ pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length:
     let mut seen = HashSet::default();
     let mut distinct = ranked.iter().filter(|(.., origin, node)| seen.insert((origin.0, *node)));
     let best = distinct.by_ref().take(length);
-    let candidates = best.map(|(.., origin, node)| Candidate { origin: *origin, node: Name::clone(node) }).collect();
-    Shortlist { candidates, eligible: ranked.len(), has_more: distinct.next().is_some_and(|((has_refused, _), ..)| !has_refused) }
+    let candidates =
+        best.map(|(.., origin, node)| Candidate { origin: *origin, node: Name::clone(node) }).collect();
+    Shortlist {
+        candidates,
+        eligible: ranked.len(),
+        has_more: distinct.next().is_some_and(|((has_refused, _), ..)| !has_refused),
+    }
 }
 
 fn groups(offers: &[Offer]) -> impl Iterator<Item = (Origin, &Offer, &Group)> {

@@ -61,7 +61,11 @@ struct Scheduler {
 }
 
 /// Serves until SIGTERM or SIGINT. `follow` is given the way to reload, and its result is kept until then.
-pub fn run<T>(settings: Settings, policy: Policy, follow: impl FnOnce(Reload) -> anyhow::Result<T>) -> anyhow::Result<()> {
+pub fn run<T>(
+    settings: Settings,
+    policy: Policy,
+    follow: impl FnOnce(Reload) -> anyhow::Result<T>,
+) -> anyhow::Result<()> {
     let Settings { config, state_dir, security, listen, monitor } = settings;
     let server = Server::new(&config.listen, security)?;
     let metrics = Metrics::register(&monitor);

@@ -51,8 +51,12 @@ pub struct NoAnswer {
 impl Peer {
     pub fn new(cluster: &RemoteCluster, metrics: &Metrics) -> anyhow::Result<Self> {
         let located = |file: &Named, error: anyhow::Error| file.place.error(format!("{error:#}"));
-        let tokens = cluster.token_file.as_ref().map(|file| Tokens::follow(Path::new(&file.name)).map_err(|it| located(file, it)));
-        let roots = cluster.ca_file.as_ref().map(|file| roots(Path::new(&file.name)).map_err(|it| located(file, it)));
+        let tokens = cluster
+            .token_file
+            .as_ref()
+            .map(|file| Tokens::follow(Path::new(&file.name)).map_err(|it| located(file, it)));
+        let roots =
+            cluster.ca_file.as_ref().map(|file| roots(Path::new(&file.name)).map_err(|it| located(file, it)));
         let is_local = match cluster.base_uri.host() {
             Some(url::Host::Ipv4(address)) => address.is_loopback(),
             Some(url::Host::Ipv6(address)) => address.is_loopback(),
@@ -72,7 +76,8 @@ impl Peer {
         if let Some(roots) = roots.transpose()?.or(is_plain.then(Vec::new)) {
             client = client.tls_certs_only(roots);
         }
-        let overdue_commits = metrics.overdue_commits.get_or_create(&labels([("cluster", &cluster.name)])).clone();
+        let overdue_commits =
+            metrics.overdue_commits.get_or_create(&labels([("cluster", &cluster.name)])).clone();
         Ok(Self {
             name: cluster.name.as_str().into(),
             pace: Pace::default(),
@@ -88,19 +93,24 @@ impl Peer {
     pub async fn post(&self, route: &str, body: Bytes) -> Result<Answer, NoAnswer> {
         let omits_version = self.omits_version.load(Ordering::Relaxed);
         let mut answer = self.send(self.url(route, omits_version), body.clone()).await;
-        if answer.as_ref().is_ok_and(|it| it.status == StatusCode::NOT_FOUND) && self.url(route, true) != self.url(route, false) {
+        if answer.as_ref().is_ok_and(|it| it.status == StatusCode::NOT_FOUND)
+            && self.url(route, true) != self.url(route, false)
+        {
             answer = self.send(self.url(route, !omits_version), body).await;
             if answer.as_ref().is_ok_and(|it| it.status != StatusCode::NOT_FOUND) {
                 self.omits_version.store(!omits_version, Ordering::Relaxed);
             }
         }
         let status = answer.as_ref().map_or("none", |it| it.status.as_str());
-        self.requests.get_or_create(&labels([("cluster", &self.name), ("route", route), ("status", status)])).inc();
+        self.requests
+            .get_or_create(&labels([("cluster", &self.name), ("route", route), ("status", status)]))
+            .inc();
         answer
     }
 
     fn url(&self, route: &str, omits_version: bool) -> Url {
-        let mut segments: Vec<_> = self.base.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let mut segments: Vec<_> =
+            self.base.path().split('/').filter(|segment| !segment.is_empty()).collect();
         segments.pop_if(|last| omits_version && *last == "v1");
         segments.push(route);
         let mut url = self.base.clone();
@@ -114,10 +124,14 @@ impl Peer {
         if let Some(tokens) = &self.tokens {
             request = request.bearer_auth(tokens.get().first());
         }
-        let response = request.send().await.map_err(|error| NoAnswer::new(!error.is_connect(), error.into()))?;
+        let response =
+            request.send().await.map_err(|error| NoAnswer::new(!error.is_connect(), error.into()))?;
         let status = response.status();
         let body = Limited::new(reqwest::Body::from(response), MAX_REPLY_BYTES).collect().await;
-        Ok(Answer { status, body: body.map_err(|it| NoAnswer::new(true, anyhow::Error::from_boxed(it)))?.to_bytes() })
+        Ok(Answer {
+            status,
+            body: body.map_err(|it| NoAnswer::new(true, anyhow::Error::from_boxed(it)))?.to_bytes(),
+        })
     }
 }
 
@@ -131,7 +145,9 @@ impl Answer {
     /// What an error says.
     pub fn message(&self) -> String {
         let body: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        body["error"]["message"].as_str().map_or_else(|| format!("the agent answered {}", self.status), shorten)
+        body["error"]["message"]
+            .as_str()
+            .map_or_else(|| format!("the agent answered {}", self.status), shorten)
     }
 }
 

@@ -42,10 +42,11 @@ impl Scheduler {
         job.intent = None;
         let (mut refusals, mut failures, mut rests) = (Refusals::default(), 0, 0);
         loop {
-            let Miss { result, mut reasons, is_hopeful } = match self.attempt(&job, failures, &mut refusals).await? {
-                Ok(success) => return self.record(&job, success).await,
-                Err(miss) => miss,
-            };
+            let Miss { result, mut reasons, is_hopeful } =
+                match self.attempt(&job, failures, &mut refusals).await? {
+                    Ok(success) => return self.record(&job, success).await,
+                    Err(miss) => miss,
+                };
             self.metrics.attempts.get_or_create(&labels([("result", result)])).inc();
             if reasons.len() > MOST_REASONS {
                 let others = reasons.drain(MOST_REASONS..).len();
@@ -58,7 +59,11 @@ impl Scheduler {
             self.book.explain(&job, reason);
             let backoff = lock(&self.rules).backoff;
             (failures, rests) = (failures.saturating_add(1), rests + u32::from(!is_hopeful));
-            let pause = if is_hopeful { (FIRST_PAUSE * (1 << (failures - 1).min(7))).min(backoff.initial) } else { backoff.after(rests) };
+            let pause = if is_hopeful {
+                (FIRST_PAUSE * (1 << (failures - 1).min(7))).min(backoff.initial)
+            } else {
+                backoff.after(rests)
+            };
             // Pods that came together would otherwise retry together for ever.
             sleep(pause.mul_f64(0.75 + fastrand::f64() / 4.0)).await;
         }
@@ -68,7 +73,8 @@ impl Scheduler {
     async fn resume(&self, job: &Job) -> Option<Option<Success>> {
         let Some(intent) = &job.intent else { return Some(None) };
         let Some(peer) = self.peers.iter().find(|peer| peer.name == intent.cluster) else {
-            let reason = "its cluster is no longer in remoteClusters, so the outcome of the commit is unknown";
+            let reason =
+                "its cluster is no longer in remoteClusters, so the outcome of the commit is unknown";
             tracing::warn!(pod = %job, cluster = &*intent.cluster, "{reason}");
             self.book.explain(job, reason.into());
             return None;
@@ -84,19 +90,30 @@ impl Scheduler {
         self.book.place(job, success.cluster.clone(), success.node.clone()).await;
         success.log(job);
         self.metrics.attempts.get_or_create(&labels([("result", "placed")])).inc();
-        self.metrics.placement_seconds.observe(Timestamp::now().duration_since(job.record.accepted_at).as_secs_f64());
+        self.metrics
+            .placement_seconds
+            .observe(Timestamp::now().duration_since(job.record.accepted_at).as_secs_f64());
         None
     }
 
-    async fn attempt(&self, job: &Job, failures: u32, refusals: &mut Refusals) -> Option<Result<Success, Miss>> {
+    async fn attempt(
+        &self,
+        job: &Job,
+        failures: u32,
+        refusals: &mut Refusals,
+    ) -> Option<Result<Success, Miss>> {
         let pass = self.samplers.enter(job.rank()).await;
         self.book.is_current(job).then_some(())?;
         let (rules, mut success) = (lock(&self.rules).clone(), Success::starting(job));
-        let breadth = Breadth::after(failures, self.peers.len(), self.sampler.percent_of_clusters, rules.basis_points);
+        let breadth =
+            Breadth::after(failures, self.peers.len(), self.sampler.percent_of_clusters, rules.basis_points);
         let pod_info = PodInfo { pod: &job.record.pod, retries: failures };
-        let request = SampleRequest { pod_info, nodes_to_sample_bp: breadth.basis_points, berth: &rules.wanted };
-        let (route, request) = (format!("samples/{}", self.sampler.strategy), serde_json::to_vec(&request).unwrap_or_default());
-        let mut survey = Survey::start(&self.peers, breadth, self.sampler.requests_per_pod, &route, &request.into());
+        let request =
+            SampleRequest { pod_info, nodes_to_sample_bp: breadth.basis_points, berth: &rules.wanted };
+        let (route, request) =
+            (format!("samples/{}", self.sampler.strategy), serde_json::to_vec(&request).unwrap_or_default());
+        let mut survey =
+            Survey::start(&self.peers, breadth, self.sampler.requests_per_pod, &route, &request.into());
         survey.await_prompt().await;
         // The pass is kept until a pipeline is free, so that samples do not go stale in a queue.
         let mut slot = self.deciders.acquire().await.ok();
@@ -114,7 +131,9 @@ impl Scheduler {
                     for candidate in &list.candidates {
                         let cluster = offers[candidate.origin.0].peer.name.clone();
                         match self.try_candidate(job, &offers, candidate, &rules, &mut slot).await? {
-                            Verdict::Placed(node, timings) => return Some(Ok(success.placed(cluster, node, timings))),
+                            Verdict::Placed(node, timings) => {
+                                return Some(Ok(success.placed(cluster, node, timings)));
+                            }
                             Verdict::Refused { cause, by_whole_cluster } => {
                                 miss.reasons.push(format!("{cluster}: {cause}"));
                                 refusals.note(cluster, &candidate.node, by_whole_cluster);
@@ -132,7 +151,8 @@ impl Scheduler {
             }
         }
         let silent = survey.silent().map(|cluster| (cluster, "no answer yet"));
-        let mut others: Vec<_> = survey.reasons.iter().map(|(cluster, reason)| (cluster, &**reason)).chain(silent).collect();
+        let mut others: Vec<_> =
+            survey.reasons.iter().map(|(cluster, reason)| (cluster, &**reason)).chain(silent).collect();
         others.sort_unstable();
         miss.reasons.extend(others.iter().map(|(cluster, reason)| format!("{cluster}: {reason}")));
         Some(Err(miss))
@@ -146,10 +166,18 @@ impl Scheduler {
         self.judge.ask(move |judge| judge.judge(&pod, &offers, &rules)).await
     }
 
-    async fn try_candidate(&self, job: &Job, offers: &Arc<[Offer]>, candidate: &Candidate, rules: &Arc<Rules>, slot: &mut Option<SemaphorePermit<'_>>) -> Option<Verdict> {
+    async fn try_candidate(
+        &self,
+        job: &Job,
+        offers: &Arc<[Offer]>,
+        candidate: &Candidate,
+        rules: &Arc<Rules>,
+        slot: &mut Option<SemaphorePermit<'_>>,
+    ) -> Option<Verdict> {
         let mut promise = None;
         if rules.has_reserve {
-            let (pod, offers, rules, Candidate { origin, node }) = (job.pod.clone(), offers.clone(), rules.clone(), candidate.clone());
+            let (pod, offers, rules, Candidate { origin, node }) =
+                (job.pod.clone(), offers.clone(), rules.clone(), candidate.clone());
             match self.judge.ask(move |judge| judge.promise(&pod, &offers, origin, &node, &rules)).await {
                 Ok(given) => promise = Some(given),
                 Err(cause) => return Some(Verdict::Refused { cause, by_whole_cluster: false }),
@@ -157,7 +185,12 @@ impl Scheduler {
         }
         let Offer { peer, ticket, .. } = &offers[candidate.origin.0];
         let annotations = promise.iter().flat_map(|promise| promise.annotations()).cloned().collect();
-        let intent = Intent { cluster: peer.name.clone(), node: candidate.node.clone(), ticket: ticket.clone(), annotations };
+        let intent = Intent {
+            cluster: peer.name.clone(),
+            node: candidate.node.clone(),
+            ticket: ticket.clone(),
+            annotations,
+        };
         let verdict = self.commit(job, peer, &intent, slot).await;
         if let Some(promise) = promise.filter(|_| !matches!(verdict, Some(Verdict::Placed(..)))) {
             let pod = job.pod.clone();

@@ -19,13 +19,22 @@ impl Routes for Scheduler {
     const MAX_BODY_MIB: usize = 2;
     const STATUS: &[&str] = &["status"];
 
-    async fn answer(self: &Arc<Self>, Request { method, path, query, body }: Request<'_>) -> Result<Reply, Reply> {
+    async fn answer(
+        self: &Arc<Self>,
+        Request { method, path, query, body }: Request<'_>,
+    ) -> Result<Reply, Reply> {
         let key = |namespace: &str, name: &str| (namespace.into(), name.into());
         match (method, path) {
-            (&Method::GET, ["status"]) => Ok(Reply::json(StatusCode::OK, &json!({"application": "polaris-scheduler", "status": "ok"}))),
+            (&Method::GET, ["status"]) => {
+                Ok(Reply::json(StatusCode::OK, &json!({"application": "polaris-scheduler", "status": "ok"})))
+            }
             (&Method::POST, ["pods"]) => self.submit(job(&body).map_err(Reply::bad_request)?).await,
-            (&Method::GET, ["pods"]) => Ok(Reply::json(StatusCode::OK, &json!({"pods": self.book.unplaced()}))),
-            (&Method::GET, ["pods", namespace, name]) => Ok(Reply::json(StatusCode::OK, &self.book.status(&key(namespace, name))?)),
+            (&Method::GET, ["pods"]) => {
+                Ok(Reply::json(StatusCode::OK, &json!({"pods": self.book.unplaced()})))
+            }
+            (&Method::GET, ["pods", namespace, name]) => {
+                Ok(Reply::json(StatusCode::OK, &self.book.status(&key(namespace, name))?))
+            }
             (&Method::DELETE, ["pods", namespace, name]) => {
                 self.cancel(&key(namespace, name), query.split('&').any(|pair| pair == "force=true")).await
             }
@@ -55,7 +64,9 @@ impl Scheduler {
 
 fn job(body: &[u8]) -> Result<Job, String> {
     let mut pod = Submission::parse(body)?;
-    if let Some(prefix) = pod.object()["metadata"]["generateName"].as_str().filter(|it| !it.is_empty() && !pod.has_name()) {
+    if let Some(prefix) =
+        pod.object()["metadata"]["generateName"].as_str().filter(|it| !it.is_empty() && !pod.has_name())
+    {
         // Longer than an API server's suffix, since a clash here replaces a pod.
         let name = format!("{prefix}{:012x}", crate::unique_number() >> 16);
         pod.set_name(&name);
@@ -67,10 +78,19 @@ fn job(body: &[u8]) -> Result<Job, String> {
 impl From<Refusal> for Reply {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Full(size) => Self::error(StatusCode::TOO_MANY_REQUESTS, format_args!("{size} pods are unplaced, which fills incomingPodsBufferSize")),
-            Refusal::TooLate(place) => Self::error(StatusCode::CONFLICT, format_args!("{place}; once it is gone from there, DELETE it here with ?force=true")),
+            Refusal::Full(size) => Self::error(
+                StatusCode::TOO_MANY_REQUESTS,
+                format_args!("{size} pods are unplaced, which fills incomingPodsBufferSize"),
+            ),
+            Refusal::TooLate(place) => Self::error(
+                StatusCode::CONFLICT,
+                format_args!("{place}; once it is gone from there, DELETE it here with ?force=true"),
+            ),
             Refusal::Unknown => Self::error(StatusCode::NOT_FOUND, "no such pod was accepted"),
-            Refusal::Unreadable(error) => Self::error(StatusCode::INTERNAL_SERVER_ERROR, format_args!("the store cannot be read: {error:#}")),
+            Refusal::Unreadable(error) => Self::error(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format_args!("the store cannot be read: {error:#}"),
+            ),
         }
     }
 }

@@ -70,13 +70,20 @@ impl Breadth {
 
 impl Survey {
     /// Each lagging agent that is drawn brings one more into the draw.
-    pub fn start(peers: &[Arc<Peer>], breadth: Breadth, at_once: usize, route: &str, request: &Bytes) -> Self {
+    pub fn start(
+        peers: &[Arc<Peer>],
+        breadth: Breadth,
+        at_once: usize,
+        route: &str,
+        request: &Bytes,
+    ) -> Self {
         let mut peers: Vec<_> = peers.iter().map(|peer| (peer, *lock(&peer.pace.0))).collect();
         fastrand::shuffle(&mut peers);
         let patience = peers.iter().map(|(_, timing)| timing.latest).min().unwrap_or_default() * 2 + LEEWAY;
         let most_probes = if breadth.is_whole { MOST_PROBES.1 } else { MOST_PROBES.0 };
         let ((sender, replies), slots) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(at_once)));
-        let mut survey = Self { offers: Vec::new(), reasons: Vec::new(), replies, silent: Vec::new(), patience };
+        let mut survey =
+            Self { offers: Vec::new(), reasons: Vec::new(), replies, silent: Vec::new(), patience };
         let mut prompt = 0;
         for (peer, timing) in peers {
             let is_prompt = timing.latest < patience;
@@ -89,7 +96,8 @@ impl Survey {
             prompt += usize::from(is_prompt);
             survey.silent.push((peer.clone(), is_prompt));
             lock(&peer.pace.0).open_requests += 1;
-            let (peer, route, request, sender) = (peer.clone(), route.to_owned(), request.clone(), sender.clone());
+            let (peer, route, request, sender) =
+                (peer.clone(), route.to_owned(), request.clone(), sender.clone());
             let slots = is_prompt.then(|| slots.clone());
             tokio::spawn(async move {
                 let _slot = futures::future::OptionFuture::from(slots.map(Semaphore::acquire_owned)).await;
@@ -133,7 +141,8 @@ async fn ask(peer: Arc<Peer>, route: &str, request: Bytes) -> Result<Offer, Stri
     let started = Instant::now();
     let sample = match peer.post(route, request).await {
         Ok(answer) if answer.status == StatusCode::OK => {
-            serde_json::from_slice::<Option<Sample>>(&answer.body).map_err(|error| format!("the sample cannot be read: {error}"))
+            serde_json::from_slice::<Option<Sample>>(&answer.body)
+                .map_err(|error| format!("the sample cannot be read: {error}"))
         }
         // The fault is this pod's, and no reason to avoid the agent.
         Ok(answer) if [400, 413, 500].contains(&answer.status.as_u16()) => {
@@ -172,12 +181,23 @@ impl Sample {
             offer.weight = total_weight(&reply.weights);
         }
         for sampled in self.nodes.into_iter().flatten() {
-            let Some((node, totals)) = Node::salvage(sampled.node.get()).zip(sampled.totals().ok()) else { continue };
+            let Some((node, totals)) = Node::salvage(sampled.node.get()).zip(sampled.totals().ok()) else {
+                continue;
+            };
             let score = sampled.score.unwrap_or_default();
             offer.weight = score.score_plugins_count as f64;
-            offer.groups.push(Group { node: sampled.node, totals, score: score.accumulated_score as f64, names: vec![node.name] });
+            offer.groups.push(Group {
+                node: sampled.node,
+                totals,
+                score: score.accumulated_score as f64,
+                names: vec![node.name],
+            });
         }
-        if offer.groups.is_empty() { Err(message.as_deref().map_or("no node fits".into(), shorten)) } else { Ok(offer) }
+        if offer.groups.is_empty() {
+            Err(message.as_deref().map_or("no node fits".into(), shorten))
+        } else {
+            Ok(offer)
+        }
     }
 }
 
@@ -193,7 +213,10 @@ mod tests {
     fn the_sample_widens_to_every_node_of_every_cluster() {
         let widening = (0..5).map(|failures| Breadth::after(failures, 10, 33, 200));
         let widening: Vec<_> = widening.map(|it| (it.clusters, it.basis_points, it.is_whole)).collect();
-        assert_eq!(widening, [(4, 200, false), (8, 800, false), (10, 3200, false), (10, 10_000, true), (10, 10_000, true)]);
+        assert_eq!(
+            widening,
+            [(4, 200, false), (8, 800, false), (10, 3200, false), (10, 10_000, true), (10, 10_000, true)]
+        );
         assert_eq!(Breadth::after(0, 10, 0, 1).clusters, 1);
         assert!([1, 10_000].iter().all(|bp| Breadth::after(u32::MAX, 50_000, 0, *bp).is_whole));
     }

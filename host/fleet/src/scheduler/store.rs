@@ -103,7 +103,8 @@ impl Store {
     }
 
     pub fn placed(&self, key: &Key) -> anyhow::Result<Option<Placed>> {
-        let found = self.database.begin_read()?.open_table(PLACED)?.get((&*key.0, &*key.1))?;
+        let table = self.database.begin_read()?.open_table(PLACED)?;
+        let found = table.get((&*key.0, &*key.1))?;
         Ok(found.map(|json| serde_json::from_slice(json.value())).transpose()?)
     }
 
@@ -116,7 +117,11 @@ impl Store {
             let damaged = || format!("the record of {namespace}/{name} in {FILE} is damaged");
             let intent = intents.get(key.value())?.map(|json| serde_json::from_slice(json.value()));
             let accepted = serde_json::from_slice(accepted.value()).with_context(damaged)?;
-            found.push(((namespace.into(), name.into()), accepted, intent.transpose().with_context(damaged)?));
+            found.push((
+                (namespace.into(), name.into()),
+                accepted,
+                intent.transpose().with_context(damaged)?,
+            ));
         }
         Ok(found)
     }
@@ -128,7 +133,8 @@ fn open(path: &Path) -> anyhow::Result<Database> {
     // Pods may have secrets in their environment.
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let database = match Database::builder().set_cache_size(CACHE_BYTES).create_file(options.open(path)?) {
+    options.open(path)?;
+    let database = match Database::builder().set_cache_size(CACHE_BYTES).create(path) {
         Err(redb::DatabaseError::DatabaseAlreadyOpen) => bail!("another scheduler is using it"),
         opened => opened?,
     };
@@ -136,7 +142,9 @@ fn open(path: &Path) -> anyhow::Result<Database> {
     let mut meta = writing.open_table(META)?;
     match meta.insert("format", FORMAT)?.map(|old| old.value()) {
         None | Some(FORMAT) => {}
-        Some(newer) => bail!("it has format {newer}, and this version of Berth reads format {FORMAT}; upgrade Berth"),
+        Some(newer) => {
+            bail!("it has format {newer}, and this version of Berth reads format {FORMAT}; upgrade Berth")
+        }
     }
     drop(meta);
     [ACCEPTED, INTENTS, PLACED].into_iter().try_for_each(|table| writing.open_table(table).map(drop))?;
@@ -184,7 +192,11 @@ mod tests {
 
     fn prepare(dir: &Path, format: u64, records: &[(Records, &str, &str)]) {
         let writing = Database::create(dir.join("pods.redb")).unwrap().begin_write().unwrap();
-        writing.open_table(TableDefinition::<&str, u64>::new("meta")).unwrap().insert("format", format).unwrap();
+        writing
+            .open_table(TableDefinition::<&str, u64>::new("meta"))
+            .unwrap()
+            .insert("format", format)
+            .unwrap();
         for (table, name, json) in records {
             writing.open_table(*table).unwrap().insert(("shop", *name), json.as_bytes()).unwrap();
         }
@@ -198,7 +210,11 @@ mod tests {
         let records = [
             ("accepted", "cart", r#"{"pod":{"spec":{}},"digest":"d1","acceptedAt":"2026-01-02T03:04:05Z"}"#),
             ("intents", "cart", r#"{"cluster":"edge","node":"n1","ticket":"t","annotations":[["k","v"]]}"#),
-            ("placed", "db", r#"{"cluster":"cloud","node":"n2","digest":"d2","acceptedAt":"2026-01-02T03:04:05Z"}"#),
+            (
+                "placed",
+                "db",
+                r#"{"cluster":"cloud","node":"n2","digest":"d2","acceptedAt":"2026-01-02T03:04:05Z"}"#,
+            ),
         ];
         prepare(dir.path(), 1, &records.map(|(table, name, json)| (Records::new(table), name, json)));
 
@@ -206,7 +222,8 @@ mod tests {
         let [(key, accepted, intent)] = &store.unplaced().unwrap()[..] else { panic!("expected one pod") };
         let placed = store.placed(&("shop".into(), "db".into())).unwrap();
         assert_eq!(*key, ("shop".into(), "cart".into()));
-        let read = [serde_json::to_string(accepted), serde_json::to_string(intent), serde_json::to_string(&placed)];
+        let read =
+            [serde_json::to_string(accepted), serde_json::to_string(intent), serde_json::to_string(&placed)];
         assert_eq!(read.map(Result::unwrap), records.map(|record| record.2));
     }
 

@@ -33,11 +33,25 @@ impl Success {
         let (sampled, decided, committed, agent) = Default::default();
         let queued = Timestamp::now().duration_since(job.record.accepted_at).try_into().unwrap_or_default();
         let started = Instant::now();
-        Self { cluster, node, refusals, sampled_nodes, eligible_nodes, candidates, queued, started, sampled, decided, committed, agent }
+        Self {
+            cluster,
+            node,
+            refusals,
+            sampled_nodes,
+            eligible_nodes,
+            candidates,
+            queued,
+            started,
+            sampled,
+            decided,
+            committed,
+            agent,
+        }
     }
 
     pub fn sampled(&mut self, offers: &[Offer]) {
-        self.sampled_nodes += offers.iter().flat_map(|offer| &offer.groups).map(|group| group.names.len()).sum::<usize>();
+        self.sampled_nodes +=
+            offers.iter().flat_map(|offer| &offer.groups).map(|group| group.names.len()).sum::<usize>();
         self.sampled = self.started.elapsed();
     }
 

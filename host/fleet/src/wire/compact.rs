@@ -36,7 +36,12 @@ pub struct Group {
     pub names: Vec<Name>,
 }
 
-pub fn encode(sample: Sample, cluster: &Cluster, wanted: &Wanted, ticket: String) -> serde_json::Result<Reply> {
+pub fn encode(
+    sample: Sample,
+    cluster: &Cluster,
+    wanted: &Wanted,
+    ticket: String,
+) -> serde_json::Result<Reply> {
     let (mut groups, mut positions) = (Vec::<Group>::new(), foldhash::HashMap::default());
     for (id, score) in sample.nodes {
         let (node, mut totals) = (cluster.node(id), cluster.totals(id));
@@ -44,7 +49,8 @@ pub fn encode(sample: Sample, cluster: &Cluster, wanted: &Wanted, ticket: String
             totals.last_pod_added = 0;
         }
         let part = |path: &String| if path.is_empty() { Some(&*node.name) } else { node.raw_field(path) };
-        let likeness = (score.to_bits(), &node.allocatable, totals, Vec::from_iter(wanted.parts.iter().map(part)));
+        let likeness =
+            (score.to_bits(), &node.allocatable, totals, Vec::from_iter(wanted.parts.iter().map(part)));
         let position = *positions.entry(likeness).or_insert(groups.len());
         match groups.get_mut(position) {
             Some(group) => group.names.push(node.name.clone()),

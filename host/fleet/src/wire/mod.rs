@@ -100,7 +100,9 @@ pub struct Timings {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Settled {
-    Committed { node_name: String },
+    Committed {
+        node_name: String,
+    },
     /// It has not landed, and never will.
     Aborted,
 }

@@ -45,11 +45,22 @@ struct Usage {
     last_pod_added_timestamp: i64,
 }
 
-pub fn encode(sample: &Sample, cluster: &Cluster, is_queued: impl Fn(&Pod) -> bool) -> serde_json::Result<Value> {
+pub fn encode(
+    sample: &Sample,
+    cluster: &Cluster,
+    is_queued: impl Fn(&Pod) -> bool,
+) -> serde_json::Result<Value> {
     let sampled = |(id, score): &(NodeId, f64)| {
         let (node, totals) = (cluster.node(*id), cluster.totals(*id));
-        let pods = |queued| Value::from_iter(cluster.pods_on(*id).iter().filter(|it| is_queued(it) == queued).map(|it| summary(it)));
-        let left = node.allocatable.iter().map(|(name, total)| (name, total.saturating_sub(totals.limits.get(name))));
+        let pods = |queued| {
+            Value::from_iter(
+                cluster.pods_on(*id).iter().filter(|it| is_queued(it) == queued).map(|it| summary(it)),
+            )
+        };
+        let left = node
+            .allocatable
+            .iter()
+            .map(|(name, total)| (name, total.saturating_sub(totals.limits.get(name))));
         let mut object: Value = serde_json::from_str(node.json())?;
         for section in ["spec", "status"] {
             if object[section].is_null() {
@@ -60,7 +71,8 @@ pub fn encode(sample: &Sample, cluster: &Cluster, is_queued: impl Fn(&Pod) -> bo
         object["availableResources"] = json!(Amounts::from_iter(left));
         object["totalResources"] = json!(Amounts::from_iter(node.allocatable.iter()));
         object["lastPodAddedTimestamp"] = (totals.last_pod_added / 1000).into();
-        let score = Score { accumulated_score: score.round() as i64, score_plugins_count: sample.weights.len() };
+        let score =
+            Score { accumulated_score: score.round() as i64, score_plugins_count: sample.weights.len() };
         let score = Some(score).filter(|score| score.score_plugins_count > 0);
         Ok(json!({"node": object, "SamplingScore": score, "clusterName": ""}))
     };
@@ -94,9 +106,13 @@ impl Sampled {
 impl Amounts {
     fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         let extended = self.extended_resources.iter().flatten().map(|(name, amount)| (&**name, *amount));
-        [("cpu", self.milli_cpu), ("memory", self.memory_bytes), ("ephemeral-storage", self.ephemeral_storage)]
-            .into_iter()
-            .chain(extended)
+        [
+            ("cpu", self.milli_cpu),
+            ("memory", self.memory_bytes),
+            ("ephemeral-storage", self.ephemeral_storage),
+        ]
+        .into_iter()
+        .chain(extended)
     }
 }
 

@@ -87,7 +87,12 @@ impl Engine {
         }
     }
 
-    pub(super) fn reserve(&mut self, pipeline: usize, pod: &Arc<Pod>, node: NodeId) -> Result<Claims, Refused> {
+    pub(super) fn reserve(
+        &mut self,
+        pipeline: usize,
+        pod: &Arc<Pod>,
+        node: NodeId,
+    ) -> Result<Claims, Refused> {
         self.serial += 1;
         let ticket = Ticket { uid: pod.uid.clone(), serial: self.serial };
         let (waits, plugins, annotations, written, writes) = Default::default();

@@ -52,7 +52,10 @@ impl Engine {
                 diagnosis.message(node_count)
             } else {
                 let (_, others) = cycle.find_feasible(true).map_err(|it| it.to_string())?;
-                summary(node_count, others.reasons().chain(shortages.iter().map(|(it, nodes)| (&**it, *nodes))))
+                summary(
+                    node_count,
+                    others.reasons().chain(shortages.iter().map(|(it, nodes)| (&**it, *nodes))),
+                )
             };
             return Ok(Sample { nodes: Vec::new(), weights, message: Some(message) });
         }
@@ -77,7 +80,11 @@ impl Cycle<'_> {
 }
 
 /// The capacity check. Returns how many nodes it took out for each reason.
-pub(super) fn keep_those_with_room(nodes: &mut NodeSet, cluster: &mut Cluster, pod: &Pod) -> BTreeMap<String, usize> {
+pub(super) fn keep_those_with_room(
+    nodes: &mut NodeSet,
+    cluster: &mut Cluster,
+    pod: &Pod,
+) -> BTreeMap<String, usize> {
     let mut shortages = BTreeMap::new();
     let batch = ids(nodes);
     for (resource, amount) in pod.requests.iter().chain([("pods", 1)]) {
@@ -89,7 +96,8 @@ pub(super) fn keep_those_with_room(nodes: &mut NodeSet, cluster: &mut Cluster, p
         let is_short = |id: &usize| amount > total[*id] - used[*id] && (resource != "pods" || total[*id] > 0);
         let short = batch.iter().map(|id| *id as usize).filter(is_short).map(|id| nodes.remove(id)).count();
         if short > 0 {
-            let reason = if resource == "pods" { "Too many pods".into() } else { format!("Insufficient {resource}") };
+            let reason =
+                if resource == "pods" { "Too many pods".into() } else { format!("Insufficient {resource}") };
             shortages.insert(reason, short);
         }
     }

@@ -55,7 +55,13 @@ impl Engine {
     }
 
     /// Runs Reserve on a view of one node.
-    pub fn promise(&mut self, pod: &Arc<Pod>, view: Cluster, node: &str, now: Time) -> Result<Promise, String> {
+    pub fn promise(
+        &mut self,
+        pod: &Arc<Pod>,
+        view: Cluster,
+        node: &str,
+        now: Time,
+    ) -> Result<Promise, String> {
         self.look_at(view, now);
         let claims = self.reserve(0, pod, 0).map_err(|refused| refused.to_string())?;
         if let Some((plugin, _)) = claims.waits.first() {

@@ -39,7 +39,9 @@ fn the_default_profile_holds_in_samples_and_commits_which_are_idempotent_and_nev
 
     let statuses = std::thread::scope(|scope| {
         let agent = &agent;
-        let racing: Vec<_> = (0..24).map(|number| scope.spawn(move || commit(agent, &pod(&format!("p{number}"), "1"), "b").status)).collect();
+        let racing: Vec<_> = (0..24)
+            .map(|number| scope.spawn(move || commit(agent, &pod(&format!("p{number}"), "1"), "b").status))
+            .collect();
         racing.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
     });
     assert_eq!([201, 409].map(|status| statuses.iter().filter(|it| **it == status).count()), [4, 20]);
@@ -48,8 +50,15 @@ fn the_default_profile_holds_in_samples_and_commits_which_are_idempotent_and_nev
     // What admission adds counts too.
     let defaults = json!({"metadata": {"namespace": "default"}, "spec": {"limits": [{"type": "Container", "default": {"memory": "9G"}}]}});
     plane.api.create(&object("v1/LimitRange", "large", defaults));
-    let probe = |number| plane.api.try_post("/api/v1/namespaces/default/pods?dryRun=All", &pod(&format!("probe{number}"), "1")).unwrap();
-    eventually("the LimitRange", || probe(0)["spec"]["containers"][0]["resources"]["limits"].is_object().then_some(()));
+    let probe = |number| {
+        plane
+            .api
+            .try_post("/api/v1/namespaces/default/pods?dryRun=All", &pod(&format!("probe{number}"), "1"))
+            .unwrap()
+    };
+    eventually("the LimitRange", || {
+        probe(0)["spec"]["containers"][0]["resources"]["limits"].is_object().then_some(())
+    });
     assert_error(&commit(&agent, &pod("grown", "1"), "a"), 409, "does not have enough resources");
     assert_eq!(node_of(&plane, "grown"), None);
 }
@@ -64,13 +73,18 @@ fn a_failed_or_interrupted_binding_strands_no_pod_and_takes_no_room() {
 
     let gate = Gate::default();
     let held = gate.clone();
-    proxy.set_rule(move |request| if request.is_binding() { Action::Hold(held.clone()) } else { Action::Pass });
+    proxy.set_rule(
+        move |request| if request.is_binding() { Action::Hold(held.clone()) } else { Action::Pass },
+    );
     proxy.forget_requests();
     let (order, url) = (ticketed(&agent, &pod("a", "1"), "n0"), format!("{}{COMMIT}", agent.url));
     std::thread::scope(|scope| {
         scope.spawn(|| berth_tests::web::request("POST", &url, &order));
         eventually("the binding", || proxy.seen("/binding").pop());
-        assert_eq!(sample(&agent, "random", &json!({}), 1).json()["nodes"][0]["node"]["QueuedPods"][0]["Name"], "a");
+        assert_eq!(
+            sample(&agent, "random", &json!({}), 1).json()["nodes"][0]["node"]["QueuedPods"][0]["Name"],
+            "a"
+        );
         proxy.set_rule(|_| Action::Pass);
         agent.restart();
     });
@@ -84,8 +98,10 @@ fn a_failed_or_interrupted_binding_strands_no_pod_and_takes_no_room() {
 
 #[test]
 fn a_cut_off_commit_answers_before_the_write_and_a_failed_write_requeues_the_pod() {
-    let (plane, proxy, agent) = behind_proxy(&[1, 1], lists(&[], &[]).with(json!({"cutoffBeforeCommit": true})));
-    let is_creation = |request: &berth_tests::Request| request.method == "POST" && request.path.ends_with("/pods");
+    let (plane, proxy, agent) =
+        behind_proxy(&[1, 1], lists(&[], &[]).with(json!({"cutoffBeforeCommit": true})));
+    let is_creation =
+        |request: &berth_tests::Request| request.method == "POST" && request.path.ends_with("/pods");
     proxy.set_rule(move |request| if is_creation(request) { Action::Answer(403) } else { Action::Pass });
     let reply = commit(&agent, &pod("by-vela", "1"), "n0");
     assert_eq!((reply.status, reply.json()["timings"]["createPod"].take()), (201, json!(0)));
@@ -106,7 +122,8 @@ fn a_standby_takes_no_commits_until_the_leader_has_gone() {
     let plane = ControlPlane::start();
     plane.api.create(&node("n0", 2));
     let kubeconfig = format!("--kubeconfig={}", plane.admin_kubeconfig().display());
-    let [leader, mut standby] = [(); 2].map(|()| BERTH.prepare_agent(lists(&[], &[])).flags(&[&kubeconfig, "--leader-elect"]));
+    let [leader, mut standby] =
+        [(); 2].map(|()| BERTH.prepare_agent(lists(&[], &[])).flags(&[&kubeconfig, "--leader-elect"]));
     let mut leader = leader.started();
     standby.spawn().wait_for_log("standing by", 1);
     assert_error(&commit(&standby, &pod("a", "2"), "n0"), 503, "standing by");

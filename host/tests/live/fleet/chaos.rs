@@ -16,7 +16,9 @@ const PODS: usize = 150;
 
 #[test]
 fn every_slot_fills_once_and_every_pod_is_accounted_for() {
-    let planes = std::thread::scope(|scope| CLUSTERS.map(|_| scope.spawn(ControlPlane::start)).map(|it| it.join().unwrap()));
+    let planes = std::thread::scope(|scope| {
+        CLUSTERS.map(|_| scope.spawn(ControlPlane::start)).map(|it| it.join().unwrap())
+    });
     let mut agents = [0, 1, 2].map(|number| {
         planes[number].api.create_all(nodes(&NODES));
         BERTH.agent(&planes[number].admin_kubeconfig(), json!({"cutoffBeforeCommit": number == 2}))
@@ -51,7 +53,8 @@ fn every_slot_fills_once_and_every_pod_is_accounted_for() {
         }
     }
     let statuses = eventually("every slot to fill", || {
-        let status = |number| (if is_rivals(number) { &rival } else { &scheduler }).status(&format!("p{number}"));
+        let status =
+            |number| (if is_rivals(number) { &rival } else { &scheduler }).status(&format!("p{number}"));
         let statuses: Vec<_> = (0..PODS).map(status).collect();
         let count = |state| statuses.iter().filter(|status| status["state"] == state).count();
         assert!(count("placed") <= SLOTS);
@@ -63,14 +66,18 @@ fn every_slot_fills_once_and_every_pod_is_accounted_for() {
         let mut pods = plane.api.list("/api/v1/pods");
         // A creation that a killed agent had sent may land late. It is never bound, and is swept in time.
         pods.retain(|pod| pod["spec"]["nodeName"].is_string());
-        assert_eq!(by_node(&pods).values().map(Vec::len).collect::<Vec<_>>(), NODES.map(|cpus| cpus as usize));
+        assert_eq!(
+            by_node(&pods).values().map(Vec::len).collect::<Vec<_>>(),
+            NODES.map(|cpus| cpus as usize)
+        );
         for pod in pods {
             let earlier = running.insert(name_of(&pod).to_owned(), json!([cluster, pod["spec"]["nodeName"]]));
             assert_eq!(earlier, None, "{} runs twice", name_of(&pod));
         }
     }
     let placed = statuses.iter().filter(|status| status["state"] == "placed");
-    let reported = placed.map(|it| (it["name"].as_str().unwrap().to_owned(), json!([it["cluster"], it["node"]])));
+    let reported =
+        placed.map(|it| (it["name"].as_str().unwrap().to_owned(), json!([it["cluster"], it["node"]])));
     assert_eq!(reported.collect::<BTreeMap<_, _>>(), running);
     assert!(proxies[..2].iter().all(|proxy| !proxy.seen(SETTLE).is_empty()), "no reply was lost");
 }

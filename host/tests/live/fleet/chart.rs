@@ -19,15 +19,26 @@ fn the_chart_deploys_both_roles_with_tokens_and_tls() {
 
     let [agent, scheduler] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
     let api = json!({"tokenSecret": "tokens", "tlsSecret": "tls"});
-    install(&site, "berth-agent", json!({"role": "agent", "api": api, "agent": {"config": {"listenOn": [agent]}}}));
+    install(
+        &site,
+        "berth-agent",
+        json!({"role": "agent", "api": api, "agent": {"config": {"listenOn": [agent]}}}),
+    );
     let edge = json!({"baseUri": format!("https://{agent}"), "tokenFile": "../agents/edge.token", "caFile": "../agents/edge.pem"});
     let config = json!({"submitPodListenOn": [scheduler], "remoteClusters": {"edge": edge}});
-    install(&site, "berth-fleet", json!({"role": "multiCluster", "api": api, "multiCluster": {"config": config, "agentsSecret": "agents"}}));
-    let [mut agent_pod, mut scheduler_pod] = ["berth-agent", "berth-fleet"].map(|release| run_pod(&site, release, release));
+    install(
+        &site,
+        "berth-fleet",
+        json!({"role": "multiCluster", "api": api, "multiCluster": {"config": config, "agentsSecret": "agents"}}),
+    );
+    let [mut agent_pod, mut scheduler_pod] =
+        ["berth-agent", "berth-fleet"].map(|release| run_pod(&site, release, release));
     agent_pod.wait_for_log("taking commits", 1);
     scheduler_pod.wait_for_log("taking pods", 1);
 
-    let request = web::trusting(&[&identity.cert.pem()]).post(format!("https://{scheduler}/pods")).bearer_auth("secret");
+    let request = web::trusting(&[&identity.cert.pem()])
+        .post(format!("https://{scheduler}/pods"))
+        .bearer_auth("secret");
     assert_eq!(web::send(request.body(pod("a", "1").to_string())).unwrap().status, 201);
     assert_eq!(site.bound("a"), "n0");
     eventually("the record", || scheduler_pod.log().contains("SchedulingSuccess").then_some(()));

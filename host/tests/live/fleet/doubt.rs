@@ -18,7 +18,12 @@ fn pair(rule: impl FnMut(&Request) -> Action + Send + 'static) -> Pair {
     let proxy = near.proxy();
     proxy.set_rule(rule);
     // A busy machine could make `near` look slow, so `far` joins only once `near` has the commit.
-    let mut pair = Pair { scheduler: BERTH.scheduler(&[("near", &proxy.url), ("far", &far.url)], thorough(json!({}))), near, far, proxy };
+    let mut pair = Pair {
+        scheduler: BERTH.scheduler(&[("near", &proxy.url), ("far", &far.url)], thorough(json!({}))),
+        near,
+        far,
+        proxy,
+    };
     pair.far.kill();
     pair.scheduler.submit(&pod("a", "1"));
     eventually("the commit", || pair.proxy.seen(COMMIT).pop());
@@ -38,7 +43,10 @@ fn a_commit_that_landed_is_found_even_after_the_scheduler_is_killed() {
     assert_eq!(pair.scheduler.held("a", "committing", "unknown")["cluster"], "near");
     pair.proxy.set_rule(|_| Action::Pass);
     assert_eq!(pair.scheduler.placed("a"), "near/n0");
-    assert_eq!((pods_at(&pair.near).len(), pods_at(&pair.far).len(), pair.proxy.seen(COMMIT).len()), (1, 0, 1));
+    assert_eq!(
+        (pods_at(&pair.near).len(), pods_at(&pair.far).len(), pair.proxy.seen(COMMIT).len()),
+        (1, 0, 1)
+    );
 }
 
 #[test]
@@ -53,7 +61,9 @@ fn a_commit_that_is_held_up_is_aborted_and_cannot_land_afterwards() {
     });
     assert_eq!(pair.scheduler.placed("a"), "far/n0");
     gate.open();
-    eventually("the late commit", || (pair.near.metric(r#"berth_agent_commits_total{result="conflict"}"#) == 1.0).then_some(()));
+    eventually("the late commit", || {
+        (pair.near.metric(r#"berth_agent_commits_total{result="conflict"}"#) == 1.0).then_some(())
+    });
     assert_eq!((pods_at(&pair.near).len(), pods_at(&pair.far).len()), (0, 1));
 }
 
@@ -66,12 +76,16 @@ fn an_agent_that_issues_no_tickets_is_asked_again_until_it_has_the_pod() {
         _ => Action::Pretend(plain.clone()),
     });
     assert_eq!(pair.scheduler.placed("a"), "near/n0");
-    assert_eq!((pods_at(&pair.near).len(), pods_at(&pair.far).len(), pair.proxy.seen(COMMIT).len()), (1, 0, 3));
+    assert_eq!(
+        (pods_at(&pair.near).len(), pods_at(&pair.far).len(), pair.proxy.seen(COMMIT).len()),
+        (1, 0, 3)
+    );
 }
 
 #[test]
 fn a_pod_whose_cluster_has_left_the_configuration_waits_for_the_operator() {
-    let mut pair = pair(|request| if request.path.starts_with("/agent") { Action::Answer(502) } else { Action::Pass });
+    let mut pair =
+        pair(|request| if request.path.starts_with("/agent") { Action::Answer(502) } else { Action::Pass });
     let config = std::fs::read_to_string(pair.scheduler.path("berth.yaml")).unwrap();
     pair.scheduler.kill();
     pair.scheduler.write("berth.yaml", config.replace("near", "other"));

@@ -44,7 +44,8 @@ fn thorough(more: Value) -> Value {
 }
 
 fn sample(agent: &Member, strategy: &str, pod: &Value, basis_points: u32) -> Reply {
-    let request = json!({"podInfo": {"pod": pod, "SchedulingRetryCount": 0}, "nodesToSampleBp": basis_points});
+    let request =
+        json!({"podInfo": {"pod": pod, "SchedulingRetryCount": 0}, "nodesToSampleBp": basis_points});
     agent.call("POST", &format!("/samples/{strategy}"), &request)
 }
 
@@ -66,7 +67,11 @@ fn ticketed(agent: &Member, pod: &Value, node: &str) -> Value {
 /// The names of the pods that an agent counts on its nodes.
 fn pods_at(agent: &Member) -> Vec<String> {
     let sample = sample(agent, "random", &json!({}), 10_000).json();
-    let pods = sample["nodes"].as_array().unwrap().iter().flat_map(|it| ["Pods", "QueuedPods"].map(|key| &it["node"][key]));
+    let pods = sample["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|it| ["Pods", "QueuedPods"].map(|key| &it["node"][key]));
     pods.flat_map(|pods| pods.as_array().unwrap()).map(|pod| pod["Name"].as_str().unwrap().into()).collect()
 }
 

@@ -13,8 +13,16 @@ const VELA: &str = "polaris-slo-cloud.github.io";
 #[test]
 fn files_with_velas_quirks_load_and_its_plugins_decide() {
     let at = |name, location| node(name, 4).label(&format!("{VELA}/geo-location"), location);
-    let battery = |node: Value, level| node.label(&format!("{VELA}/battery.level"), level).label(&format!("{VELA}/battery.capacity-mah"), "900");
-    let edge = [battery(at("flat", "48_16"), "5"), battery(at("near", "48.01_16"), "80"), at("further", "48.05_16"), at("away", "50_16")];
+    let battery = |node: Value, level| {
+        node.label(&format!("{VELA}/battery.level"), level)
+            .label(&format!("{VELA}/battery.capacity-mah"), "900")
+    };
+    let edge = [
+        battery(at("flat", "48_16"), "5"),
+        battery(at("near", "48.01_16"), "80"),
+        at("further", "48.05_16"),
+        at("away", "50_16"),
+    ];
     let agent = BERTH.prepare_agent(json!({})).simulating(edge);
     let file = include_str!("../../../../config/fleet/agent.yaml").replace("127.0.0.1:8081", &agent.url[7..]);
     let agent = agent.file("berth.yaml", file).started();
@@ -58,10 +66,13 @@ pluginsConfig:
 
 #[test]
 fn nodes_of_the_same_name_are_told_apart_and_both_sides_scores_count() {
-    let with_use = |cpu| BERTH.simulated_agent([node("n0", 10), pod("used", cpu).on("n0")], lists(&[], &["GeoLocation"]));
+    let with_use = |cpu| {
+        BERTH.simulated_agent([node("n0", 10), pod("used", cpu).on("n0")], lists(&[], &["GeoLocation"]))
+    };
     let (emptier, fuller) = (with_use("1"), with_use("5"));
     let most = json!({"name": "ResourcesFit", "config": {"scoringMode": "MostAllocated"}});
-    let mut config = thorough(json!({"plugins": {"filter": named(&["NodeAffinity"]), "score": named(&["ResourcesFit"])}}));
+    let mut config =
+        thorough(json!({"plugins": {"filter": named(&["NodeAffinity"]), "score": named(&["ResourcesFit"])}}));
     config["pluginsConfig"].as_array_mut().unwrap().push(most);
     let scheduler = BERTH.scheduler(&[("emptier", &emptier.url), ("fuller", &fuller.url)], config);
     scheduler.submit(&pod("packed", "1"));
@@ -72,9 +83,12 @@ fn nodes_of_the_same_name_are_told_apart_and_both_sides_scores_count() {
 
 #[test]
 fn the_least_recently_used_node_takes_each_pod_on_either_side() {
-    for (on_agent, on_scheduler) in [(&["LeastRecentlyUsedNode"][..], &[][..]), (&[], &["LeastRecentlyUsedNode"])] {
+    for (on_agent, on_scheduler) in
+        [(&["LeastRecentlyUsedNode"][..], &[][..]), (&[], &["LeastRecentlyUsedNode"])]
+    {
         let agent = BERTH.simulated_agent(nodes(&[9; 5]), lists(&[], on_agent));
-        let scheduler = BERTH.scheduler(&[("edge", &agent.url)], thorough(json!({"plugins": {"score": named(on_scheduler)}})));
+        let scheduler = BERTH
+            .scheduler(&[("edge", &agent.url)], thorough(json!({"plugins": {"score": named(on_scheduler)}})));
         let used = ["a", "b", "c", "d", "e"].map(|name| {
             scheduler.submit(&pod(name, "1"));
             scheduler.placed(name)
@@ -86,12 +100,23 @@ fn the_least_recently_used_node_takes_each_pod_on_either_side() {
 #[test]
 fn a_users_module_runs_and_reloads_on_both_sides_and_any_filter_can_check_conflicts() {
     let only = |node| json!({"name": "Rule", "config": {"only": node}});
-    let config = json!({"bindingPlugins": {"checkConflicts": named(&["Rule"])}, "pluginsConfig": [only("n1")]});
-    let agent = BERTH.prepare_agent(lists(&[], &[]).with(config)).file("plugins/Rule.wasm", probe()).simulating(nodes(&[9; 3])).started();
+    let config =
+        json!({"bindingPlugins": {"checkConflicts": named(&["Rule"])}, "pluginsConfig": [only("n1")]});
+    let agent = BERTH
+        .prepare_agent(lists(&[], &[]).with(config))
+        .file("plugins/Rule.wasm", probe())
+        .simulating(nodes(&[9; 3]))
+        .started();
     assert_eq!(names_in(&sample(&agent, "random", &pod("a", "1"), 10_000)).len(), 3);
     let config = json!({"plugins": {"filter": named(&["Rule"])}, "pluginsConfig": [only("n2")]});
-    let scheduler = BERTH.prepare_scheduler(&[("edge", &agent.url)], config).file("plugins/Rule.wasm", probe()).started();
-    let change = |member: &Member, from, to| member.write("berth.yaml", std::fs::read_to_string(member.path("berth.yaml")).unwrap().replace(from, to));
+    let scheduler =
+        BERTH.prepare_scheduler(&[("edge", &agent.url)], config).file("plugins/Rule.wasm", probe()).started();
+    let change = |member: &Member, from, to| {
+        member.write(
+            "berth.yaml",
+            std::fs::read_to_string(member.path("berth.yaml")).unwrap().replace(from, to),
+        )
+    };
 
     scheduler.submit(&pod("a", "1"));
     scheduler.held("a", "waiting", "edge: node n2: ");
@@ -104,20 +129,39 @@ fn a_users_module_runs_and_reloads_on_both_sides_and_any_filter_can_check_confli
 #[test]
 fn a_plugin_that_needs_more_than_samples_and_a_file_for_the_other_role_are_refused() {
     let clusters = [("edge", "http://127.0.0.1:1")];
-    let log = refusal(BERTH.prepare_scheduler(&clusters, json!({"plugins": {"filter": named(&["InterPodAffinity"])}})));
-    assert!(log.contains("plugins.filter[0]") && log.contains("which samples lack; enable it on the agents"), "{log}");
-    assert!(refusal(BERTH.prepare_scheduler(&clusters, json!({})).file("berth.yaml", "cutoffBeforeCommit: true")).contains("berth agent"));
-    assert!(refusal(BERTH.prepare_agent(json!({"remoteClusters": {}}))).contains("this is a scheduler's key"));
+    let log = refusal(
+        BERTH.prepare_scheduler(&clusters, json!({"plugins": {"filter": named(&["InterPodAffinity"])}})),
+    );
+    assert!(
+        log.contains("plugins.filter[0]") && log.contains("which samples lack; enable it on the agents"),
+        "{log}"
+    );
+    assert!(
+        refusal(BERTH.prepare_scheduler(&clusters, json!({})).file("berth.yaml", "cutoffBeforeCommit: true"))
+            .contains("berth agent")
+    );
+    assert!(
+        refusal(BERTH.prepare_agent(json!({"remoteClusters": {}}))).contains("this is a scheduler's key")
+    );
 }
 
 #[test]
 fn the_examples_are_valid_and_the_demo_places_every_pod() {
     let checkout = |path| format!("{}/../config/{path}", env!("CARGO_MANIFEST_DIR"));
-    let run = |program: &str, args: &[&str]| succeed(std::process::Command::new(program).args(args).env("XDG_CACHE_HOME", BERTH.cache));
+    let run = |program: &str, args: &[&str]| {
+        succeed(std::process::Command::new(program).args(args).env("XDG_CACHE_HOME", BERTH.cache))
+    };
     assert!(run(BERTH.path, &["config", "check", &checkout("fleet/agent.yaml")]).contains("checkConflicts"));
-    assert!(run(BERTH.path, &["config", "check", &checkout("fleet/scheduler.yaml")]).contains("ResourcesFit"));
+    assert!(
+        run(BERTH.path, &["config", "check", &checkout("fleet/scheduler.yaml")]).contains("ResourcesFit")
+    );
     let shown = run(&checkout("demo/fleet.sh"), &[BERTH.path]);
-    for text in [r#""cluster":"vienna","node":"mast-2""#, r#""cluster":"graz""#, r#""state":"waiting""#, r#""cluster":"cloud""#] {
+    for text in [
+        r#""cluster":"vienna","node":"mast-2""#,
+        r#""cluster":"graz""#,
+        r#""state":"waiting""#,
+        r#""cluster":"cloud""#,
+    ] {
         assert!(shown.contains(text), "{shown}");
     }
 }

@@ -25,10 +25,17 @@ fn a_pod_can_be_followed_repeated_replaced_and_cancelled() {
     scheduler.submit(&pod("a", "1"));
     assert_eq!(scheduler.placed("a"), "edge/n0");
     scheduler.submit(&pod("a", "1"));
-    assert_error(&scheduler.call("POST", "/pods", &pod("a", "2")), 409, "was placed on node n0 of cluster edge");
+    assert_error(
+        &scheduler.call("POST", "/pods", &pod("a", "2")),
+        409,
+        "was placed on node n0 of cluster edge",
+    );
     assert_error(&cancel(&scheduler, "a"), 409, "was placed");
     assert_eq!(pods_at(&agent), ["a"]);
-    assert_eq!([cancel(&scheduler, "a?force=true").status, scheduler.get("/pods/default/a").status], [200, 404]);
+    assert_eq!(
+        [cancel(&scheduler, "a?force=true").status, scheduler.get("/pods/default/a").status],
+        [200, 404]
+    );
 
     let unnamed = pod("", "1").with(json!({"metadata": {"generateName": "job-"}}));
     let name = scheduler.call("POST", "/pods", &unnamed).json()["metadata"]["name"].take();
@@ -45,7 +52,11 @@ fn what_was_accepted_placed_or_cancelled_stays_so_after_a_kill() {
     // Vela's key for both of these is `a.b.c`.
     let twins = [("a.b", "c"), ("a", "b.c")];
     scheduler.submit(&pod("cancelled", "1"));
-    assert_eq!(eventually("a cancellation", || Some(cancel(&scheduler, "cancelled")).filter(|it| it.status != 409)).status, 200);
+    assert_eq!(
+        eventually("a cancellation", || Some(cancel(&scheduler, "cancelled")).filter(|it| it.status != 409))
+            .status,
+        200
+    );
     for (namespace, name) in twins {
         scheduler.submit(&pod(name, "1").with(json!({"metadata": {"namespace": namespace}})));
     }
@@ -68,27 +79,34 @@ fn what_was_accepted_placed_or_cancelled_stays_so_after_a_kill() {
 fn sampling_widens_until_it_finds_the_one_node_that_the_schedulers_filter_takes() {
     let mut wanted = nodes(&[1; 200]);
     wanted[137] = wanted[137].clone().label("disk", "fast");
-    let agents = [bare_agent(&[1; 200]), bare_agent(&[1; 200]), BERTH.simulated_agent(wanted, lists(&[], &[]))];
+    let agents =
+        [bare_agent(&[1; 200]), bare_agent(&[1; 200]), BERTH.simulated_agent(wanted, lists(&[], &[]))];
     let proxy = agents[2].proxy();
     let config = json!({"nodesToSampleBp": 1, "plugins": {"filter": named(&["NodeAffinity"])}});
-    let scheduler = BERTH.scheduler(&[("a", &agents[0].url), ("b", &agents[1].url), ("c", &proxy.url)], config);
+    let scheduler =
+        BERTH.scheduler(&[("a", &agents[0].url), ("b", &agents[1].url), ("c", &proxy.url)], config);
     scheduler.submit(&pod("picky", "1").spec(json!({"nodeSelector": {"disk": "fast"}})));
     assert_eq!(scheduler.placed("picky"), "c/n137");
 
     scheduler.submit(&pod("never", "1").spec(json!({"nodeSelector": {"disk": "none"}})));
-    let is_whole = |request: &berth_tests::Request| request.body["nodesToSampleBp"] == 10_000 && request.body["podInfo"]["SchedulingRetryCount"] == 8;
+    let is_whole = |request: &berth_tests::Request| {
+        request.body["nodesToSampleBp"] == 10_000 && request.body["podInfo"]["SchedulingRetryCount"] == 8
+    };
     eventually("a second look at every node", || proxy.seen("samples").into_iter().find(is_whole));
     scheduler.held("never", "waiting", "didn't match Pod's node affinity");
 }
 
 #[test]
 fn the_best_candidates_are_tried_in_order_and_a_refusal_moves_on() {
-    let used = (0..4).map(|number| pod(&format!("used{number}"), &number.to_string()).on(&format!("n{number}")));
+    let used =
+        (0..4).map(|number| pod(&format!("used{number}"), &number.to_string()).on(&format!("n{number}")));
     let agent = BERTH.simulated_agent(nodes(&[8; 4]).into_iter().chain(used), lists(&[], &["ResourcesFit"]));
     let proxy = agent.proxy();
     let gate = Gate::default();
     let held = gate.clone();
-    proxy.set_rule(move |request| if request.path == COMMIT { Action::Hold(held.clone()) } else { Action::Pass });
+    proxy.set_rule(
+        move |request| if request.path == COMMIT { Action::Hold(held.clone()) } else { Action::Pass },
+    );
     let scheduler = BERTH.scheduler(&[("edge", &proxy.url)], thorough(json!({})));
     scheduler.submit(&pod("late", "4"));
     eventually("the first commit", || proxy.seen(COMMIT).pop());
@@ -100,7 +118,10 @@ fn the_best_candidates_are_tried_in_order_and_a_refusal_moves_on() {
     gate.open();
 
     assert_eq!(scheduler.placed("late"), "edge/n2");
-    assert_eq!(proxy.seen(COMMIT).iter().map(|it| &it.body["nodeName"]).collect::<Vec<_>>(), ["n0", "n1", "n2"]);
+    assert_eq!(
+        proxy.seen(COMMIT).iter().map(|it| &it.body["nodeName"]).collect::<Vec<_>>(),
+        ["n0", "n1", "n2"]
+    );
     assert_eq!(eventually("the record", || scheduler.records("SchedulingSuccess").pop())["commitRetries"], 2);
 }
 
@@ -115,7 +136,8 @@ fn hung_and_dead_agents_hold_up_no_other_pod_and_are_used_again_when_back() {
     // One after another, so a wait for the hung agent's timeout would take 500 seconds.
     (0..50).for_each(|number| scheduler.submit(&pod(&format!("p{number}"), "1")));
     assert_eq!(scheduler.placed("p49"), "well/n0");
-    let timeouts = scheduler.metric(r#"berth_fleet_requests_total{cluster="hung",route="samples/random",status="none"}"#);
+    let timeouts = scheduler
+        .metric(r#"berth_fleet_requests_total{cluster="hung",route="samples/random",status="none"}"#);
     assert!(timeouts < 25.0, "{timeouts}");
     hung.process().signal(Signal::CONT);
     assert_eq!(scheduler.placed("large"), "hung/n0");
@@ -125,7 +147,8 @@ fn hung_and_dead_agents_hold_up_no_other_pod_and_are_used_again_when_back() {
 fn the_highest_priority_goes_first() {
     let agent = bare_agent(&[9]);
     let (proxy, gate) = (agent.proxy(), Gate::default());
-    let mut scheduler = BERTH.scheduler(&[("edge", &proxy.url)], thorough(json!({"parallelNodeSamplers": 1})));
+    let mut scheduler =
+        BERTH.scheduler(&[("edge", &proxy.url)], thorough(json!({"parallelNodeSamplers": 1})));
     proxy.set_rule(move |_| Action::Hold(gate.clone()));
     for (name, priority) in [("low", 0), ("later", 0), ("high", 9)] {
         scheduler.submit(&pod(name, "1").spec(json!({"priority": priority})));

@@ -7,17 +7,25 @@ use super::*;
 /// Returns the certificate too.
 fn secured(member: Member, tokens: &str) -> (Member, String) {
     let identity = web::certificate();
-    let mut member = member.file("cert", identity.cert.pem()).file("key", identity.signing_key.serialize_pem()).file("tokens", tokens);
+    let mut member = member
+        .file("cert", identity.cert.pem())
+        .file("key", identity.signing_key.serialize_pem())
+        .file("tokens", tokens);
     member.url = member.url.replace("http", "https");
-    (member.flags(&["--token-file=tokens", "--tls-cert=cert", "--tls-key=key"]).started(), identity.cert.pem())
+    (
+        member.flags(&["--token-file=tokens", "--tls-cert=cert", "--tls-key=key"]).started(),
+        identity.cert.pem(),
+    )
 }
 
 #[test]
 fn both_servers_and_the_client_use_tls_and_tokens_which_can_be_rotated() {
-    let (agent, agents_certificate) = secured(BERTH.prepare_agent(lists(&[], &[])).simulating(nodes(&[2])), "old\nnew\n");
+    let (agent, agents_certificate) =
+        secured(BERTH.prepare_agent(lists(&[], &[])).simulating(nodes(&[2])), "old\nnew\n");
     let credentials = json!({"remoteClusters": {"edge": {"tokenFile": "edge.token", "caFile": "edge.pem"}}});
     let scheduler = BERTH.prepare_scheduler(&[("edge", &agent.url)], credentials).file("edge.token", "wrong");
-    let (mut scheduler, certificate) = secured(scheduler.file("edge.pem", web::certificate().cert.pem()), "user");
+    let (mut scheduler, certificate) =
+        secured(scheduler.file("edge.pem", web::certificate().cert.pem()), "user");
     let client = web::trusting(&[&certificate, &agents_certificate]);
     let (pods, body) = (format!("{}/pods", scheduler.url), pod("a", "1").to_string());
 
@@ -26,13 +34,18 @@ fn both_servers_and_the_client_use_tls_and_tokens_which_can_be_rotated() {
         assert!(web::get(&url.replace("https", "http")).is_none());
     }
     for url in [&pods, &format!("{}{COMMIT}", agent.url), &format!("{}/samples/random", agent.url)] {
-        for request in [client.post(url), client.post(url).bearer_auth("use"), client.post(url).bearer_auth("")] {
+        for request in
+            [client.post(url), client.post(url).bearer_auth("use"), client.post(url).bearer_auth("")]
+        {
             assert_error(&web::send(request.body(body.clone())).unwrap(), 401, "bearer token");
         }
     }
     assert_eq!(web::send(client.post(&pods).bearer_auth("user").body(body)).unwrap().status, 201);
     let says = |text: &str| {
-        eventually(text, || web::send(client.get(format!("{pods}/default/a")).bearer_auth("user")).filter(|it| it.text.contains(text)))
+        eventually(text, || {
+            web::send(client.get(format!("{pods}/default/a")).bearer_auth("user"))
+                .filter(|it| it.text.contains(text))
+        })
     };
     says("certificate");
     scheduler.write("edge.pem", agents_certificate);
@@ -61,9 +74,15 @@ fn large_bodies_and_web_pages_are_refused_on_every_address() {
     let _agent = BERTH.simulated_agent(nodes(&[1]), lists(&[], &[]).with(json!({"listenOn": addresses})));
     let scheduler = BERTH.scheduler(&[("edge", &format!("http://{}", addresses[1]))], json!({}));
     let client = web::client().build().unwrap();
-    for url in addresses.iter().map(|it| format!("http://{it}{COMMIT}")).chain([format!("{}/pods", scheduler.url)]) {
+    for url in
+        addresses.iter().map(|it| format!("http://{it}{COMMIT}")).chain([format!("{}/pods", scheduler.url)])
+    {
         assert_error(&web::send(client.post(&url).body(vec![b' '; 4 << 20])).unwrap(), 413, "larger than");
-        assert_error(&web::send(client.post(&url).header("origin", "null").body("{}")).unwrap(), 403, "web pages");
+        assert_error(
+            &web::send(client.post(&url).header("origin", "null").body("{}")).unwrap(),
+            403,
+            "web pages",
+        );
         assert_eq!(web::send(client.post(&url).body("[".repeat(1 << 20))).unwrap().status, 400);
     }
 }

@@ -14,9 +14,16 @@ fn cart() -> Value {
 }
 
 fn shop_agent() -> Member {
-    let node = object("v1/Node", "n1", json!({"status": {"allocatable": {"cpu": "2", "memory": "4096", "pods": "9"}}}));
+    let node = object(
+        "v1/Node",
+        "n1",
+        json!({"status": {"allocatable": {"cpu": "2", "memory": "4096", "pods": "9"}}}),
+    );
     let created = json!({"metadata": {"namespace": "shop", "creationTimestamp": "2023-11-14T22:13:20Z"}});
-    BERTH.simulated_agent([node, pod("db", "1").on("n1").with(created)], lists(&["ResourcesFit"], &["ResourcesFit", "GeoLocation"]))
+    BERTH.simulated_agent(
+        [node, pod("db", "1").on("n1").with(created)],
+        lists(&["ResourcesFit"], &["ResourcesFit", "GeoLocation"]),
+    )
 }
 
 fn shop_sample() -> Value {
@@ -44,7 +51,10 @@ fn keys(object: &Value) -> BTreeSet<&str> {
 fn an_agent_answers_as_velas_does() {
     let agent = shop_agent();
     let routes = ["/samples/random", "/samples/round-robin", COMMIT, "/samples/status", SETTLE];
-    assert_eq!(agent.get("/samples/status").json(), json!({"status": "ok", "routes": routes, "nodesCount": 1}));
+    assert_eq!(
+        agent.get("/samples/status").json(),
+        json!({"status": "ok", "routes": routes, "nodesCount": 1})
+    );
     for strategy in ["random", "round-robin"] {
         let reply = sample(&agent, strategy, &cart(), 200);
         assert_eq!((reply.status, reply.json()), (200, shop_sample()));
@@ -57,8 +67,19 @@ fn an_agent_answers_as_velas_does() {
     let reply = commit(&agent, &cart(), "n1");
     let mut body = reply.json();
     let timings = body.as_object_mut().unwrap().remove("timings").unwrap();
-    assert_eq!((reply.status, body), (201, json!({"namespace": "shop", "podName": "cart", "nodeName": "n1"})));
-    let expected = ["queueTime", "nodeLockTime", "fetchNodeInfo", "bindingPipeline", "commitDecision", "createPod", "createBinding"];
+    assert_eq!(
+        (reply.status, body),
+        (201, json!({"namespace": "shop", "podName": "cart", "nodeName": "n1"}))
+    );
+    let expected = [
+        "queueTime",
+        "nodeLockTime",
+        "fetchNodeInfo",
+        "bindingPipeline",
+        "commitDecision",
+        "createPod",
+        "createBinding",
+    ];
     assert_eq!(keys(&timings), expected.into());
     assert!(expected.iter().all(|key| timings[key].is_u64()), "{timings}");
 
@@ -147,9 +168,13 @@ fn a_scheduler_asks_as_velas_does_and_reads_velas_samples() {
 fn samples_are_distinct_and_of_the_size_asked_for_and_round_robin_wraps() {
     let agent = bare_agent(&[1; 10]);
     let draw = |strategy, basis_points| names_in(&sample(&agent, strategy, &cart(), basis_points));
-    let in_turn = [(); 3].map(|()| BTreeSet::from_iter(draw("round-robin", 4000)).into_iter().collect::<String>());
+    let in_turn =
+        [(); 3].map(|()| BTreeSet::from_iter(draw("round-robin", 4000)).into_iter().collect::<String>());
     assert_eq!(in_turn, ["n0n1n2n3", "n4n5n6n7", "n0n1n8n9"]);
-    assert_eq!([0, 1999, 9000, 10_000].map(|share| BTreeSet::from_iter(draw("random", share)).len()), [1, 1, 9, 10]);
+    assert_eq!(
+        [0, 1999, 9000, 10_000].map(|share| BTreeSet::from_iter(draw("random", share)).len()),
+        [1, 1, 9, 10]
+    );
     assert_eq!(BTreeSet::from_iter((0..60).flat_map(|_| draw("random", 5000))).len(), 10);
 
     let config = json!({"samplingPlugins": {"samplingStrategies": named(&["RandomSamplingStrategy"])}});
