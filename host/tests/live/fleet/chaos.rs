@@ -36,7 +36,7 @@ fn every_slot_fills_once_and_every_pod_is_accounted_for() {
     let mut scheduler = BERTH.scheduler(&clusters, json!({"nodesToSampleBp": 3000}));
     // A second scheduler competes for the same nodes.
     let rival = BERTH.scheduler(&clusters, json!({"nodesToSampleBp": 3000}));
-    let is_rivals = |number: usize| number % 5 == 0;
+    let is_rivals = |number: usize| number.is_multiple_of(5);
 
     for number in 0..PODS {
         (if is_rivals(number) { &rival } else { &scheduler }).submit(&pod(&format!("p{number}"), "1"));
