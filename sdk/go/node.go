@@ -51,6 +51,11 @@ func (n Node) Field(path string) string { return n.text(&n.batch.fields, "", pat
 // Label reads node:metadata.labels[key].
 func (n Node) Label(key string) string { return n.text(&n.batch.labels, "metadata.labels[", key, "]") }
 
+// HasLabel tells an empty label, such as a node's role, from a missing one.
+func (n Node) HasLabel(key string) bool {
+	return n.column(&n.batch.labels, "metadata.labels[", key, "]").ids[n.position] != 0
+}
+
 // Annotation reads node:metadata.annotations[key].
 func (n Node) Annotation(key string) string {
 	return n.text(&n.batch.annotations, "metadata.annotations[", key, "]")
@@ -111,11 +116,15 @@ func (n Node) amount(known *lazy[[]int64], family, resource string) int64 {
 	return known.get(resource, fetch)[n.position]
 }
 
-func (n Node) text(known *lazy[*column], before, key, after string) string {
-	values := known.get(key, func(key string) *column {
+func (n Node) column(known *lazy[*column], before, key, after string) *column {
+	return known.get(key, func(key string) *column {
 		ids := host.Current.Values(before+key+after, n.batch.all)
 		return &column{before + key + after, ids, make([]string, slices.Max(ids)+1)}
 	})
+}
+
+func (n Node) text(known *lazy[*column], before, key, after string) string {
+	values := n.column(known, before, key, after)
 	id := values.ids[n.position]
 	if id != 0 && values.texts[id] == "" {
 		values.texts[id] = host.Current.Text(values.name, id)

@@ -35,6 +35,12 @@ func (p *Pod) Label(key string) string {
 	return p.labels.get(key, func(key string) string { return podField("metadata.labels[" + key + "]") })
 }
 
+// HasLabel tells an empty label from a missing one.
+func (p *Pod) HasLabel(key string) bool {
+	_, found := host.Current.PodField("metadata.labels[" + key + "]")
+	return found
+}
+
 // Annotation reads pod:metadata.annotations[key].
 func (p *Pod) Annotation(key string) string {
 	return p.annotations.get(key, func(key string) string { return podField("metadata.annotations[" + key + "]") })

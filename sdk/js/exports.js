@@ -77,7 +77,9 @@ const POINTS = /** @type {const} */ (["preFilter", "filter", "preScore", "score"
 
 export const implemented = {
   implemented() {
-    const own = POINTS.filter((name) => Class.prototype[name] !== sdk.Plugin.prototype[name]);
+    // A class field is on no prototype.
+    const sample = new Class();
+    const own = POINTS.filter((name) => sample[name] !== sdk.Plugin.prototype[name]);
     return ["configure", ...own.map((name) => name.replace("pre", "pre-").toLowerCase())];
   },
 };

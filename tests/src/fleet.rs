@@ -94,6 +94,10 @@ impl Member {
         fs::rename(self.path("draft"), self.path(name)).unwrap();
     }
 
+    pub fn edit_config(&self, from: &str, to: &str) {
+        self.write("berth.yaml", fs::read_to_string(self.path("berth.yaml")).unwrap().replace(from, to));
+    }
+
     pub fn flags(mut self, flags: &[&str]) -> Self {
         self.command.args(flags);
         self

@@ -29,14 +29,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   {{- if eq .Values.role "agent" }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [create]
   {{- else }}
-  - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

@@ -192,6 +192,21 @@ impl Config {
         }
     }
 
+    /// Gives a plugin the settings that it has in the same profile of `other`, if it has any there.
+    pub fn copy_plugin(&mut self, name: &str, other: &Self) {
+        let is_named = |settings: &PluginConfig| settings.plugin.name == name;
+        for profile in &mut self.profiles {
+            let same = other.profiles.iter().find(|it| it.scheduler_name == profile.scheduler_name);
+            let Some(settings) = same.and_then(|it| it.plugins.iter().find(|it| is_named(it))) else {
+                continue;
+            };
+            match profile.plugins.iter_mut().find(|it| is_named(it)) {
+                Some(own) => own.clone_from(settings),
+                None => profile.plugins.push(settings.clone()),
+            }
+        }
+    }
+
     pub fn leave_out(&mut self, name: &str, is_inherited: bool) {
         for profile in &mut self.profiles {
             profile.plugins.retain(|it| it.plugin.name != name);

@@ -127,8 +127,12 @@ pub fn key_of(pod: &Pod) -> Key {
 
 /// The digest of the submission that a pod was created from.
 pub fn digest_of(pod: &Pod) -> Option<String> {
+    annotation(pod, DIGEST)
+}
+
+pub fn annotation(pod: &Pod, key: &str) -> Option<String> {
     let annotations: Value = serde_json::from_str(&pod.field("metadata.annotations")?).ok()?;
-    annotations[DIGEST].as_str().map(String::from)
+    annotations[key].as_str().map(String::from)
 }
 
 fn is_unset(value: &Value) -> bool {

@@ -1,6 +1,6 @@
 //! How one version of a plugin fares.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -28,6 +28,7 @@ pub struct Health {
     timers: [OnceLock<Histogram>; Export::ALL.len()],
     cache_hits: Counter,
     trouble: Mutex<Option<Trouble>>,
+    is_proof_taken: AtomicBool,
 }
 
 /// A new version keeps failing, last of all on this pod.
@@ -42,12 +43,28 @@ impl Health {
         // An alert on an increase needs the zero before it.
         monitor.metrics.rollbacks.get_or_create_owned(&key);
         let cache_hits = monitor.metrics.cache_hits.get_or_create_owned(&key);
-        let (answers, recent, timers, trouble) = Default::default();
-        Self { plugin, monitor, started: Instant::now(), answers, recent, timers, cache_hits, trouble }
+        let (answers, recent, timers, trouble, is_proof_taken) = Default::default();
+        Self {
+            plugin,
+            monitor,
+            started: Instant::now(),
+            answers,
+            recent,
+            timers,
+            cache_hits,
+            trouble,
+            is_proof_taken,
+        }
     }
 
-    pub fn is_troubled(&self) -> bool {
-        lock(&self.trouble).is_some()
+    /// Whether there is trouble or a proof to take.
+    pub fn has_news(&self) -> bool {
+        lock(&self.trouble).is_some() || !self.is_new() && !self.is_proof_taken.load(Relaxed)
+    }
+
+    /// True once, when its probation is over.
+    pub fn take_proof(&self) -> bool {
+        !self.is_new() && !self.is_proof_taken.swap(true, Relaxed)
     }
 
     pub fn take_trouble(&self) -> Option<Trouble> {
@@ -96,7 +113,17 @@ fn keeps_failing(recent: u32) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::keeps_failing;
+    use super::*;
+
+    #[test]
+    fn a_version_is_proven_once_after_enough_time_and_enough_answers() {
+        let mut health = Health::new("Rule".into(), Arc::default());
+        health.answers.store(PROBATION.1, Relaxed);
+        assert!(!health.has_news() && !health.take_proof());
+        health.started -= PROBATION.0;
+        assert!(health.has_news() && health.take_proof());
+        assert!(!health.has_news() && !health.take_proof());
+    }
 
     #[test]
     fn three_in_a_row_or_a_quarter_of_recent_calls_is_too_many() {

@@ -5,6 +5,7 @@ use wasmtime::{Result, Store};
 
 use crate::guest_log::GuestLog;
 use crate::imports::Host;
+use crate::leak::LeakWatch;
 use crate::limits::{Deadline, MemoryBudget};
 use crate::{Export, Limits, Module, PreFiltered, Reserved, Verdicts};
 
@@ -17,6 +18,7 @@ pub(crate) type Function<Arguments, Reply> = Option<TypedFunc<Arguments, (Result
 pub(crate) struct Instance {
     pub store: Store<Host>,
     pub functions: Functions,
+    pub leaks: LeakWatch,
 }
 
 pub(crate) struct Functions {
@@ -66,13 +68,13 @@ impl Instance {
             reserve: exports.typed(Export::Reserve)?,
             unreserve: exports.typed(Export::Unreserve)?,
         };
-        Ok(Self { store, functions })
+        Ok(Self { store, functions, leaks: LeakWatch::default() })
     }
 
     /// It is asked before any configuration is known, so the limits are generous ones.
     pub fn implemented(module: &Module) -> Result<Vec<String>> {
         let limits = Limits { memory_bytes: 1 << 30, ..Limits::default() };
-        let Self { store, functions } = &mut Self::new(module, limits, GuestLog::default())?;
+        let Self { store, functions, .. } = &mut Self::new(module, limits, GuestLog::default())?;
         functions.implemented.map_or(Ok(Vec::new()), |function| Ok(function.call(store, ())?.0))
     }
 }

@@ -6,6 +6,7 @@ mod breaker;
 mod guest_log;
 mod imports;
 mod instance;
+mod leak;
 mod limits;
 mod module;
 mod observer;

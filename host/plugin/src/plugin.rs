@@ -191,6 +191,10 @@ impl Plugin {
         A: ComponentNamedList + Lower,
         (Result<R, String>,): ComponentNamedList + Lift,
     {
+        // Only between evaluations may an instance be replaced.
+        if matches!(export, Export::PreFilter | Export::PreScore | Export::Reserve) {
+            self.instance.take_if(|it| it.leaks.has_grown(it.store.data().memory.used));
+        }
         if !self.module.exports(export) {
             return Ok(None);
         }
@@ -229,7 +233,7 @@ impl Plugin {
         A: ComponentNamedList + Lower,
         (Result<R, String>,): ComponentNamedList + Lift,
     {
-        let Instance { store, functions } = match self.instance {
+        let Instance { store, functions, leaks } = match self.instance {
             Some(ref mut instance) => instance,
             None => {
                 let (instance, _) = self.start(now)?;
@@ -237,6 +241,7 @@ impl Plugin {
             }
         };
         let Some(function) = function(functions) else { return Ok(None) };
+        leaks.note_call();
         // A call without a batch may still go through every node.
         let nodes = if batch.is_empty() { cluster.node_count() } else { batch.len() };
         let host = store.data_mut();
@@ -264,7 +269,7 @@ impl Plugin {
     fn start(&mut self, now: Time) -> wasmtime::Result<(Instance, Vec<String>)> {
         let mut instance =
             Instance::new(&self.module, self.settings.limits, GuestLog::new(self.name.clone()))?;
-        let Instance { store, functions } = &mut instance;
+        let Instance { store, functions, .. } = &mut instance;
         (store.data_mut().declared, store.data_mut().now) = (self.declared.clone(), now);
         let Some(configure) = functions.configure else { return Ok((instance, Vec::new())) };
         let config = self.settings.config.clone().unwrap_or_else(|| "{}".into());

@@ -59,12 +59,12 @@ const MAX_FREE_TEXT_BYTES: usize = 256;
 pub fn scrubbed(kind: &Kind, json: &str) -> Option<Value> {
     let mut object: Map<String, Value> =
         serde_json::from_str(json).ok().filter(|_| kind.as_str() != "v1/Secret")?;
-    if ["ReplicaSet", "StatefulSet", "ReplicationController"].contains(&kind.name())
+    if ["ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "Job"].contains(&kind.name())
         && let Some(Value::Object(spec)) = object.get_mut("spec")
     {
         // Only the selector is read. With replicas, a simulation would add pods that do not exist.
         spec.retain(|key, _| key == "selector");
-        spec.insert("replicas".into(), 0.into());
+        spec.insert(if kind.name() == "Job" { "parallelism" } else { "replicas" }.into(), 0.into());
     }
     scrub(&mut object, false);
     // The items of a list do not say what they are.
@@ -98,26 +98,26 @@ fn keep(value: &mut Value, key: &str, is_free_form: bool) -> bool {
 }
 
 fn names_a_secret(key: &str, is_free_form: bool) -> bool {
-    let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
-    let words = name.replace(['-', '_', '.'], "");
-    SECRET_WORDS.iter().any(|word| words.contains(word))
-        || is_free_form
-            && (words.ends_with("key") || words.ends_with("pass") || words == "lastappliedconfiguration")
+    let name = if is_free_form { key } else { key.rsplit('/').next().unwrap_or(key) }.to_lowercase();
+    let joined = name.replace(['-', '_', '.'], "");
+    let is_suspect =
+        |word: &str| ["key", "pass", "command", "cmd", "args"].iter().any(|it| word.ends_with(it));
+    SECRET_WORDS.iter().any(|word| joined.contains(word))
+        || is_free_form && name.split(['-', '_', '.', '/']).any(is_suspect)
 }
 
 /// As in `postgres://user:password@host` or `https://host/hook?token=…`.
 fn has_password(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(_, rest)| {
-        rest.contains('?') || rest.split('/').next().is_some_and(|host| host.contains('@'))
-    })
+    text.split_once("://").is_some_and(|(_, rest)| rest.contains(['?', '@']))
 }
 
-/// A short value, as opposed to an embedded file, document or key.
+/// A short value, as opposed to an address, a list of settings, a document or a key.
 fn is_plain(text: &str) -> bool {
     let lower = text.to_lowercase();
-    let embeds_one = lower.contains("bearer ")
-        || text.contains([':', '=']) && SECRET_WORDS.iter().any(|word| lower.contains(word));
-    text.len() <= MAX_FREE_TEXT_BYTES && !text.trim_end().contains('\n') && !embeds_one
+    let names_one = lower.contains("bearer ")
+        || text.contains(':') && SECRET_WORDS.iter().any(|word| lower.contains(word));
+    let has_parts = text.trim_end().contains(['\n', '@', '=', '{', '[']) || text.contains("://");
+    text.len() <= MAX_FREE_TEXT_BYTES && !has_parts && !names_one
 }
 
 #[cfg(test)]
@@ -133,12 +133,29 @@ mod tests {
     #[test]
     fn free_form_values_stay_only_if_they_look_harmless() {
         let data = json!({"large": "0.40", "DB_PASSWORD": "x", "api-key": "x", "url": "postgres://me:x@db/a",
-            "app.conf": "a\nb", "settings": "{\"token\": \"x\"}", "hook": "https://example.com/a?k=x"});
+            "app.conf": "a\nb", "settings": "{\"token\": \"x\"}", "hook": "https://example.com/a/X",
+            "backup.example.com/command": "dump -pX", "checks": "[{\"api_key\":\"X\"}]", "db": "app:X@tcp(db:3306)/shop",
+            "secrets.example.com/db": "X", "connection": "Server=db;Pass=X", "ENCRYPTION_KEY_V2": "X"});
         assert_eq!(
             scrub_as("v1/ConfigMap", json!({"data": data})).unwrap()["data"],
             json!({"large": "0.40"})
         );
         assert_eq!(scrub_as("v1/Secret", json!({})), None);
+    }
+
+    #[test]
+    fn a_workload_keeps_only_its_selector_and_an_address_no_password() {
+        let spec = json!({"spec": {"replicas": 3, "selector": {}, "template": {}}});
+        assert_eq!(
+            scrub_as("apps/v1/Deployment", spec.clone()).unwrap()["spec"],
+            json!({"replicas": 0, "selector": {}})
+        );
+        assert_eq!(
+            scrub_as("batch/v1/Job", spec).unwrap()["spec"],
+            json!({"parallelism": 0, "selector": {}})
+        );
+        let addresses = json!({"spec": {"a": "postgres://app:a/X@db", "b": "redis://a/0,redis://u:X@b", "c": "aws:///a/b"}});
+        assert_eq!(scrub_as("a.b/v1/Thing", addresses).unwrap()["spec"], json!({"c": "aws:///a/b"}));
     }
 
     #[test]

@@ -17,6 +17,7 @@ use crate::store::{file_name, write_atomically};
 const POLL: Duration = Duration::from_secs(10);
 /// Doubles, while an address has nothing to offer or not what its pin names.
 const FIRST_RETRY: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_CACHED: usize = 64;
 
 /// An address and its pin.
@@ -59,9 +60,15 @@ impl Downloads {
         self.followed.get(wanted)?.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// A cached copy stands in for an address that is slow.
     pub fn wait_for_first_answers(&self) {
         let started = Instant::now();
+        let mut unasked = Some(&self.followed);
         while self.followed.keys().any(|wanted| self.latest(wanted).is_none()) {
+            for (wanted, latest) in unasked.take_if(|_| started.elapsed() > PATIENCE).into_iter().flatten() {
+                let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+                *latest = latest.take().or_else(|| cached(self.cache.as_deref(), wanted).1.map(Ok));
+            }
             thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
         }
     }
@@ -81,11 +88,8 @@ struct Follower {
 impl Follower {
     fn run(self) {
         let (address, pin) = &self.wanted;
-        // A pinned module is the same wherever it came from.
-        let key = pin.clone().unwrap_or_else(|| digest(format!("{address:?}").as_bytes()));
-        let path = self.cache.as_ref().map(|folder| folder.join(file_name(&key)));
+        let (path, mut held) = cached(self.cache.as_deref(), &self.wanted);
         let is_wanted = |wasm: &Wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest);
-        let mut held = path.as_deref().and_then(|path| read_module(path).ok()).filter(is_wanted);
         let (mut version, mut retry, mut has_warned) = (None, FIRST_RETRY, false);
         while self.latest.strong_count() > 0 {
             if let Some(pinned) = held.as_ref().filter(|wasm| pin.is_some() && is_wanted(wasm)) {
@@ -120,6 +124,15 @@ impl Follower {
         let earlier = latest.lock().unwrap_or_else(PoisonError::into_inner).replace(outcome.clone());
         self.has_news.fetch_or(earlier != Some(outcome), SeqCst);
     }
+}
+
+/// Where the module is cached, and the copy there.
+fn cached(cache: Option<&Path>, (address, pin): &Wanted) -> (Option<PathBuf>, Option<Wasm>) {
+    // A pinned module is the same wherever it came from.
+    let key = pin.clone().unwrap_or_else(|| digest(format!("{address:?}").as_bytes()));
+    let path = cache.map(|folder| folder.join(file_name(&key)));
+    let copy = path.as_deref().and_then(|path| read_module(path).ok());
+    (path, copy.filter(|wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest)))
 }
 
 /// Caches a module, and drops the oldest ones.

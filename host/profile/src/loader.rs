@@ -127,11 +127,6 @@ impl Loader {
         let changed = accepted.filter(|it| (&it.config, &it.files) != (&self.config, &self.files));
         let policy = changed.map(|accepted| {
             self.log_changes(&accepted.config, &accepted.files);
-            if accepted.config.role != self.config.role {
-                tracing::warn!(
-                    "changes to addresses, clusters, the sampler and sizes apply at the next start"
-                );
-            }
             self.adopt(accepted)
         });
         let offered = self.offered(&self.wanted).unwrap_or_default();
@@ -151,7 +146,13 @@ impl Loader {
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self.supervision.iter_mut().for_each(|supervision| supervision.observe(&mut policy));
         let members = policy.profiles.iter().flat_map(|profile| &profile.members);
-        self.versions.note_running(members.map(|member| &**member.plugin.name()), &config, &files);
+        // A shadow has decided nothing, so it is no version to go back to.
+        let is_enforced = |name: &&str| !config.plugin(name).is_some_and(|it| it.is_shadow);
+        self.versions.note_running(
+            members.map(|member| &**member.plugin.name()).filter(is_enforced),
+            &config,
+            &files,
+        );
         (self.config, self.files, self.is_running) = (config, files, true);
         policy
     }
@@ -213,7 +214,9 @@ impl Loader {
             let is_shadow = config.plugin(&name).is_some_and(|it| it.is_shadow);
             match self.files.get(&name) {
                 Some(last_good) if files.get(&name) != Some(last_good) => {
-                    _ = files.insert(name, last_good.clone())
+                    // The new settings are for the new module. They may even enforce what was a shadow.
+                    config.copy_plugin(&name, &self.config);
+                    files.insert(name, last_good.clone());
                 }
                 // A scheduler can do without a plugin that decides nothing.
                 _ if is_shadow && self.supervision.is_some() => {

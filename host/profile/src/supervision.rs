@@ -44,8 +44,8 @@ impl Supervision {
         }
     }
 
-    pub fn has_trouble(&self) -> bool {
-        self.health.values().any(|(.., health)| health.is_troubled())
+    pub fn has_news(&self) -> bool {
+        self.health.values().any(|(.., health)| health.has_news())
     }
 }
 
@@ -54,6 +54,9 @@ impl Loader {
     pub(crate) fn condemn_failing(&mut self) {
         let Some(Supervision { monitor, health, rollbacks }) = &mut self.supervision else { return };
         for (name, (digest, is_shadow, health)) in health {
+            if health.take_proof() {
+                self.versions.note_proven(name, digest);
+            }
             let Some(Trouble { pod, failure }) = health.take_trouble() else { continue };
             // A shadow's failures harm nobody, and are what it is there to show.
             let is_replaceable = !*is_shadow && self.files.contains_key(&**name);

@@ -39,6 +39,9 @@ struct Version {
     location: String,
     /// What it last ran with. A later version's settings may mean nothing to it.
     config: Option<Value>,
+    /// It has outlasted its probation, and no restart puts it on another.
+    #[serde(default)]
+    proven: bool,
     #[serde(skip)]
     wasm: Option<Wasm>,
 }
@@ -110,8 +113,11 @@ impl Versions {
             let Some(File { location, wasm: Ok(wasm) }) = files.get(name).cloned() else { continue };
             let config = config.plugin(name).and_then(|it| it.config.clone());
             let good = &mut self.plugins.entry(name.into()).or_default().good;
-            good.retain(|version| version.digest != wasm.digest);
-            good.push(Version { digest: wasm.digest.clone(), location, config, wasm: Some(wasm) });
+            let proven = good
+                .extract_if(.., |version| version.digest == wasm.digest)
+                .last()
+                .is_some_and(|it| it.proven);
+            good.push(Version { digest: wasm.digest.clone(), location, config, proven, wasm: Some(wasm) });
             good.drain(..good.len().saturating_sub(MAX_KEPT));
         }
         if self.plugins != before {
@@ -119,9 +125,20 @@ impl Versions {
         }
     }
 
-    /// Strikes out a version that keeps failing. Returns whether there is another to go back to.
+    pub fn note_proven(&mut self, name: &str, digest: &str) {
+        let mut versions = self.plugins.get_mut(name).into_iter().flat_map(|record| &mut record.good);
+        if let Some(version) = versions.find(|version| version.digest == digest) {
+            version.proven = true;
+            self.save();
+        }
+    }
+
+    /// Strikes out a new version that keeps failing. Returns whether there is another to go back to.
     pub fn condemn(&mut self, name: &str, digest: &str, config: &Config, cause: String) -> bool {
         let record = self.plugins.entry(name.into()).or_default();
+        if record.good.iter().any(|version| version.digest == digest && version.proven) {
+            return false;
+        }
         let count = record.good.len();
         record.good.retain(|version| version.digest != digest);
         let (has_changed, can_go_back) =

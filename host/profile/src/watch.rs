@@ -39,8 +39,8 @@ impl Loader {
             let mut loaded = None;
             loop {
                 let mut seen = self.stamps();
-                let has_trouble = self.supervision.as_ref().is_some_and(|it| it.has_trouble());
-                if loaded.as_ref() != Some(&seen) || self.downloads.has_news() || has_trouble {
+                let has_verdict = self.supervision.as_ref().is_some_and(|it| it.has_news());
+                if loaded.as_ref() != Some(&seen) || self.downloads.has_news() || has_verdict {
                     for _ in 0..MAX_QUIET_WAITS {
                         thread::sleep(QUIET);
                         if std::mem::replace(&mut seen, self.stamps()) == seen {

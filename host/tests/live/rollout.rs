@@ -82,6 +82,12 @@ fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
 
         fs::write(site.path("Next.wasm"), &bad).unwrap();
         leader.wait_for_metric("berth_plugin_rollbacks_total{plugin=\"Rule\"}", 1.0);
+        leader.wait_for_metric("berth_load_errors", 1.0);
+        assert!(
+            leader.metric(r#"berth_plugin_failures_total{extension_point="Filter",plugin="Rule"}"#)
+                >= Some(3.0)
+        );
+        assert!(leader.metric(r#"berth_plugin_reloads_total{plugin="Rule",result="success"}"#) >= Some(2.0));
         leader.wait_for_module("Rule", probe());
         let event = eventually("the event", || site.events("PluginRolledBack").pop());
         assert!(event["note"].as_str().unwrap().contains(&berth_plugin::digest(&bad)));

@@ -16,7 +16,7 @@ func main() {}
 func (*Policy) Reads() []string { return []string{"pod:metadata.labels", "node:metadata.labels"} }
 
 func (p *Policy) Filter(pod *berth.Pod, node berth.Node) error {
-	if p.Require != "" && node.Label(p.Require) == "" {
+	if p.Require != "" && !node.HasLabel(p.Require) {
 		return berth.Reject("node(s) lacked the required label")
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 
 func TestItRequiresALabelAndPrefersSpotNodes(t *testing.T) {
 	cluster := berthtest.Cluster{Nodes: []berthtest.Node{
-		{Name: "a", Labels: map[string]string{"ssd": "true"}},
+		{Name: "a", Labels: map[string]string{"ssd": ""}},
 		{Name: "b", Labels: map[string]string{"example.com/spot": "true"}},
 	}}
 	policy := &Policy{Require: "ssd"}

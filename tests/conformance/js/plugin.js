@@ -52,9 +52,7 @@ export default class Policy extends Plugin {
   }
 
   /** @param {number[]} scores */
-  normalize(scores) {
-    return stretch(scores);
-  }
+  normalize = (scores) => stretch(scores);
 
   /** @param {Pod} pod @param {Node} node */
   reserve(pod, node) {

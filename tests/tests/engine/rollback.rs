@@ -155,3 +155,25 @@ fn a_pin_and_its_module_may_arrive_in_either_order() {
     fs::remove_dir_all(it.files.path("state")).unwrap();
     assert!(it.files.restart().err().unwrap().contains("the configuration pins"));
 }
+
+#[test]
+fn a_shadow_is_not_enforced_in_the_place_of_a_version_that_is_missing_or_failing() {
+    let config = |settings: &str| format!("{AUTOLOAD}\npluginsConfig: [{{name: Rule, {settings}}}]");
+    let mut it = Scheduler::start(&config("mode: shadow"), &[("Rule", &closed(1))]);
+    it.write("berth.yaml", config(&format!("sha256: '{}'", digest(&trapping(2)))));
+    assert!(it.files.loader.config().plugin("Rule").unwrap().is_shadow);
+
+    it.write("Rule.wasm", trapping(2)).rig.apply([pod("q", "1")]);
+    assert!(!it.files.loader.config().plugin("Rule").unwrap().is_shadow);
+    it.work().assert_runs(&trapping(2));
+    assert!(it.files.loader.take_rollbacks().is_empty());
+}
+
+#[test]
+fn a_restart_puts_no_proven_version_on_probation() {
+    let mut it = Scheduler::start(AUTOLOAD, &[("Rule", &closed(1))]);
+    let index = it.write("Rule.wasm", trapping(2)).files.path("state/versions/index.json");
+    fs::write(&index, fs::read_to_string(&index).unwrap().replace(r#""proven": false"#, r#""proven": true"#))
+        .unwrap();
+    Scheduler::restart(it.files).unwrap().work().assert_runs(&trapping(2));
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_tests::guests::{REJECT_ALL, handwritten, probe};
+use berth_tests::guests::{REJECT_ALL, assemble, handwritten, probe};
 use berth_tests::objects::{Extend, node, pod};
 
 use crate::rig::{Files, Rig, take_calls, take_log};
@@ -67,6 +67,25 @@ fn every_kind_of_misbehaviour_is_a_failure_that_on_failure_settles() {
             let log = take_log();
             assert!(log.contains(cause) && (!is_rejected || commands[0].contains(cause)), "{body}: {log}");
         }
+    }
+}
+
+#[test]
+fn wasi_opens_no_file_and_no_socket() {
+    let imports = r#"(module
+        (import "wasi_snapshot_preview1" "fd_prestat_get" (func $folder (param i32 i32) (result i32)))
+        (import "wasi_snapshot_preview1" "path_open" (func $open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
+        (import "wasi_snapshot_preview1" "sock_accept" (func $accept (param i32 i32 i32) (result i32)))"#;
+    for call in [
+        "(call $folder (i32.const 3) (i32.const 512))",
+        "(call $open (i32.const 3) (i32.const 0) (i32.const 256) (i32.const 6) (i32.const 1) (i64.const -1) (i64.const -1) (i32.const 0) (i32.const 512))",
+        "(call $accept (i32.const 3) (i32.const 0) (i32.const 512))",
+    ] {
+        let frame =
+            include_str!("../../guests/frame.wat").replace("(module", imports).replace("POINT", "filter");
+        let wasm = assemble(&frame.replace("BODY", &format!("(if {call} (then {REJECT_ALL}))")));
+        let commands = rig(&wasm, "").apply([pod("p", "1")]).run();
+        assert!(commands[0].contains("2 closed"), "{call} gave no error: {commands:?}");
     }
 }
 

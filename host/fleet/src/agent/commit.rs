@@ -11,10 +11,12 @@ use tokio::time::timeout;
 
 use super::core::{Step, Steps};
 use super::{Agent, SCHEDULER_NAME};
-use crate::submission::{Key, Submission, digest_of};
+use crate::submission::{Key, Submission, annotation, digest_of};
 use crate::unique_number;
-use crate::wire::{Timings, millis};
+use crate::wire::{Settled, Timings, millis};
 
+/// The annotation that names the commit which created a pod.
+const TICKET: &str = "berth.dev/ticket";
 const WATCH_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Order {
@@ -26,6 +28,7 @@ pub struct Order {
     digest: String,
 }
 
+#[derive(Clone)]
 pub enum Failure {
     /// Nothing was placed, and another node may do.
     Conflict(String),
@@ -35,10 +38,18 @@ pub enum Failure {
     Unknown(String),
 }
 
+impl Failure {
+    pub fn cause(&self) -> &str {
+        let (Self::Conflict(cause) | Self::Rejected(cause) | Self::Unknown(cause)) = self;
+        cause
+    }
+}
+
 impl Order {
     pub fn new(pod: Submission, node: Name, ticket: Option<String>) -> Result<Self, String> {
         let (key, digest) = (pod.key()?, pod.digest());
-        let manifest = pod.manifest(SCHEDULER_NAME, &digest);
+        let mut manifest = pod.manifest(SCHEDULER_NAME, &digest);
+        manifest.annotate(&Vec::from_iter(ticket.iter().map(|ticket| (TICKET.into(), ticket.clone()))));
         let stand_in = manifest.clone().into_pod(Some(&format!("stand-in-{:016x}", unique_number())))?;
         Ok(Self { key, node, ticket, stand_in: Arc::new(stand_in), manifest, digest })
     }
@@ -61,9 +72,12 @@ impl Agent {
         } else {
             Err(Failure::Conflict("the ticket is spent or has expired".into()))
         };
+        if let (Err(failure), Some(ticket), true) = (&attempt, &order.ticket, is_first) {
+            self.tickets.note_failure(ticket, &order.node, failure);
+        }
         let outcome = match attempt {
             Ok(()) => Ok(order.node.clone()),
-            Err(failure) => self.resolve(order, is_first).await.and_then(|node| node.ok_or(failure)),
+            Err(failure) => self.resolve(order).await.and_then(|node| node.ok_or(failure)),
         };
         let result = match outcome {
             Ok(_) => "committed",
@@ -75,13 +89,15 @@ impl Agent {
         outcome
     }
 
-    /// Returns the pod's node. If there is none, this attempt can never land.
-    pub(super) async fn settle(&self, order: &Order) -> Result<Option<Name>, Failure> {
+    pub(super) async fn settle(&self, order: &Order, ticket: &str) -> Result<Settled, Failure> {
         let (_running, _name) = (self.running.read().await, self.names.lock(&order.key).await);
-        if let Some(ticket) = &order.ticket {
-            self.tickets.spend(ticket, &order.node);
+        self.tickets.spend(ticket, &order.node);
+        if let Some(node) = self.resolve(order).await? {
+            return Ok(Settled::Committed { node_name: node.to_string() });
         }
-        self.resolve(order, false).await
+        let failure = self.tickets.failure(ticket, &order.node);
+        let rejected = matches!(failure, Some(Failure::Rejected(_)));
+        Ok(Settled::Aborted { message: failure.map(|it| it.cause().into()), rejected })
     }
 
     async fn attempt(
@@ -156,7 +172,7 @@ impl Agent {
     }
 
     /// Asks the cluster whether the pod is bound, and deletes it if not, so that no binding can land later.
-    async fn resolve(&self, order: &Order, is_first: bool) -> Result<Option<Name>, Failure> {
+    async fn resolve(&self, order: &Order) -> Result<Option<Name>, Failure> {
         let unknown =
             |error| Failure::Unknown(format!("the cluster does not say whether the pod exists: {error}"));
         let mut backoff = Backoff::default();
@@ -165,8 +181,9 @@ impl Agent {
             let Some(pod) = found.filter(|pod| digest_of(pod).as_ref() == Some(&order.digest)) else {
                 return Ok(None);
             };
-            // To a first attempt, a pod that is going away is an earlier life of the same name.
-            if pod.terminating && (is_first || pod.node_name.is_none()) {
+            // A pod that is going away may be an earlier life of the same name.
+            let is_this_commits = order.ticket.is_some() && annotation(&pod, TICKET) == order.ticket;
+            if pod.terminating && (!is_this_commits || pod.node_name.is_none()) {
                 return Ok(None);
             } else if pod.node_name.is_some() {
                 return Ok(pod.node_name);

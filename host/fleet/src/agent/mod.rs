@@ -61,6 +61,8 @@ struct Agent {
     backend: Backend,
     tickets: Tickets,
     names: NameLocks,
+    /// The pods that it has answered for and not yet written.
+    custody: NameLocks,
     monitor: Arc<Monitor>,
     /// No earlier agent's binding can land any more, and this one is not stopping.
     is_in_charge: AtomicBool,
@@ -132,6 +134,7 @@ impl Agent {
             commit_slots: Arc::new(Semaphore::new(MOST_COMMITS)),
             tickets: Tickets::default(),
             names: NameLocks::default(),
+            custody: NameLocks::default(),
             is_in_charge: AtomicBool::new(false),
             running: RwLock::default(),
             config,
@@ -180,9 +183,9 @@ impl Agent {
             drained = timeout(LONGEST_SHUTDOWN, self.running.write()) => drained.map(std::mem::forget).is_ok(),
             () = signals.next() => false,
         };
-        match MOST_COMMITS - self.commit_slots.available_permits() {
-            0 => tracing::info!("stopped"),
-            commits => tracing::warn!(commits, "stopped with commits unfinished"),
+        match (has_drained, self.custody.len()) {
+            (true, 0) => tracing::info!("stopped"),
+            (_, queued_pods) => tracing::warn!(queued_pods, "stopped with commits unfinished"),
         }
         has_drained
     }

@@ -33,6 +33,10 @@ impl NameLocks {
         Some(guard)
     }
 
+    pub fn len(&self) -> usize {
+        lock(&self.0).len()
+    }
+
     fn join(&self, key: &Key) -> (NameGuard<'_>, Arc<tokio::sync::Mutex<()>>) {
         let mut locks = lock(&self.0);
         let (users, mutex) = locks.entry(key.clone()).or_default();

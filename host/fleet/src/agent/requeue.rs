@@ -7,16 +7,24 @@ use berth_pipeline::{Backoff, Draw, Strategy};
 
 use super::Agent;
 use super::commit::{Failure, Order};
+use super::names::NameGuard;
+use crate::submission::Key;
 use crate::wire::Timings;
 
+const MOST_IN_CUSTODY: usize = 4096;
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(250), max: Duration::from_secs(30) };
 const EVERY_NODE: Draw = Draw { strategy: Strategy::Random, basis_points: 10_000, only_with_room: true };
 
 impl Agent {
+    /// None if it has this pod already, or too many. The commit must then answer after its write.
+    pub(super) fn take_custody(&self, key: &Key) -> Option<NameGuard<'_>> {
+        self.custody.try_lock(key).filter(|_| self.custody.len() <= MOST_IN_CUSTODY)
+    }
+
     pub(super) async fn requeue(&self, mut order: Order, mut failure: Failure) {
         let name = format!("{}/{}", order.key.0, order.key.1);
         for failures in 1.. {
-            let (Failure::Conflict(cause) | Failure::Rejected(cause) | Failure::Unknown(cause)) = failure;
+            let cause = failure.cause();
             tracing::warn!(pod = name, cause, "a provisional commit failed, and the pod is queued here");
             tokio::time::sleep(BACKOFF.after(failures)).await;
             let pod = order.stand_in.clone();

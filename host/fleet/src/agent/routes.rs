@@ -16,7 +16,7 @@ use super::{Agent, SCHEDULER_NAME};
 use crate::server::{Reply, Request, Routes};
 use crate::submission::Submission;
 use crate::wire::compact::{self, Wanted};
-use crate::wire::{self, Attempt, Committed, Envelope, Settled, Standing, Timings, plain};
+use crate::wire::{self, Attempt, Committed, Envelope, Standing, Timings, plain};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -109,45 +109,34 @@ impl Agent {
     async fn answer_commit(self: &Arc<Self>, order: Order) -> Result<Reply, Reply> {
         let (agent, slot, (answer, answered)) = (self.clone(), self.admit()?, oneshot::channel());
         tokio::spawn(async move {
-            let (_slot, mut answer, mut timings) = (slot, Some(answer), Timings::default());
+            let (mut answer, mut timings) = (Some(answer), Timings::default());
+            // Without a ticket, answering early makes the pod this agent's to keep.
+            let custody =
+                (agent.config.cuts_off && order.ticket.is_none()).then(|| agent.take_custody(&order.key));
+            let may_cut_off = agent.config.cuts_off && custody.as_ref().is_none_or(Option::is_some);
             let cut_off = |timings| {
-                if let Some(answer) = answer.take_if(|_| agent.config.cuts_off) {
+                if let Some(answer) = answer.take_if(|_| may_cut_off) {
                     let _ = answer.send(committed(&order, &order.node, timings, true));
                 }
             };
-            match (agent.commit(&order, &mut timings, cut_off).await, answer) {
+            let outcome = agent.commit(&order, &mut timings, cut_off).await;
+            drop(slot);
+            match (outcome, answer) {
                 (Ok(node), Some(answer)) => _ = answer.send(committed(&order, &node, timings, false)),
                 (Err(failure), Some(answer)) => _ = answer.send(failure.into()),
-                (Err(failure), None) if order.ticket.is_none() => agent.requeue(order, failure).await,
-                (
-                    Err(Failure::Conflict(cause) | Failure::Rejected(cause) | Failure::Unknown(cause)),
-                    None,
-                ) => {
-                    let pod = format!("{}/{}", order.key.0, order.key.1);
-                    tracing::warn!(
-                        pod,
-                        cause,
-                        "a provisional commit failed, which settling will tell its scheduler"
-                    );
-                }
-                (Ok(_), None) => {}
+                (Err(failure), None) if custody.is_some() => agent.requeue(order, failure).await,
+                // Settling tells the scheduler.
+                (_, None) => {}
             }
         });
         answered.await.map_err(|_| Closed("the agent is stopping").into())
     }
 
     async fn answer_settle(&self, order: Order) -> Result<Reply, Reply> {
-        if order.ticket.is_none() {
-            return Err(Reply::bad_request(
-                "berth.ticket: it is required, since nothing else stops a late commit",
-            ));
-        }
+        let complaint = "berth.ticket: it is required, since nothing else stops a late commit";
+        let Some(ticket) = &order.ticket else { return Err(Reply::bad_request(complaint)) };
         self.require_open()?;
-        let settled = match self.settle(&order).await? {
-            Some(node) => Settled::Committed { node_name: node.to_string() },
-            None => Settled::Aborted,
-        };
-        Ok(Reply::json(StatusCode::OK, &settled))
+        Ok(Reply::json(StatusCode::OK, &self.settle(&order, ticket).await?))
     }
 }
 

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use berth_cluster::Name;
-use foldhash::HashSet;
+use foldhash::HashMap;
 
+use super::commit::Failure;
 use crate::lock;
 
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -27,7 +28,8 @@ pub struct Tickets {
 
 #[derive(Default)]
 struct Spent {
-    uses: HashSet<Use>,
+    /// Each with why its commit failed.
+    uses: HashMap<Use, Option<Failure>>,
     oldest_first: VecDeque<(Duration, Use)>,
 }
 
@@ -52,6 +54,17 @@ impl Tickets {
             .is_some_and(|(serial, issued)| spent.add((serial, node.clone()), issued, self.started.elapsed()))
     }
 
+    /// Keeps the cause for whoever settles the commit.
+    pub fn note_failure(&self, ticket: &str, node: &Name, failure: &Failure) {
+        if let Some((serial, _)) = self.parse(ticket) {
+            lock(&self.spent).uses.entry((serial, node.clone())).and_modify(|it| *it = Some(failure.clone()));
+        }
+    }
+
+    pub fn failure(&self, ticket: &str, node: &Name) -> Option<Failure> {
+        lock(&self.spent).uses.get(&(self.parse(ticket)?.0, node.clone()))?.clone()
+    }
+
     fn parse(&self, ticket: &str) -> Option<(u64, Duration)> {
         let (serial, millis) = ticket.strip_prefix(&self.issuer)?.strip_prefix('.')?.split_once('.')?;
         Some((serial.parse().ok()?, Duration::from_millis(millis.parse().ok()?)))
@@ -64,8 +77,9 @@ impl Spent {
             self.uses.remove(&old);
         }
         let is_good =
-            now.checked_sub(issued).is_some_and(|age| age <= LIFETIME) && self.uses.insert(used.clone());
+            now.checked_sub(issued).is_some_and(|age| age <= LIFETIME) && !self.uses.contains_key(&used);
         if is_good {
+            self.uses.insert(used.clone(), None);
             self.oldest_first.push_back((now, used));
         }
         is_good

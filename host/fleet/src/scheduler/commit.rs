@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::Scheduler;
 use super::book::Job;
-use super::peer::{Answer, NoAnswer, Peer};
+use super::peer::{Answer, NoAnswer, Peer, shorten};
 use super::store::Intent;
 use crate::submission::Submission;
 use crate::wire::{self, Attempt, Committed, Decision, Settled, Timings};
@@ -74,7 +74,9 @@ impl Scheduler {
         let (mut backoff, mut timings, mut has_complained) = (Backoff::default(), Timings::default(), false);
         loop {
             let reading = match (is_open, &intent.ticket) {
-                (false, _) => read_commit(peer.post(wire::COMMIT, body.clone()).await),
+                (false, _) => {
+                    read_commit(peer.post(wire::COMMIT, body.clone()).await, intent.ticket.is_none())
+                }
                 (true, Some(_)) => read_settlement(peer.post(wire::SETTLE, body.clone()).await, timings),
                 (true, None) => read_repeat(peer.post(wire::COMMIT, body.clone()).await, &intent.node),
             };
@@ -108,7 +110,7 @@ fn request(job: &Job, Intent { node, ticket, annotations, .. }: &Intent) -> Resu
         .map_err(|error| error.to_string())
 }
 
-fn read_commit(answer: Result<Answer, NoAnswer>) -> Reading {
+fn read_commit(answer: Result<Answer, NoAnswer>, is_from_vela: bool) -> Reading {
     let answer = match answer {
         Ok(answer) => answer,
         Err(NoAnswer { cause, may_have_arrived: true }) => return Reading::Doubt(cause),
@@ -129,9 +131,12 @@ fn read_commit(answer: Result<Answer, NoAnswer>) -> Reading {
             cause.trim_matches([' ', '[', ']']).into(),
             status == StatusCode::UNPROCESSABLE_ENTITY,
         )),
-        // A proxy may answer 408 or 499 to a request that it has passed on.
-        None if status.is_client_error() && ![408, 499].contains(&status.as_u16()) => {
+        // A proxy may answer these to a request that it has passed on.
+        None if status.is_client_error() && ![408, 429, 499].contains(&status.as_u16()) => {
             Reading::Final(refused(message, true))
+        }
+        None if is_from_vela && status == StatusCode::INTERNAL_SERVER_ERROR && answer.body.is_empty() => {
+            Reading::Final(refused("the agent does not know the node".into(), false))
         }
         None => Reading::Doubt(message),
     }
@@ -143,7 +148,10 @@ fn read_settlement(answer: Result<Answer, NoAnswer>, timings: Timings) -> Readin
             Ok(Settled::Committed { node_name }) => {
                 Reading::Final(Verdict::Placed(node_name.into(), timings))
             }
-            Ok(Settled::Aborted) => Reading::Final(refused("the commit was aborted".into(), false)),
+            Ok(Settled::Aborted { message, rejected }) => Reading::Final(refused(
+                message.as_deref().map_or("the commit was aborted".into(), shorten),
+                rejected,
+            )),
             Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
         },
         Ok(answer) => Reading::Doubt(answer.message()),
@@ -153,7 +161,7 @@ fn read_settlement(answer: Result<Answer, NoAnswer>, timings: Timings) -> Readin
 
 /// Vela's agent cannot abort. Nor does its refusal prove anything, since the pod itself may be what fills the node.
 fn read_repeat(answer: Result<Answer, NoAnswer>, node: &Name) -> Reading {
-    match read_commit(answer) {
+    match read_commit(answer, true) {
         Reading::Final(Verdict::Refused { cause, .. }) | Reading::Doubt(cause) => {
             match cause.contains("already exists") {
                 true => Reading::Final(Verdict::Placed(node.clone(), Timings::default())),

@@ -179,8 +179,7 @@ pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length:
     let mut ranked = Vec::new();
     for (origin, score) in scores {
         let Offer { peer, groups, .. } = &offers[origin.0];
-        let (is_stalled, has_refused) =
-            (peer.overdue_commits.get() >= 3, refusals.clusters.contains(&peer.name));
+        let (is_stalled, has_refused) = (peer.is_stalled(), refusals.clusters.contains(&peer.name));
         for node in &groups[origin.1].names {
             let has_refused = has_refused
                 || !refusals.nodes.is_empty() && refusals.nodes.contains(&(peer.name.clone(), node.clone()));

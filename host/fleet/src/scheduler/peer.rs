@@ -24,6 +24,7 @@ use crate::server::READ_TIMEOUT;
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPLY_BYTES: usize = 256 << 20;
+const STALLED_AT: i64 = 3;
 const LONGEST_MESSAGE: usize = 1000;
 
 pub struct Peer {
@@ -88,6 +89,11 @@ impl Peer {
             tokens: tokens.transpose()?,
             requests: metrics.requests.clone(),
         })
+    }
+
+    /// An agent whose API server is down still samples from its cache, and would trap each pod that it gets.
+    pub fn is_stalled(&self) -> bool {
+        self.overdue_commits.get() >= STALLED_AT
     }
 
     pub async fn post(&self, route: &str, body: Bytes) -> Result<Answer, NoAnswer> {

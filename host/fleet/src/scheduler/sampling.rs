@@ -69,7 +69,7 @@ impl Breadth {
 }
 
 impl Survey {
-    /// Each lagging agent that is drawn brings one more into the draw.
+    /// Each lagging or stalled agent that is drawn brings one more into the draw.
     pub fn start(
         peers: &[Arc<Peer>],
         breadth: Breadth,
@@ -89,6 +89,9 @@ impl Survey {
             let is_prompt = timing.latest < patience;
             if prompt == breadth.clusters {
                 break;
+            } else if peer.is_stalled() && !breadth.is_whole {
+                survey.reasons.push((peer.name.clone(), "it leaves commits open".into()));
+                continue;
             } else if !is_prompt && timing.open_requests >= most_probes {
                 survey.reasons.push((peer.name.clone(), "the agent is not answering".into()));
                 continue;

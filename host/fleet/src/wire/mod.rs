@@ -104,7 +104,14 @@ pub enum Settled {
         node_name: String,
     },
     /// It has not landed, and never will.
-    Aborted,
+    Aborted {
+        /// Why, if it was tried.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+        /// The cluster refused the pod, so another node would not help.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        rejected: bool,
+    },
 }
 
 pub fn millis(duration: std::time::Duration) -> i64 {

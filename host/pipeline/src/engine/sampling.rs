@@ -88,6 +88,10 @@ pub(super) fn keep_those_with_room(
     let mut shortages = BTreeMap::new();
     let batch = ids(nodes);
     for (resource, amount) in pod.requests.iter().chain([("pods", 1)]) {
+        // Each resource costs two columns, and a pod may name any number.
+        if nodes.is_clear() {
+            break;
+        }
         let [total, used] = ["allocatable", "requested"].map(|family| {
             let name = [family, "[", resource, "]"].concat();
             IntegerColumn::parse(&name).map(|it| cluster.integers(it, Scope::Cluster)).unwrap_or_default()

@@ -105,9 +105,10 @@ fn a_cut_off_commit_answers_before_the_write_and_a_failed_write_requeues_the_pod
     proxy.set_rule(move |request| if is_creation(request) { Action::Answer(403) } else { Action::Pass });
     let reply = commit(&agent, &pod("by-vela", "1"), "n0");
     assert_eq!((reply.status, reply.json()["timings"]["createPod"].take()), (201, json!(0)));
+    assert_error(&commit(&agent, &pod("by-vela", "0"), "n1"), 422, "the pod was not created");
     let scheduler = BERTH.scheduler(&[("edge", &agent.url)], thorough(json!({})));
     scheduler.submit(&pod("by-berth", "1"));
-    scheduler.held("by-berth", "waiting", "the commit was aborted");
+    scheduler.held("by-berth", "waiting", "edge: the pod was not created: ");
     assert_eq!(plane.api.list("/api/v1/pods"), [] as [Value; 0]);
 
     proxy.set_rule(|_| Action::Pass);
@@ -132,4 +133,17 @@ fn a_standby_takes_no_commits_until_the_leader_has_gone() {
     assert!(leader.process().wait().success());
     eventually("the standby to lead", || (standby.get("/samples/status").status == 200).then_some(()));
     assert_error(&commit(&standby, &pod("b", "1"), "n0"), 409, "does not have enough resources");
+}
+
+#[test]
+fn a_pod_that_is_going_away_counts_only_for_the_commit_that_created_it() {
+    let (plane, _proxy, agent) = behind_proxy(&[9], lists(&[], &[]));
+    let lingering = pod("a", "1").with(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    let [first, second] = [(); 2].map(|()| ticketed(&agent, &lingering, "n0"));
+    assert_eq!(agent.call("POST", COMMIT, &first).status, 201);
+    plane.api.delete(&lingering);
+    assert_error(&agent.call("POST", COMMIT, &second), 422, "is taken");
+    let aborted = json!({"state": "aborted", "message": "the name default/a is taken", "rejected": true});
+    assert_eq!(agent.call("POST", SETTLE, &second).json(), aborted);
+    assert_eq!(agent.call("POST", SETTLE, &first).json(), json!({"state": "committed", "nodeName": "n0"}));
 }

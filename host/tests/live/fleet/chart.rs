@@ -43,6 +43,8 @@ fn the_chart_deploys_both_roles_with_tokens_and_tls() {
     assert_eq!(site.bound("a"), "n0");
     eventually("the record", || scheduler_pod.log().contains("SchedulingSuccess").then_some(()));
     assert!(!agent_pod.log().contains("forbidden"), "{}", agent_pod.log());
+    // Without it, an agent could never give up a binding whose outcome is unknown.
+    kubectl("auth can-i patch pods --subresource=status --as=system:serviceaccount:scheduling:berth-agent");
     assert_eq!(kubectl("get pvc --output=name"), "persistentvolumeclaim/berth-fleet\n");
     assert!(!kubectl("get clusterrolebindings,rolebindings --output=name").contains("berth-fleet"));
 

@@ -86,11 +86,34 @@ fn an_agent_that_issues_no_tickets_is_asked_again_until_it_has_the_pod() {
 fn a_pod_whose_cluster_has_left_the_configuration_waits_for_the_operator() {
     let mut pair =
         pair(|request| if request.path.starts_with("/agent") { Action::Answer(502) } else { Action::Pass });
-    let config = std::fs::read_to_string(pair.scheduler.path("berth.yaml")).unwrap();
     pair.scheduler.kill();
-    pair.scheduler.write("berth.yaml", config.replace("near", "other"));
+    pair.scheduler.edit_config("near", "other");
     pair.scheduler.restart();
     pair.scheduler.held("a", "committing", "no longer in remoteClusters");
     assert_eq!(pair.scheduler.call("DELETE", "/pods/default/a?force=true", &json!(null)).status, 200);
     assert_eq!(pair.scheduler.get("/pods").json(), json!({"pods": []}));
+}
+
+#[test]
+fn a_cluster_that_samples_and_cannot_commit_traps_only_a_few_pods() {
+    let (broken, mut well) =
+        (BERTH.simulated_agent(nodes(&[99]), lists(&[], &["ResourcesFit"])), bare_agent(&[99]));
+    let proxy = broken.proxy();
+    proxy.set_rule(
+        |request| if request.path.starts_with("/agent") { Action::Answer(503) } else { Action::Pass },
+    );
+    let scheduler = BERTH.scheduler(&[("broken", &proxy.url), ("well", &well.url)], json!({}));
+    well.kill();
+    (0..3).for_each(|number| scheduler.submit(&pod(&format!("early{number}"), "1")));
+    eventually("three open commits", || {
+        (scheduler.metric(r#"berth_fleet_overdue_commits{cluster="broken"}"#) == 3.0).then_some(())
+    });
+    well.restart();
+    // It fits nowhere, and its reason shows that `well` is heard again.
+    scheduler.submit(&pod("large", "100"));
+    scheduler.held("large", "waiting", "well: 0/1 nodes");
+    for name in (0..20).map(|number| format!("late{number}")) {
+        scheduler.submit(&pod(&name, "1"));
+        assert_eq!(scheduler.placed(&name), "well/n0");
+    }
 }

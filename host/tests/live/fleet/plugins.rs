@@ -111,18 +111,12 @@ fn a_users_module_runs_and_reloads_on_both_sides_and_any_filter_can_check_confli
     let config = json!({"plugins": {"filter": named(&["Rule"])}, "pluginsConfig": [only("n2")]});
     let scheduler =
         BERTH.prepare_scheduler(&[("edge", &agent.url)], config).file("plugins/Rule.wasm", probe()).started();
-    let change = |member: &Member, from, to| {
-        member.write(
-            "berth.yaml",
-            std::fs::read_to_string(member.path("berth.yaml")).unwrap().replace(from, to),
-        )
-    };
 
     scheduler.submit(&pod("a", "1"));
     scheduler.held("a", "waiting", "edge: node n2: ");
-    change(&scheduler, r#""n2""#, r#""n1""#);
+    scheduler.edit_config(r#""n2""#, r#""n1""#);
     assert_eq!(scheduler.placed("a"), "edge/n1");
-    change(&agent, r#""n1""#, r#""n0""#);
+    agent.edit_config(r#""n1""#, r#""n0""#);
     eventually("the agent to reload", || (commit(&agent, &pod("b", "1"), "n0").status == 201).then_some(()));
 }
 

@@ -146,16 +146,13 @@ fn hung_and_dead_agents_hold_up_no_other_pod_and_are_used_again_when_back() {
 #[test]
 fn the_highest_priority_goes_first() {
     let agent = bare_agent(&[9]);
-    let (proxy, gate) = (agent.proxy(), Gate::default());
-    let mut scheduler =
-        BERTH.scheduler(&[("edge", &proxy.url)], thorough(json!({"parallelNodeSamplers": 1})));
-    proxy.set_rule(move |_| Action::Hold(gate.clone()));
+    let (proxy, nobody) = (agent.proxy(), format!("http://127.0.0.1:{}", free_port()));
+    let mut scheduler = BERTH.scheduler(&[("edge", &nobody)], thorough(json!({"parallelNodeSamplers": 1})));
     for (name, priority) in [("low", 0), ("later", 0), ("high", 9)] {
         scheduler.submit(&pod(name, "1").spec(json!({"priority": priority})));
     }
     scheduler.kill();
-    proxy.set_rule(|_| Action::Pass);
-    proxy.forget_requests();
+    scheduler.edit_config(&nobody, &proxy.url);
     scheduler.restart();
     scheduler.placed("later");
     let asked = proxy.seen("samples");

@@ -113,7 +113,7 @@ fn endure(language: usize) {
     }
     let pods: Vec<_> =
         (0..33).map(|number| Arc::new(Pod::parse(&varied_pod(number).to_string()).unwrap())).collect();
-    let mut warm = 0;
+    let (mut warm, mut peak) = (0, 0);
     for (attempt, pod) in pods.iter().cycle().take(ATTEMPTS).enumerate() {
         macro_rules! call {
             ($function:ident $(, $argument:expr)?) => {{
@@ -132,15 +132,12 @@ fn endure(language: usize) {
         if attempt % 10 == 0 {
             call!(unreserve, "n0");
         }
+        peak = plugin.memory_bytes().max(peak);
         if attempt == ATTEMPTS / 4 {
-            warm = plugin.memory_bytes();
+            warm = peak;
         }
     }
-    assert!(
-        plugin.memory_bytes() <= warm + warm / 8,
-        "it grew from {warm} to {} bytes",
-        plugin.memory_bytes()
-    );
+    assert!(peak <= warm + warm / 8, "it grew from {warm} to {peak} bytes");
 }
 
 #[test]
