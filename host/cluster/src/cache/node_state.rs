@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ pub(crate) struct NodeState {
 }
 
 /// What a node's pods add up to. In a sample, it stands in for them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Totals {
     pub pods: u32,
@@ -31,7 +32,7 @@ pub struct Totals {
 }
 
 /// Wide enough for any number of `i64` amounts, so that removal undoes addition exactly.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq, Hash)]
 struct Sums(Vec<(Cow<'static, str>, i128)>);
 
 impl Sums {
@@ -96,6 +97,10 @@ impl NodeState {
             "memory" => saturate(self.non_zero[1]),
             other => self.requested(other),
         }
+    }
+
+    pub fn load(&self) -> impl Hash + Eq {
+        (self.pod_count, &self.requested, &self.limits, self.non_zero)
     }
 
     pub fn totals(&self) -> Totals {

@@ -1,5 +1,7 @@
 //! A cache of nodes that were sampled from other clusters, with totals in the place of pods.
 
+use std::hash::Hash;
+
 use super::{Cluster, NodeId, Totals};
 use crate::Node;
 
@@ -21,6 +23,12 @@ impl Cluster {
 
     pub fn totals(&self, node: NodeId) -> Totals {
         self.nodes[node as usize].totals()
+    }
+
+    /// Nodes with equal loads have equal totals, and this copies nothing.
+    pub fn load(&self, node: NodeId, with_last_pod_added: bool) -> impl Hash + Eq {
+        let state = &self.nodes[node as usize];
+        (state.load(), with_last_pod_added.then_some(state.last_pod_added))
     }
 
     /// Visits the nodes that have one of these names. In a sample, several may have the same.

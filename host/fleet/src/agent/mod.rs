@@ -6,6 +6,7 @@ mod core;
 mod names;
 mod requeue;
 mod routes;
+mod samples;
 mod simulated;
 mod strays;
 mod tickets;

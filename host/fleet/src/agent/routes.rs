@@ -3,27 +3,16 @@
 use std::sync::Arc;
 
 use berth_cluster::Name;
-use berth_monitor::labels;
-use berth_pipeline::{Draw, Strategy};
 use http::{Method, StatusCode};
-use serde::Serialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::Agent;
 use super::commit::{Failure, Order};
-use super::{Agent, SCHEDULER_NAME};
 use crate::server::{Reply, Request, Routes};
 use crate::submission::Submission;
-use crate::wire::compact::{self, Wanted};
-use crate::wire::{self, Attempt, Committed, Envelope, Standing, Timings, plain};
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum SampleReply {
-    Compact { berth: compact::Reply },
-    Plain(Value),
-}
+use crate::wire::{self, Attempt, Committed, Envelope, Standing, Timings};
 
 impl Routes for Agent {
     /// A scheduler's largest pod, and what it adds.
@@ -34,15 +23,13 @@ impl Routes for Agent {
         self: &Arc<Self>,
         Request { method, path, body, .. }: Request<'_>,
     ) -> Result<Reply, Reply> {
-        let config = &self.config;
         match (method, path) {
             (&Method::GET, ["samples", "status"]) => self.status().await,
-            (&Method::POST, ["samples", "random"]) if config.samples_at_random => {
-                self.sample(Strategy::Random, &body).await
-            }
-            (&Method::POST, ["samples", "round-robin"]) if config.samples_in_turn => {
-                self.sample(Strategy::RoundRobin, &body).await
-            }
+            (&Method::POST, ["samples", strategy, rest @ ..]) => match (self.strategy(strategy), rest) {
+                (Some(strategy), []) => self.answer_sample(strategy, &body).await,
+                (Some(strategy), ["batch"]) => self.answer_batch(strategy, &body).await,
+                _ => Err(Reply::no_route()),
+            },
             (&Method::POST, ["agent", "scheduling-decision"]) => {
                 self.answer_commit(order(&body).map_err(Reply::bad_request)?).await
             }
@@ -55,7 +42,7 @@ impl Routes for Agent {
 }
 
 impl Agent {
-    fn require_open(&self) -> Result<(), Closed> {
+    pub(super) fn require_open(&self) -> Result<(), Closed> {
         if self.is_open() { Ok(()) } else { Err(Closed("the agent is starting, standing by or stopping")) }
     }
 
@@ -75,34 +62,6 @@ impl Agent {
             served.chain(["/agent/scheduling-decision", "/samples/status", "/agent/settle"]).collect();
         let nodes = self.core.ask(|core| core.engine.cluster().node_count()).await;
         Ok(Reply::json(StatusCode::OK, &json!({"status": "ok", "routes": routes, "nodesCount": nodes})))
-    }
-
-    async fn sample(&self, strategy: Strategy, body: &[u8]) -> Result<Reply, Reply> {
-        let (pod, basis_points, wanted) = sample_request(body).map_err(Reply::bad_request)?;
-        self.require_open()?;
-        let _slot = self.sample_slots.acquire().await;
-        let wanted = wanted.map(|wanted| (wanted, self.tickets.issue()));
-        let draw = Draw { strategy, basis_points, only_with_room: wanted.is_some() };
-        let sampling = self.core.ask(move |core| {
-            let sample = core.sample(&pod, draw)?;
-            let (cluster, result) =
-                (core.engine.cluster(), if sample.nodes.is_empty() { "empty" } else { "found" });
-            let reply = match wanted {
-                Some((wanted, ticket)) => compact::encode(sample, cluster, &wanted, ticket)
-                    .map(|berth| SampleReply::Compact { berth }),
-                None if sample.nodes.is_empty() => Ok(SampleReply::Plain(Value::Null)),
-                None => {
-                    plain::encode(&sample, cluster, |pod| core.is_committing(pod)).map(SampleReply::Plain)
-                }
-            };
-            reply.map(|reply| (result, reply)).map_err(|error| error.to_string())
-        });
-        let (result, reply) = match sampling.await {
-            Ok((result, reply)) => (result, Reply::json(StatusCode::OK, &reply)),
-            Err(cause) => ("error", Reply::error(StatusCode::INTERNAL_SERVER_ERROR, cause)),
-        };
-        self.samples.get_or_create(&labels([("result", result)])).inc();
-        Ok(reply)
     }
 
     /// The commit has a task of its own, so that a client who hangs up cannot stop it halfway.
@@ -140,17 +99,6 @@ impl Agent {
     }
 }
 
-fn sample_request(body: &[u8]) -> Result<(Arc<berth_cluster::Pod>, u32, Option<Wanted>), String> {
-    let request = Envelope::parse(body)?;
-    let pod: &RawValue = request.required::<Envelope>("podInfo")?.required("pod")?;
-    let mut pod = Submission::parse(pod.get().as_bytes())?;
-    if !pod.has_name() {
-        pod.set_name("unnamed");
-    }
-    let pod = pod.manifest(SCHEDULER_NAME, "").into_pod(Some("sampled"))?;
-    Ok((Arc::new(pod), request.optional("nodesToSampleBp")?.unwrap_or_default(), request.optional("berth")?))
-}
-
 fn order(body: &[u8]) -> Result<Order, String> {
     let request = Envelope::parse(body)?;
     let pod = Submission::parse(request.required::<&RawValue>("pod")?.get().as_bytes())?;
@@ -170,7 +118,7 @@ fn committed(order: &Order, node: &Name, timings: Timings, provisional: bool) ->
 }
 
 /// Why the agent takes no requests just now.
-struct Closed(&'static str);
+pub(super) struct Closed(&'static str);
 
 impl From<Closed> for Reply {
     fn from(Closed(cause): Closed) -> Self {

@@ -17,7 +17,7 @@ const CLUSTER_LABEL: &str = "berth.dev/cluster";
 
 /// What an attempt needs to know of the policy, away from the engine's thread.
 pub struct Rules {
-    pub wanted: Wanted,
+    wanted: Wanted,
     pub basis_points: u32,
     pub candidates: usize,
     pub backoff: Backoff,
@@ -145,7 +145,12 @@ impl Rules {
         parts.extend(has_reserve.then(|| "metadata.name".into()));
         let label = format!("metadata.labels[{CLUSTER_LABEL}]");
         let reads_cluster_label = parts.iter().any(|part| Path::new(part).covers(Path::new(&label)));
-        let wanted = Wanted { parts, last_pod_added: engine.reads_last_pod_added() };
+        let wanted = Wanted {
+            parts,
+            last_pod_added: engine.reads_last_pod_added(),
+            most_names: None,
+            defaulted: true,
+        };
         Self { wanted, has_reserve, reads_cluster_label, ..self }
     }
 
@@ -160,6 +165,11 @@ impl Rules {
 }
 
 impl Refusals {
+    /// Enough names of each group to fill a shortlist with new nodes, and to see whether there are more.
+    pub fn wanted(&self, rules: &Rules) -> Wanted {
+        Wanted { most_names: Some(rules.candidates + self.nodes.len() + 1), ..rules.wanted.clone() }
+    }
+
     pub fn note(&mut self, cluster: Name, node: &Name, by_whole_cluster: bool) {
         if by_whole_cluster {
             self.clusters.insert(cluster);
@@ -176,17 +186,21 @@ pub fn agents_scores(offers: &[Offer]) -> Scores {
 
 /// The best nodes, with ties in random order. A cluster that leaves commits open comes last.
 pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length: usize) -> Shortlist {
-    let mut ranked = Vec::new();
+    let (mut ranked, mut eligible) = (Vec::new(), 0_usize);
     for (origin, score) in scores {
         let Offer { peer, groups, .. } = &offers[origin.0];
         let (is_stalled, has_refused) = (peer.is_stalled(), refusals.clusters.contains(&peer.name));
-        for node in &groups[origin.1].names {
+        let Group { names, count, .. } = &groups[origin.1];
+        eligible = eligible.saturating_add(*count);
+        for node in names {
+            // An exponential race, in which a name runs for all the nodes that it stands for.
+            let draw = -(1.0 - fastrand::f64()).ln() * names.len() as f64 / *count as f64;
             let has_refused = has_refused
                 || !refusals.nodes.is_empty() && refusals.nodes.contains(&(peer.name.clone(), node.clone()));
-            ranked.push(((has_refused, is_stalled), *score, fastrand::u32(..), *origin, node));
+            ranked.push(((has_refused, is_stalled), *score, draw, *origin, node));
         }
     }
-    ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
+    ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.total_cmp(&b.2)));
     // Vela's samples may name a node twice.
     let mut seen = HashSet::default();
     let mut distinct = ranked.iter().filter(|(.., origin, node)| seen.insert((origin.0, *node)));
@@ -195,7 +209,7 @@ pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length:
         best.map(|(.., origin, node)| Candidate { origin: *origin, node: Name::clone(node) }).collect();
     Shortlist {
         candidates,
-        eligible: ranked.len(),
+        eligible,
         has_more: distinct.next().is_some_and(|((has_refused, _), ..)| !has_refused),
     }
 }

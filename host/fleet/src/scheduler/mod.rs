@@ -1,5 +1,6 @@
 //! The multi-cluster scheduler: it stores each pod, then finds it a node through the clusters' agents.
 
+mod batch;
 mod book;
 mod commit;
 mod decision;

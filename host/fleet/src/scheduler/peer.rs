@@ -16,6 +16,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use url::Url;
 
+use super::batch::Batches;
 use super::metrics::Metrics;
 use super::sampling::Pace;
 use crate::security::{Followed, Tokens, certificates};
@@ -30,6 +31,7 @@ const LONGEST_MESSAGE: usize = 1000;
 pub struct Peer {
     pub name: Name,
     pub pace: Pace,
+    pub batches: Batches,
     pub overdue_commits: Gauge,
     base: Url,
     /// Vela's documents end base URIs in `/v1`, which its agents do not serve.
@@ -39,11 +41,13 @@ pub struct Peer {
     requests: Family<Labels, Counter>,
 }
 
+#[derive(Clone)]
 pub struct Answer {
     pub status: StatusCode,
     pub body: Bytes,
 }
 
+#[derive(Clone)]
 pub struct NoAnswer {
     pub cause: String,
     pub may_have_arrived: bool,
@@ -82,6 +86,7 @@ impl Peer {
         Ok(Self {
             name: cluster.name.as_str().into(),
             pace: Pace::default(),
+            batches: Batches::default(),
             overdue_commits,
             base: cluster.base_uri.clone(),
             omits_version: AtomicBool::new(false),

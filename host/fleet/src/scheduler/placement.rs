@@ -107,9 +107,15 @@ impl Scheduler {
         let (rules, mut success) = (lock(&self.rules).clone(), Success::starting(job));
         let breadth =
             Breadth::after(failures, self.peers.len(), self.sampler.percent_of_clusters, rules.basis_points);
-        let pod_info = PodInfo { pod: &job.record.pod, retries: failures };
-        let request =
-            SampleRequest { pod_info, nodes_to_sample_bp: breadth.basis_points, berth: &rules.wanted };
+        let pod_info = PodInfo {
+            pod: serde_json::from_str(job.pod.json()).unwrap_or(&job.record.pod),
+            retries: failures,
+        };
+        let request = SampleRequest {
+            pod_info,
+            nodes_to_sample_bp: breadth.basis_points,
+            berth: &refusals.wanted(&rules),
+        };
         let (route, request) =
             (format!("samples/{}", self.sampler.strategy), serde_json::to_vec(&request).unwrap_or_default());
         let mut survey =

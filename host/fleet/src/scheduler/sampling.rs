@@ -142,7 +142,7 @@ impl Survey {
 
 async fn ask(peer: Arc<Peer>, route: &str, request: Bytes) -> Result<Offer, String> {
     let started = Instant::now();
-    let sample = match peer.post(route, request).await {
+    let sample = match peer.sample(route, request).await {
         Ok(answer) if answer.status == StatusCode::OK => {
             serde_json::from_slice::<Option<Sample>>(&answer.body)
                 .map_err(|error| format!("the sample cannot be read: {error}"))
@@ -179,6 +179,7 @@ struct Sample {
 impl Sample {
     fn into_offer(self, peer: Arc<Peer>) -> Result<Offer, String> {
         let (mut offer, mut message) = (Offer { peer, ticket: None, weight: 0.0, groups: Vec::new() }, None);
+        offer.peer.batches.allow(self.berth.is_some());
         if let Some(reply) = self.berth {
             (offer.ticket, offer.groups, message) = (Some(reply.ticket), reply.groups, reply.message);
             offer.weight = total_weight(&reply.weights);
@@ -193,6 +194,7 @@ impl Sample {
                 node: sampled.node,
                 totals,
                 score: score.accumulated_score as f64,
+                count: 1,
                 names: vec![node.name],
             });
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use berth_cluster::Name;
@@ -15,6 +16,8 @@ use crate::submission::Key;
 
 const FILE: &str = "pods.redb";
 const FORMAT: u64 = 1;
+/// Under load, larger groups save more time than this costs.
+const GATHERING: Duration = Duration::from_millis(2);
 const CACHE_BYTES: usize = 32 << 20;
 
 /// From a namespace and a name to JSON.
@@ -160,7 +163,11 @@ fn keep_writing(database: &Database, requests: &mpsc::Receiver<Request>) -> anyh
         let writing = database.begin_write()?;
         apply(&writing, &group)?;
         writing.commit()?;
+        let is_busy = group.len() > 1;
         group.into_iter().for_each(|(_, _, done)| _ = done.send(()));
+        if is_busy {
+            std::thread::sleep(GATHERING);
+        }
     }
     Ok(())
 }

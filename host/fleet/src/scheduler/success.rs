@@ -50,13 +50,13 @@ impl Success {
     }
 
     pub fn sampled(&mut self, offers: &[Offer]) {
-        self.sampled_nodes +=
-            offers.iter().flat_map(|offer| &offer.groups).map(|group| group.names.len()).sum::<usize>();
+        let counts = offers.iter().flat_map(|offer| &offer.groups).map(|group| group.count);
+        self.sampled_nodes = counts.fold(self.sampled_nodes, usize::saturating_add);
         self.sampled = self.started.elapsed();
     }
 
     pub fn decided(&mut self, shortlist: &Shortlist) {
-        self.eligible_nodes += shortlist.eligible;
+        self.eligible_nodes = self.eligible_nodes.saturating_add(shortlist.eligible);
         self.candidates += shortlist.candidates.len();
         self.decided = self.started.elapsed();
     }

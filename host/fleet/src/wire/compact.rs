@@ -2,18 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_cluster::{Cluster, Name, Node, Path, Totals};
+use berth_cluster::{Cluster, Name, Node, NodeId, Path, Totals};
 use berth_pipeline::Sample;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-/// What the scheduler's plugins read.
-#[derive(Default, Serialize, Deserialize)]
+/// What a Berth scheduler adds to its request.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Wanted {
-    /// Paths in the Node object. An empty one stands for all of it.
+    /// The pod has an API server's defaults already, which spares each agent the work.
+    pub defaulted: bool,
+    /// The paths in the Node object that its plugins read. An empty one stands for all of it.
     pub parts: BTreeSet<String>,
     pub last_pod_added: bool,
+    /// The scheduler has no use for more names of one group.
+    pub most_names: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +37,8 @@ pub struct Group {
     pub totals: Totals,
     /// The sum of the weighted scores.
     pub score: f64,
+    pub count: usize,
+    /// Drawn at random, if fewer are wanted.
     pub names: Vec<Name>,
 }
 
@@ -42,24 +48,33 @@ pub fn encode(
     wanted: &Wanted,
     ticket: String,
 ) -> serde_json::Result<Reply> {
-    let (mut groups, mut positions) = (Vec::<Group>::new(), foldhash::HashMap::default());
+    let (mut alike, mut positions) = (Vec::<(f64, Vec<NodeId>)>::new(), foldhash::HashMap::default());
     for (id, score) in sample.nodes {
-        let (node, mut totals) = (cluster.node(id), cluster.totals(id));
-        if !wanted.last_pod_added {
-            totals.last_pod_added = 0;
-        }
+        let node = cluster.node(id);
         let part = |path: &String| if path.is_empty() { Some(&*node.name) } else { node.raw_field(path) };
-        let likeness =
-            (score.to_bits(), &node.allocatable, totals, Vec::from_iter(wanted.parts.iter().map(part)));
-        let position = *positions.entry(likeness).or_insert(groups.len());
-        match groups.get_mut(position) {
-            Some(group) => group.names.push(node.name.clone()),
-            None => {
-                let (totals, names) = (cluster.totals(id), vec![node.name.clone()]);
-                groups.push(Group { node: excerpt(node, wanted)?, totals, score, names });
-            }
+        let (load, parts) =
+            (cluster.load(id, wanted.last_pod_added), Vec::from_iter(wanted.parts.iter().map(part)));
+        let position =
+            *positions.entry((score.to_bits(), &node.allocatable, load, parts)).or_insert(alike.len());
+        match alike.get_mut(position) {
+            Some((_, ids)) => ids.push(id),
+            None => alike.push((score, vec![id])),
         }
     }
+    let group = |(score, mut ids): (f64, Vec<NodeId>)| {
+        let (first, count) = (ids[0], ids.len());
+        let drawn = (0..wanted.most_names.map_or(count, |most| most.min(count)))
+            .map(|_| ids.swap_remove(fastrand::usize(..ids.len())));
+        let names = drawn.map(|id| cluster.node(id).name.clone()).collect();
+        Ok(Group {
+            node: excerpt(cluster.node(first), wanted)?,
+            totals: cluster.totals(first),
+            score,
+            count,
+            names,
+        })
+    };
+    let groups = alike.into_iter().map(group).collect::<serde_json::Result<_>>()?;
     Ok(Reply { ticket, weights: sample.weights, message: sample.message, groups })
 }
 

@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 pub const COMMIT: &str = "agent/scheduling-decision";
 pub const SETTLE: &str = "agent/settle";
+pub const MOST_IN_A_BATCH: usize = 64;
 /// Starts the message of a commit that left nothing behind.
 pub const COMMIT_FAILED: &str = "SchedulingDecisionCommitFailed";
 

@@ -157,7 +157,12 @@ fn a_scheduler_asks_as_velas_does_and_reads_velas_samples() {
 
     let mut asked = proxy.seen("/samples/random").remove(0).body;
     asked.as_object_mut().unwrap().remove("berth");
-    assert_eq!(asked, json!({"podInfo": {"pod": cart(), "SchedulingRetryCount": 0}, "nodesToSampleBp": 200}));
+    let mut defaulted = cart().with(json!({"metadata": {"uid": asked["podInfo"]["pod"]["metadata"]["uid"]}}));
+    defaulted["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "500m"});
+    assert_eq!(
+        asked,
+        json!({"podInfo": {"pod": defaulted, "SchedulingRetryCount": 0}, "nodesToSampleBp": 200})
+    );
     assert_eq!(proxy.seen(COMMIT)[0].body, json!({"pod": cart(), "nodeName": "n1"}));
 
     scheduler.submit(&pod("large", "1001m"));
@@ -179,4 +184,27 @@ fn samples_are_distinct_and_of_the_size_asked_for_and_round_robin_wraps() {
 
     let config = json!({"samplingPlugins": {"samplingStrategies": named(&["RandomSamplingStrategy"])}});
     assert_eq!(sample(&BERTH.simulated_agent(nodes(&[1]), config), "round-robin", &cart(), 1).status, 404);
+}
+
+#[test]
+fn a_compact_sample_groups_the_nodes_that_are_alike_and_a_batch_answers_each_request_alone() {
+    let mut cluster = nodes(&[2, 2, 2, 2, 2, 1]);
+    cluster[0] = cluster[0].clone().label("disk", "fast");
+    let agent = BERTH.simulated_agent(cluster.into_iter().chain([pod("db", "0").on("n1")]), lists(&[], &[]));
+    let request =
+        |berth| json!({"podInfo": {"pod": pod("a", "2")}, "nodesToSampleBp": 10_000, "berth": berth});
+    let batch =
+        json!([request(json!({"mostNames": 2})), {}, request(json!({"parts": ["metadata.labels[disk]"]}))]);
+    let answers = agent.call("POST", "/samples/random/batch", &batch).json();
+    let sizes = |answer: &Value| {
+        let groups = answer[1]["berth"]["groups"].as_array().unwrap().iter();
+        json!(
+            groups.map(|it| json!([it["count"], it["names"].as_array().unwrap().len()])).collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(sizes(&answers[0]), json!([[4, 2], [1, 1]]));
+    assert_eq!(answers[1], json!([400, {"error": {"message": "podInfo: it is required"}}]));
+    assert_eq!(sizes(&answers[2]), json!([[1, 1], [1, 1], [3, 3]]));
+    assert_eq!(answers[2][1]["berth"]["groups"][0]["node"]["metadata"]["labels"]["disk"], "fast");
+    assert_error(&agent.call("POST", "/samples/random/batch", &json!(vec![0; 65])), 400, "up to 64");
 }
