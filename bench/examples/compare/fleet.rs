@@ -15,6 +15,8 @@ pub const MEASURES: [&str; 5] =
     ["pods a second", "conflicts, %", "attempts a pod", "CPU ms a pod", "mean e2e ms"];
 
 const PODS: usize = 11_200;
+/// The default on the 8 CPUs of Vela's experiment.
+const PARALLELISM: usize = 80;
 const CLIENTS: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -46,6 +48,8 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
     let mut scheduler = berth.scheduler(&clusters, json!({
         "nodesToSampleBp": sampling.nodes_bp,
         "incomingPodsBufferSize": PODS,
+            "parallelNodeSamplers": PARALLELISM,
+            "parallelDecisionPipelines": PARALLELISM,
         "plugins": {"filter": fit, "score": fit},
         "pluginsConfig": [{"name": "RemoteNodesSampler", "config": {"percentageOfClustersToSample": sampling.clusters_percent}}],
     }));

@@ -1,12 +1,11 @@
-//! The scheduler's own plugins, and the choice of candidates.
+//! The scheduler's own plugins.
 
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use berth_cluster::{Cluster, Kind, Name, Node, Path, Pod, Time};
+use berth_cluster::{Cluster, Kind, Node, Path, Pod, Time};
 use berth_monitor::Monitor;
 use berth_pipeline::{Backoff, Change, Engine, Event, Options, Policy, Promise, Sampling};
-use foldhash::HashSet;
 
 use super::sampling::{Offer, total_weight};
 use crate::lock;
@@ -17,7 +16,7 @@ const CLUSTER_LABEL: &str = "berth.dev/cluster";
 
 /// What an attempt needs to know of the policy, away from the engine's thread.
 pub struct Rules {
-    wanted: Wanted,
+    pub wanted: Wanted,
     pub basis_points: u32,
     pub candidates: usize,
     pub backoff: Backoff,
@@ -37,26 +36,6 @@ pub type Origin = (usize, usize);
 
 /// The groups that pass, each with its final score.
 pub type Scores = Vec<(Origin, f64)>;
-
-#[derive(Clone)]
-pub struct Candidate {
-    pub origin: Origin,
-    pub node: Name,
-}
-
-/// Where a pod was refused. Those nodes come last, so that the same few cannot block it for ever.
-#[derive(Default)]
-pub struct Refusals {
-    nodes: HashSet<(Name, Name)>,
-    clusters: HashSet<Name>,
-}
-
-pub struct Shortlist {
-    pub candidates: Vec<Candidate>,
-    pub eligible: usize,
-    /// Some node that has not refused the pod was left out.
-    pub has_more: bool,
-}
 
 impl Judge {
     pub fn new(policy: Policy, options: Options, monitor: Arc<Monitor>) -> Self {
@@ -164,54 +143,9 @@ impl Rules {
     }
 }
 
-impl Refusals {
-    /// Enough names of each group to fill a shortlist with new nodes, and to see whether there are more.
-    pub fn wanted(&self, rules: &Rules) -> Wanted {
-        Wanted { most_names: Some(rules.candidates + self.nodes.len() + 1), ..rules.wanted.clone() }
-    }
-
-    pub fn note(&mut self, cluster: Name, node: &Name, by_whole_cluster: bool) {
-        if by_whole_cluster {
-            self.clusters.insert(cluster);
-        } else {
-            self.nodes.insert((cluster, node.clone()));
-        }
-    }
-}
-
 /// For a scheduler without plugins of its own.
 pub fn agents_scores(offers: &[Offer]) -> Scores {
     groups(offers).map(|(origin, ..)| (origin, final_score(offers, origin, 0.0, 0.0))).collect()
-}
-
-/// The best nodes, with ties in random order. A cluster that leaves commits open comes last.
-pub fn shortlist(offers: &[Offer], scores: &Scores, refusals: &Refusals, length: usize) -> Shortlist {
-    let (mut ranked, mut eligible) = (Vec::new(), 0_usize);
-    for (origin, score) in scores {
-        let Offer { peer, groups, .. } = &offers[origin.0];
-        let (is_stalled, has_refused) = (peer.is_stalled(), refusals.clusters.contains(&peer.name));
-        let Group { names, count, .. } = &groups[origin.1];
-        eligible = eligible.saturating_add(*count);
-        for node in names {
-            // An exponential race, in which a name runs for all the nodes that it stands for.
-            let draw = -(1.0 - fastrand::f64()).ln() * names.len() as f64 / *count as f64;
-            let has_refused = has_refused
-                || !refusals.nodes.is_empty() && refusals.nodes.contains(&(peer.name.clone(), node.clone()));
-            ranked.push(((has_refused, is_stalled), *score, draw, *origin, node));
-        }
-    }
-    ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.total_cmp(&b.2)));
-    // Vela's samples may name a node twice.
-    let mut seen = HashSet::default();
-    let mut distinct = ranked.iter().filter(|(.., origin, node)| seen.insert((origin.0, *node)));
-    let best = distinct.by_ref().take(length);
-    let candidates =
-        best.map(|(.., origin, node)| Candidate { origin: *origin, node: Name::clone(node) }).collect();
-    Shortlist {
-        candidates,
-        eligible,
-        has_more: distinct.next().is_some_and(|((has_refused, _), ..)| !has_refused),
-    }
 }
 
 fn groups(offers: &[Offer]) -> impl Iterator<Item = (Origin, &Offer, &Group)> {

@@ -10,6 +10,7 @@ mod peer;
 mod placement;
 mod routes;
 mod sampling;
+mod shortlist;
 mod store;
 mod success;
 

@@ -19,6 +19,7 @@ use url::Url;
 use super::batch::Batches;
 use super::metrics::Metrics;
 use super::sampling::Pace;
+use super::shortlist::Recent;
 use crate::security::{Followed, Tokens, certificates};
 use crate::server::READ_TIMEOUT;
 
@@ -31,6 +32,7 @@ const LONGEST_MESSAGE: usize = 1000;
 pub struct Peer {
     pub name: Name,
     pub pace: Pace,
+    pub recent: Recent,
     pub batches: Batches,
     pub overdue_commits: Gauge,
     base: Url,
@@ -86,6 +88,7 @@ impl Peer {
         Ok(Self {
             name: cluster.name.as_str().into(),
             pace: Pace::default(),
+            recent: Recent::default(),
             batches: Batches::default(),
             overdue_commits,
             base: cluster.base_uri.clone(),

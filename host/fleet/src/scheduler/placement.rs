@@ -12,8 +12,9 @@ use tokio::time::sleep;
 use super::Scheduler;
 use super::book::Job;
 use super::commit::Verdict;
-use super::decision::{Candidate, Refusals, Rules, Scores, agents_scores, shortlist};
+use super::decision::{Rules, Scores, agents_scores};
 use super::sampling::{Breadth, Offer, Survey};
+use super::shortlist::{Candidate, Refusals, shortlist};
 use super::store::Intent;
 use super::success::Success;
 use crate::lock;
@@ -132,7 +133,7 @@ impl Scheduler {
             match self.score(job, &offers, &rules).await {
                 Err(reason) => miss.reasons.push(reason),
                 Ok(scores) => {
-                    let list = shortlist(&offers, &scores, refusals, rules.candidates);
+                    let list = shortlist(&job.pod, &offers, &scores, refusals, rules.candidates);
                     success.decided(&list);
                     for candidate in &list.candidates {
                         let cluster = offers[candidate.origin.0].peer.name.clone();
@@ -190,6 +191,7 @@ impl Scheduler {
             }
         }
         let Offer { peer, ticket, .. } = &offers[candidate.origin.0];
+        peer.recent.note(&candidate.node, &job.pod);
         let annotations = promise.iter().flat_map(|promise| promise.annotations()).cloned().collect();
         let intent = Intent {
             cluster: peer.name.clone(),

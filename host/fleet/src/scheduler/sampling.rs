@@ -23,6 +23,7 @@ const MOST_PROBES: (usize, usize) = (2, 64);
 /// One cluster's sample.
 pub struct Offer {
     pub peer: Arc<Peer>,
+    pub asked_at: std::time::Instant,
     pub ticket: Option<String>,
     /// What the scores are a weighted sum over.
     pub weight: f64,
@@ -166,7 +167,7 @@ async fn ask(peer: Arc<Peer>, route: &str, request: Bytes) -> Result<Offer, Stri
         Ok(_) if was_failing => tracing::info!(cluster = &*peer.name, "a cluster can be sampled again"),
         _ => {}
     }
-    sample?.unwrap_or_default().into_offer(peer)
+    sample?.unwrap_or_default().into_offer(peer, started.into_std())
 }
 
 #[derive(Default, Deserialize)]
@@ -177,8 +178,9 @@ struct Sample {
 }
 
 impl Sample {
-    fn into_offer(self, peer: Arc<Peer>) -> Result<Offer, String> {
-        let (mut offer, mut message) = (Offer { peer, ticket: None, weight: 0.0, groups: Vec::new() }, None);
+    fn into_offer(self, peer: Arc<Peer>, asked_at: std::time::Instant) -> Result<Offer, String> {
+        let (mut offer, mut message) =
+            (Offer { peer, asked_at, ticket: None, weight: 0.0, groups: Vec::new() }, None);
         offer.peer.batches.allow(self.berth.is_some());
         if let Some(reply) = self.berth {
             (offer.ticket, offer.groups, message) = (Some(reply.ticket), reply.groups, reply.message);

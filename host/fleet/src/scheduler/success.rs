@@ -6,8 +6,8 @@ use berth_cluster::Name;
 use jiff::Timestamp;
 
 use super::book::Job;
-use super::decision::Shortlist;
 use super::sampling::Offer;
+use super::shortlist::Shortlist;
 use crate::wire::{Timings, millis};
 
 pub struct Success {
