@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use berth_tests::fleet::{Binary, Member};
-use berth_tests::objects::{Extend, node, pod};
+use berth_tests::objects::{Extend, node, object};
 use serde_json::{Value, json};
 
 use crate::usage::cpu_millis;
@@ -57,9 +57,10 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
         agents.iter_mut().chain([&mut scheduler]).map(|member| member.process().id()).collect();
     let cpu = || processes.iter().map(|process| cpu_millis(*process)).sum::<f64>();
     let attempts = |result| scheduler.metric(&format!("berth_fleet_attempts_total{{result=\"{result}\"}}"));
-    let resources = json!({"containers": [{"name": "main", "image": "app", "resources": {"limits": {"cpu": "4", "memory": "4Gi"}}}]});
-    let pods: Vec<_> =
-        (0..PODS).map(|number| pod(&format!("p{number}"), "0").spec(resources.clone()).to_string()).collect();
+    let container =
+        json!({"name": "main", "image": "app", "resources": {"limits": {"cpu": "4", "memory": "4Gi"}}});
+    let pod = |number| object("v1/Pod", &format!("p{number}"), json!({"spec": {"containers": [container]}}));
+    let pods: Vec<_> = (0..PODS).map(|number| pod(number).to_string()).collect();
 
     let (cpu_before, started) = (cpu(), Instant::now());
     std::thread::scope(|scope| {

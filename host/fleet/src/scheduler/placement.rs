@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use berth_monitor::labels;
 use jiff::Timestamp;
@@ -143,7 +143,7 @@ impl Scheduler {
                             }
                             Verdict::Refused { cause, by_whole_cluster } => {
                                 miss.reasons.push(format!("{cluster}: {cause}"));
-                                refusals.note(cluster, &candidate.node, by_whole_cluster);
+                                miss.is_hopeful |= refusals.note(cluster, &candidate.node, by_whole_cluster);
                             }
                         }
                         (miss.result, success.refusals) = ("conflict", success.refusals + 1);
@@ -191,7 +191,7 @@ impl Scheduler {
             }
         }
         let Offer { peer, ticket, .. } = &offers[candidate.origin.0];
-        peer.recent.note(&candidate.node, &job.pod);
+        let claim = peer.recent.note(&candidate.node, &job.pod);
         let annotations = promise.iter().flat_map(|promise| promise.annotations()).cloned().collect();
         let intent = Intent {
             cluster: peer.name.clone(),
@@ -200,6 +200,7 @@ impl Scheduler {
             annotations,
         };
         let verdict = self.commit(job, peer, &intent, slot).await;
+        claim.ended.get_or_init(Instant::now);
         if let Some(promise) = promise.filter(|_| !matches!(verdict, Some(Verdict::Placed(..)))) {
             let pod = job.pod.clone();
             self.judge.tell(move |judge| judge.take_back(promise, &pod, &intent.node));

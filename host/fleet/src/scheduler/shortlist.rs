@@ -1,8 +1,8 @@
 //! The choice of the nodes to try.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use berth_cluster::{Name, Node, Pod};
 use foldhash::HashSet;
@@ -12,11 +12,20 @@ use super::sampling::Offer;
 use crate::lock;
 use crate::wire::compact::{Group, Wanted};
 
-const MOST_RECENT: usize = 256;
+const MOST_RECENT: usize = 64;
+/// A commit that has been open for longer has surely reached the agent.
+const LONGEST_JOURNEY: Duration = Duration::from_secs(1);
 
-/// This scheduler's latest commits to one cluster, which older samples cannot have counted.
+/// This scheduler's latest commits to one cluster, which a sample may not have counted.
 #[derive(Default)]
-pub struct Recent(Mutex<VecDeque<(Instant, Name, Arc<Pod>)>>);
+pub struct Recent(Mutex<VecDeque<Arc<Claim>>>);
+
+pub struct Claim {
+    node: Name,
+    pod: Arc<Pod>,
+    started: Instant,
+    pub ended: OnceLock<Instant>,
+}
 
 #[derive(Clone)]
 pub struct Candidate {
@@ -44,26 +53,36 @@ impl Refusals {
         Wanted { most_names: Some(rules.candidates + self.nodes.len() + 1), ..rules.wanted.clone() }
     }
 
-    pub fn note(&mut self, cluster: Name, node: &Name, by_whole_cluster: bool) {
+    /// Returns whether this is news.
+    pub fn note(&mut self, cluster: Name, node: &Name, by_whole_cluster: bool) -> bool {
         if by_whole_cluster {
-            self.clusters.insert(cluster);
+            self.clusters.insert(cluster)
         } else {
-            self.nodes.insert((cluster, node.clone()));
+            self.nodes.insert((cluster, node.clone()))
         }
     }
 }
 
 impl Recent {
-    pub fn note(&self, node: &Name, pod: &Arc<Pod>) {
+    pub fn note(&self, node: &Name, pod: &Arc<Pod>) -> Arc<Claim> {
+        let claim = Arc::new(Claim {
+            node: node.clone(),
+            pod: pod.clone(),
+            started: Instant::now(),
+            ended: OnceLock::new(),
+        });
         let mut recent = lock(&self.0);
         recent.truncate(MOST_RECENT - 1);
-        recent.push_front((Instant::now(), node.clone(), pod.clone()));
+        recent.push_front(claim.clone());
+        claim
     }
 
     fn has_filled(&self, node: &Name, group: &Group, sampled_at: Instant, pod: &Pod) -> bool {
         let recent = lock(&self.0);
-        let since = recent.iter().take_while(|(at, ..)| *at > sampled_at);
-        let rivals: Vec<_> = since.filter(|(_, name, _)| name == node).map(|(.., rival)| rival).collect();
+        let since = recent.iter().take_while(|claim| claim.started + LONGEST_JOURNEY > sampled_at);
+        let unseen =
+            since.filter(|claim| claim.node == *node && claim.ended.get().is_none_or(|at| *at > sampled_at));
+        let rivals: Vec<_> = unseen.map(|claim| &claim.pod).collect();
         let is_short = |node: &Node, resource, amount: i64| {
             let amounts = rivals.iter().map(|rival| rival.requests.get(resource));
             let needed =
