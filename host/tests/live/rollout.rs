@@ -84,7 +84,7 @@ fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
         leader.wait_for_metric("berth_plugin_rollbacks_total{plugin=\"Rule\"}", 1.0);
         leader.wait_for_metric("berth_load_errors", 1.0);
         assert!(
-            leader.metric(r#"berth_plugin_failures_total{extension_point="Filter",plugin="Rule"}"#)
+            leader.metric(r#"berth_plugin_failures_total{extension_point="Score",plugin="Rule"}"#)
                 >= Some(3.0)
         );
         assert!(leader.metric(r#"berth_plugin_reloads_total{plugin="Rule",result="success"}"#) >= Some(2.0));
