@@ -87,7 +87,7 @@ func (s *scene) Integers(name string, all bool) []int64 {
 
 func (s *scene) Values(name string, all bool) []uint32 {
 	return column(s, all, func(node Node) uint32 {
-		text := flatten(node.Name, node.Labels, node.Annotations, node.Fields)[name]
+		text, isSet := flatten(node.Name, node.Labels, node.Annotations, node.Fields)[name]
 		if path, ok := strings.CutPrefix(name, "pods:"); ok {
 			rows := [][]string{}
 			for _, pod := range node.Pods {
@@ -95,7 +95,10 @@ func (s *scene) Values(name string, all bool) []uint32 {
 					rows = append(rows, []string{value})
 				}
 			}
-			text = marshal(rows)
+			text, isSet = marshal(rows), len(rows) > 0
+		}
+		if !isSet {
+			return 0
 		}
 		s.texts = append(s.texts, text)
 		return uint32(len(s.texts))

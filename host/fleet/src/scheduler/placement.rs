@@ -1,4 +1,6 @@
 //! A pod's task: attempt after attempt, until it is placed or cancelled.
+//!
+//! Each step returns None if the task has nothing more to do, as after a cancellation.
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,15 +39,22 @@ impl Scheduler {
     }
 
     async fn see_through(self: Arc<Self>, mut job: Job) -> Option<()> {
-        if let Some(success) = self.resume(&job).await? {
-            return self.record(&job, success).await;
-        }
+        let settled = self.resume(&job).await?;
         job.intent = None;
+        let success = match settled {
+            Some(success) => success,
+            None => self.keep_trying(&job).await?,
+        };
+        self.record(&job, success).await;
+        Some(())
+    }
+
+    async fn keep_trying(&self, job: &Job) -> Option<Success> {
         let (mut refusals, mut failures, mut rests) = (Refusals::default(), 0, 0);
         loop {
             let Miss { result, mut reasons, is_hopeful } =
-                match self.attempt(&job, failures, &mut refusals).await? {
-                    Ok(success) => return self.record(&job, success).await,
+                match self.attempt(job, failures, &mut refusals).await? {
+                    Ok(success) => return Some(success),
                     Err(miss) => miss,
                 };
             self.metrics.attempts.get_or_create(&labels([("result", result)])).inc();
@@ -57,7 +66,7 @@ impl Scheduler {
             if !is_hopeful && rests == 0 {
                 tracing::info!(pod = %job, reason, "no cluster takes the pod for now");
             }
-            self.book.explain(&job, reason);
+            self.book.explain(job, reason);
             let backoff = lock(&self.rules).backoff;
             (failures, rests) = (failures.saturating_add(1), rests + u32::from(!is_hopeful));
             let pause = if is_hopeful {
@@ -70,7 +79,7 @@ impl Scheduler {
         }
     }
 
-    /// Settles what the last run may have sent. The outer None, as below, means that the task is over.
+    /// Settles what the last run may have sent.
     async fn resume(&self, job: &Job) -> Option<Option<Success>> {
         let Some(intent) = &job.intent else { return Some(None) };
         let Some(peer) = self.peers.iter().find(|peer| peer.name == intent.cluster) else {
@@ -87,14 +96,13 @@ impl Scheduler {
         })
     }
 
-    async fn record(&self, job: &Job, success: Success) -> Option<()> {
+    async fn record(&self, job: &Job, success: Success) {
         self.book.place(job, success.cluster.clone(), success.node.clone()).await;
         success.log(job);
         self.metrics.attempts.get_or_create(&labels([("result", "placed")])).inc();
         self.metrics
             .placement_seconds
             .observe(Timestamp::now().duration_since(job.record.accepted_at).as_secs_f64());
-        None
     }
 
     async fn attempt(

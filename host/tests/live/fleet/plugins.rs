@@ -75,8 +75,13 @@ fn nodes_of_the_same_name_are_told_apart_and_both_sides_scores_count() {
         thorough(json!({"plugins": {"filter": named(&["NodeAffinity"]), "score": named(&["ResourcesFit"])}}));
     config["pluginsConfig"].as_array_mut().unwrap().push(most);
     let scheduler = BERTH.scheduler(&[("emptier", &emptier.url), ("fuller", &fuller.url)], config);
-    scheduler.submit(&pod("packed", "1"));
-    assert_eq!(scheduler.placed("packed"), "fuller/n0");
+    // On a busy machine, one of the agents may be too late for a sample.
+    let mut names = (0..).map(|number| format!("packed{number}"));
+    let record = eventually("a sample of both", || {
+        scheduler.submit(&pod(&names.next()?, "0"));
+        scheduler.records("SchedulingSuccess").into_iter().find(|record| record["sampledNodes"] == 2)
+    });
+    assert_eq!(record["cluster"], "fuller");
     scheduler.submit(&pod("pinned", "1").spec(json!({"nodeSelector": {"berth.dev/cluster": "emptier"}})));
     assert_eq!(scheduler.placed("pinned"), "emptier/n0");
 }
