@@ -1,5 +1,6 @@
 //! An agent on a real control plane.
 
+use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, HOSTNAME, node, object, pod, pod_rule};
 use berth_tests::{Action, ControlPlane, Gate, Proxy, eventually};
 use serde_json::json;
@@ -146,4 +147,50 @@ fn a_pod_that_is_going_away_counts_only_for_the_commit_that_created_it() {
     let aborted = json!({"state": "aborted", "message": "the name default/a is taken", "rejected": true});
     assert_eq!(agent.call("POST", SETTLE, &second).json(), aborted);
     assert_eq!(agent.call("POST", SETTLE, &first).json(), json!({"state": "committed", "nodeName": "n0"}));
+}
+
+#[test]
+fn reserve_runs_on_both_sides_and_the_agents_may_write_and_wait() {
+    let plane = ControlPlane::start();
+    let ledger = object("v1/ConfigMap", "ledger", json!({"metadata": {"namespace": "default"}}));
+    plane.api.create_all(nodes(&[1; 3]).into_iter().chain([ledger.clone()]));
+    let settings = json!({"name": "Rule", "access": {"write": ["v1/ConfigMap"]},
+        "config": {"refuses": ["n0"], "usesLedger": true, "reads": ["objects:v1/ConfigMap"]}});
+    let config = json!({"bindingPlugins": {"reserve": named(&["Rule"])}, "pluginsConfig": [settings]});
+    let kubeconfig = format!("--kubeconfig={}", plane.admin_kubeconfig().display());
+    let agent = BERTH
+        .prepare_agent(lists(&[], &[]).with(config))
+        .file("plugins/Rule.wasm", probe())
+        .flags(&[&kubeconfig])
+        .started();
+    let config = json!({"plugins": {"reserve": named(&["Rule"])}, "pluginsConfig": [{"name": "Rule", "config": {"refuses": ["n1"]}}]});
+    let scheduler =
+        BERTH.prepare_scheduler(&[("edge", &agent.url)], config).file("plugins/Rule.wasm", probe()).started();
+
+    scheduler.submit(&pod("a", "1"));
+    assert_eq!(eventually("the write", || plane.api.current(&ledger)?.get("data").cloned())["node"], "n2");
+    assert_eq!((node_of(&plane, "a"), &scheduler.status("a")["state"]), (None, &json!("committing")));
+    plane.api.patch(&ledger, json!({"data": {"ready": "yes"}}));
+    assert_eq!(scheduler.placed("a"), "edge/n2");
+    assert_eq!(
+        plane.api.current(&pod("a", "1")).unwrap()["metadata"]["annotations"]["example.com/probe"],
+        "n2"
+    );
+}
+
+#[test]
+fn samples_follow_the_cluster_at_the_update_interval_and_commits_at_once() {
+    let plane = ControlPlane::start();
+    plane.api.create(&node("old", 1));
+    let [prompt, lazy] = [1, 3_600_000].map(|millis| {
+        BERTH.agent(
+            &plane.admin_kubeconfig(),
+            lists(&[], &[]).with(json!({"nodesCacheUpdateIntervalMs": millis})),
+        )
+    });
+    let nodes_at = |agent| names_in(&sample(agent, "random", &json!({}), 10_000)).len();
+    plane.api.create(&node("new", 1));
+    eventually("the new node", || (nodes_at(&prompt) == 2).then_some(()));
+    assert_eq!(nodes_at(&lazy), 1);
+    eventually("a commit to it", || (commit(&lazy, &pod("a", "1"), "new").status == 201).then_some(()));
 }
