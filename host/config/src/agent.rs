@@ -12,8 +12,8 @@ use crate::settings::{self, Settings};
 use crate::source::Source;
 use crate::{Agent, Config, Error, Place, Point, Profile, Role, election};
 
-/// What Vela's agents call themselves in the pods that they create.
-const SCHEDULER_NAME: &str = "polaris-cluster-agent";
+/// Vela's `schedulerName` for the pods that an agent creates, so that no other scheduler takes them.
+pub const AGENT_SCHEDULER_NAME: &str = "polaris-cluster-agent";
 const RANDOM: &str = "RandomSamplingStrategy";
 const ROUND_ROBIN: &str = "RoundRobinSamplingStrategy";
 
@@ -94,7 +94,7 @@ impl File {
             (self.sampling_plugins.unwrap_or_default(), self.binding_plugins.unwrap_or_default());
         let (in_sampling, in_binding) = (root.key("samplingPlugins"), root.key("bindingPlugins"));
         let mut profile = Profile {
-            scheduler_name: SCHEDULER_NAME.into(),
+            scheduler_name: AGENT_SCHEDULER_NAME.into(),
             extends_default: lists_nothing || sampling.extends.is_some(),
             autoload: sampling.autoload,
             disabled: entries(&sampling.disabled, None, &in_sampling.key("disabled"))?,

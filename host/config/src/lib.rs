@@ -14,10 +14,10 @@ mod source;
 mod spelling;
 pub mod text;
 
-pub use agent::default_agent;
+pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
 pub use model::{Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling};
-pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler};
+pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
 pub use source::{Error, Place};
 pub use spelling::{nearest, with_suggestion};
 

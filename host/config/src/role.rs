@@ -1,5 +1,6 @@
 //! What a process does, with the settings that only that role has.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -83,6 +84,12 @@ pub(crate) fn addresses(written: Vec<String>, default: &str, place: &Place) -> R
     };
     let written = if written.is_empty() { vec![default.into()] } else { written };
     written.into_iter().enumerate().map(address).collect()
+}
+
+/// As in Go, `:8080` means every interface.
+pub fn socket_address(text: &str) -> Option<SocketAddr> {
+    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    whole.to_socket_addrs().ok()?.next()
 }
 
 /// A relative path starts at the configuration's folder.

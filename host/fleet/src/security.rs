@@ -1,6 +1,6 @@
 //! Bearer tokens and certificates. Both follow their files, so that they can be rotated.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -106,11 +106,9 @@ pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'st
     Ok(found)
 }
 
-/// As in Go, `:8080` means every interface.
 pub(crate) fn resolve(Named { name, place }: &Named) -> Result<SocketAddr, berth_config::Error> {
-    let whole = if name.starts_with(':') { format!("0.0.0.0{name}") } else { name.clone() };
-    let found = whole.to_socket_addrs().ok().and_then(|mut found| found.next());
-    found.ok_or_else(|| place.error(format!("`{name}` is no address of this machine")))
+    berth_config::socket_address(name)
+        .ok_or_else(|| place.error(format!("`{name}` is no address of this machine")))
 }
 
 pub fn is_loopback(address: &Named) -> bool {

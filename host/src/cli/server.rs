@@ -1,7 +1,7 @@
 //! What the commands that keep running have in common.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -90,8 +90,6 @@ pub fn random() -> u64 {
     RandomState::new().hash_one(())
 }
 
-/// As in Go, `:10259` means every interface.
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
-    whole.to_socket_addrs().ok().and_then(|mut found| found.next()).ok_or_else(|| "expected HOST:PORT".into())
+    berth_config::socket_address(text).ok_or_else(|| "expected HOST:PORT".into())
 }

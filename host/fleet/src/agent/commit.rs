@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_cluster::{Name, Pod};
+use berth_config::AGENT_SCHEDULER_NAME;
 use berth_kube::{Backoff, Outcome};
 use berth_monitor::labels;
 use berth_pipeline::Event;
 use tokio::time::timeout;
 
+use super::Agent;
 use super::core::{Step, Steps};
-use super::{Agent, SCHEDULER_NAME};
 use crate::submission::{Key, Submission, annotation, digest_of};
 use crate::unique_number;
 use crate::wire::{Settled, Timings, millis};
@@ -48,7 +49,7 @@ impl Failure {
 impl Order {
     pub fn new(pod: Submission, node: Name, ticket: Option<String>) -> Result<Self, String> {
         let (key, digest) = (pod.key()?, pod.digest());
-        let mut manifest = pod.manifest(SCHEDULER_NAME, &digest);
+        let mut manifest = pod.manifest(AGENT_SCHEDULER_NAME, &digest);
         manifest.annotate(&Vec::from_iter(ticket.iter().map(|ticket| (TICKET.into(), ticket.clone()))));
         let stand_in = manifest.clone().into_pod(Some(&format!("stand-in-{:016x}", unique_number())))?;
         Ok(Self { key, node, ticket, stand_in: Arc::new(stand_in), manifest, digest })

@@ -35,8 +35,6 @@ use crate::engine_thread::{Handle, io_runtime};
 use crate::server::Server;
 use crate::{Reload, Security};
 
-/// The `schedulerName` of the pods that an agent creates, so that no other scheduler takes them.
-const SCHEDULER_NAME: &str = "polaris-cluster-agent";
 const MOST_COMMITS: usize = 4096;
 /// Within the 30 seconds that Kubernetes gives a pod by default.
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(25);

@@ -4,9 +4,10 @@ use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use berth_config::AGENT_SCHEDULER_NAME;
 use berth_kube::{Backoff, Error};
 
-use super::{Agent, SCHEDULER_NAME};
+use super::Agent;
 use crate::submission::{digest_of, key_of};
 
 const EVERY: Duration = Duration::from_secs(30);
@@ -36,7 +37,7 @@ impl Agent {
     async fn sweep(&self) -> Result<bool, Error> {
         let mut is_clean = true;
         for pod in self.backend.pending_pods().await? {
-            let is_ours = &*pod.scheduler_name == SCHEDULER_NAME && digest_of(&pod).is_some();
+            let is_ours = &*pod.scheduler_name == AGENT_SCHEDULER_NAME && digest_of(&pod).is_some();
             if is_ours
                 && !pod.terminating
                 && let Some(_name) = self.names.try_lock(&key_of(&pod))
