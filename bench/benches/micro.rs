@@ -1,5 +1,8 @@
 //! The cache's operations, one plugin call and one whole cycle, by cluster size.
-#![expect(clippy::unwrap_used, reason = "a broken set-up should end the benchmark")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a broken set-up should end the benchmark"
+)]
 
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -34,20 +37,25 @@ fn cluster(size: usize) -> Cluster {
     let mut cluster = Cluster::default();
     nodes(size).for_each(|node| _ = cluster.apply_node(parse_node(node)));
     for (number, pod) in Workload::Mixed.pods(2 * size).enumerate() {
-        cluster.confirm(Arc::new(parse_pod(pod)), cluster.node((number % size) as NodeId).name.clone());
+        cluster.confirm(
+            Arc::new(parse_pod(pod)),
+            cluster.node((number % size) as NodeId).name.clone(),
+        );
     }
     cluster
 }
 
 fn incoming() -> Arc<Pod> {
     let pod = Workload::Basic.pods(1).next().unwrap();
-    Arc::new(parse_pod(pod.label("pool", "pool-1").with(json!({"metadata": {"name": "incoming"}}))))
+    Arc::new(parse_pod(
+        pod.label("pool", "pool-1")
+            .with(json!({"metadata": {"name": "incoming"}})),
+    ))
 }
 
 fn cache(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("cache");
-    let selection =
-        json!({"terms": [{"labelSelector": {"matchLabels": {"app": "app-1"}}, "namespaces": ["default"]}]});
+    let selection = json!({"terms": [{"labelSelector": {"matchLabels": {"app": "app-1"}}, "namespaces": ["default"]}]});
     let (selection, pod) = (serde_json::from_value(selection).unwrap(), incoming());
     for size in SIZES {
         let mut cluster = cluster(size);
@@ -70,7 +78,10 @@ fn cache(criterion: &mut Criterion) {
         group.bench_function(BenchmarkId::new("read half a column", size), |bencher| {
             let half: Vec<_> = (0..size as NodeId).step_by(2).collect();
             bencher.iter(|| {
-                cluster.integers(IntegerColumn::parse("requested[cpu]").unwrap(), Scope::Batch(&half))
+                cluster.integers(
+                    IntegerColumn::parse("requested[cpu]").unwrap(),
+                    Scope::Batch(&half),
+                )
             });
         });
         group.bench_function(BenchmarkId::new("count pods", size), |bencher| {
@@ -90,11 +101,19 @@ impl Native {
     fn of(cluster: &mut Cluster) -> Self {
         let labels = nodes(cluster.node_count())
             .map(|mut node| serde_json::from_value(node["metadata"]["labels"].take()).unwrap());
-        let columns = ["allocatable[cpu]", "requested[cpu]", "allocatable[memory]", "requested[memory]"];
+        let columns = [
+            "allocatable[cpu]",
+            "requested[cpu]",
+            "allocatable[memory]",
+            "requested[memory]",
+        ];
         Self {
             labels: labels.collect(),
-            amounts: columns
-                .map(|name| cluster.integers(IntegerColumn::parse(name).unwrap(), Scope::Cluster).to_vec()),
+            amounts: columns.map(|name| {
+                cluster
+                    .integers(IntegerColumn::parse(name).unwrap(), Scope::Cluster)
+                    .to_vec()
+            }),
         }
     }
 
@@ -124,19 +143,34 @@ fn plugin_call(criterion: &mut Criterion) {
         .unwrap()
         .compile(&guests::build(&["--package", "easy-way"], "easy_way.wasm"))
         .unwrap();
-    let (mut plugin, pod) = (Plugin::new("EasyWay".into(), module, Settings::default()).unwrap(), incoming());
+    let (mut plugin, pod) = (
+        Plugin::new("EasyWay".into(), module, Settings::default()).unwrap(),
+        incoming(),
+    );
     for size in SIZES {
         let (mut cluster, ids): (_, Vec<_>) = (cluster(size), (0..size as NodeId).collect());
         let (native, mut reads) = (Native::of(&mut cluster), ReadLog::default());
         macro_rules! call {
             () => {
-                Call { cluster: &mut cluster, pod: &pod, now: Time::ZERO, seed: 0, reads: &mut reads }
+                Call {
+                    cluster: &mut cluster,
+                    pod: &pod,
+                    now: Time::ZERO,
+                    seed: 0,
+                    reads: &mut reads,
+                }
             };
         }
         plugin.pre_filter(call!()).unwrap();
         plugin.pre_score(call!(), &ids).unwrap();
-        assert_eq!(plugin.filter(call!(), &ids).unwrap().codes, native.filter(&pod, &ids));
-        assert_eq!(plugin.score(call!(), &ids).unwrap(), native.score(&pod, &ids));
+        assert_eq!(
+            plugin.filter(call!(), &ids).unwrap().codes,
+            native.filter(&pod, &ids)
+        );
+        assert_eq!(
+            plugin.score(call!(), &ids).unwrap(),
+            native.score(&pod, &ids)
+        );
         group.bench_function(BenchmarkId::new("label filter, wasm", size), |it| {
             it.iter(|| plugin.filter(call!(), &ids).unwrap())
         });
@@ -156,22 +190,34 @@ fn plugin_call(criterion: &mut Criterion) {
 fn cycle(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("cycle");
     let (mut loader, _) = Loader::open(Sources::default()).unwrap();
-    for (workload, size) in
-        Workload::value_variants().iter().flat_map(|workload| SIZES.map(|size| (workload, size)))
+    for (workload, size) in Workload::value_variants()
+        .iter()
+        .flat_map(|workload| SIZES.map(|size| (workload, size)))
     {
         let mut state = None;
         group.bench_function(BenchmarkId::new(workload.to_string(), size), |bencher| {
             let (engine, pods, placed) = state.get_or_insert_with(|| {
                 let mut engine = Engine::new(
                     loader.policy().unwrap(),
-                    Options { seed: 0, result_cache: true, simulation: true },
+                    Options {
+                        seed: 0,
+                        result_cache: true,
+                        simulation: true,
+                    },
                 );
                 engine.watched_kinds().into_iter().for_each(|kind| {
                     engine.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO)
                 });
-                engine.apply(Event::Node(Change::Listed(nodes(size).map(parse_node).collect())), Time::ZERO);
+                engine.apply(
+                    Event::Node(Change::Listed(nodes(size).map(parse_node).collect())),
+                    Time::ZERO,
+                );
                 engine.apply(Event::Pod(Change::Listed(Vec::new())), Time::ZERO);
-                (engine, workload.pods(usize::MAX), std::collections::VecDeque::new())
+                (
+                    engine,
+                    workload.pods(usize::MAX),
+                    std::collections::VecDeque::new(),
+                )
             });
             let mut next = || {
                 let pod = pods.next().unwrap();
@@ -180,7 +226,9 @@ fn cycle(criterion: &mut Criterion) {
                 (parse_pod(pod), oldest.map(parse_pod))
             };
             let place = |(pod, oldest): (Pod, Option<Pod>)| {
-                oldest.into_iter().for_each(|pod| engine.apply(Event::Pod(Change::Deleted(pod)), Time::ZERO));
+                oldest
+                    .into_iter()
+                    .for_each(|pod| engine.apply(Event::Pod(Change::Deleted(pod)), Time::ZERO));
                 engine.apply(Event::Pod(Change::Applied(pod)), Time::ZERO);
                 engine.step(Time::ZERO);
                 assert!(matches!(*engine.commands(), [Command::Bind(_)]));

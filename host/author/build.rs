@@ -26,25 +26,38 @@ const PARTS: [(&str, &str); 12] = [
 ];
 
 fn main() -> anyhow::Result<()> {
-    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?)
+        .join("../..")
+        .canonicalize()?;
     let mut files = Vec::new();
     for (from, to) in PARTS {
         let from = root.join(from);
         println!("cargo::rerun-if-changed={}", from.display());
         let is_source = |entry: &walkdir::DirEntry| {
-            !entry.file_name().to_string_lossy().starts_with('.') && entry.file_name() != "__pycache__"
+            !entry.file_name().to_string_lossy().starts_with('.')
+                && entry.file_name() != "__pycache__"
         };
-        for entry in WalkDir::new(&from).sort_by_file_name().into_iter().filter_entry(is_source) {
+        for entry in WalkDir::new(&from)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_source)
+        {
             let entry = entry?;
             if entry.file_type().is_file() {
                 let path = format!("{to}/{}", entry.path().strip_prefix(&from)?.display());
-                files.push((path.trim_end_matches('/').to_owned(), fs::read_to_string(entry.path())?));
+                files.push((
+                    path.trim_end_matches('/').to_owned(),
+                    fs::read_to_string(entry.path())?,
+                ));
             }
         }
     }
     files.push(("sdk/rust/Cargo.toml".into(), workspace(&root)?));
 
-    let c = wit_bindgen_c::Opts { no_object_file: true, ..Default::default() };
+    let c = wit_bindgen_c::Opts {
+        no_object_file: true,
+        ..Default::default()
+    };
     files.extend(generate(c.build(), &root, "sdk/c/bindings")?);
     let pkg_name = Some("berth.dev/berth/internal/wit".into());
     let go = wit_bindgen_go::Opts {
@@ -56,20 +69,35 @@ fn main() -> anyhow::Result<()> {
     let go = generate(go.build(), &root, "sdk/go/internal/wit")?
         .into_iter()
         .filter(|(path, _)| path.ends_with(".go"));
-    files.extend(go.map(|(path, text)| (path, format!("//go:build wasip1\n\n{}", hook_stubs(&text)))));
+    files.extend(
+        go.map(|(path, text)| (path, format!("//go:build wasip1\n\n{}", hook_stubs(&text)))),
+    );
 
     let mut list = String::from("&[\n");
-    files.iter().try_for_each(|(path, text)| writeln!(list, "({path:?}, {text:?}),"))?;
-    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("files.rs"), list + "]")?)
+    files
+        .iter()
+        .try_for_each(|(path, text)| writeln!(list, "({path:?}, {text:?}),"))?;
+    Ok(fs::write(
+        PathBuf::from(env::var("OUT_DIR")?).join("files.rs"),
+        list + "]",
+    )?)
 }
 
 /// What the two crates inherit, without the other members and the profiles.
 fn workspace(root: &Path) -> anyhow::Result<String> {
-    println!("cargo::rerun-if-changed={}", root.join("Cargo.toml").display());
+    println!(
+        "cargo::rerun-if-changed={}",
+        root.join("Cargo.toml").display()
+    );
     let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
-    let inherited = manifest.find("[workspace.package]").zip(manifest.find("[profile."));
+    let inherited = manifest
+        .find("[workspace.package]")
+        .zip(manifest.find("[profile."));
     let (start, end) = inherited.context("the workspace's manifest has changed its order")?;
-    Ok(format!("[workspace]\nresolver = \"3\"\nmembers = [\"sdk/rust\"]\n\n{}", &manifest[start..end]))
+    Ok(format!(
+        "[workspace]\nresolver = \"3\"\nmembers = [\"sdk/rust\"]\n\n{}",
+        &manifest[start..end]
+    ))
 }
 
 fn generate(
@@ -89,7 +117,9 @@ fn generate(
 
 /// The generator expects each export to be written into its stub. As variables, the SDK can set them.
 fn hook_stubs(source: &str) -> String {
-    let stub = source.split_once("\nfunc ").filter(|(_, rest)| rest.contains("panic(\"not implemented\")"));
+    let stub = source
+        .split_once("\nfunc ")
+        .filter(|(_, rest)| rest.contains("panic(\"not implemented\")"));
     let hook = stub.and_then(|(head, rest)| {
         let (name, signature) = rest.split_once('{')?.0.split_once('(')?;
         Some(format!("{head}\nvar {name} func({signature}\n"))

@@ -14,7 +14,10 @@ use self::cli::{Cli, LogFormat};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Cli { command, log_format } = Cli::parse();
+    let Cli {
+        command,
+        log_format,
+    } = Cli::parse();
     log_to_stderr(command.is_long_running(), log_format);
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
@@ -26,7 +29,11 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             // With standard error closed too, the exit status is all that is left.
-            let _ = writeln!(io::stderr(), "error: {}", cli::output::escape_lines(&format!("{error:#}")));
+            let _ = writeln!(
+                io::stderr(),
+                "error: {}",
+                cli::output::escape_lines(&format!("{error:#}"))
+            );
             ExitCode::FAILURE
         }
     }
@@ -36,7 +43,11 @@ fn main() -> ExitCode {
 fn log_to_stderr(long_running: bool, format: LogFormat) {
     // The client logs every failed request, which Berth reports better. And a plugin's author wants
     // to see its log in a simulation too.
-    let default = if long_running { "info" } else { "warn,guest=info" };
+    let default = if long_running {
+        "info"
+    } else {
+        "warn,guest=info"
+    };
     let filter = EnvFilter::try_from_env("BERTH_LOG")
         .unwrap_or_else(|_| EnvFilter::new(format!("{default},kube_client=off,oci_client=off")));
     let log = tracing_subscriber::fmt()

@@ -20,9 +20,17 @@ const SMALL: [&str; 8] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?)
+        .join("../..")
+        .canonicalize()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["plugins-wasm", "sdk/rust/src", "sdk/wit", "Cargo.toml", "Cargo.lock"] {
+    for input in [
+        "plugins-wasm",
+        "sdk/rust/src",
+        "sdk/wit",
+        "Cargo.toml",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
 
@@ -36,19 +44,47 @@ fn main() -> Result<(), Box<dyn Error>> {
     packages.sort();
 
     // Beside `debug` and `release`, so that all host builds share one build of the plugins.
-    let is_cargo_root =
-        |folder: &&Path| folder.join("CACHEDIR.TAG").exists() && folder.join(".rustc_info.json").exists();
-    let target_dir = out.ancestors().find(is_cargo_root).unwrap_or(&out).join("plugins");
-    let profile_of = |package: &str| if SMALL.contains(&package) { "wasm-small" } else { "wasm" };
+    let is_cargo_root = |folder: &&Path| {
+        folder.join("CACHEDIR.TAG").exists() && folder.join(".rustc_info.json").exists()
+    };
+    let target_dir = out
+        .ancestors()
+        .find(is_cargo_root)
+        .unwrap_or(&out)
+        .join("plugins");
+    let profile_of = |package: &str| {
+        if SMALL.contains(&package) {
+            "wasm-small"
+        } else {
+            "wasm"
+        }
+    };
     for profile in ["wasm", "wasm-small"] {
-        build(&root, profile, packages.iter().filter(|package| profile_of(package) == profile), &target_dir)?;
+        build(
+            &root,
+            profile,
+            packages
+                .iter()
+                .filter(|package| profile_of(package) == profile),
+            &target_dir,
+        )?;
     }
 
     let mut list = String::from("&[\n");
     for package in &packages {
         let file = format!("{}.wasm", package.replace('-', "_"));
-        fs::copy(target_dir.join(TARGET).join(profile_of(package)).join(&file), out.join(&file))?;
-        writeln!(list, "({:?}, include_bytes!({file:?})),", camel_case(package))?;
+        fs::copy(
+            target_dir
+                .join(TARGET)
+                .join(profile_of(package))
+                .join(&file),
+            out.join(&file),
+        )?;
+        writeln!(
+            list,
+            "({:?}, include_bytes!({file:?})),",
+            camel_case(package)
+        )?;
     }
     Ok(fs::write(out.join("modules.rs"), list + "]")?)
 }
@@ -72,8 +108,12 @@ fn build<'a>(
         TARGET,
     ]);
     cargo.args(packages.flat_map(|package| ["--package", package]));
-    cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    cargo
+        .env("CARGO_TARGET_DIR", target_dir)
+        .env("CARGO_BUILD_BUILD_DIR", target_dir);
+    cargo
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
     if cargo.stdout(std::io::stderr()).status()?.success() {
         Ok(())
     } else {
@@ -82,5 +122,8 @@ fn build<'a>(
 }
 
 fn camel_case(package: &str) -> String {
-    package.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+    package
+        .split('-')
+        .map(|word| word[..1].to_uppercase() + &word[1..])
+        .collect()
 }

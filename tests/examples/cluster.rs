@@ -8,15 +8,22 @@ fn main() -> std::io::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let [mut interrupt, mut terminate] = {
         let _inside = runtime.enter();
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+        [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]
     };
     let plane = ControlPlane::start();
     plane.api.create_all(
-        (0..6).map(|number| node(&format!("node-{number}"), 4).label(ZONE, ["a", "b", "c"][number % 3])),
+        (0..6).map(|number| {
+            node(&format!("node-{number}"), 4).label(ZONE, ["a", "b", "c"][number % 3])
+        }),
     );
 
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let kubectl = std::env::split_paths(&path).map(|dir| dir.join("kubectl")).find(|path| path.exists());
+    let kubectl = std::env::split_paths(&path)
+        .map(|dir| dir.join("kubectl"))
+        .find(|path| path.exists());
     let kubectl = kubectl.unwrap_or_else(|| "kubectl".into());
     println!(
         "A control plane with 6 nodes is running. It has no kubelets or controllers. In another terminal:\n\n\

@@ -33,17 +33,29 @@ impl Api {
         RUNTIME.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig).unwrap();
             let mut config =
-                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
+                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                    .await
+                    .unwrap();
             config.proxy_url = None;
             Self(config.try_into().unwrap())
         })
     }
 
     async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, kube::Error> {
-        let content_type =
-            if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        let content_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into()
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", content_type);
         let text = self.0.request_text(request.body(body).unwrap()).await?;
         Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
@@ -57,11 +69,15 @@ impl Api {
     }
 
     pub fn try_get(&self, path: &str) -> Option<Value> {
-        RUNTIME.block_on(self.call(Method::GET, path, &Value::Null)).ok()
+        RUNTIME
+            .block_on(self.call(Method::GET, path, &Value::Null))
+            .ok()
     }
 
     pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, String> {
-        RUNTIME.block_on(self.call(Method::POST, path, body)).map_err(|error| error.to_string())
+        RUNTIME
+            .block_on(self.call(Method::POST, path, body))
+            .map_err(|error| error.to_string())
     }
 
     #[track_caller]
@@ -73,12 +89,23 @@ impl Api {
     pub fn watch_times(&self, path: &str) -> mpsc::Receiver<Instant> {
         // Metadata alone costs the server least.
         let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-        let request = http::Request::get(path).header("accept", accept).body(Vec::new().into()).unwrap();
-        let mut chunks = RUNTIME.block_on(self.0.send(request)).unwrap().into_body().into_data_stream();
+        let request = http::Request::get(path)
+            .header("accept", accept)
+            .body(Vec::new().into())
+            .unwrap();
+        let mut chunks = RUNTIME
+            .block_on(self.0.send(request))
+            .unwrap()
+            .into_body()
+            .into_data_stream();
         let (sender, times) = mpsc::channel();
         RUNTIME.spawn(async move {
             while let Some(Ok(chunk)) = chunks.next().await {
-                if chunk.iter().filter(|byte| **byte == b'\n').any(|_| sender.send(Instant::now()).is_err()) {
+                if chunk
+                    .iter()
+                    .filter(|byte| **byte == b'\n')
+                    .any(|_| sender.send(Instant::now()).is_err())
+                {
                     return;
                 }
             }
@@ -98,20 +125,30 @@ impl Api {
 
     /// Side by side, so in no fixed order.
     pub fn create_all(&self, objects: impl IntoIterator<Item = Value>) {
-        RUNTIME.block_on(stream::iter(objects).for_each_concurrent(16, async |object| {
-            let fail = |error| panic!("{error}\n{object}");
-            self.call(Method::POST, &collection_of(&object), &object).await.unwrap_or_else(fail);
-            if let Some(status) = object.get("status").filter(|_| object["kind"] != "Node") {
-                let path = format!("{}/status", path_of(&object));
-                self.call(Method::PATCH, &path, &json!({"status": status})).await.unwrap_or_else(fail);
-            }
-        }));
+        RUNTIME.block_on(
+            stream::iter(objects).for_each_concurrent(16, async |object| {
+                let fail = |error| panic!("{error}\n{object}");
+                self.call(Method::POST, &collection_of(&object), &object)
+                    .await
+                    .unwrap_or_else(fail);
+                if let Some(status) = object.get("status").filter(|_| object["kind"] != "Node") {
+                    let path = format!("{}/status", path_of(&object));
+                    self.call(Method::PATCH, &path, &json!({"status": status}))
+                        .await
+                        .unwrap_or_else(fail);
+                }
+            }),
+        );
     }
 
     /// A patch with a `status` goes to that subresource.
     #[track_caller]
     pub fn patch(&self, object: &Value, patch: Value) {
-        let subresource = if patch.get("status").is_some() { "/status" } else { "" };
+        let subresource = if patch.get("status").is_some() {
+            "/status"
+        } else {
+            ""
+        };
         self.must(Method::PATCH, &(path_of(object) + subresource), &patch);
     }
 
@@ -122,23 +159,43 @@ impl Api {
     }
 
     pub fn delete_all(&self, objects: &[Value]) {
-        RUNTIME.block_on(stream::iter(objects).for_each_concurrent(16, async |object| {
-            self.call(Method::DELETE, &path_of(object), &json!({"gracePeriodSeconds": 0})).await.unwrap();
-        }));
+        RUNTIME.block_on(
+            stream::iter(objects).for_each_concurrent(16, async |object| {
+                self.call(
+                    Method::DELETE,
+                    &path_of(object),
+                    &json!({"gracePeriodSeconds": 0}),
+                )
+                .await
+                .unwrap();
+            }),
+        );
     }
 }
 
 fn collection_of(object: &Value) -> String {
-    let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let (version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap(),
+    );
     let root = if version == "v1" { "api" } else { "apis" };
-    let scope = match object["metadata"]["namespace"].as_str().unwrap_or("default") {
+    let scope = match object["metadata"]["namespace"]
+        .as_str()
+        .unwrap_or("default")
+    {
         _ if CLUSTER_SCOPED.contains(&kind) => String::new(),
         namespace => format!("/namespaces/{namespace}"),
     };
-    let plural = (kind.to_lowercase() + "s").replace("sss", "sses").replace("tys", "ties");
+    let plural = (kind.to_lowercase() + "s")
+        .replace("sss", "sses")
+        .replace("tys", "ties");
     format!("/{root}/{version}{scope}/{plural}")
 }
 
 fn path_of(object: &Value) -> String {
-    format!("{}/{}", collection_of(object), object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        collection_of(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }

@@ -33,31 +33,53 @@ impl Browser {
                 .arg(bin.join("FirefoxApp/firefox"));
         }
         let driver = Process::start(&mut driver, &home.path().join("geckodriver.log"));
-        let options =
-            json!({"capabilities": {"alwaysMatch": {"moz:firefoxOptions": {"args": ["-headless"]}}}});
+        let options = json!({"capabilities": {"alwaysMatch": {"moz:firefoxOptions": {"args": ["-headless"]}}}});
         let url = format!("http://127.0.0.1:{port}/session");
         let reply = eventually("geckodriver", || web::request("POST", &url, &options));
         assert_eq!(reply.status, 200, "{}", reply.text);
-        let session = format!("{url}/{}", reply.json()["value"]["sessionId"].as_str().unwrap());
-        let browser = Self { session, _driver: driver, _home: home };
+        let session = format!(
+            "{url}/{}",
+            reply.json()["value"]["sessionId"].as_str().unwrap()
+        );
+        let browser = Self {
+            session,
+            _driver: driver,
+            _home: home,
+        };
         browser.command("url", json!({"url": format!("file://{}", page.display())}));
         browser
     }
 
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.command("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        self.command(
+            "execute/sync",
+            json!({"script": format!("return {expression}"), "args": []}),
+        )
     }
 
     /// The rendered text of each element that matches.
     pub fn texts(&self, selector: &str) -> Vec<String> {
-        let texts = format!("[...document.querySelectorAll({})].map(it => it.innerText)", json!(selector));
+        let texts = format!(
+            "[...document.querySelectorAll({})].map(it => it.innerText)",
+            json!(selector)
+        );
         serde_json::from_value(self.evaluate(&texts)).unwrap()
     }
 
     pub fn click(&self, selector: &str) {
-        let found = self.command("element", json!({"using": "css selector", "value": selector}));
-        let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        let found = self.command(
+            "element",
+            json!({"using": "css selector", "value": selector}),
+        );
+        let element = found
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap()
+            .as_str()
+            .unwrap();
         self.command(&format!("element/{element}/click"), json!({}));
     }
 

@@ -28,9 +28,23 @@ impl ControlPlane {
         let folder = TempDir::new().unwrap();
         let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = Command::new("etcd");
-        etcd.current_dir(&folder).args(["--data-dir=etcd", "--unsafe-no-fsync", "--log-level=error"]);
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
-        etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
+        etcd.current_dir(&folder).args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--log-level=error",
+        ]);
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+        ]);
+        etcd.args([
+            "--listen-peer-urls",
+            &peer,
+            "--initial-advertise-peer-urls",
+            &peer,
+        ]);
         let etcd = Process::start(
             etcd.arg(format!("--initial-cluster=default={peer}")),
             &folder.path().join("etcd.log"),
@@ -38,14 +52,30 @@ impl ControlPlane {
 
         // The scheduler's user has kube-scheduler's own rights, and no more.
         let [admin, scheduler] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
-        let tokens = format!("{admin},admin,1,system:masters\n{scheduler},system:kube-scheduler,2\n");
+        let tokens =
+            format!("{admin},admin,1,system:masters\n{scheduler},system:kube-scheduler,2\n");
         fs::write(folder.path().join("tokens"), tokens).unwrap();
         let port = free_port();
-        for (file, token) in [("admin.kubeconfig", admin), ("scheduler.kubeconfig", scheduler)] {
-            write_kubeconfig(&folder.path().join(file), &format!("https://127.0.0.1:{port}"), Some(&token));
+        for (file, token) in [
+            ("admin.kubeconfig", admin),
+            ("scheduler.kubeconfig", scheduler),
+        ] {
+            write_kubeconfig(
+                &folder.path().join(file),
+                &format!("https://127.0.0.1:{port}"),
+                Some(&token),
+            );
         }
         let api = Api::connect(&folder.path().join("admin.kubeconfig"));
-        let mut plane = Self { api, server: None, _etcd: etcd, etcd_url, port, flags, folder };
+        let mut plane = Self {
+            api,
+            server: None,
+            _etcd: etcd,
+            etcd_url,
+            port,
+            flags,
+            folder,
+        };
         plane.start_server();
         plane
     }
@@ -68,11 +98,15 @@ impl ControlPlane {
             "--service-account-signing-key-file=certs/apiserver.key",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass,StorageObjectInUseProtection",
         ]);
-        let server =
-            self.server.insert(Process::start(&mut command, &self.folder.path().join("apiserver.log")));
+        let server = self.server.insert(Process::start(
+            &mut command,
+            &self.folder.path().join("apiserver.log"),
+        ));
         eventually("kube-apiserver", || {
             server.assert_running();
-            self.api.try_get("/readyz").and(self.api.try_get("/api/v1/namespaces/default"))
+            self.api
+                .try_get("/readyz")
+                .and(self.api.try_get("/api/v1/namespaces/default"))
         });
     }
 
@@ -105,12 +139,18 @@ impl ControlPlane {
             "clientConnection": {"kubeconfig": kubeconfig, "qps": 10_000, "burst": 10_000},
         });
         crate::objects::merge(&mut config, settings);
-        let (path, log) =
-            (self.folder().join("kube-scheduler.json"), self.folder().join("kube-scheduler.log"));
+        let (path, log) = (
+            self.folder().join("kube-scheduler.json"),
+            self.folder().join("kube-scheduler.log"),
+        );
         fs::write(&path, config.to_string()).unwrap();
         fs::write(&log, "").unwrap();
         Process::start(
-            Command::new("kube-scheduler").arg("--secure-port=0").arg("--config").arg(path).args(flags),
+            Command::new("kube-scheduler")
+                .arg("--secure-port=0")
+                .arg("--config")
+                .arg(path)
+                .args(flags),
             &log,
         )
     }

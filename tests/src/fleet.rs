@@ -37,7 +37,11 @@ impl Binary<'_> {
         agent.started()
     }
 
-    pub fn simulated_agent(self, objects: impl IntoIterator<Item = Value>, config: Value) -> Member {
+    pub fn simulated_agent(
+        self,
+        objects: impl IntoIterator<Item = Value>,
+        config: Value,
+    ) -> Member {
         self.prepare_agent(config).simulating(objects).started()
     }
 
@@ -51,21 +55,35 @@ impl Binary<'_> {
 
     /// Each cluster has a name and a base URI.
     pub fn prepare_scheduler(self, clusters: &[(&str, &str)], config: Value) -> Member {
-        let clusters: Value = clusters.iter().map(|(name, uri)| (*name, json!({"baseUri": uri}))).collect();
+        let clusters: Value = clusters
+            .iter()
+            .map(|(name, uri)| (*name, json!({"baseUri": uri})))
+            .collect();
         let config = json!({"remoteClusters": clusters}).with(config);
-        self.prepare(&["run", "--state-dir=state"], "submitPodListenOn", "taking pods", config)
+        self.prepare(
+            &["run", "--state-dir=state"],
+            "submitPodListenOn",
+            "taking pods",
+            config,
+        )
     }
 
     fn prepare(self, args: &[&str], key: &str, greeting: &'static str, config: Value) -> Member {
-        let ([api, monitor], folder) =
-            ([(); 2].map(|()| format!("127.0.0.1:{}", free_port())), TempDir::new().unwrap());
+        let ([api, monitor], folder) = (
+            [(); 2].map(|()| format!("127.0.0.1:{}", free_port())),
+            TempDir::new().unwrap(),
+        );
         fs::create_dir(folder.path().join("plugins")).unwrap();
         fs::create_dir(folder.path().join("state")).unwrap();
         // A state folder has its own compiled plugins, and compiling them for each test is slow.
         let compiled = Path::new(self.cache).join("berth/compiled");
         fs::create_dir_all(&compiled).unwrap();
         std::os::unix::fs::symlink(compiled, folder.path().join("state/compiled")).unwrap();
-        fs::write(folder.path().join("berth.yaml"), json!({key: [api]}).with(config).to_string()).unwrap();
+        fs::write(
+            folder.path().join("berth.yaml"),
+            json!({key: [api]}).with(config).to_string(),
+        )
+        .unwrap();
         let mut command = Command::new(fs::canonicalize(self.path).unwrap());
         command.args(args).args([
             "--config=berth.yaml",
@@ -74,8 +92,18 @@ impl Binary<'_> {
             "--listen",
             &monitor,
         ]);
-        command.current_dir(&folder).env("XDG_CACHE_HOME", self.cache).env_remove("BERTH_LOG");
-        Member { url: format!("http://{api}"), process: None, command, monitor, greeting, folder }
+        command
+            .current_dir(&folder)
+            .env("XDG_CACHE_HOME", self.cache)
+            .env_remove("BERTH_LOG");
+        Member {
+            url: format!("http://{api}"),
+            process: None,
+            command,
+            monitor,
+            greeting,
+            folder,
+        }
     }
 }
 
@@ -95,7 +123,12 @@ impl Member {
     }
 
     pub fn edit_config(&self, from: &str, to: &str) {
-        self.write("berth.yaml", fs::read_to_string(self.path("berth.yaml")).unwrap().replace(from, to));
+        self.write(
+            "berth.yaml",
+            fs::read_to_string(self.path("berth.yaml"))
+                .unwrap()
+                .replace(from, to),
+        );
     }
 
     pub fn flags(mut self, flags: &[&str]) -> Self {
@@ -104,7 +137,8 @@ impl Member {
     }
 
     pub fn simulating(self, objects: impl IntoIterator<Item = Value>) -> Self {
-        self.file("cluster.json", list(objects)).flags(&["--filename=cluster.json"])
+        self.file("cluster.json", list(objects))
+            .flags(&["--filename=cluster.json"])
     }
 
     pub fn started(mut self) -> Self {
@@ -118,7 +152,9 @@ impl Member {
         let (greeting, times) = (self.greeting, self.log().matches(self.greeting).count());
         self.spawn().wait_for_log(greeting, times + 1);
         let ready = format!("http://{}/readyz", self.monitor);
-        eventually("readiness", || web::get(&ready).filter(|reply| reply.status == 200));
+        eventually("readiness", || {
+            web::get(&ready).filter(|reply| reply.status == 200)
+        });
     }
 
     pub fn spawn(&mut self) -> &mut Process {
@@ -146,13 +182,19 @@ impl Member {
 
     pub fn records(&self, message: &str) -> Vec<Value> {
         let log = self.log();
-        let records = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        records.filter(|record| record["message"] == message).collect()
+        let records = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        records
+            .filter(|record| record["message"] == message)
+            .collect()
     }
 
     /// Zero if it has no such series yet.
     pub fn metric(&self, series: &str) -> f64 {
-        let text = web::get(&format!("http://{}/metrics", self.monitor)).unwrap().text;
+        let text = web::get(&format!("http://{}/metrics", self.monitor))
+            .unwrap()
+            .text;
         text.lines()
             .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
             .unwrap_or_default()
@@ -186,7 +228,11 @@ impl Member {
         let status = eventually(&format!("{name} to be placed"), || {
             Some(self.status(name)).filter(|it| it["state"] == "placed")
         });
-        format!("{}/{}", status["cluster"].as_str().unwrap(), status["node"].as_str().unwrap())
+        format!(
+            "{}/{}",
+            status["cluster"].as_str().unwrap(),
+            status["node"].as_str().unwrap()
+        )
     }
 
     /// Waits until the pod is in this state for a reason that has this text.

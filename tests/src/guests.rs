@@ -13,7 +13,11 @@ pub const REJECT_ALL: &str = "(call $reply (local.get $nodes) (i32.const 1))
 
 /// A `filter` or a `score` that runs this body. With an empty one, it passes every node or scores it 0.
 pub fn handwritten(point: &str, body: &str) -> Vec<u8> {
-    assemble(&include_str!("../guests/frame.wat").replace("POINT", point).replace("BODY", body))
+    assemble(
+        &include_str!("../guests/frame.wat")
+            .replace("POINT", point)
+            .replace("BODY", body),
+    )
 }
 
 pub fn assemble(text: &str) -> Vec<u8> {
@@ -22,7 +26,8 @@ pub fn assemble(text: &str) -> Vec<u8> {
 
 /// The module of `tests/probe`.
 pub fn probe() -> &'static [u8] {
-    static PROBE: LazyLock<Vec<u8>> = LazyLock::new(|| build(&["--package", "probe"], "probe.wasm"));
+    static PROBE: LazyLock<Vec<u8>> =
+        LazyLock::new(|| build(&["--package", "probe"], "probe.wasm"));
     &PROBE
 }
 
@@ -40,7 +45,15 @@ pub fn build(selection: &[&str], file: &str) -> Vec<u8> {
         "--target",
         "wasm32-unknown-unknown",
     ]);
-    let output = cargo.args(selection).env("CARGO_TARGET_DIR", &target).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = cargo
+        .args(selection)
+        .env("CARGO_TARGET_DIR", &target)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     fs::read(target.join("wasm32-unknown-unknown/wasm").join(file)).unwrap()
 }

@@ -43,7 +43,11 @@ pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
 
 /// The seeds in `BERTH_SEEDS`, written like `100..300`, or else the first few.
 pub fn seeds(few: u64) -> Range<u64> {
-    let Ok(text) = std::env::var("BERTH_SEEDS") else { return 0..few };
-    let (first, end) = text.split_once("..").expect("BERTH_SEEDS is written like 100..300");
+    let Ok(text) = std::env::var("BERTH_SEEDS") else {
+        return 0..few;
+    };
+    let (first, end) = text
+        .split_once("..")
+        .expect("BERTH_SEEDS is written like 100..300");
     first.parse().unwrap()..end.parse().unwrap()
 }

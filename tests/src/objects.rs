@@ -24,7 +24,8 @@ pub fn node(name: &str, cpus: u32) -> Value {
 
 /// A pending pod of the scheduler `berth`.
 pub fn pod(name: &str, cpu: &str) -> Value {
-    let container = json!({"name": "main", "image": "app", "resources": {"requests": {"cpu": cpu}}});
+    let container =
+        json!({"name": "main", "image": "app", "resources": {"requests": {"cpu": cpu}}});
     object(
         "v1/Pod",
         name,
@@ -33,7 +34,8 @@ pub fn pod(name: &str, cpu: &str) -> Value {
 }
 
 pub fn list(items: impl IntoIterator<Item = Value>) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": items.into_iter().collect::<Vec<_>>()}).to_string()
+    json!({"apiVersion": "v1", "kind": "List", "items": items.into_iter().collect::<Vec<_>>()})
+        .to_string()
 }
 
 pub fn name_of(object: &Value) -> &str {
@@ -42,11 +44,18 @@ pub fn name_of(object: &Value) -> &str {
 
 /// Written like `apps/v1/ReplicaSet`.
 pub fn kind_of(object: &Value) -> String {
-    format!("{}/{}", object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap()
+    )
 }
 
 pub fn condition<'a>(pod: &'a Value, r#type: &str) -> Option<&'a Value> {
-    pod["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == r#type)
+    pod["status"]["conditions"]
+        .as_array()?
+        .iter()
+        .find(|condition| condition["type"] == r#type)
 }
 
 /// A required term of `podAffinity` or `podAntiAffinity` on the label `app`, as a pod's spec.
@@ -71,7 +80,9 @@ pub fn merge(base: &mut Value, extra: Value) {
         }
         (Value::Array(base), Value::Array(extra)) => {
             base.resize(base.len().max(extra.len()), Value::Null);
-            base.iter_mut().zip(extra).for_each(|(base, extra)| merge(base, extra));
+            base.iter_mut()
+                .zip(extra)
+                .for_each(|(base, extra)| merge(base, extra));
         }
         (base, extra) => *base = extra,
     }
@@ -97,7 +108,9 @@ pub trait Extend: Sized {
     }
 
     fn mounting(self, claim: &str) -> Self {
-        self.spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}))
+        self.spec(
+            json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}),
+        )
     }
 }
 

@@ -15,11 +15,26 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command, log: &Path) -> Self {
-        let file = OpenOptions::new().create(true).append(true).open(log).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
-        let missing =
-            |error| panic!("cannot start {:?} ({error}); ./dev test installs it", command.get_program());
-        Self { child: child.unwrap_or_else(missing), log: log.to_owned() }
+        let file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(log)
+            .unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn();
+        let missing = |error| {
+            panic!(
+                "cannot start {:?} ({error}); ./dev test installs it",
+                command.get_program()
+            )
+        };
+        Self {
+            child: child.unwrap_or_else(missing),
+            log: log.to_owned(),
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -32,7 +47,12 @@ impl Process {
 
     #[track_caller]
     pub fn assert_running(&mut self) {
-        assert_eq!(self.child.try_wait().unwrap(), None, "the writer of {} has ended", self.log.display());
+        assert_eq!(
+            self.child.try_wait().unwrap(),
+            None,
+            "the writer of {} has ended",
+            self.log.display()
+        );
     }
 
     /// Waits until the log has this text at least so many times.
@@ -64,7 +84,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- {}\n{}", self.log.display(), lines[lines.len().saturating_sub(15)..].join("\n"));
+            eprintln!(
+                "--- {}\n{}",
+                self.log.display(),
+                lines[lines.len().saturating_sub(15)..].join("\n")
+            );
         }
     }
 }
@@ -72,5 +96,7 @@ impl Drop for Process {
 /// Below the range that outgoing connections use, so that none takes it before its server starts.
 pub fn free_port() -> u16 {
     let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).find(is_free).unwrap()
+    std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
+        .find(is_free)
+        .unwrap()
 }

@@ -89,12 +89,16 @@ impl Proxy {
             era: watch::Sender::default(),
         });
         shared.watches_flow.open();
-        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = RUNTIME
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
         let address = listener.local_addr().unwrap();
         let kubeconfig = upstream.with_file_name(format!("proxy-{}.kubeconfig", address.port()));
         let url = format!("http://{address}");
         write_kubeconfig(&kubeconfig, &url, None);
-        let routes = axum::Router::new().fallback(handle).with_state(shared.clone());
+        let routes = axum::Router::new()
+            .fallback(handle)
+            .with_state(shared.clone());
         Self {
             url,
             kubeconfig,
@@ -141,9 +145,17 @@ impl Drop for Proxy {
     }
 }
 
-async fn handle(State(shared): State<Arc<Shared>>, parts: http::request::Parts, body: Bytes) -> Response {
+async fn handle(
+    State(shared): State<Arc<Shared>>,
+    parts: http::request::Parts,
+    body: Bytes,
+) -> Response {
     let (method, path) = (parts.method.to_string(), parts.uri.to_string());
-    let request = Request { method, path, body: serde_json::from_slice(&body).unwrap_or_default() };
+    let request = Request {
+        method,
+        path,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
     let action = shared.rule.lock().unwrap()(&request);
     let is_watch = request.path.contains("watch=");
     shared.seen.lock().unwrap().push(request);
@@ -172,14 +184,23 @@ async fn handle(State(shared): State<Arc<Shared>>, parts: http::request::Parts, 
                 gate.passed().await;
                 forward.await
             });
-            if matches!(action, Action::LandLate(_)) { return failure(504) } else { landing.await.unwrap() }
+            if matches!(action, Action::LandLate(_)) {
+                return failure(504);
+            } else {
+                landing.await.unwrap()
+            }
         }
     };
-    let Ok((mut head, body)) = reply.map(http::Response::into_parts) else { return failure(502) };
+    let Ok((mut head, body)) = reply.map(http::Response::into_parts) else {
+        return failure(502);
+    };
     if let (Action::Rewrite(from, to), false) = (action, is_watch) {
         head.headers.remove("content-length");
         head.headers.remove("transfer-encoding");
-        return (head, String::from_utf8_lossy(&body.collect_bytes().await.unwrap()).replace(from, to))
+        return (
+            head,
+            String::from_utf8_lossy(&body.collect_bytes().await.unwrap()).replace(from, to),
+        )
             .into_response();
     }
     if !is_watch {
@@ -193,7 +214,8 @@ async fn handle(State(shared): State<Arc<Shared>>, parts: http::request::Parts, 
             chunk
         }
     });
-    let expiry = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old"}});
+    let expiry =
+        json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old"}});
     let events = events
         .take_until(async move { era.changed().await })
         .chain(stream::iter([Ok(format!("{expiry}\n").into())]));
@@ -202,7 +224,11 @@ async fn handle(State(shared): State<Arc<Shared>>, parts: http::request::Parts, 
 
 fn failure(code: u16) -> Response {
     let status = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": "injected"});
-    (StatusCode::from_u16(code).unwrap(), [("content-type", "application/json")], status.to_string())
+    (
+        StatusCode::from_u16(code).unwrap(),
+        [("content-type", "application/json")],
+        status.to_string(),
+    )
         .into_response()
 }
 

@@ -33,7 +33,9 @@ pub fn client() -> reqwest::ClientBuilder {
 
 /// A client that trusts these PEM certificates.
 pub fn trusting(certificates: &[&str]) -> reqwest::Client {
-    let roots = certificates.iter().map(|pem| reqwest::Certificate::from_pem(pem.as_bytes()).unwrap());
+    let roots = certificates
+        .iter()
+        .map(|pem| reqwest::Certificate::from_pem(pem.as_bytes()).unwrap());
     client().tls_certs_only(roots).build().unwrap()
 }
 
@@ -41,7 +43,10 @@ pub fn trusting(certificates: &[&str]) -> reqwest::Client {
 pub fn send(request: reqwest::RequestBuilder) -> Option<Reply> {
     RUNTIME.block_on(async {
         let response = request.send().await.ok()?;
-        Some(Reply { status: response.status().as_u16(), text: response.text().await.ok()? })
+        Some(Reply {
+            status: response.status().as_u16(),
+            text: response.text().await.ok()?,
+        })
     })
 }
 
@@ -51,7 +56,9 @@ pub fn request(method: &str, url: &str, body: &Value) -> Option<Reply> {
     send(if body.is_null() {
         request
     } else {
-        request.header("content-type", "application/json").body(body.to_string())
+        request
+            .header("content-type", "application/json")
+            .body(body.to_string())
     })
 }
 
@@ -83,19 +90,32 @@ impl FileServer {
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![cert.der().clone()], key);
-        let (tls, files) =
-            (TlsAcceptor::from(Arc::new(config.unwrap())), Arc::<Mutex<HashMap<String, Vec<u8>>>>::default());
+        let (tls, files) = (
+            TlsAcceptor::from(Arc::new(config.unwrap())),
+            Arc::<Mutex<HashMap<String, Vec<u8>>>>::default(),
+        );
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, served) = (format!("https://{}", listener.local_addr().unwrap()), files.clone());
+        let (url, served) = (
+            format!("https://{}", listener.local_addr().unwrap()),
+            files.clone(),
+        );
         let serve_one = async move || -> std::io::Result<()> {
             let mut stream = BufReader::new(tls.accept(listener.accept().await?.0).await?);
             let mut head = String::new();
             while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await? > 0 {}
-            let file = served.lock().unwrap().get(head.split(' ').nth(1).unwrap_or_default()).cloned();
+            let file = served
+                .lock()
+                .unwrap()
+                .get(head.split(' ').nth(1).unwrap_or_default())
+                .cloned();
             let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
-            let head =
-                format!("HTTP/1.1 {status} \r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
-            stream.write_all(&[head.into_bytes(), body].concat()).await?;
+            let head = format!(
+                "HTTP/1.1 {status} \r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+                body.len()
+            );
+            stream
+                .write_all(&[head.into_bytes(), body].concat())
+                .await?;
             stream.shutdown().await
         };
         let server = RUNTIME.spawn(async move {
@@ -103,7 +123,12 @@ impl FileServer {
                 let _ = serve_one().await;
             }
         });
-        Self { url, certificate: cert.pem(), files, server }
+        Self {
+            url,
+            certificate: cert.pem(),
+            files,
+            server,
+        }
     }
 
     pub fn put(&self, path: &str, bytes: &[u8]) {

@@ -8,7 +8,10 @@ pub struct Figures<'a, const N: usize> {
 
 impl<'a, const N: usize> Figures<'a, N> {
     pub fn new(measures: [&'a str; N], sides: [&'a str; 2]) -> Self {
-        Self { measures, sides: sides.map(|name| (name, Vec::new())) }
+        Self {
+            measures,
+            sides: sides.map(|name| (name, Vec::new())),
+        }
     }
 
     pub fn add(&mut self, side: usize, run: [f64; N]) {
@@ -18,15 +21,27 @@ impl<'a, const N: usize> Figures<'a, N> {
 
 impl<const N: usize> fmt::Display for Figures<'_, N> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "  {:18} {:>26} {:>26} {:>8}", "", self.sides[0].0, self.sides[1].0, "ratio")?;
+        writeln!(
+            out,
+            "  {:18} {:>26} {:>26} {:>8}",
+            "", self.sides[0].0, self.sides[1].0, "ratio"
+        )?;
         for (position, measure) in self.measures.iter().enumerate() {
             write!(out, "  {measure:18}")?;
             let mut medians = Vec::new();
             for (_, runs) in self.sides.iter().filter(|(_, runs)| !runs.is_empty()) {
                 let mut values: Vec<_> = runs.iter().map(|run| run[position]).collect();
                 values.sort_by(f64::total_cmp);
-                let (low, median, high) = (values[0], values[values.len() / 2], values[values.len() - 1]);
-                write!(out, " {:>26}", format!("{} ({}–{})", short(median), short(low), short(high)))?;
+                let (low, median, high) = (
+                    values[0],
+                    values[values.len() / 2],
+                    values[values.len() - 1],
+                );
+                write!(
+                    out,
+                    " {:>26}",
+                    format!("{} ({}–{})", short(median), short(low), short(high))
+                )?;
                 medians.push(median);
             }
             match *medians {

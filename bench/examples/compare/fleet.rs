@@ -11,8 +11,13 @@ use serde_json::{Value, json};
 
 use crate::usage::cpu_millis;
 
-pub const MEASURES: [&str; 5] =
-    ["pods a second", "conflicts, %", "attempts a pod", "CPU ms a pod", "mean e2e ms"];
+pub const MEASURES: [&str; 5] = [
+    "pods a second",
+    "conflicts, %",
+    "attempts a pod",
+    "CPU ms a pod",
+    "mean e2e ms",
+];
 
 const PODS: usize = 11_200;
 /// The default on the 8 CPUs of Vela's experiment.
@@ -37,13 +42,28 @@ pub struct Sampling {
 }
 
 pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
-    let names: Vec<_> =
-        (0..10).map(|number| format!("{}-{number}", if number < 3 { "cloud" } else { "edge" })).collect();
+    let names: Vec<_> = (0..10)
+        .map(|number| format!("{}-{number}", if number < 3 { "cloud" } else { "edge" }))
+        .collect();
     let mut agents: Vec<_> = names
         .iter()
-        .map(|name| agent(berth, if name.starts_with("cloud") { CLOUD } else { EDGE }, cuts_off))
+        .map(|name| {
+            agent(
+                berth,
+                if name.starts_with("cloud") {
+                    CLOUD
+                } else {
+                    EDGE
+                },
+                cuts_off,
+            )
+        })
         .collect();
-    let clusters: Vec<_> = names.iter().zip(&agents).map(|(name, agent)| (&**name, &*agent.url)).collect();
+    let clusters: Vec<_> = names
+        .iter()
+        .zip(&agents)
+        .map(|(name, agent)| (&**name, &*agent.url))
+        .collect();
     let fit = json!([{"name": "ResourcesFit"}]);
     let mut scheduler = berth.scheduler(&clusters, json!({
         "nodesToSampleBp": sampling.nodes_bp,
@@ -53,36 +73,73 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
         "plugins": {"filter": fit, "score": fit},
         "pluginsConfig": [{"name": "RemoteNodesSampler", "config": {"percentageOfClustersToSample": sampling.clusters_percent}}],
     }));
-    let processes: Vec<_> =
-        agents.iter_mut().chain([&mut scheduler]).map(|member| member.process().id()).collect();
-    let cpu = || processes.iter().map(|process| cpu_millis(*process)).sum::<f64>();
-    let attempts = |result| scheduler.metric(&format!("berth_fleet_attempts_total{{result=\"{result}\"}}"));
-    let container =
-        json!({"name": "main", "image": "app", "resources": {"limits": {"cpu": "4", "memory": "4Gi"}}});
-    let pod = |number| object("v1/Pod", &format!("p{number}"), json!({"spec": {"containers": [container]}}));
+    let processes: Vec<_> = agents
+        .iter_mut()
+        .chain([&mut scheduler])
+        .map(|member| member.process().id())
+        .collect();
+    let cpu = || {
+        processes
+            .iter()
+            .map(|process| cpu_millis(*process))
+            .sum::<f64>()
+    };
+    let attempts = |result| {
+        scheduler.metric(&format!(
+            "berth_fleet_attempts_total{{result=\"{result}\"}}"
+        ))
+    };
+    let container = json!({"name": "main", "image": "app", "resources": {"limits": {"cpu": "4", "memory": "4Gi"}}});
+    let pod = |number| {
+        object(
+            "v1/Pod",
+            &format!("p{number}"),
+            json!({"spec": {"containers": [container]}}),
+        )
+    };
     let pods: Vec<_> = (0..PODS).map(|number| pod(number).to_string()).collect();
 
     let (cpu_before, started) = (cpu(), Instant::now());
     std::thread::scope(|scope| {
         let address = scheduler.url.trim_start_matches("http://");
-        pods.chunks(PODS / CLIENTS).for_each(|share| _ = scope.spawn(move || submit(address, share)));
+        pods.chunks(PODS / CLIENTS)
+            .for_each(|share| _ = scope.spawn(move || submit(address, share)));
     });
     while attempts("placed") < PODS as f64 {
-        assert!(started.elapsed() < PATIENCE, "only {} pods were placed", attempts("placed"));
+        assert!(
+            started.elapsed() < PATIENCE,
+            "only {} pods were placed",
+            attempts("placed")
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
-    let (seconds, cpu, pods) = (started.elapsed().as_secs_f64(), cpu() - cpu_before, PODS as f64);
+    let (seconds, cpu, pods) = (
+        started.elapsed().as_secs_f64(),
+        cpu() - cpu_before,
+        PODS as f64,
+    );
 
     let records = scheduler.records("SchedulingSuccess");
     check_every_slot_has_one_pod(&records);
     let all: f64 = ["placed", "conflict", "no_node"].map(attempts).iter().sum();
-    let end_to_end: f64 = records.iter().map(|record| record["e2eDurationMs"].as_f64().unwrap()).sum();
-    [pods / seconds, 100.0 * attempts("conflict") / all, all / pods, cpu / pods, end_to_end / pods]
+    let end_to_end: f64 = records
+        .iter()
+        .map(|record| record["e2eDurationMs"].as_f64().unwrap())
+        .sum();
+    [
+        pods / seconds,
+        100.0 * attempts("conflict") / all,
+        all / pods,
+        cpu / pods,
+        end_to_end / pods,
+    ]
 }
 
 /// With Vela's shipped plugins. A node's name starts with the number of pods that fit on it.
 fn agent(berth: Binary, shapes: Shapes, cuts_off: bool) -> Member {
-    let sizes = shapes.iter().flat_map(|(count, cpus, gib)| std::iter::repeat_n((*cpus, *gib), *count));
+    let sizes = shapes
+        .iter()
+        .flat_map(|(count, cpus, gib)| std::iter::repeat_n((*cpus, *gib), *count));
     let nodes = sizes.enumerate().map(|(number, (cpus, gib))| {
         let room = json!({"memory": format!("{gib}Gi")});
         node(&format!("{}-n{number}", cpus.min(gib) / 4), cpus)
@@ -91,7 +148,12 @@ fn agent(berth: Binary, shapes: Shapes, cuts_off: bool) -> Member {
     let agent = berth.prepare_agent(json!({})).simulating(nodes);
     let config = include_str!("../../../config/fleet/agent.yaml")
         .replace("127.0.0.1:8081", agent.url.trim_start_matches("http://"));
-    agent.file("berth.yaml", format!("{config}cutoffBeforeCommit: {cuts_off}\n")).started()
+    agent
+        .file(
+            "berth.yaml",
+            format!("{config}cutoffBeforeCommit: {cuts_off}\n"),
+        )
+        .started()
 }
 
 /// By hand, since the load shares the cores with what it measures.
@@ -102,22 +164,32 @@ fn submit(address: &str, pods: &[String]) {
             "POST /pods HTTP/1.1\r\nhost: {address}\r\ncontent-type: application/json\r\ncontent-length: {}",
             pod.len()
         );
-        stream.get_mut().write_all(format!("{head}\r\n\r\n{pod}").as_bytes()).unwrap();
+        stream
+            .get_mut()
+            .write_all(format!("{head}\r\n\r\n{pod}").as_bytes())
+            .unwrap();
         let mut reply = String::new();
         while stream.read_line(&mut reply).unwrap() > 2 {}
         assert!(reply.starts_with("HTTP/1.1 201"), "{reply}");
-        let length = reply.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        stream.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
+        let length = reply
+            .lines()
+            .find_map(|line| line.strip_prefix("content-length: "))
+            .unwrap();
+        stream
+            .read_exact(&mut vec![0; length.parse().unwrap()])
+            .unwrap();
     }
 }
 
 fn check_every_slot_has_one_pod(records: &[Value]) {
     let mut pods_on = HashMap::<_, usize>::new();
     for record in records {
-        *pods_on.entry(["cluster", "targetNode"].map(|key| record[key].as_str().unwrap())).or_default() += 1;
+        *pods_on
+            .entry(["cluster", "targetNode"].map(|key| record[key].as_str().unwrap()))
+            .or_default() += 1;
     }
     assert_eq!(records.len(), PODS);
-    pods_on
-        .into_iter()
-        .for_each(|([cluster, node], pods)| assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}"));
+    pods_on.into_iter().for_each(|([cluster, node], pods)| {
+        assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}")
+    });
 }

@@ -28,7 +28,9 @@ impl Scheduler<'_> {
         let kubeconfig = plane.scheduler_kubeconfig();
         match self {
             Self::Berth(binary) => Process::start(
-                Command::new(binary).args(["run", "--kubeconfig"]).arg(kubeconfig),
+                Command::new(binary)
+                    .args(["run", "--kubeconfig"])
+                    .arg(kubeconfig),
                 &plane.folder().join("berth.log"),
             ),
             Self::Kube { every_node } => {
@@ -45,7 +47,9 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     plane.api.create_all(nodes(SIZE));
     // The first start of a new build compiles its plugins, and later ones do not.
     if let Scheduler::Berth(_) = scheduler {
-        scheduler.start(&plane).wait_for_log("the cache is whole", 1);
+        scheduler
+            .start(&plane)
+            .wait_for_log("the cache is whole", 1);
     }
     let idle = scheduler.start(&plane);
     let start_up = usage::cpu_at_rest(idle.id());
@@ -54,8 +58,12 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
 
     let (bindings, events) = (plane.api.watch_times(BOUND), plane.api.watch_times(EVENTS));
     let process = scheduler.start(&plane);
-    let times: Vec<_> = (0..pods).map(|_| bindings.recv_timeout(STALLED).unwrap()).collect();
-    let events = std::iter::from_fn(|| events.recv_timeout(NO_MORE_EVENTS).ok()).take(pods).count();
+    let times: Vec<_> = (0..pods)
+        .map(|_| bindings.recv_timeout(STALLED).unwrap())
+        .collect();
+    let events = std::iter::from_fn(|| events.recv_timeout(NO_MORE_EVENTS).ok())
+        .take(pods)
+        .count();
     let rate = (pods - 1) as f64 / (times[pods - 1] - times[0]).as_secs_f64();
     [
         rate,
@@ -81,7 +89,9 @@ pub fn churn(berth: &Path, parked: usize) -> f64 {
     let api: &Api = &plane.api;
     let started = Instant::now();
     for wave in 0..WAVES {
-        let small: Vec<_> = (0..WAVE).map(|number| pod(&format!("small-{wave}-{number}"), "100m")).collect();
+        let small: Vec<_> = (0..WAVE)
+            .map(|number| pod(&format!("small-{wave}-{number}"), "100m"))
+            .collect();
         api.create_all(small.clone());
         (0..WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
         api.delete_all(&small);

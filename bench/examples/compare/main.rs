@@ -1,5 +1,8 @@
 //! `./dev bench`. It reads `/proc`, so it runs on Linux.
-#![expect(clippy::unwrap_used, reason = "a broken set-up should end the benchmark")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a broken set-up should end the benchmark"
+)]
 
 mod figures;
 mod fleet;
@@ -72,7 +75,9 @@ fn main() {
         .filter(|part| args.parts.is_empty() && **part != Part::Soak || args.parts.contains(part))
     {
         match part {
-            Part::Live => args.chosen(Workload::value_variants()).for_each(|workload| args.live(workload)),
+            Part::Live => args
+                .chosen(Workload::value_variants())
+                .for_each(|workload| args.live(workload)),
             Part::Simulate => args
                 .chosen(&[Workload::Basic, Workload::Mixed, Workload::Unique])
                 .for_each(|workload| args.simulate(workload)),
@@ -87,7 +92,9 @@ fn main() {
 
 impl Args {
     fn chosen<'a>(&'a self, all: &'a [Workload]) -> impl Iterator<Item = Workload> {
-        all.iter().copied().filter(|workload| self.workloads.is_empty() || self.workloads.contains(workload))
+        all.iter()
+            .copied()
+            .filter(|workload| self.workloads.is_empty() || self.workloads.contains(workload))
     }
 
     /// Runs the two sides in turn.
@@ -103,24 +110,37 @@ impl Args {
 
     fn live(&self, workload: Workload) {
         let drain = |scheduler| live::drain(scheduler, workload, SIZE);
-        let (berth, kube) =
-            (|| drain(Scheduler::Berth(&self.berth)), || drain(Scheduler::Kube { every_node: false }));
+        let (berth, kube) = (
+            || drain(Scheduler::Berth(&self.berth)),
+            || drain(Scheduler::Kube { every_node: false }),
+        );
         self.compare(
             &format!("live, {workload}"),
             ["bindings a second", "CPU ms a pod", "peak MiB", "events"],
-            [("Berth", Some(&berth)), ("kube-scheduler", (!self.berth_only).then_some(&kube))],
+            [
+                ("Berth", Some(&berth)),
+                ("kube-scheduler", (!self.berth_only).then_some(&kube)),
+            ],
         );
     }
 
     fn simulate(&self, workload: Workload) {
         let input = offline::Input::new(&self.berth, SIZE, workload.pods(SIZE));
         let berth = || [input.run(&[]).micros_for_each_pod];
-        let kube =
-            || [live::drain(Scheduler::Kube { every_node: true }, workload, EVERY_NODE_BACKLOG)[1] * 1000.0];
+        let kube = || {
+            [live::drain(
+                Scheduler::Kube { every_node: true },
+                workload,
+                EVERY_NODE_BACKLOG,
+            )[1] * 1000.0]
+        };
         self.compare(
             &format!("simulate, {workload}"),
             ["µs a pod"],
-            [("Berth", Some(&berth)), ("kube-scheduler's CPU", (!self.berth_only).then_some(&kube))],
+            [
+                ("Berth", Some(&berth)),
+                ("kube-scheduler's CPU", (!self.berth_only).then_some(&kube)),
+            ],
         );
     }
 
@@ -134,7 +154,10 @@ impl Args {
         self.compare(
             "cache, no two pods alike",
             ["µs a pod", "hits"],
-            [("with", Some(&|| run(&[]))), ("without", Some(&|| run(&["--no-result-cache"])))],
+            [
+                ("with", Some(&|| run(&[]))),
+                ("without", Some(&|| run(&["--no-result-cache"]))),
+            ],
         );
     }
 
@@ -149,20 +172,37 @@ impl Args {
             self.compare(
                 &format!("scale, {workload}"),
                 ["µs a pod", "peak MiB"],
-                [("50,000 nodes", Some(&|| run(&large))), ("5,000 nodes", Some(&|| run(&small)))],
+                [
+                    ("50,000 nodes", Some(&|| run(&large))),
+                    ("5,000 nodes", Some(&|| run(&small))),
+                ],
             );
         }
     }
 
     fn fleet(&self) {
-        let (cache, fleet::Sampling { clusters_percent, nodes_bp }) =
-            (tempfile::tempdir().unwrap(), self.sampling);
-        let berth = Binary { path: self.berth.to_str().unwrap(), cache: cache.path().to_str().unwrap() };
+        let (
+            cache,
+            fleet::Sampling {
+                clusters_percent,
+                nodes_bp,
+            },
+        ) = (tempfile::tempdir().unwrap(), self.sampling);
+        let berth = Binary {
+            path: self.berth.to_str().unwrap(),
+            cache: cache.path().to_str().unwrap(),
+        };
         let fill = |cuts_off| fleet::fill(berth, self.sampling, cuts_off);
         self.compare(
-            &format!("fleet, {clusters_percent}% of clusters and {}% of nodes", f64::from(nodes_bp) / 100.0),
+            &format!(
+                "fleet, {clusters_percent}% of clusters and {}% of nodes",
+                f64::from(nodes_bp) / 100.0
+            ),
             fleet::MEASURES,
-            [("Berth", Some(&|| fill(false))), ("cutoffBeforeCommit", Some(&|| fill(true)))],
+            [
+                ("Berth", Some(&|| fill(false))),
+                ("cutoffBeforeCommit", Some(&|| fill(true))),
+            ],
         );
     }
 
@@ -171,7 +211,10 @@ impl Args {
         self.compare(
             "parked",
             ["bindings a second"],
-            [("5,000 parked", Some(&|| churn(SIZE))), ("none", Some(&|| churn(0)))],
+            [
+                ("5,000 parked", Some(&|| churn(SIZE))),
+                ("none", Some(&|| churn(0))),
+            ],
         );
     }
 }

@@ -39,10 +39,16 @@ impl<'a> Input<'a> {
         let folder = TempDir::new().unwrap();
         let write = |name: &str, objects: &mut dyn Iterator<Item = Value>| {
             let mut file = BufWriter::new(File::create(folder.path().join(name)).unwrap());
-            objects.map(|object| writeln!(file, "{object}").unwrap()).count()
+            objects
+                .map(|object| writeln!(file, "{object}").unwrap())
+                .count()
         };
         write("nodes.json", &mut nodes(node_count));
-        let input = Self { berth, pods: write("pods.json", &mut { pods }), folder };
+        let input = Self {
+            berth,
+            pods: write("pods.json", &mut { pods }),
+            folder,
+        };
         // It compiles the plugins, if no earlier run has.
         input.simulate(&["nodes.json"], &[]);
         input

@@ -33,19 +33,27 @@ pub fn soak(berth: &Path, minutes: u64) {
         "--plugin-dir=plugins",
         "--state-dir=state",
     ]);
-    let mut process =
-        Process::start(command.arg("--kubeconfig").arg(plane.scheduler_kubeconfig()), &path("berth.log"));
+    let mut process = Process::start(
+        command
+            .arg("--kubeconfig")
+            .arg(plane.scheduler_kubeconfig()),
+        &path("berth.log"),
+    );
     process.wait_for_log("the cache is whole", 1);
 
     println!("soak\nminute  pods    reloads  rollbacks  resident MiB");
     let (mut changes, started, mut minute) = (plane.api.watch_times(BOUND), Instant::now(), 0);
     for wave in 1.. {
-        let body = format!("(drop (i32.const {wave})) {}", if wave % 20 == 0 { "unreachable" } else { "" });
+        let body = format!(
+            "(drop (i32.const {wave})) {}",
+            if wave % 20 == 0 { "unreachable" } else { "" }
+        );
         fs::write(path("plugins/.draft"), handwritten("filter", &body)).unwrap();
         fs::rename(path("plugins/.draft"), path("plugins/Rule.wasm")).unwrap();
         std::thread::sleep((WAVE_EVERY * wave).saturating_sub(started.elapsed()));
         let named = |number| {
-            pod(&format!("p{wave}-{number}"), &format!("{}m", 100 + wave)).label("wave", &wave.to_string())
+            pod(&format!("p{wave}-{number}"), &format!("{}m", 100 + wave))
+                .label("wave", &wave.to_string())
         };
         let pods: Vec<_> = (0..WAVE).map(named).collect();
         plane.api.create_all(pods.clone());
@@ -56,10 +64,13 @@ pub fn soak(berth: &Path, minutes: u64) {
             minute += 1;
             // The server ends a watch after half an hour or so.
             changes = plane.api.watch_times(BOUND);
-            let [reloads, rollbacks] =
-                ["new policy is in force", "was rolled back"].map(|it| process.log().matches(it).count());
+            let [reloads, rollbacks] = ["new policy is in force", "was rolled back"]
+                .map(|it| process.log().matches(it).count());
             let resident = usage::resident_mib(process.id()).unwrap();
-            println!("{minute:<7} {:<7} {reloads:<8} {rollbacks:<10} {resident:.1}", wave as usize * WAVE);
+            println!(
+                "{minute:<7} {:<7} {reloads:<8} {rollbacks:<10} {resident:.1}",
+                wave as usize * WAVE
+            );
         }
         if minute >= minutes {
             return;

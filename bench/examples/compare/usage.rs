@@ -8,8 +8,16 @@ const MILLIS_A_TICK: f64 = 10.0;
 
 pub fn cpu_millis(process: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * MILLIS_A_TICK).sum()
+    let user_and_system = stat
+        .rsplit_once(") ")
+        .unwrap()
+        .1
+        .split(' ')
+        .skip(11)
+        .take(2);
+    user_and_system
+        .map(|ticks| ticks.parse::<f64>().unwrap() * MILLIS_A_TICK)
+        .sum()
 }
 
 /// None once the process has ended.
@@ -23,7 +31,16 @@ pub fn resident_mib(process: u32) -> Option<f64> {
 
 fn status_mib(process: u32, key: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(status.split_once(key)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+    Some(
+        status
+            .split_once(key)?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse::<f64>()
+            .ok()?
+            / 1024.0,
+    )
 }
 
 /// Waits until the process has gone quiet, and returns its CPU time.

@@ -33,7 +33,9 @@ impl Project {
                 go
             }
             Language::Python => {
-                let mut componentize = tools.componentize_py().map(|program| tools.command(program))?;
+                let mut componentize = tools
+                    .componentize_py()
+                    .map(|program| tools.command(program))?;
                 componentize.args([
                     "--quiet",
                     "--wit-path=berth/wit",
@@ -44,7 +46,9 @@ impl Project {
                 componentize
             }
             Language::Js => {
-                let mut componentize = tools.componentize_qjs().map(|program| tools.command(program))?;
+                let mut componentize = tools
+                    .componentize_qjs()
+                    .map(|program| tools.command(program))?;
                 componentize.args([
                     "--wit=berth/wit",
                     "--world=plugin",
@@ -84,15 +88,24 @@ impl Project {
             WASM_TARGET,
             "--message-format=json-render-diagnostics",
         ]);
-        let output =
-            cargo.current_dir(&self.dir).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+        let output = cargo
+            .current_dir(&self.dir)
+            .stderr(Stdio::inherit())
+            .output()
+            .context("cannot run cargo")?;
         ensure!(output.status.success(), "cargo failed");
-        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+        let messages = serde_json::Deserializer::from_slice(&output.stdout)
+            .into_iter::<Value>()
+            .flatten();
         let files = messages
             .flat_map(|mut it| serde_json::from_value::<Vec<PathBuf>>(it["filenames"].take()))
             .flatten();
-        let module = files.filter(|path| path.extension().is_some_and(|it| it == "wasm")).last();
-        Ok(fs::read(module.context("cargo made no module; set crate-type = [\"cdylib\"] under [lib]")?)?)
+        let module = files
+            .filter(|path| path.extension().is_some_and(|it| it == "wasm"))
+            .last();
+        Ok(fs::read(module.context(
+            "cargo made no module; set crate-type = [\"cdylib\"] under [lib]",
+        )?)?)
     }
 
     /// The plugin's and the SDK's, without those for tests.
@@ -103,7 +116,10 @@ impl Project {
                 .flatten()
                 .filter_map(|it| it.file_name().into_string().ok());
             let names = names.filter(|it| {
-                it.ends_with(".c") && !it.ends_with("_test.c") && it != "testing.c" && !it.starts_with('.')
+                it.ends_with(".c")
+                    && !it.ends_with("_test.c")
+                    && it != "testing.c"
+                    && !it.starts_with('.')
             });
             sources.extend(names.map(|name| Path::new(folder).join(name)));
         }

@@ -15,22 +15,31 @@ const ZIG: &str = "0.15.2";
 
 impl Tools {
     pub(crate) fn rust(&mut self) -> anyhow::Result<()> {
-        let libraries = self.ask("rustc", &["--print", "target-libdir", "--target", WASM_TARGET]);
+        let libraries = self.ask(
+            "rustc",
+            &["--print", "target-libdir", "--target", WASM_TARGET],
+        );
         if self.is_at_least("rustc", "--version", [1, 95])
             && libraries.is_some_and(|it| Path::new(&it).exists())
         {
             return Ok(());
         }
-        let packages = [&*format!("rust={RUST}"), &format!("rust-std-{WASM_TARGET}={RUST}")];
-        let installed = self.conda(&format!("rust-{RUST}"), &packages).or_else(|error| {
-            let has_conda =
-                ["micromamba", "mamba", "conda"].iter().any(|it| self.ask(it, &["--version"]).is_some());
-            if has_conda || self.ask("rustup", &["--version"]).is_none() {
-                Err(error)
-            } else {
-                self.rust_from_rustup()
-            }
-        });
+        let packages = [
+            &*format!("rust={RUST}"),
+            &format!("rust-std-{WASM_TARGET}={RUST}"),
+        ];
+        let installed = self
+            .conda(&format!("rust-{RUST}"), &packages)
+            .or_else(|error| {
+                let has_conda = ["micromamba", "mamba", "conda"]
+                    .iter()
+                    .any(|it| self.ask(it, &["--version"]).is_some());
+                if has_conda || self.ask("rustup", &["--version"]).is_none() {
+                    Err(error)
+                } else {
+                    self.rust_from_rustup()
+                }
+            });
         installed.with_context(|| {
             advice(
                 "Rust 1.95 or later with the wasm target",
@@ -40,14 +49,24 @@ impl Tools {
     }
 
     fn rust_from_rustup(&mut self) -> anyhow::Result<()> {
-        let home = self.install(&format!("rustup-{RUST}"), &format!("Rust {RUST} with rustup"), |home| {
-            let options = ["--no-self-update", "--profile", "minimal", "--target", WASM_TARGET];
-            run(self
-                .command("rustup")
-                .env("RUSTUP_HOME", home)
-                .args(["toolchain", "install", RUST])
-                .args(options))
-        })?;
+        let home = self.install(
+            &format!("rustup-{RUST}"),
+            &format!("Rust {RUST} with rustup"),
+            |home| {
+                let options = [
+                    "--no-self-update",
+                    "--profile",
+                    "minimal",
+                    "--target",
+                    WASM_TARGET,
+                ];
+                run(self
+                    .command("rustup")
+                    .env("RUSTUP_HOME", home)
+                    .args(["toolchain", "install", RUST])
+                    .args(options))
+            },
+        )?;
         let toolchain = std::fs::read_dir(home.join("toolchains"))?
             .flatten()
             .next()
@@ -69,15 +88,21 @@ impl Tools {
             return Ok(());
         }
         let installed = self.conda("zig-0.15", &[&format!("zig={ZIG}")]);
-        installed.with_context(|| advice("Zig 0.15 or later, as the C compiler", "put `zig` on PATH"))
+        installed
+            .with_context(|| advice("Zig 0.15 or later, as the C compiler", "put `zig` on PATH"))
     }
 
     pub(crate) fn componentize_py(&mut self) -> anyhow::Result<PathBuf> {
-        if self.ask("componentize-py", &["--version"]).is_some_and(|it| it.ends_with(COMPONENTIZE_PY)) {
+        if self
+            .ask("componentize-py", &["--version"])
+            .is_some_and(|it| it.ends_with(COMPONENTIZE_PY))
+        {
             return Ok("componentize-py".into());
         }
-        let (name, package) =
-            (format!("componentize-py-{COMPONENTIZE_PY}"), format!("componentize-py=={COMPONENTIZE_PY}"));
+        let (name, package) = (
+            format!("componentize-py-{COMPONENTIZE_PY}"),
+            format!("componentize-py=={COMPONENTIZE_PY}"),
+        );
         let mut install = || {
             if !self.is_at_least("python3", "--version", [3, 9])
                 || self.ask("python3", &["-c", "import ensurepip"]).is_none()
@@ -96,32 +121,54 @@ impl Tools {
                 ]))
             })
         };
-        let folder = install().with_context(|| advice(&name, &format!("run `pip install {package}`")))?;
+        let folder =
+            install().with_context(|| advice(&name, &format!("run `pip install {package}`")))?;
         Ok(folder.join("bin/componentize-py"))
     }
 
     pub(crate) fn componentize_qjs(&mut self) -> anyhow::Result<PathBuf> {
-        let (name, package) =
-            (format!("componentize-qjs-{COMPONENTIZE_QJS}"), format!("componentize-qjs@{COMPONENTIZE_QJS}"));
-        if self.ask("componentize-qjs", &["--version"]).is_some_and(|it| it.ends_with(COMPONENTIZE_QJS)) {
+        let (name, package) = (
+            format!("componentize-qjs-{COMPONENTIZE_QJS}"),
+            format!("componentize-qjs@{COMPONENTIZE_QJS}"),
+        );
+        if self
+            .ask("componentize-qjs", &["--version"])
+            .is_some_and(|it| it.ends_with(COMPONENTIZE_QJS))
+        {
             return Ok("componentize-qjs".into());
         }
         let mut install = || {
-            if !self.is_at_least("node", "--version", [18, 0]) || self.ask("npm", &["--version"]).is_none() {
+            if !self.is_at_least("node", "--version", [18, 0])
+                || self.ask("npm", &["--version"]).is_none()
+            {
                 self.conda("nodejs-22", &["nodejs=22"])?;
             }
             self.install(&name, &package, |folder| {
-                let options = ["--silent", "--no-audit", "--no-fund", "--ignore-scripts", &package];
-                run(self.command("npm").args(["install", "--prefix"]).arg(folder).args(options))
+                let options = [
+                    "--silent",
+                    "--no-audit",
+                    "--no-fund",
+                    "--ignore-scripts",
+                    &package,
+                ];
+                run(self
+                    .command("npm")
+                    .args(["install", "--prefix"])
+                    .arg(folder)
+                    .args(options))
             })
         };
         let own = format!("install Node.js 18 or later, and run `npm install --global {package}`");
-        Ok(install().with_context(|| advice(&name, &own))?.join("node_modules/.bin/componentize-qjs"))
+        Ok(install()
+            .with_context(|| advice(&name, &own))?
+            .join("node_modules/.bin/componentize-qjs"))
     }
 
     fn is_at_least(&self, program: &str, argument: &str, oldest: [u32; 2]) -> bool {
         self.ask(program, &[argument]).is_some_and(|text| {
-            let numbers = text.split(|it: char| !it.is_ascii_digit()).filter_map(|it| it.parse::<u32>().ok());
+            let numbers = text
+                .split(|it: char| !it.is_ascii_digit())
+                .filter_map(|it| it.parse::<u32>().ok());
             numbers.take(2).ge(oldest)
         })
     }

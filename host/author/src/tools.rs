@@ -16,7 +16,10 @@ pub struct Tools {
 
 impl Tools {
     pub fn new(cache: PathBuf) -> Self {
-        Self { cache, added: Vec::new() }
+        Self {
+            cache,
+            added: Vec::new(),
+        }
     }
 
     pub(crate) fn add_to_path(&mut self, bin: PathBuf) {
@@ -33,13 +36,20 @@ impl Tools {
         let own = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(self.added.iter().cloned().chain(env::split_paths(&own)));
         let mut command = Command::new(program);
-        command.env("PATH", path.unwrap_or(own)).stdin(Stdio::null());
+        command
+            .env("PATH", path.unwrap_or(own))
+            .stdin(Stdio::null());
         command
     }
 
     /// What a program prints, if it is there and succeeds.
     pub(crate) fn ask(&self, program: &str, arguments: &[&str]) -> Option<String> {
-        let output = self.command(program).args(arguments).output().ok().filter(|it| it.status.success())?;
+        let output = self
+            .command(program)
+            .args(arguments)
+            .output()
+            .ok()
+            .filter(|it| it.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim().into())
     }
 
@@ -50,13 +60,17 @@ impl Tools {
         what: &str,
         install: impl FnOnce(&Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<PathBuf> {
-        let (folder, unfinished) = (self.folder(name), self.folder(&format!("{name}.unfinished")));
+        let (folder, unfinished) = (
+            self.folder(name),
+            self.folder(&format!("{name}.unfinished")),
+        );
         let is_installed = || folder.exists() && !unfinished.exists();
         if is_installed() {
             return Ok(folder);
         }
         confirm(&format!("{what} in {}", folder.display()))?;
-        fs::create_dir_all(&self.cache).with_context(|| format!("cannot create {}", self.cache.display()))?;
+        fs::create_dir_all(&self.cache)
+            .with_context(|| format!("cannot create {}", self.cache.display()))?;
         let lock = fs::File::create(self.folder("install.lock"))?;
         lock.lock()?;
         if !is_installed() {
@@ -70,18 +84,26 @@ impl Tools {
 
     /// Installs packages from conda-forge, and puts their programs on the path.
     pub(crate) fn conda(&mut self, name: &str, packages: &[&str]) -> anyhow::Result<()> {
-        let is_there = self.folder(name).exists() && !self.folder(&format!("{name}.unfinished")).exists();
+        let is_there =
+            self.folder(name).exists() && !self.folder(&format!("{name}.unfinished")).exists();
         let installer = ["micromamba", "mamba", "conda"]
             .into_iter()
             .find(|it| is_there || self.ask(it, &["--version"]).is_some());
         let installer = installer.context("found no micromamba, mamba or conda")?;
-        let folder = self.install(name, &format!("{} from conda-forge", packages.join(" ")), |folder| {
-            let mut create = self.command(installer);
-            create
-                .env("MAMBA_ROOT_PREFIX", self.folder("mamba"))
-                .args(["create", "--quiet", "--yes", "--prefix"]);
-            run(create.arg(folder).args(["--override-channels", "--channel", "conda-forge"]).args(packages))
-        })?;
+        let folder = self.install(
+            name,
+            &format!("{} from conda-forge", packages.join(" ")),
+            |folder| {
+                let mut create = self.command(installer);
+                create
+                    .env("MAMBA_ROOT_PREFIX", self.folder("mamba"))
+                    .args(["create", "--quiet", "--yes", "--prefix"]);
+                run(create
+                    .arg(folder)
+                    .args(["--override-channels", "--channel", "conda-forge"])
+                    .args(packages))
+            },
+        )?;
         self.add_to_path(folder.join("bin"));
         Ok(())
     }
@@ -104,9 +126,14 @@ fn confirm(what: &str) -> anyhow::Result<()> {
 
 /// Standard output is for Berth's results, so the program's goes to standard error.
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
-    let program: OsString = Path::new(command.get_program()).file_name().unwrap_or_default().into();
-    let status =
-        command.stdout(io::stderr()).status().with_context(|| format!("cannot run {}", program.display()))?;
+    let program: OsString = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default()
+        .into();
+    let status = command
+        .stdout(io::stderr())
+        .status()
+        .with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(status.success(), "{} failed", program.display());
     Ok(())
 }

@@ -7,8 +7,8 @@ mod model;
 mod reads;
 
 pub use cache::{
-    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope, Selection, Totals,
-    ValueColumn, WriterId,
+    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope,
+    Selection, Totals, ValueColumn, WriterId,
 };
 pub use model::{
     AffinityTerm, DecodeError, Kind, Labels, Node, Object, Path, Pod, Resources, Selector, TermKind,

@@ -28,7 +28,13 @@ const OWN_KEYS: [&str; 8] = [
     "samplingPlugins",
     "bindingPlugins",
 ];
-const SCHEDULER_KEYS: [&str; 5] = ["plugins", "operatingMode", "remoteClusters", "kind", "apiVersion"];
+const SCHEDULER_KEYS: [&str; 5] = [
+    "plugins",
+    "operatingMode",
+    "remoteClusters",
+    "kind",
+    "apiVersion",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -46,7 +52,12 @@ struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map of lists, such as filter")]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a map of lists, such as filter"
+)]
 struct SamplingPlugins {
     extends: Option<Base>,
     autoload: bool,
@@ -59,7 +70,12 @@ struct SamplingPlugins {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map with checkConflicts")]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a map with checkConflicts"
+)]
 struct BindingPlugins {
     check_conflicts: Vec<Listed>,
     reserve: Vec<Listed>,
@@ -73,32 +89,45 @@ pub(crate) fn is_for_agent(file: &Value) -> bool {
 /// What runs without a file.
 pub fn default_agent() -> Result<Config, Error> {
     let mut config = File::default().convert(&Place::default(), Vec::new())?;
-    config.profiles.iter_mut().for_each(|profile| profile.autoload = true);
+    config
+        .profiles
+        .iter_mut()
+        .for_each(|profile| profile.autoload = true);
     Ok(config)
 }
 
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
-    if let Some(key) = SCHEDULER_KEYS.into_iter().find(|key| value.get(key).is_some()) {
+    if let Some(key) = SCHEDULER_KEYS
+        .into_iter()
+        .find(|key| value.get(key).is_some())
+    {
         return Err(root
             .key(key)
             .error("this is a scheduler's key; an agent lists its plugins under samplingPlugins"));
     }
     let mut warnings = Vec::new();
-    root.decode_leniently::<File>(&value, &mut warnings)?.convert(&root, warnings)
+    root.decode_leniently::<File>(&value, &mut warnings)?
+        .convert(&root, warnings)
 }
 
 impl File {
     fn convert(self, root: &Place, mut warnings: Vec<Error>) -> Result<Config, Error> {
         let lists_nothing = self.sampling_plugins.is_none() && self.binding_plugins.is_none();
-        let (sampling, binding) =
-            (self.sampling_plugins.unwrap_or_default(), self.binding_plugins.unwrap_or_default());
+        let (sampling, binding) = (
+            self.sampling_plugins.unwrap_or_default(),
+            self.binding_plugins.unwrap_or_default(),
+        );
         let (in_sampling, in_binding) = (root.key("samplingPlugins"), root.key("bindingPlugins"));
         let mut profile = Profile {
             scheduler_name: AGENT_SCHEDULER_NAME.into(),
             extends_default: lists_nothing || sampling.extends.is_some(),
             autoload: sampling.autoload,
             disabled: entries(&sampling.disabled, None, &in_sampling.key("disabled"))?,
-            plugins: settings::convert_all(self.plugins_config, &root.key("pluginsConfig"), &mut warnings)?,
+            plugins: settings::convert_all(
+                self.plugins_config,
+                &root.key("pluginsConfig"),
+                &mut warnings,
+            )?,
             preemption: None,
             ..Profile::default()
         };
@@ -111,12 +140,16 @@ impl File {
             (Point::CheckConflicts, &binding.check_conflicts, &in_binding),
             (Point::Reserve, &binding.reserve, &in_binding),
         ] {
-            profile.enabled.extend(entries(list, Some(point), &place.key(point.key()))?);
+            profile
+                .enabled
+                .extend(entries(list, Some(point), &place.key(point.key()))?);
         }
 
         let in_strategies = in_sampling.key("samplingStrategies");
         let strategies = entries(&sampling.sampling_strategies, None, &in_strategies)?;
-        strategies.iter().try_for_each(|entry| expect_built_in(&entry.plugin, &[RANDOM, ROUND_ROBIN]))?;
+        strategies
+            .iter()
+            .try_for_each(|entry| expect_built_in(&entry.plugin, &[RANDOM, ROUND_ROBIN]))?;
         if strategies.is_empty() && !profile.extends_default {
             warnings.push(in_strategies.error("none is listed, so this agent serves no samples"));
         }
@@ -126,9 +159,10 @@ impl File {
         };
         let agent = Agent {
             listen: addresses(self.listen_on, "0.0.0.0:8081", &root.key("listenOn"))?,
-            update_interval: Duration::from_millis(
-                or_default(self.nodes_cache_update_interval_ms, 200) as u64
-            ),
+            update_interval: Duration::from_millis(or_default(
+                self.nodes_cache_update_interval_ms,
+                200,
+            ) as u64),
             update_queue: or_default(self.nodes_cache_update_queue_size, 1000),
             sampling_pipelines: parallelism(self.parallel_sampling_pipelines),
             binding_pipelines: parallelism(self.parallel_binding_pipelines),

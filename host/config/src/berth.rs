@@ -79,7 +79,9 @@ pub(crate) enum Base {
 
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     let is_multi_cluster = match value["operatingMode"].as_str().unwrap_or_default() {
-        "" => value["remoteClusters"].as_object().is_some_and(|clusters| !clusters.is_empty()),
+        "" => value["remoteClusters"]
+            .as_object()
+            .is_some_and(|clusters| !clusters.is_empty()),
         mode => mode == "multiCluster",
     };
     let mut config = Config::default();
@@ -88,18 +90,31 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     } else {
         root.decode(&value)?
     };
-    config.set_backoff(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds, &root)?;
+    config.set_backoff(
+        file.pod_initial_backoff_seconds,
+        file.pod_max_backoff_seconds,
+        &root,
+    )?;
     if !is_multi_cluster {
-        for key in MULTI_CLUSTER_KEYS.into_iter().filter(|key| value.get(key).is_some()) {
-            config.warnings.push(root.key(key).error("it has no effect on one cluster"));
+        for key in MULTI_CLUSTER_KEYS
+            .into_iter()
+            .filter(|key| value.get(key).is_some())
+        {
+            config
+                .warnings
+                .push(root.key(key).error("it has no effect on one cluster"));
         }
     }
 
     let mut profile = match &file.plugins {
-        Some(plugins) => plugins.profile(&root.key("plugins"), is_multi_cluster, &mut config.warnings)?,
-        None if is_multi_cluster => {
-            Profile { extends_default: false, preemption: None, ..Profile::default() }
+        Some(plugins) => {
+            plugins.profile(&root.key("plugins"), is_multi_cluster, &mut config.warnings)?
         }
+        None if is_multi_cluster => Profile {
+            extends_default: false,
+            preemption: None,
+            ..Profile::default()
+        },
         None => Profile::default(),
     };
     if !file.scheduler_name.is_empty() {
@@ -107,20 +122,27 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     }
     profile.commit_candidates = or_default(file.commit_candidate_nodes, profile.commit_candidates);
     if file.nodes_to_sample_bp > 0 || is_multi_cluster {
-        profile.sampling = Sampling::BasisPoints(or_default(file.nodes_to_sample_bp, 200).min(10_000) as u32);
+        profile.sampling =
+            Sampling::BasisPoints(or_default(file.nodes_to_sample_bp, 200).min(10_000) as u32);
     }
     let written = std::mem::take(&mut file.plugins_config);
-    profile.plugins = settings::convert_all(written, &root.key("pluginsConfig"), &mut config.warnings)?;
-    config.election = std::mem::take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
+    profile.plugins =
+        settings::convert_all(written, &root.key("pluginsConfig"), &mut config.warnings)?;
+    config.election =
+        std::mem::take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
     if is_multi_cluster {
         if config.election.enabled {
             return Err(root
                 .key("leaderElection")
                 .error("a multi-cluster scheduler has no cluster to hold a Lease in"));
         }
-        config.role = Role::MultiCluster(file.across_clusters(&mut profile, &root, &mut config.warnings)?);
+        config.role =
+            Role::MultiCluster(file.across_clusters(&mut profile, &root, &mut config.warnings)?);
     }
-    Ok(Config { profiles: vec![profile], ..config })
+    Ok(Config {
+        profiles: vec![profile],
+        ..config
+    })
 }
 
 impl File {
@@ -133,7 +155,11 @@ impl File {
         let sampler = multi_cluster::sampler(&profile.plugins, warnings)?;
         settings::fit_to_fleet(&mut profile.plugins, &[SAMPLER, "PrioritySort"])?;
         Ok(MultiCluster {
-            listen: addresses(self.submit_pod_listen_on, "0.0.0.0:8080", &root.key("submitPodListenOn"))?,
+            listen: addresses(
+                self.submit_pod_listen_on,
+                "0.0.0.0:8080",
+                &root.key("submitPodListenOn"),
+            )?,
             clusters: multi_cluster::clusters(self.remote_clusters, &root.key("remoteClusters"))?,
             samplers: parallelism(self.parallel_node_samplers),
             decision_pipelines: parallelism(self.parallel_decision_pipelines),
@@ -160,11 +186,14 @@ impl Plugins {
             }
         }
         if is_multi_cluster && self.extends.is_some() {
-            let cause = "the default profile needs facts that samples lack; the agents run it instead";
+            let cause =
+                "the default profile needs facts that samples lack; the agents run it instead";
             return Err(place.key("extends").error(cause));
         }
         if is_multi_cluster && !self.post_filter.is_empty() {
-            return Err(place.key("postFilter").error("there is no preemption across clusters"));
+            return Err(place
+                .key("postFilter")
+                .error("there is no preemption across clusters"));
         }
         for entry in entries(&self.post_filter, None, &place.key("postFilter"))? {
             expect_built_in(&entry.plugin, &[PREEMPTION])?;
@@ -182,14 +211,21 @@ impl Plugins {
             (Point::Score, &self.score),
             (Point::Reserve, &self.reserve),
         ] {
-            profile.enabled.extend(entries(list, Some(point), &place.key(point.key()))?);
+            profile
+                .enabled
+                .extend(entries(list, Some(point), &place.key(point.key()))?);
         }
         profile.disabled = entries(&self.disabled, None, &place.key("disabled"))?;
-        let inherits_preemption =
-            profile.extends_default && !self.disabled.iter().any(|it| [PREEMPTION, "*"].contains(&&*it.name));
+        let inherits_preemption = profile.extends_default
+            && !self
+                .disabled
+                .iter()
+                .any(|it| [PREEMPTION, "*"].contains(&&*it.name));
         profile.preemption =
             (inherits_preemption || !self.post_filter.is_empty()).then_some(CANDIDATE_SEARCH);
-        profile.disabled.retain(|entry| entry.plugin.name != PREEMPTION);
+        profile
+            .disabled
+            .retain(|entry| entry.plugin.name != PREEMPTION);
         Ok(profile)
     }
 }

@@ -51,21 +51,34 @@ impl Written {
     pub fn convert(self, place: &Place) -> Result<Election, Error> {
         let default = Election::default();
         let duration = |key, text: &str, default| {
-            let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|it| Duration::try_from(it).ok());
+            let parsed = text
+                .parse::<jiff::SignedDuration>()
+                .ok()
+                .and_then(|it| Duration::try_from(it).ok());
             match parsed.filter(|duration| duration.as_secs() <= 3600) {
-                None if !text.is_empty() => {
-                    Err(place.key(key).error("expected a time such as 15s, of up to 1h"))
-                }
-                parsed => Ok(parsed.filter(|duration| !duration.is_zero()).unwrap_or(default)),
+                None if !text.is_empty() => Err(place
+                    .key(key)
+                    .error("expected a time such as 15s, of up to 1h")),
+                parsed => Ok(parsed
+                    .filter(|duration| !duration.is_zero())
+                    .unwrap_or(default)),
             }
         };
-        let lease_duration = duration("leaseDuration", &self.lease_duration, default.lease_duration)?;
-        let renew_deadline = duration("renewDeadline", &self.renew_deadline, default.renew_deadline)?;
+        let lease_duration = duration(
+            "leaseDuration",
+            &self.lease_duration,
+            default.lease_duration,
+        )?;
+        let renew_deadline = duration(
+            "renewDeadline",
+            &self.renew_deadline,
+            default.renew_deadline,
+        )?;
         let retry_period = duration("retryPeriod", &self.retry_period, default.retry_period)?;
         if renew_deadline >= lease_duration || retry_period >= renew_deadline {
-            return Err(
-                place.error("retryPeriod must be less than renewDeadline, and that less than leaseDuration")
-            );
+            return Err(place.error(
+                "retryPeriod must be less than renewDeadline, and that less than leaseDuration",
+            ));
         }
         if !["", "leases"].contains(&&*self.resource_lock) {
             return Err(place.key("resourceLock").error("the only lock is leases"));

@@ -13,7 +13,13 @@ const KIND: &str = "KubeSchedulerConfiguration";
 /// Part of the host, and always on.
 const BUILT_IN: [&str; 3] = ["PrioritySort", "SchedulingGates", "DefaultBinder"];
 /// Gone from kube-scheduler, and still disabled by many files.
-const REMOVED: [&str; 5] = ["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"];
+const REMOVED: [&str; 5] = [
+    "EBSLimits",
+    "GCEPDLimits",
+    "AzureDiskLimits",
+    "CinderLimits",
+    "SelectorSpread",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -45,7 +51,12 @@ struct Connection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a profile")]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a profile"
+)]
 struct KubeProfile {
     scheduler_name: Option<String>,
     percentage_of_nodes_to_score: Option<u32>,
@@ -54,7 +65,12 @@ struct KubeProfile {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map of extension points")]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a map of extension points"
+)]
 struct Plugins {
     multi_point: Set,
     pre_enqueue: Set,
@@ -72,14 +88,21 @@ struct Plugins {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map with the lists enabled and disabled")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a map with the lists enabled and disabled"
+)]
 struct Set {
     enabled: Vec<Listed>,
     disabled: Vec<Listed>,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a map with a plugin's name and its args")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a map with a plugin's name and its args"
+)]
 struct Arguments {
     name: String,
     #[serde(default)]
@@ -96,23 +119,36 @@ struct PreemptionArguments {
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
         if value[key] != expected {
-            return Err(root.key(key).error(format!("expected {expected}; Berth's own format has no {key}")));
+            return Err(root.key(key).error(format!(
+                "expected {expected}; Berth's own format has no {key}"
+            )));
         }
     }
     let mut file: File = root.decode(&value)?;
     if !file.extenders.is_empty() {
-        return Err(root.key("extenders").error("Berth does not call extenders; write the rule as a plugin"));
+        return Err(root
+            .key("extenders")
+            .error("Berth does not call extenders; write the rule as a plugin"));
     }
 
-    let mut config = Config { profiles: Vec::new(), ..Config::default() };
-    config.set_backoff(file.pod_initial_backoff_seconds, file.pod_max_backoff_seconds, &root)?;
-    let Connection { kubeconfig, qps, .. } = file.client_connection;
+    let mut config = Config {
+        profiles: Vec::new(),
+        ..Config::default()
+    };
+    config.set_backoff(
+        file.pod_initial_backoff_seconds,
+        file.pod_max_backoff_seconds,
+        &root,
+    )?;
+    let Connection {
+        kubeconfig, qps, ..
+    } = file.client_connection;
     config.kubeconfig = (!kubeconfig.is_empty()).then(|| kubeconfig.into());
     if qps > 0.0 {
         let place = root.key("clientConnection").key("qps");
-        config
-            .warnings
-            .push(place.error("it has no effect; Berth limits its requests in flight, not their rate"));
+        config.warnings.push(
+            place.error("it has no effect; Berth limits its requests in flight, not their rate"),
+        );
     }
     config.election = file.leader_election.convert(&root.key("leaderElection"))?;
 
@@ -123,7 +159,11 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     for (position, profile) in file.profiles.into_iter().enumerate() {
         let place = root.key("profiles").item(position);
         let profile = profile.convert(sampling, &place)?;
-        if config.profiles.iter().any(|earlier| earlier.scheduler_name == profile.scheduler_name) {
+        if config
+            .profiles
+            .iter()
+            .any(|earlier| earlier.scheduler_name == profile.scheduler_name)
+        {
             return Err(place
                 .key("schedulerName")
                 .error(format!("two profiles are named {}", profile.scheduler_name)));
@@ -138,15 +178,20 @@ fn sampling(percentage: Option<u32>, parent: &Place) -> Result<Option<Sampling>,
         None => Ok(None),
         Some(0 | 100) => Ok(Some(Sampling::All)),
         Some(percent @ ..100) => Ok(Some(Sampling::Percent(percent))),
-        Some(_) => Err(parent.key("percentageOfNodesToScore").error("it is more than 100")),
+        Some(_) => Err(parent
+            .key("percentageOfNodesToScore")
+            .error("it is more than 100")),
     }
 }
 
 impl KubeProfile {
     fn convert(self, default_sampling: Sampling, place: &Place) -> Result<Profile, Error> {
         let mut profile = Profile {
-            scheduler_name: self.scheduler_name.unwrap_or_else(|| "default-scheduler".into()),
-            sampling: sampling(self.percentage_of_nodes_to_score, place)?.unwrap_or(default_sampling),
+            scheduler_name: self
+                .scheduler_name
+                .unwrap_or_else(|| "default-scheduler".into()),
+            sampling: sampling(self.percentage_of_nodes_to_score, place)?
+                .unwrap_or(default_sampling),
             ..Profile::default()
         };
         self.plugins.apply(&mut profile, &place.key("plugins"))?;
@@ -160,16 +205,27 @@ impl KubeProfile {
             });
             if name == PREEMPTION {
                 let search: PreemptionArguments = place.key("args").decode(&args.into())?;
-                let percent = search.min_candidate_nodes_percentage.unwrap_or(CANDIDATE_SEARCH.0);
-                let nodes = search.min_candidate_nodes_absolute.unwrap_or(CANDIDATE_SEARCH.1);
+                let percent = search
+                    .min_candidate_nodes_percentage
+                    .unwrap_or(CANDIDATE_SEARCH.0);
+                let nodes = search
+                    .min_candidate_nodes_absolute
+                    .unwrap_or(CANDIDATE_SEARCH.1);
                 profile.preemption = profile.preemption.and(Some((percent, nodes)));
-            } else if profile.plugins.iter().any(|earlier| earlier.plugin.name == name) {
+            } else if profile
+                .plugins
+                .iter()
+                .any(|earlier| earlier.plugin.name == name)
+            {
                 return Err(place.error(format!("{name} is configured twice")));
             } else {
                 profile.plugins.push(PluginConfig {
                     config: Some(args.into()),
                     config_place: place.key("args"),
-                    ..PluginConfig::of(Named { name, place: place.near("name") })
+                    ..PluginConfig::of(Named {
+                        name,
+                        place: place.near("name"),
+                    })
                 });
             }
         }
@@ -180,24 +236,40 @@ impl KubeProfile {
 impl Plugins {
     fn apply(&self, profile: &mut Profile, place: &Place) -> Result<(), Error> {
         for (key, set, valid) in [
-            ("preEnqueue", &self.pre_enqueue, &["SchedulingGates", "DynamicResources", PREEMPTION][..]),
+            (
+                "preEnqueue",
+                &self.pre_enqueue,
+                &["SchedulingGates", "DynamicResources", PREEMPTION][..],
+            ),
             ("queueSort", &self.queue_sort, &["PrioritySort"]),
-            ("postFilter", &self.post_filter, &[PREEMPTION, "DynamicResources"]),
+            (
+                "postFilter",
+                &self.post_filter,
+                &[PREEMPTION, "DynamicResources"],
+            ),
             ("permit", &self.permit, &[]),
-            ("preBind", &self.pre_bind, &["VolumeBinding", "DynamicResources"]),
+            (
+                "preBind",
+                &self.pre_bind,
+                &["VolumeBinding", "DynamicResources"],
+            ),
             ("bind", &self.bind, &["DefaultBinder"]),
             ("postBind", &self.post_bind, &[]),
         ] {
             let (enabled, disabled) = set.entries(None, &place.key(key))?;
-            enabled.iter().try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
+            enabled
+                .iter()
+                .try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
             disabled
                 .iter()
                 .filter(|it| it.plugin.name != "*")
                 .try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
         }
 
-        let reserves_volumes =
-            self.reserve.leaves_on("VolumeBinding", self.multi_point.leaves_on("VolumeBinding", true));
+        let reserves_volumes = self.reserve.leaves_on(
+            "VolumeBinding",
+            self.multi_point.leaves_on("VolumeBinding", true),
+        );
         for (key, set, name, runs) in [
             ("preEnqueue", &self.pre_enqueue, "SchedulingGates", true),
             ("preBind", &self.pre_bind, "VolumeBinding", reserves_volumes),
@@ -221,11 +293,18 @@ impl Plugins {
             let (enabled, disabled) =
                 set.entries(point, &place.key(point.map_or("multiPoint", Point::key)))?;
             let is_native = |it: &Entry| {
-                point.is_none() && (BUILT_IN.contains(&&*it.plugin.name) || it.plugin.name == PREEMPTION)
+                point.is_none()
+                    && (BUILT_IN.contains(&&*it.plugin.name) || it.plugin.name == PREEMPTION)
             };
-            profile.enabled.extend(enabled.into_iter().filter(|it| !is_native(it) && !is_idle(it)));
+            profile.enabled.extend(
+                enabled
+                    .into_iter()
+                    .filter(|it| !is_native(it) && !is_idle(it)),
+            );
             profile.disabled.extend(
-                disabled.into_iter().filter(|it| !is_native(it) && !REMOVED.contains(&&*it.plugin.name)),
+                disabled
+                    .into_iter()
+                    .filter(|it| !is_native(it) && !REMOVED.contains(&&*it.plugin.name)),
             );
         }
 
@@ -241,22 +320,39 @@ impl Plugins {
 fn is_idle(entry: &Entry) -> bool {
     matches!(
         (&*entry.plugin.name, entry.point),
-        ("VolumeBinding", Some(Point::PreScore | Point::Score)) | ("DynamicResources", Some(Point::Reserve))
+        ("VolumeBinding", Some(Point::PreScore | Point::Score))
+            | ("DynamicResources", Some(Point::Reserve))
     )
 }
 
 impl Set {
-    fn entries(&self, point: Option<Point>, place: &Place) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
+    fn entries(
+        &self,
+        point: Option<Point>,
+        place: &Place,
+    ) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
         let disabled = entries(&self.disabled, point, &place.key("disabled"))?;
         let is_lost = |name: &str| BUILT_IN.contains(&name) && !self.leaves_on(name, true);
-        if let Some(Entry { plugin, .. }) = disabled.iter().find(|entry| is_lost(&entry.plugin.name)) {
-            return Err(plugin.place.error(format!("{} is built in, and cannot be disabled", plugin.name)));
+        if let Some(Entry { plugin, .. }) =
+            disabled.iter().find(|entry| is_lost(&entry.plugin.name))
+        {
+            return Err(plugin.place.error(format!(
+                "{} is built in, and cannot be disabled",
+                plugin.name
+            )));
         }
-        Ok((entries(&self.enabled, point, &place.key("enabled"))?, disabled))
+        Ok((
+            entries(&self.enabled, point, &place.key("enabled"))?,
+            disabled,
+        ))
     }
 
     fn leaves_on(&self, name: &str, was_on: bool) -> bool {
         self.enabled.iter().any(|it| it.name == name)
-            || was_on && !self.disabled.iter().any(|it| it.name == name || it.name == "*")
+            || was_on
+                && !self
+                    .disabled
+                    .iter()
+                    .any(|it| it.name == name || it.name == "*")
     }
 }

@@ -16,7 +16,9 @@ pub mod text;
 
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
-pub use model::{Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling};
+pub use model::{
+    Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling,
+};
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
 pub use source::{Error, Place};
 pub use spelling::{nearest, with_suggestion};
@@ -45,6 +47,7 @@ pub fn read_for_agent(path: &Path) -> Result<Config, Error> {
 
 fn parse(path: &Path) -> Result<Source, Error> {
     let file = path.display().to_string();
-    let text = text::read_file(path, MAX_FILE_BYTES).map_err(|cause| Error::in_file(&file, cause))?;
+    let text =
+        text::read_file(path, MAX_FILE_BYTES).map_err(|cause| Error::in_file(&file, cause))?;
     Source::parse(&file, &text)
 }

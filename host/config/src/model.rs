@@ -99,7 +99,11 @@ impl PluginConfig {
 
 /// Zero selects the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map with timeoutMs or memoryMiB")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a map with timeoutMs or memoryMiB"
+)]
 pub struct Limits {
     #[serde(rename = "timeoutMs")]
     pub timeout_ms: u32,
@@ -130,7 +134,10 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             role: Role::SingleCluster,
-            profiles: vec![Profile { autoload: true, ..Profile::default() }],
+            profiles: vec![Profile {
+                autoload: true,
+                ..Profile::default()
+            }],
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
             kubeconfig: None,
@@ -163,12 +170,19 @@ impl Config {
         max_seconds: u32,
         root: &Place,
     ) -> Result<(), Error> {
-        let seconds =
-            |seconds: u32, default| if seconds == 0 { default } else { Duration::from_secs(seconds.into()) };
+        let seconds = |seconds: u32, default| {
+            if seconds == 0 {
+                default
+            } else {
+                Duration::from_secs(seconds.into())
+            }
+        };
         self.initial_backoff = seconds(initial_seconds, self.initial_backoff);
         self.max_backoff = seconds(max_seconds, self.max_backoff);
         if self.initial_backoff > self.max_backoff {
-            return Err(root.key("podInitialBackoffSeconds").error("it is more than podMaxBackoffSeconds"));
+            return Err(root
+                .key("podInitialBackoffSeconds")
+                .error("it is more than podMaxBackoffSeconds"));
         }
         Ok(())
     }
@@ -183,12 +197,21 @@ impl Config {
 
     /// In the first profile that configures the plugin, which is the one that `plugin` finds.
     pub fn set_plugin_config(&mut self, name: &str, config: Option<Value>) {
-        let mut plugins = self.profiles.iter_mut().flat_map(|profile| &mut profile.plugins);
+        let mut plugins = self
+            .profiles
+            .iter_mut()
+            .flat_map(|profile| &mut profile.plugins);
         if let Some(plugin) = plugins.find(|it| it.plugin.name == name) {
             plugin.config = config;
         } else if let Some(profile) = self.profiles.first_mut().filter(|_| config.is_some()) {
-            let plugin = Named { name: name.into(), place: Place::default() };
-            profile.plugins.push(PluginConfig { config, ..PluginConfig::of(plugin) });
+            let plugin = Named {
+                name: name.into(),
+                place: Place::default(),
+            };
+            profile.plugins.push(PluginConfig {
+                config,
+                ..PluginConfig::of(plugin)
+            });
         }
     }
 
@@ -196,8 +219,12 @@ impl Config {
     pub fn copy_plugin(&mut self, name: &str, other: &Self) {
         let is_named = |settings: &PluginConfig| settings.plugin.name == name;
         for profile in &mut self.profiles {
-            let same = other.profiles.iter().find(|it| it.scheduler_name == profile.scheduler_name);
-            let Some(settings) = same.and_then(|it| it.plugins.iter().find(|it| is_named(it))) else {
+            let same = other
+                .profiles
+                .iter()
+                .find(|it| it.scheduler_name == profile.scheduler_name);
+            let Some(settings) = same.and_then(|it| it.plugins.iter().find(|it| is_named(it)))
+            else {
                 continue;
             };
             match profile.plugins.iter_mut().find(|it| is_named(it)) {
@@ -212,19 +239,30 @@ impl Config {
             profile.plugins.retain(|it| it.plugin.name != name);
             profile.enabled.retain(|it| it.plugin.name != name);
             if is_inherited {
-                let plugin = Named { name: name.into(), place: Place::default() };
-                profile.disabled.push(Entry { plugin, point: None, weight: 1 });
+                let plugin = Named {
+                    name: name.into(),
+                    place: Place::default(),
+                };
+                profile.disabled.push(Entry {
+                    plugin,
+                    point: None,
+                    weight: 1,
+                });
             }
         }
     }
 
     pub fn needs_restart_from(&self, other: &Self) -> bool {
-        (&self.role, &self.election, &self.kubeconfig) != (&other.role, &other.election, &other.kubeconfig)
+        (&self.role, &self.election, &self.kubeconfig)
+            != (&other.role, &other.election, &other.kubeconfig)
     }
 
     /// Whether it has this name in a list of enabled plugins.
     pub fn enables(&self, name: &str) -> bool {
-        self.profiles.iter().flat_map(|profile| &profile.enabled).any(|entry| entry.plugin.name == name)
+        self.profiles
+            .iter()
+            .flat_map(|profile| &profile.enabled)
+            .any(|entry| entry.plugin.name == name)
     }
 }
 
@@ -251,14 +289,21 @@ pub(crate) struct Listed {
     weight: i32,
 }
 
-pub(crate) fn entries(list: &[Listed], point: Option<Point>, place: &Place) -> Result<Vec<Entry>, Error> {
+pub(crate) fn entries(
+    list: &[Listed],
+    point: Option<Point>,
+    place: &Place,
+) -> Result<Vec<Entry>, Error> {
     let entry = |(position, Listed { name, weight }): (usize, &Listed)| {
         let place = place.item(position).near("name");
         if list[..position].iter().any(|earlier| earlier.name == *name) {
             return Err(place.error(format!("{name} is listed twice")));
         }
         Ok(Entry {
-            plugin: Named { name: name.clone(), place },
+            plugin: Named {
+                name: name.clone(),
+                place,
+            },
             point,
             weight: if *weight == 0 { 1 } else { *weight },
         })
@@ -273,7 +318,12 @@ pub(crate) fn expect_built_in(plugin: &Named, valid: &[&str]) -> Result<(), Erro
         _ if valid.contains(&name) => return Ok(()),
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if valid.is_empty() => "Berth has no such stage".into(),
-        None => format!("this stage is built in, and takes only {}", valid.join(" or ")),
+        None => format!(
+            "this stage is built in, and takes only {}",
+            valid.join(" or ")
+        ),
     };
-    Err(plugin.place.error(format!("`{name}` cannot run here; {advice}")))
+    Err(plugin
+        .place
+        .error(format!("`{name}` cannot run here; {advice}")))
 }

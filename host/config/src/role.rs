@@ -67,14 +67,25 @@ impl Role {
 /// In Vela's files, zero selects the default.
 pub(crate) fn or_default(written: u32, default: usize) -> usize {
     // Tokio's semaphores and channels take no more on a 32-bit machine.
-    if written == 0 { default } else { written.min(1 << 28) as usize }
+    if written == 0 {
+        default
+    } else {
+        written.min(1 << 28) as usize
+    }
 }
 
 pub(crate) fn parallelism(written: u32) -> usize {
-    or_default(written, 10 * std::thread::available_parallelism().map_or(1, usize::from))
+    or_default(
+        written,
+        10 * std::thread::available_parallelism().map_or(1, usize::from),
+    )
 }
 
-pub(crate) fn addresses(written: Vec<String>, default: &str, place: &Place) -> Result<Vec<Named>, Error> {
+pub(crate) fn addresses(
+    written: Vec<String>,
+    default: &str,
+    place: &Place,
+) -> Result<Vec<Named>, Error> {
     let address = |(position, name): (usize, String)| {
         let place = place.item(position);
         match name.rsplit_once(':').map(|(_, port)| port.parse::<u16>()) {
@@ -82,18 +93,32 @@ pub(crate) fn addresses(written: Vec<String>, default: &str, place: &Place) -> R
             _ => Err(place.error(format!("expected HOST:PORT, as in {default}"))),
         }
     };
-    let written = if written.is_empty() { vec![default.into()] } else { written };
+    let written = if written.is_empty() {
+        vec![default.into()]
+    } else {
+        written
+    };
     written.into_iter().enumerate().map(address).collect()
 }
 
 /// As in Go, `:8080` means every interface.
 pub fn socket_address(text: &str) -> Option<SocketAddr> {
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let whole = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.to_owned()
+    };
     whole.to_socket_addrs().ok()?.next()
 }
 
 /// A relative path starts at the configuration's folder.
 pub(crate) fn beside(place: Place, path: String) -> Option<Named> {
-    let folder = PathBuf::from(place.file()).parent().map(PathBuf::from).unwrap_or_default();
-    (!path.is_empty()).then(|| Named { name: folder.join(path).to_string_lossy().into(), place })
+    let folder = PathBuf::from(place.file())
+        .parent()
+        .map(PathBuf::from)
+        .unwrap_or_default();
+    (!path.is_empty()).then(|| Named {
+        name: folder.join(path).to_string_lossy().into(),
+        place,
+    })
 }

@@ -36,7 +36,11 @@ enum Mode {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map with the lists read and write")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a map with the lists read and write"
+)]
 struct Access {
     read: Vec<String>,
     write: Vec<String>,
@@ -54,7 +58,9 @@ pub(crate) fn convert_all(
         match plugins.iter().find(|earlier| earlier.plugin.name == *name) {
             None => plugins.push(settings),
             Some(earlier) if earlier.is_shadow != settings.is_shadow => {
-                return Err(place.error(format!("give the shadow a name of its own, and `replaces: {name}`")));
+                return Err(place.error(format!(
+                    "give the shadow a name of its own, and `replaces: {name}`"
+                )));
             }
             Some(_) => warnings.push(place.error("only the first entry for a plugin counts")),
         }
@@ -63,37 +69,63 @@ pub(crate) fn convert_all(
 }
 
 /// Takes out the entries of the stages that are `built_in`.
-pub(crate) fn fit_to_fleet(plugins: &mut Vec<PluginConfig>, built_in: &[&str]) -> Result<(), Error> {
+pub(crate) fn fit_to_fleet(
+    plugins: &mut Vec<PluginConfig>,
+    built_in: &[&str],
+) -> Result<(), Error> {
     plugins.retain(|it| !built_in.contains(&&*it.plugin.name));
     match plugins.iter().find(|it| it.is_shadow) {
-        Some(shadow) => {
-            Err(shadow.plugin.place.error("`mode: shadow` works only on a single-cluster scheduler"))
-        }
+        Some(shadow) => Err(shadow
+            .plugin
+            .place
+            .error("`mode: shadow` works only on a single-cluster scheduler")),
         None => Ok(()),
     }
 }
 
 impl Settings {
     fn convert(self, place: &Place) -> Result<PluginConfig, Error> {
-        let given = |key, name: String| (!name.is_empty()).then(|| Named { name, place: place.key(key) });
+        let given = |key, name: String| {
+            (!name.is_empty()).then(|| Named {
+                name,
+                place: place.key(key),
+            })
+        };
         let is_shadow = self.mode == Some(Mode::Shadow);
         if !is_shadow && !self.replaces.is_empty() {
-            return Err(place.key("replaces").error("it goes only with `mode: shadow`"));
+            return Err(place
+                .key("replaces")
+                .error("it goes only with `mode: shadow`"));
         }
         if self.limits.shadow_percent > 100 {
-            return Err(place.key("limits").key("shadowPercent").error("it is more than 100"));
+            return Err(place
+                .key("limits")
+                .key("shadowPercent")
+                .error("it is more than 100"));
         }
-        let hex = self.sha256.trim().trim_start_matches("sha256:").to_ascii_lowercase();
+        let hex = self
+            .sha256
+            .trim()
+            .trim_start_matches("sha256:")
+            .to_ascii_lowercase();
         let is_digest = hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
         if !self.sha256.is_empty() && !is_digest {
-            return Err(place.key("sha256").error("expected the 64 digits that sha256sum prints"));
+            return Err(place
+                .key("sha256")
+                .error("expected the 64 digits that sha256sum prints"));
         }
         let kinds = |key, kinds: Vec<String>| {
-            let named = |(position, name)| Named { name, place: place.key("access").key(key).item(position) };
+            let named = |(position, name)| Named {
+                name,
+                place: place.key("access").key(key).item(position),
+            };
             kinds.into_iter().enumerate().map(named).collect()
         };
         Ok(PluginConfig {
-            plugin: Named { name: self.name, place: place.near("name") },
+            plugin: Named {
+                name: self.name,
+                place: place.near("name"),
+            },
             config: self.config,
             config_place: place.key("config"),
             limits: self.limits,

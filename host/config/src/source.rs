@@ -54,13 +54,15 @@ impl Source {
     /// Reads the first document.
     pub fn parse(file: &str, yaml: &str) -> Result<Self, Error> {
         fn first<T: DeserializeOwned>(file: &str, yaml: &str) -> Result<T, Error> {
-            let options = serde_saphyr::options! { strict_booleans: true, budget: text::yaml_budget(yaml) };
-            let documents = serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
-                match text::yaml_complaint(&error) {
-                    (Some(line), cause) => Error(format!("{file}:{line}: {cause}")),
-                    (None, cause) => Error::in_file(file, cause),
-                }
-            })?;
+            let options =
+                serde_saphyr::options! { strict_booleans: true, budget: text::yaml_budget(yaml) };
+            let documents =
+                serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
+                    match text::yaml_complaint(&error) {
+                        (Some(line), cause) => Error(format!("{file}:{line}: {cause}")),
+                        (None, cause) => Error::in_file(file, cause),
+                    }
+                })?;
             // A file that is being written is empty at first, and must not pass for the defaults.
             documents
                 .into_iter()
@@ -69,7 +71,12 @@ impl Source {
         }
         let mut value: Value = first(file, yaml)?;
         let outline = Arc::new(first(file, yaml)?);
-        let root = Place { file: file.into(), path: String::new(), line: 1, outline };
+        let root = Place {
+            file: file.into(),
+            path: String::new(),
+            line: 1,
+            outline,
+        };
         if !value.is_object() {
             return Err(root.error("expected a map of settings"));
         }
@@ -83,7 +90,9 @@ fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {
             map.retain(|_, value| !value.is_null());
-            map.iter_mut().filter(|(key, _)| *key != "config").for_each(|(_, value)| drop_nulls(value));
+            map.iter_mut()
+                .filter(|(key, _)| *key != "config")
+                .for_each(|(_, value)| drop_nulls(value));
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
@@ -102,20 +111,32 @@ impl Place {
 
     fn child(&self, key: &str, path: String) -> Self {
         let found = self.outline.0.iter().find(|(known, _, _)| known == key);
-        let (line, outline) =
-            found.map_or((self.line, Arc::default()), |(_, line, outline)| (*line, outline.clone()));
-        Self { file: self.file.clone(), path, line, outline }
+        let (line, outline) = found.map_or((self.line, Arc::default()), |(_, line, outline)| {
+            (*line, outline.clone())
+        });
+        Self {
+            file: self.file.clone(),
+            path,
+            line,
+            outline,
+        }
     }
 
     /// The same place, on the line of the first key of this name under it.
     pub fn near(&self, key: &str) -> Self {
         fn search(outline: &Outline, key: &str) -> Option<u64> {
-            outline
-                .0
-                .iter()
-                .find_map(|(known, line, inner)| if known == key { Some(*line) } else { search(inner, key) })
+            outline.0.iter().find_map(|(known, line, inner)| {
+                if known == key {
+                    Some(*line)
+                } else {
+                    search(inner, key)
+                }
+            })
         }
-        Self { line: search(&self.outline, key).unwrap_or(self.line), ..self.clone() }
+        Self {
+            line: search(&self.outline, key).unwrap_or(self.line),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn file(&self) -> &str {
@@ -123,9 +144,18 @@ impl Place {
     }
 
     pub fn error(&self, cause: impl fmt::Display) -> Error {
-        let Self { file, path, line, .. } = self;
-        let start = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
-        Error(format!("{start}{path}{}{cause}", if path.is_empty() { "" } else { ": " }))
+        let Self {
+            file, path, line, ..
+        } = self;
+        let start = if file.is_empty() {
+            String::new()
+        } else {
+            format!("{file}:{line}: ")
+        };
+        Error(format!(
+            "{start}{path}{}{cause}",
+            if path.is_empty() { "" } else { ": " }
+        ))
     }
 
     /// Decodes the value that stands here.
@@ -148,30 +178,40 @@ impl Place {
             let complaint = self.complaint(&error);
             let is_stray = error.inner().to_string().starts_with("unknown field")
                 && !complaint.0.contains("did you mean");
-            if !is_stray || warnings.len() >= MAX_STRAY_KEYS || remove(&mut value, error.path()).is_none() {
+            if !is_stray
+                || warnings.len() >= MAX_STRAY_KEYS
+                || remove(&mut value, error.path()).is_none()
+            {
                 return Err(complaint);
             }
-            warnings.push(self.at(error.path()).error("this key is unknown, and is ignored"));
+            warnings.push(
+                self.at(error.path())
+                    .error("this key is unknown, and is ignored"),
+            );
         }
     }
 
     fn at(&self, path: &Path) -> Self {
-        path.iter().fold(self.clone(), |place, segment| match segment {
-            Segment::Seq { index } => place.item(*index),
-            Segment::Map { key } => place.key(key),
-            _ => place,
-        })
+        path.iter()
+            .fold(self.clone(), |place, segment| match segment {
+                Segment::Seq { index } => place.item(*index),
+                Segment::Map { key } => place.key(key),
+                _ => place,
+            })
     }
 
     fn complaint(&self, error: &serde_path_to_error::Error<serde_json::Error>) -> Error {
         let cause = with_suggestion(&error.inner().to_string()).0;
-        self.at(error.path()).error(cause.replace("expected u32", "expected a whole number of 0 or more"))
+        self.at(error.path())
+            .error(cause.replace("expected u32", "expected a whole number of 0 or more"))
     }
 }
 
 fn remove(value: &mut Value, path: &Path) -> Option<Value> {
     let mut segments = path.iter();
-    let Some(Segment::Map { key }) = segments.next_back() else { return None };
+    let Some(Segment::Map { key }) = segments.next_back() else {
+        return None;
+    };
     let parent = segments.try_fold(value, |value, segment| match segment {
         Segment::Seq { index } => value.get_mut(index),
         Segment::Map { key } => value.get_mut(key),
@@ -213,14 +253,19 @@ impl<'de> Visitor<'de> for Outline {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            self.0.push((self.0.len().to_string(), item.referenced.line(), Arc::new(item.value)));
+            self.0.push((
+                self.0.len().to_string(),
+                item.referenced.line(),
+                Arc::new(item.value),
+            ));
         }
         Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((key, inner)) = map.next_entry::<Spanned<String>, Self>()? {
-            self.0.push((key.value, key.referenced.line(), Arc::new(inner)));
+            self.0
+                .push((key.value, key.referenced.line(), Arc::new(inner)));
         }
         Ok(self)
     }

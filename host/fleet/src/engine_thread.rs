@@ -26,7 +26,10 @@ impl<State> Handle<State> {
     }
 
     /// Once the engine has stopped, the process is about to end, and this never returns.
-    pub async fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut State) -> T + Send + 'static) -> T {
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> T {
         let (reply, replied) = oneshot::channel();
         self.tell(|state| _ = reply.send(job(state)));
         match replied.await {
@@ -37,6 +40,11 @@ impl<State> Handle<State> {
 }
 
 pub fn io_runtime() -> std::io::Result<Runtime> {
-    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("io").enable_all().build()
+    let threads =
+        std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("io")
+        .enable_all()
+        .build()
 }

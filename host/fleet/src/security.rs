@@ -33,7 +33,10 @@ pub(crate) struct Followed<T> {
 
 impl<T> Followed<T> {
     fn new(read: impl Fn() -> anyhow::Result<T> + Send + Sync + 'static) -> anyhow::Result<Self> {
-        Ok(Self { last: Mutex::new((Instant::now(), Arc::new(read()?))), read: Box::new(read) })
+        Ok(Self {
+            last: Mutex::new((Instant::now(), Arc::new(read()?))),
+            read: Box::new(read),
+        })
     }
 
     pub fn get(&self) -> Arc<T> {
@@ -43,7 +46,10 @@ impl<T> Followed<T> {
             match (self.read)() {
                 Ok(fresh) => *value = Arc::new(fresh),
                 Err(error) => {
-                    tracing::warn!(cause = format!("{error:#}"), "the last good credentials stay in use")
+                    tracing::warn!(
+                        cause = format!("{error:#}"),
+                        "the last good credentials stay in use"
+                    )
                 }
             }
         }
@@ -58,18 +64,29 @@ impl Tokens {
     pub fn follow(path: &Path) -> anyhow::Result<Followed<Self>> {
         let path = path.to_owned();
         Followed::new(move || {
-            Self::read(&path).with_context(|| format!("cannot use the tokens in {}", path.display()))
+            Self::read(&path)
+                .with_context(|| format!("cannot use the tokens in {}", path.display()))
         })
     }
 
     fn read(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            berth_config::text::read_file(path, 1 << 20).map_err(|cause| anyhow::anyhow!("{cause}"))?;
-        let tokens: Vec<_> =
-            text.lines().map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
+        let text = berth_config::text::read_file(path, 1 << 20)
+            .map_err(|cause| anyhow::anyhow!("{cause}"))?;
+        let tokens: Vec<_> = text
+            .lines()
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .map(String::from)
+            .collect();
         ensure!(!tokens.is_empty(), "the file is empty");
-        let is_printable = tokens.iter().flat_map(|token| token.bytes()).all(|byte| byte.is_ascii_graphic());
-        ensure!(is_printable, "each line must be one token, of printable ASCII without spaces");
+        let is_printable = tokens
+            .iter()
+            .flat_map(|token| token.bytes())
+            .all(|byte| byte.is_ascii_graphic());
+        ensure!(
+            is_printable,
+            "each line must be one token, of printable ASCII without spaces"
+        );
         Ok(Self(tokens))
     }
 
@@ -78,13 +95,17 @@ impl Tokens {
     }
 
     pub fn admit(&self, authorization: &[u8]) -> bool {
-        let Some((scheme, offered)) = authorization.split_at_checked("Bearer ".len()) else { return false };
+        let Some((scheme, offered)) = authorization.split_at_checked("Bearer ".len()) else {
+            return false;
+        };
         let is_known = |token: &String| bool::from(token.as_bytes().ct_eq(offered.trim_ascii()));
         scheme.eq_ignore_ascii_case(b"Bearer ") && self.0.iter().any(is_known)
     }
 }
 
-pub(crate) fn follow_certificate((chain, key): (PathBuf, PathBuf)) -> anyhow::Result<Followed<ServerConfig>> {
+pub(crate) fn follow_certificate(
+    (chain, key): (PathBuf, PathBuf),
+) -> anyhow::Result<Followed<ServerConfig>> {
     berth_remote::choose_cryptography();
     let provider = CryptoProvider::get_default().context("TLS is not set up")?;
     Followed::new(move || {
@@ -100,9 +121,14 @@ pub(crate) fn follow_certificate((chain, key): (PathBuf, PathBuf)) -> anyhow::Re
 
 pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let context = || format!("cannot read PEM certificates from {}", path.display());
-    let found: Vec<_> =
-        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).with_context(context)?;
-    ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(context)?;
+    ensure!(
+        !found.is_empty(),
+        "{} holds no PEM certificate",
+        path.display()
+    );
     Ok(found)
 }
 

@@ -30,7 +30,10 @@ pub trait Routes: Send + Sync + 'static {
     /// The probe's path, which needs no token.
     const STATUS: &[&str];
 
-    fn answer(self: &Arc<Self>, request: Request<'_>) -> impl Future<Output = Result<Reply, Reply>> + Send;
+    fn answer(
+        self: &Arc<Self>,
+        request: Request<'_>,
+    ) -> impl Future<Output = Result<Reply, Reply>> + Send;
 }
 
 pub struct Request<'a> {
@@ -62,7 +65,10 @@ impl Reply {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),
             _ => return reply,
         };
-        reply.0.headers_mut().insert(name, HeaderValue::from_static(value));
+        reply
+            .0
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
         reply
     }
 
@@ -71,13 +77,19 @@ impl Reply {
     }
 
     pub fn no_route() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "text/plain", "404 page not found".into())
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "text/plain",
+            "404 page not found".into(),
+        )
     }
 
     fn new(status: StatusCode, content_type: &'static str, body: Bytes) -> Self {
         let mut response = Response::new(Full::new(body));
         *response.status_mut() = status;
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         Self(response)
     }
 }
@@ -91,7 +103,11 @@ pub struct Server {
 impl Server {
     pub fn new(
         addresses: &[Named],
-        Security { token_file, tls, allows_anyone }: Security,
+        Security {
+            token_file,
+            tls,
+            allows_anyone,
+        }: Security,
     ) -> anyhow::Result<Self> {
         for address @ Named { name, place } in addresses {
             resolve(address)?;
@@ -114,8 +130,14 @@ impl Server {
     pub async fn start(self, routes: Arc<impl Routes>) -> anyhow::Result<()> {
         let server = Arc::new(self);
         for address in &server.addresses {
-            let refused = |error| address.place.error(format!("cannot listen on {}: {error}", address.name));
-            let listener = TcpListener::bind(resolve(address)?).await.map_err(refused)?;
+            let refused = |error| {
+                address
+                    .place
+                    .error(format!("cannot listen on {}: {error}", address.name))
+            };
+            let listener = TcpListener::bind(resolve(address)?)
+                .await
+                .map_err(refused)?;
             tracing::info!(address = %listener.local_addr()?, tls = server.tls.is_some(), "serving the REST API");
             tokio::spawn(server.clone().accept(listener, routes.clone()));
         }
@@ -136,19 +158,28 @@ impl Server {
 
     async fn greet(self: Arc<Self>, stream: TcpStream, routes: Arc<impl Routes>) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.converse(stream, &routes).await };
-        if let Ok(Ok(stream)) = timeout(READ_TIMEOUT, TlsAcceptor::from(tls.get()).accept(stream)).await {
+        let Some(tls) = &self.tls else {
+            return self.converse(stream, &routes).await;
+        };
+        if let Ok(Ok(stream)) =
+            timeout(READ_TIMEOUT, TlsAcceptor::from(tls.get()).accept(stream)).await
+        {
             self.converse(stream, &routes).await;
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<impl Routes>) {
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        routes: &Arc<impl Routes>,
+    ) {
         let service = hyper::service::service_fn(|request| async {
             let (Ok(reply) | Err(reply)) = self.answer(request, routes).await;
             Ok::<_, Infallible>(reply.0)
         });
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(READ_TIMEOUT);
         // A client that hangs up or talks nonsense harms only itself.
         let _ = http.serve_connection(TokioIo::new(stream), service).await;
     }
@@ -159,30 +190,44 @@ impl Server {
         routes: &Arc<R>,
     ) -> Result<Reply, Reply> {
         let (head, body) = request.into_parts();
-        let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty());
-        let segments: Vec<_> =
-            segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+        let segments = head
+            .uri
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty());
+        let segments: Vec<_> = segments
+            .map(|segment| percent_decode_str(segment).decode_utf8_lossy())
+            .collect();
         let segments: Vec<&str> = segments.iter().map(|segment| &**segment).collect();
         let path = segments.strip_prefix(&["v1"]).unwrap_or(&segments);
         if head.method != Method::GET || path != R::STATUS {
-            self.authenticate(&head.headers).map_err(|(status, message)| Reply::error(status, message))?;
+            self.authenticate(&head.headers)
+                .map_err(|(status, message)| Reply::error(status, message))?;
         }
         let body = read(body, R::MAX_BODY_MIB).await?;
         routes
-            .answer(Request { method: &head.method, path, query: head.uri.query().unwrap_or_default(), body })
+            .answer(Request {
+                method: &head.method,
+                path,
+                query: head.uri.query().unwrap_or_default(),
+                body,
+            })
             .await
     }
 
     fn authenticate(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
-        let offered = headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
+        let offered = headers
+            .get(AUTHORIZATION)
+            .map_or(&[][..], HeaderValue::as_bytes);
         match &self.tokens {
             Some(tokens) if !tokens.get().admit(offered) => {
                 Err((StatusCode::UNAUTHORIZED, "a valid bearer token is required"))
             }
             // Any web page can make a browser post to loopback.
-            None if headers.contains_key(ORIGIN) => {
-                Err((StatusCode::FORBIDDEN, "without tokens, web pages may not call this API"))
-            }
+            None if headers.contains_key(ORIGIN) => Err((
+                StatusCode::FORBIDDEN,
+                "without tokens, web pages may not call this API",
+            )),
             _ => Ok(()),
         }
     }
@@ -200,9 +245,16 @@ async fn read(mut body: Incoming, max_mib: usize) -> Result<Bytes, Reply> {
                     format!("the body is larger than {max_mib} MiB"),
                 ))
             }
-            Err(error) => Err(Reply::bad_request(format!("the body cannot be read: {error}"))),
+            Err(error) => Err(Reply::bad_request(format!(
+                "the body cannot be read: {error}"
+            ))),
         }
     };
-    let late = |_| Reply::error(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
+    let late = |_| {
+        Reply::error(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body did not arrive in time",
+        )
+    };
     timeout(READ_TIMEOUT, reading).await.map_err(late)?
 }

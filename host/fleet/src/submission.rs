@@ -27,9 +27,13 @@ pub struct Submission(Value);
 
 impl Submission {
     pub fn parse(json: &[u8]) -> Result<Self, String> {
-        let mut pod: Value =
-            serde_json::from_slice(json).map_err(|error| format!("the pod is not JSON: {error}"))?;
-        if !pod.is_object() || pod["kind"].as_str().is_some_and(|kind| !["", "Pod"].contains(&kind)) {
+        let mut pod: Value = serde_json::from_slice(json)
+            .map_err(|error| format!("the pod is not JSON: {error}"))?;
+        if !pod.is_object()
+            || pod["kind"]
+                .as_str()
+                .is_some_and(|kind| !["", "Pod"].contains(&kind))
+        {
             return Err("expected a Pod".into());
         }
         for section in ["metadata", "spec"] {
@@ -39,7 +43,10 @@ impl Submission {
                 _ => return Err(format!("{section}: expected a map")),
             }
         }
-        if !matches!(pod["metadata"]["annotations"], Value::Object(_) | Value::Null) {
+        if !matches!(
+            pod["metadata"]["annotations"],
+            Value::Object(_) | Value::Null
+        ) {
             return Err("metadata.annotations: expected a map".into());
         }
         if is_unset(&pod["metadata"]["namespace"]) {
@@ -69,12 +76,20 @@ impl Submission {
         if !is_unset(&self.0["spec"]["nodeName"]) {
             return Err("spec.nodeName: the pod has a node already".into());
         }
-        if self.0["spec"]["schedulingGates"].as_array().is_some_and(|gates| !gates.is_empty()) {
-            return Err("spec.schedulingGates: nothing could lift them before the pod exists".into());
+        if self.0["spec"]["schedulingGates"]
+            .as_array()
+            .is_some_and(|gates| !gates.is_empty())
+        {
+            return Err(
+                "spec.schedulingGates: nothing could lift them before the pod exists".into(),
+            );
         }
         let segment = |key: &str| match self.0["metadata"][key].as_str().unwrap_or_default() {
             "" => Err(format!("metadata.{key}: it is required")),
-            text if text.len() > 253 || text.contains(['/', '%']) || [".", ".."].contains(&text) => {
+            text if text.len() > 253
+                || text.contains(['/', '%'])
+                || [".", ".."].contains(&text) =>
+            {
                 Err(format!("metadata.{key}: no cluster takes such a name"))
             }
             text => Ok(Name::from(text)),
@@ -115,7 +130,9 @@ impl Submission {
 
     fn strip(&mut self) {
         for (section, key) in ASSIGNED {
-            self.0[section].as_object_mut().and_then(|section| section.remove(key));
+            self.0[section]
+                .as_object_mut()
+                .and_then(|section| section.remove(key));
         }
         self.0.as_object_mut().and_then(|pod| pod.remove("status"));
     }

@@ -37,7 +37,8 @@ impl Error {
 
     /// Whether the request was refused on its merits, so that it had no effect and repeating it is useless.
     pub fn is_definite(&self) -> bool {
-        let is_passing = self.is(StatusCode::TOO_MANY_REQUESTS) || self.is(StatusCode::REQUEST_TIMEOUT);
+        let is_passing =
+            self.is(StatusCode::TOO_MANY_REQUESTS) || self.is(StatusCode::REQUEST_TIMEOUT);
         matches!(self, Self::Status { code, .. } if code.is_client_error() && !is_passing)
     }
 
@@ -70,18 +71,29 @@ impl Api {
                     .await
                     .with_context(context)?
             }
-            None => kube::Config::infer().await.context("found no cluster; name one with --kubeconfig")?,
+            None => kube::Config::infer()
+                .await
+                .context("found no cluster; name one with --kubeconfig")?,
         };
         // A hidden retry would hide that a binding's outcome is unknown.
         config.default_retry = false;
-        config.headers.push((USER_AGENT, concat!("berth/", env!("CARGO_PKG_VERSION")).try_into()?));
+        config.headers.push((
+            USER_AGENT,
+            concat!("berth/", env!("CARGO_PKG_VERSION")).try_into()?,
+        ));
         tracing::info!(server = %config.cluster_url, "connecting");
-        Ok(Self { client: config.try_into().context("cannot set up the client")?, term: None })
+        Ok(Self {
+            client: config.try_into().context("cannot set up the client")?,
+            term: None,
+        })
     }
 
     /// Each write waits until the term is valid.
     pub(crate) fn only_during(self, term: watch::Receiver<Instant>) -> Self {
-        Self { term: Some(term), ..self }
+        Self {
+            term: Some(term),
+            ..self
+        }
     }
 
     pub fn namespace(&self) -> &str {
@@ -93,30 +105,63 @@ impl Api {
     }
 
     pub async fn stream(&self, path: &str) -> Result<Body, Error> {
-        within(READ_TIMEOUT, self.send(Method::GET, path, "application/json", Body::empty())).await
+        within(
+            READ_TIMEOUT,
+            self.send(Method::GET, path, "application/json", Body::empty()),
+        )
+        .await
     }
 
     pub async fn create(&self, path: &str, object: &impl serde::Serialize) -> Result<Bytes, Error> {
-        self.write(Method::POST, path, "application/json", serde_json::to_vec(object)?).await
+        self.write(
+            Method::POST,
+            path,
+            "application/json",
+            serde_json::to_vec(object)?,
+        )
+        .await
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Bytes, Error> {
-        self.write(Method::PUT, path, "application/json", object.to_string().into()).await
+        self.write(
+            Method::PUT,
+            path,
+            "application/json",
+            object.to_string().into(),
+        )
+        .await
     }
 
     pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
-        self.write(Method::PATCH, path, "application/merge-patch+json", patch.to_string().into()).await
+        self.write(
+            Method::PATCH,
+            path,
+            "application/merge-patch+json",
+            patch.to_string().into(),
+        )
+        .await
     }
 
     /// A strategic patch, which leaves other conditions alone.
     pub async fn patch_status(&self, pod: &Pod, patch: &Value) -> Result<Bytes, Error> {
         let path = format!("{}/status", pod_path(pod));
-        self.write(Method::PATCH, &path, "application/strategic-merge-patch+json", patch.to_string().into())
-            .await
+        self.write(
+            Method::PATCH,
+            &path,
+            "application/strategic-merge-patch+json",
+            patch.to_string().into(),
+        )
+        .await
     }
 
     pub async fn delete(&self, path: &str, options: &Value) -> Result<Bytes, Error> {
-        self.write(Method::DELETE, path, "application/json", options.to_string().into()).await
+        self.write(
+            Method::DELETE,
+            path,
+            "application/json",
+            options.to_string().into(),
+        )
+        .await
     }
 
     /// The pod as it is now. None if it is gone, or a namesake has replaced it.
@@ -139,10 +184,19 @@ impl Api {
                 .await
                 .map_err(|_| Error::NoAnswer("the lease is lost".into()))?;
         }
-        within(TIMEOUT, async { read(self.send(method, path, content_type, body.into()).await?).await }).await
+        within(TIMEOUT, async {
+            read(self.send(method, path, content_type, body.into()).await?).await
+        })
+        .await
     }
 
-    async fn send(&self, method: Method, path: &str, content_type: &str, body: Body) -> Result<Body, Error> {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Body,
+    ) -> Result<Body, Error> {
         #[derive(Deserialize)]
         struct Status {
             message: String,
@@ -180,19 +234,30 @@ pub async fn within<T>(
     request: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     let timed_out = |_| Error::NoAnswer(format!("timed out after {} s", timeout.as_secs()));
-    tokio::time::timeout(timeout, request).await.map_err(timed_out)?
+    tokio::time::timeout(timeout, request)
+        .await
+        .map_err(timed_out)?
 }
 
 pub fn parse_pod(json: &[u8]) -> Result<Pod, Error> {
-    str::from_utf8(json).ok().and_then(Pod::salvage).ok_or_else(|| Error::Garbled("it is not a pod".into()))
+    str::from_utf8(json)
+        .ok()
+        .and_then(Pod::salvage)
+        .ok_or_else(|| Error::Garbled("it is not a pod".into()))
 }
 
 pub fn version_of(pod: &Pod) -> String {
-    pod.field("metadata.resourceVersion").unwrap_or_default().into_owned()
+    pod.field("metadata.resourceVersion")
+        .unwrap_or_default()
+        .into_owned()
 }
 
 pub fn pod_path(pod: &Pod) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", escaped(&pod.namespace), escaped(&pod.name))
+    format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        escaped(&pod.namespace),
+        escaped(&pod.name)
+    )
 }
 
 /// For a segment of a path, or a value in a query.
@@ -227,7 +292,9 @@ where
     let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
     loop {
         match request().await {
-            Err(error) if !error.is_definite() && Instant::now() < deadline => backoff.pause().await,
+            Err(error) if !error.is_definite() && Instant::now() < deadline => {
+                backoff.pause().await
+            }
             reply => return reply,
         }
     }

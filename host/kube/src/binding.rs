@@ -37,8 +37,13 @@ struct Attempt<'a> {
 
 /// A request holds one of `slots`, and a pause between two holds none.
 pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
-    let mut attempt =
-        Attempt { api, binding, version: version_of(&binding.pod), in_doubt: None, conflicts: 0 };
+    let mut attempt = Attempt {
+        api,
+        binding,
+        version: version_of(&binding.pod),
+        in_doubt: None,
+        conflicts: 0,
+    };
     let (mut backoff, mut complained) = (Backoff::default(), false);
     loop {
         let slot = slots.acquire().await;
@@ -58,7 +63,9 @@ pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
 impl Attempt<'_> {
     /// None calls for another step at once, and an error for one after a pause.
     async fn step(&mut self) -> Result<Option<Outcome>, Error> {
-        let Err(error) = self.send().await else { return Ok(Some(Outcome::Bound)) };
+        let Err(error) = self.send().await else {
+            return Ok(Some(Outcome::Bound));
+        };
         let refused = format!("binding to node {} failed: {error}", self.binding.node);
         if !error.is_definite() {
             // Even a 429 may come from a proxy that has passed the request on.
@@ -83,7 +90,8 @@ impl Attempt<'_> {
             (self.version, self.in_doubt) = (version_of(&current), None);
             self.conflicts += 1;
             let was_resized = current.requests != self.binding.pod.requests;
-            return Ok((was_resized || self.conflicts > MAX_CONFLICTS).then_some(Outcome::Refused(refused)));
+            return Ok((was_resized || self.conflicts > MAX_CONFLICTS)
+                .then_some(Outcome::Refused(refused)));
         }
         if self.in_doubt.is_some() && !self.void_requests(&current, &refused).await? {
             return Err(error);
@@ -92,16 +100,26 @@ impl Attempt<'_> {
     }
 
     async fn send(&self) -> Result<(), Error> {
-        let Binding { pod, node, annotations, .. } = self.binding;
-        let annotations: Map<_, _> =
-            annotations.iter().map(|(key, value)| (key.clone(), Value::from(&**value))).collect();
+        let Binding {
+            pod,
+            node,
+            annotations,
+            ..
+        } = self.binding;
+        let annotations: Map<_, _> = annotations
+            .iter()
+            .map(|(key, value)| (key.clone(), Value::from(&**value)))
+            .collect();
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
             "metadata": {"name": pod.name, "uid": pod.uid, "resourceVersion": self.version, "annotations": annotations},
             "target": {"kind": "Node", "name": node},
         });
-        self.api.create(&format!("{}/binding", pod_path(pod)), &binding).await.map(drop)
+        self.api
+            .create(&format!("{}/binding", pod_path(pod)), &binding)
+            .await
+            .map(drop)
     }
 
     fn outcome_shown_by(&self, current: &Pod) -> Option<Outcome> {

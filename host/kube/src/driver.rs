@@ -66,7 +66,14 @@ impl Remote {
 
 impl Scheduler {
     /// Starts to serve the probes and to list nodes and pods.
-    pub fn connect(Settings { kubeconfig, listen, election, monitor }: Settings) -> anyhow::Result<Self> {
+    pub fn connect(
+        Settings {
+            kubeconfig,
+            listen,
+            election,
+            monitor,
+        }: Settings,
+    ) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("io")
@@ -82,22 +89,45 @@ impl Scheduler {
             let feed = Feed::start(api.clone(), INBOX_BATCHES);
             let outbox = Outbox::start(api.clone(), feed.inbox.clone(), monitor.clone());
             let publisher = Publisher::new(monitor.clone());
-            anyhow::Ok((Driver { api, feed, signals, outbox, monitor, publisher }, lease))
+            anyhow::Ok((
+                Driver {
+                    api,
+                    feed,
+                    signals,
+                    outbox,
+                    monitor,
+                    publisher,
+                },
+                lease,
+            ))
         })?;
-        Ok(Self { runtime, driver, lease })
+        Ok(Self {
+            runtime,
+            driver,
+            lease,
+        })
     }
 
     pub fn remote(&self) -> Remote {
-        Remote { inbox: self.driver.feed.inbox.clone(), outbox: self.driver.outbox.clone() }
+        Remote {
+            inbox: self.driver.feed.inbox.clone(),
+            outbox: self.driver.outbox.clone(),
+        }
     }
 
     /// Schedules until SIGTERM or SIGINT, then finishes what is in flight. Losing the lease is an error.
     pub fn run(self, mut engine: Engine) -> anyhow::Result<()> {
-        let Self { runtime, mut driver, lease } = self;
+        let Self {
+            runtime,
+            mut driver,
+            lease,
+        } = self;
         let outcome = runtime.block_on(async {
             driver.feed.follow_kinds(&engine);
             let Some(lease) = lease else {
-                driver.drive(&mut engine, true, std::future::pending::<()>()).await;
+                driver
+                    .drive(&mut engine, true, std::future::pending::<()>())
+                    .await;
                 driver.finish().await;
                 return Ok(());
             };
@@ -120,7 +150,9 @@ impl Driver {
             }
             None
         });
-        let Some(Ok(predecessor)) = self.drive(engine, false, elected).await else { return Ok(()) };
+        let Some(Ok(predecessor)) = self.drive(engine, false, elected).await else {
+            return Ok(());
+        };
         tracing::info!("elected");
         if predecessor == Predecessor::Vanished {
             let (api, names) = (self.api.clone(), engine.scheduler_names());
@@ -132,7 +164,9 @@ impl Driver {
                 }
             };
             // The lease is not released, so that the next leader voids them instead.
-            let Some(voided) = self.drive(engine, false, voided).await else { return Ok(()) };
+            let Some(voided) = self.drive(engine, false, voided).await else {
+                return Ok(());
+            };
             voided?;
         }
         if predecessor != Predecessor::None {
@@ -187,11 +221,16 @@ impl Driver {
         let has_worked = engine.step(now);
         let (metrics, took) = (&self.monitor.metrics, started.elapsed());
         match engine.take_attempt() {
-            Some(Attempt { pod, outcome }) => metrics.record_decision(&pod.scheduler_name, outcome, took),
+            Some(Attempt { pod, outcome }) => {
+                metrics.record_decision(&pod.scheduler_name, outcome, took)
+            }
             None if has_worked => metrics.record_recheck(),
             None => {}
         }
-        engine.commands().into_iter().for_each(|command| self.outbox.dispatch(command, (now, started)));
+        engine
+            .commands()
+            .into_iter()
+            .for_each(|command| self.outbox.dispatch(command, (now, started)));
         has_worked
     }
 
@@ -210,7 +249,9 @@ impl Driver {
         let unfinished = self.outbox.unfinished();
         match unfinished {
             (0, 0) => tracing::info!("stopped"),
-            (bindings, events) => tracing::warn!(bindings, events, "stopped with requests unfinished"),
+            (bindings, events) => {
+                tracing::warn!(bindings, events, "stopped with requests unfinished")
+            }
         }
         unfinished.0 == 0
     }

@@ -36,7 +36,11 @@ impl PodEvent {
     }
 
     pub fn failed_scheduling(pod: Arc<Pod>, message: &str) -> Self {
-        Self::new(pod, ["Warning", "FailedScheduling", "Scheduling"], message.into())
+        Self::new(
+            pod,
+            ["Warning", "FailedScheduling", "Scheduling"],
+            message.into(),
+        )
     }
 
     pub fn blocked_by_plugins(pod: Arc<Pod>, plugins: &[Name]) -> Self {
@@ -48,7 +52,11 @@ impl PodEvent {
     }
 
     pub fn rolled_back(pod: Arc<Pod>, message: &str) -> Self {
-        Self::new(pod, ["Warning", "PluginRolledBack", "Reloading"], message.into())
+        Self::new(
+            pod,
+            ["Warning", "PluginRolledBack", "Reloading"],
+            message.into(),
+        )
     }
 
     pub fn preempted(victim: Arc<Pod>, preemptor: &Pod, node: &str) -> Self {
@@ -74,8 +82,16 @@ impl PodEvent {
     }
 
     pub async fn write(&self, api: &Api) -> Result<(), Error> {
-        let Self { pod, scheduler, kind: [r#type, reason, action], note, time, suffix } = self;
-        let prefix = pod.name[..pod.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['-', '.']);
+        let Self {
+            pod,
+            scheduler,
+            kind: [r#type, reason, action],
+            note,
+            time,
+            suffix,
+        } = self;
+        let prefix =
+            pod.name[..pod.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['-', '.']);
         let instance = format!("{scheduler}-{}", *HOST);
         let event = json!({
             "apiVersion": "events.k8s.io/v1",
@@ -91,7 +107,13 @@ impl PodEvent {
             "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
         });
         match api
-            .create(&format!("/apis/events.k8s.io/v1/namespaces/{}/events", escaped(&pod.namespace)), &event)
+            .create(
+                &format!(
+                    "/apis/events.k8s.io/v1/namespaces/{}/events",
+                    escaped(&pod.namespace)
+                ),
+                &event,
+            )
             .await
         {
             Err(error) if !error.is(StatusCode::CONFLICT) => Err(error),

@@ -46,7 +46,10 @@ impl Feed {
     pub(crate) fn start(api: Api, batches: usize) -> Self {
         Self::new(batches, |inbox| {
             tokio::spawn(follow(Nodes, api.clone(), inbox.clone()));
-            Source::Cluster { pods: tokio::spawn(follow(Pods, api.clone(), inbox.clone())), api }
+            Source::Cluster {
+                pods: tokio::spawn(follow(Pods, api.clone(), inbox.clone())),
+                api,
+            }
         })
     }
 
@@ -58,8 +61,17 @@ impl Feed {
     fn new(batches: usize, source: impl FnOnce(&Inbox) -> Source) -> Self {
         let (sender, events) = mpsc::channel(batches);
         let inbox = Inbox(sender);
-        let epoch = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now());
-        Self { source: source(&inbox), inbox, events, watches: BTreeMap::new(), epoch }
+        let epoch = (
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            Instant::now(),
+        );
+        Self {
+            source: source(&inbox),
+            inbox,
+            events,
+            watches: BTreeMap::new(),
+            epoch,
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -70,7 +82,9 @@ impl Feed {
     pub fn apply_waiting(&mut self, engine: &mut Engine) -> bool {
         let waiting = self.events.len();
         for _ in 0..waiting {
-            let Ok(events) = self.events.try_recv() else { break };
+            let Ok(events) = self.events.try_recv() else {
+                break;
+            };
             self.apply(engine, events);
         }
         waiting > 0
@@ -79,7 +93,10 @@ impl Feed {
     pub fn apply(&mut self, engine: &mut Engine, events: Vec<Event>) {
         let now = self.now();
         for event in events {
-            let may_change_policy = matches!(event, Event::Reloaded(_) | Event::Object(_, Change::Listed(_)));
+            let may_change_policy = matches!(
+                event,
+                Event::Reloaded(_) | Event::Object(_, Change::Listed(_))
+            );
             engine.apply(event, now);
             if may_change_policy {
                 self.follow_kinds(engine);
@@ -90,15 +107,19 @@ impl Feed {
     /// Starts and stops watches to match what the plugins read.
     pub fn follow_kinds(&mut self, engine: &Engine) {
         let wanted = engine.watched_kinds();
-        self.watches.extract_if(.., |kind, _| !wanted.contains(kind)).for_each(|(_, watch)| watch.abort());
+        self.watches
+            .extract_if(.., |kind, _| !wanted.contains(kind))
+            .for_each(|(_, watch)| watch.abort());
         for kind in wanted {
-            self.watches.entry(kind).or_insert_with_key(|kind| match (&self.source, self.inbox.clone()) {
-                (Source::Cluster { api, .. }, inbox) => {
-                    tokio::spawn(follow(kind.clone(), api.clone(), inbox))
-                }
-                (Source::Simulation(objects), inbox) => {
-                    let listed = Event::Object(kind.clone(), Change::Listed(objects(kind)));
-                    tokio::spawn(async move { inbox.send(vec![listed]).await })
+            self.watches.entry(kind).or_insert_with_key(|kind| {
+                match (&self.source, self.inbox.clone()) {
+                    (Source::Cluster { api, .. }, inbox) => {
+                        tokio::spawn(follow(kind.clone(), api.clone(), inbox))
+                    }
+                    (Source::Simulation(objects), inbox) => {
+                        let listed = Event::Object(kind.clone(), Change::Listed(objects(kind)));
+                        tokio::spawn(async move { inbox.send(vec![listed]).await })
+                    }
                 }
             });
         }

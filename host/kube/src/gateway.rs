@@ -29,9 +29,16 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub async fn connect(kubeconfig: Option<&Path>, requests_at_once: usize) -> anyhow::Result<Self> {
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        requests_at_once: usize,
+    ) -> anyhow::Result<Self> {
         let api = Api::connect(kubeconfig).await?;
-        Ok(Self { api, writer: Writer::default(), slots: Semaphore::new(requests_at_once) })
+        Ok(Self {
+            api,
+            writer: Writer::default(),
+            slots: Semaphore::new(requests_at_once),
+        })
     }
 
     /// From now on, writes wait until the lease is held.
@@ -45,8 +52,10 @@ impl Gateway {
 
     /// None if the name is taken, which a repeat of this very request may have caused.
     pub async fn create(&self, namespace: &str, pod: &Value) -> Result<Option<Pod>, Error> {
-        let (_slot, path) =
-            (self.slots.acquire().await, format!("/api/v1/namespaces/{}/pods", escaped(namespace)));
+        let (_slot, path) = (
+            self.slots.acquire().await,
+            format!("/api/v1/namespaces/{}/pods", escaped(namespace)),
+        );
         match persist(PATIENCE, || self.api.create(&path, pod)).await {
             Err(error) if error.is(StatusCode::CONFLICT) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
@@ -55,7 +64,10 @@ impl Gateway {
 
     /// Reads past every cache.
     pub async fn find(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error> {
-        let (_slot, path) = (self.slots.acquire().await, Resource::core("pods").object(namespace, name));
+        let (_slot, path) = (
+            self.slots.acquire().await,
+            Resource::core("pods").object(namespace, name),
+        );
         match persist(PATIENCE, || within(READ_TIMEOUT, self.api.get(&path))).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
@@ -66,7 +78,8 @@ impl Gateway {
     /// Returns false if the pod has changed.
     pub async fn discard(&self, pod: &Pod) -> Result<bool, Error> {
         let (_slot, path) = (self.slots.acquire().await, pod_path(pod));
-        let options = json!({"preconditions": {"uid": pod.uid, "resourceVersion": version_of(pod)}});
+        let options =
+            json!({"preconditions": {"uid": pod.uid, "resourceVersion": version_of(pod)}});
         match persist(PATIENCE, || self.api.delete(&path, &options)).await {
             Err(error) if error.is(StatusCode::CONFLICT) => Ok(false),
             Err(error) if !error.is(StatusCode::NOT_FOUND) => Err(error),

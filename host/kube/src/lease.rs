@@ -46,27 +46,47 @@ pub struct Lease {
 impl Lease {
     /// From now on, writes through `api` wait until the lease is held.
     pub(crate) fn guarding(api: &mut Api, election: Election, monitor: &Monitor) -> Self {
-        let (term, leading) = (watch::Sender::new(Instant::now()), monitor.metrics.leading(&election.name));
-        tokio::spawn(follow_term(term.subscribe(), move |leads| _ = leading.set(leads.into())));
+        let (term, leading) = (
+            watch::Sender::new(Instant::now()),
+            monitor.metrics.leading(&election.name),
+        );
+        tokio::spawn(follow_term(term.subscribe(), move |leads| {
+            _ = leading.set(leads.into())
+        }));
         let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
-        Self { api: unguarded, election, stored: Value::Null, term, complained: None }
+        Self {
+            api: unguarded,
+            election,
+            stored: Value::Null,
+            term,
+            complained: None,
+        }
     }
 
     pub async fn acquire(&mut self) -> Predecessor {
         let (mut unchanged_since, mut announced) = (Instant::now(), String::new());
         loop {
-            let mut next_try =
-                Instant::now() + self.election.retry_period.mul_f64(0.5 + fastrand::f64() / 2.0);
+            let mut next_try = Instant::now()
+                + self
+                    .election
+                    .retry_period
+                    .mul_f64(0.5 + fastrand::f64() / 2.0);
             let before = self.stored.clone();
             if self.read().await.is_some() {
                 if self.stored["spec"] != before["spec"] {
                     unchanged_since = Instant::now();
                 }
                 // A Lease that was deleted under its holder still has to run out.
-                let known = if self.stored.is_null() { &announced } else { self.holder() };
-                let seconds = self.stored["spec"]["leaseDurationSeconds"].as_u64().map(|it| it.min(86_400));
-                let expires =
-                    unchanged_since + seconds.map_or(self.election.lease_duration, Duration::from_secs);
+                let known = if self.stored.is_null() {
+                    &announced
+                } else {
+                    self.holder()
+                };
+                let seconds = self.stored["spec"]["leaseDurationSeconds"]
+                    .as_u64()
+                    .map(|it| it.min(86_400));
+                let expires = unchanged_since
+                    + seconds.map_or(self.election.lease_duration, Duration::from_secs);
                 let predecessor = match known {
                     "" if self.stored.is_null() => Some(Predecessor::None),
                     "" => Some(Predecessor::Resigned),
@@ -78,7 +98,8 @@ impl Lease {
                     Some(_) => {}
                     None => next_try = next_try.min(expires),
                 }
-                if predecessor.is_none() && !self.holder().is_empty() && announced != self.holder() {
+                if predecessor.is_none() && !self.holder().is_empty() && announced != self.holder()
+                {
                     announced = self.holder().into();
                     tracing::info!(leader = announced, "standing by");
                 }
@@ -106,7 +127,9 @@ impl Lease {
             let is_valid = *self.term.borrow() > Instant::now();
             match (std::mem::replace(&mut has_lapsed, !is_valid), is_valid) {
                 (false, false) => {
-                    tracing::warn!("the lease was not renewed in time; nothing is written until it is")
+                    tracing::warn!(
+                        "the lease was not renewed in time; nothing is written until it is"
+                    )
                 }
                 (true, true) => tracing::info!("the lease is renewed, and nobody else has led"),
                 _ => {}
@@ -131,15 +154,24 @@ impl Lease {
     }
 
     fn holder(&self) -> &str {
-        self.stored["spec"]["holderIdentity"].as_str().unwrap_or_default()
+        self.stored["spec"]["holderIdentity"]
+            .as_str()
+            .unwrap_or_default()
     }
 
     async fn claim(&mut self) -> bool {
-        let Election { name, identity, lease_duration, renew_deadline, .. } = self.election.clone();
+        let Election {
+            name,
+            identity,
+            lease_duration,
+            renew_deadline,
+            ..
+        } = self.election.clone();
         let (sent, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
         let (old, is_renewal) = (&self.stored["spec"], self.holder() == identity);
-        let transitions =
-            old["leaseTransitions"].as_i64().map_or(0, |it| it.saturating_add((!is_renewal).into()));
+        let transitions = old["leaseTransitions"]
+            .as_i64()
+            .map_or(0, |it| it.saturating_add((!is_renewal).into()));
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
@@ -191,7 +223,10 @@ impl Lease {
                 return Some(());
             }
             Err(error) if error.is(StatusCode::CONFLICT) => {}
-            Err(_) if self.complained.is_some_and(|time| time.elapsed() < COMPLAIN_EVERY) => {}
+            Err(_)
+                if self
+                    .complained
+                    .is_some_and(|time| time.elapsed() < COMPLAIN_EVERY) => {}
             Err(error) => {
                 self.complained = Some(Instant::now());
                 tracing::warn!(
@@ -210,7 +245,10 @@ impl Lease {
     }
 
     fn collection(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", escaped(&self.election.namespace))
+        format!(
+            "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
+            escaped(&self.election.namespace)
+        )
     }
 
     fn path(&self) -> String {

@@ -33,7 +33,11 @@ const GLANCE: Duration = Duration::from_millis(20);
 /// A write that only informs people.
 enum Note {
     Event(PodEvent),
-    Status { pod: Arc<Pod>, serial: u64, report: Option<Report> },
+    Status {
+        pod: Arc<Pod>,
+        serial: u64,
+        report: Option<Report>,
+    },
 }
 
 pub struct Outbox {
@@ -55,7 +59,8 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn start(api: Api, inbox: Inbox, monitor: Arc<Monitor>) -> Arc<Self> {
-        let [(event_queue, events), (status_queue, statuses)] = [(); 2].map(|()| mpsc::unbounded_channel());
+        let [(event_queue, events), (status_queue, statuses)] =
+            [(); 2].map(|()| mpsc::unbounded_channel());
         let (writer, actions, note_count, latest_status, serial, drained) = Default::default();
         let action_slots = Semaphore::new(ACTIONS_IN_FLIGHT);
         let outbox = Arc::new(Self {
@@ -108,10 +113,15 @@ impl Outbox {
             }
             Command::Write(ticket, writes) => self.act(async move {
                 let _slot = this.action_slots.acquire().await;
-                Some(Event::Written(ticket, this.writer.write_all(&this.api, writes).await))
+                Some(Event::Written(
+                    ticket,
+                    this.writer.write_all(&this.api, writes).await,
+                ))
             }),
             Command::Preempt(preemption) => {
-                self.monitor.metrics.record_preemption(preemption.victims.len());
+                self.monitor
+                    .metrics
+                    .record_preemption(preemption.victims.len());
                 self.act(async move { this.preempt(preemption).await });
             }
             Command::Shadowed(finding) => self.monitor.record_finding(&finding),
@@ -157,8 +167,10 @@ impl Outbox {
             Outcome::Bound => {
                 tracing::debug!(pod = %binding.pod, node = &*binding.node, "bound");
                 metrics.record_attempt(profile, "scheduled", began.elapsed());
-                metrics
-                    .record_bound(binding.attempts, now.saturating_sub(binding.queued_at) + began.elapsed());
+                metrics.record_bound(
+                    binding.attempts,
+                    now.saturating_sub(binding.queued_at) + began.elapsed(),
+                );
                 self.record(PodEvent::scheduled(binding.pod, &binding.node));
             }
         }
@@ -185,20 +197,26 @@ impl Outbox {
     }
 
     fn statuses(&self) -> MutexGuard<'_, HashMap<Name, u64>> {
-        self.latest_status.lock().unwrap_or_else(PoisonError::into_inner)
+        self.latest_status
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn note_status(&self, pod: Arc<Pod>, report: Option<Report>) {
         let serial = self.serial.fetch_add(1, SeqCst);
         self.statuses().insert(pod.uid.clone(), serial);
-        self.note(Note::Status { pod, serial, report });
+        self.note(Note::Status {
+            pod,
+            serial,
+            report,
+        });
     }
 
     fn note(&self, note: Note) {
         self.notes.fetch_add(1, SeqCst);
         // The receiver lives as long as the runtime.
-        let _ =
-            self.note_queues[usize::from(matches!(note, Note::Status { .. }))].send((Instant::now(), note));
+        let _ = self.note_queues[usize::from(matches!(note, Note::Status { .. }))]
+            .send((Instant::now(), note));
     }
 
     async fn write_notes(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<(Instant, Note)>) {
@@ -213,7 +231,8 @@ impl Outbox {
             }
             let this = self.clone();
             tokio::spawn(async move {
-                this.write_note(note, NOTE_PATIENCE.saturating_sub(queued.elapsed())).await;
+                this.write_note(note, NOTE_PATIENCE.saturating_sub(queued.elapsed()))
+                    .await;
                 this.notes.fetch_sub(1, SeqCst);
                 drop(slot);
             });
@@ -223,8 +242,13 @@ impl Outbox {
     async fn write_note(&self, note: Note, patience: Duration) {
         let written = match &note {
             Note::Event(event) => persist(patience, || event.write(&self.api)).await,
-            Note::Status { pod, serial, report } => {
-                let is_latest = |statuses: &HashMap<Name, u64>| statuses.get(&pod.uid) == Some(serial);
+            Note::Status {
+                pod,
+                serial,
+                report,
+            } => {
+                let is_latest =
+                    |statuses: &HashMap<Name, u64>| statuses.get(&pod.uid) == Some(serial);
                 let patch = |current: &Pod| {
                     is_latest(&self.statuses()).then(|| status_patch(current, report.as_ref()))
                 };
@@ -237,7 +261,11 @@ impl Outbox {
             }
         };
         if let Err(error) = written {
-            let what = if matches!(note, Note::Event(_)) { "an event" } else { "a pod's status" };
+            let what = if matches!(note, Note::Event(_)) {
+                "an event"
+            } else {
+                "a pod's status"
+            };
             tracing::warn!(cause = error.to_string(), "cannot write {what}");
         }
     }
@@ -245,9 +273,12 @@ impl Outbox {
 
 fn status_patch(pod: &Pod, report: Option<&Report>) -> Value {
     match report {
-        Some(report) => {
-            status::unscheduled(pod, report.is_error, &report.message, report.nominated_node.as_deref())
-        }
+        Some(report) => status::unscheduled(
+            pod,
+            report.is_error,
+            &report.message,
+            report.nominated_node.as_deref(),
+        ),
         None => status::nomination(pod, None),
     }
 }

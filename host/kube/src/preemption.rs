@@ -20,7 +20,10 @@ pub async fn delete_victim(api: &Api, victim: &Pod, preemptor: &Pod) -> Result<b
     });
     // The UID makes both requests fail on a namesake.
     let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
-    let (path, options) = (pod_path(victim), json!({"preconditions": {"uid": victim.uid}}));
+    let (path, options) = (
+        pod_path(victim),
+        json!({"preconditions": {"uid": victim.uid}}),
+    );
     let mark_and_delete = || async {
         api.patch_status(victim, &patch).await?;
         api.delete(&path, &options).await
@@ -28,6 +31,9 @@ pub async fn delete_victim(api: &Api, victim: &Pod, preemptor: &Pod) -> Result<b
     match persist(PATIENCE, mark_and_delete).await {
         Ok(_) => Ok(true),
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(false),
-        Err(error) => api.read_back(victim).await?.map_or(Ok(false), |_| Err(error)),
+        Err(error) => api
+            .read_back(victim)
+            .await?
+            .map_or(Ok(false), |_| Err(error)),
     }
 }

@@ -22,7 +22,9 @@ pub struct Reader {
 
 impl Reader {
     pub fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let api = runtime.block_on(Api::connect(kubeconfig))?;
         Ok(Self { runtime, api })
     }

@@ -45,29 +45,54 @@ struct Discovered {
 
 impl Resource {
     pub fn core(plural: &str) -> Self {
-        Self { group_path: "/api/v1".into(), plural: plural.into() }
+        Self {
+            group_path: "/api/v1".into(),
+            plural: plural.into(),
+        }
     }
 
     /// A kind that the server does not have gives a 404.
     pub async fn discover(api: &Api, kind: &Kind) -> Result<Self, Error> {
         let version = kind.api_version();
-        let group_path = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+        let group_path = format!(
+            "/{}/{version}",
+            if version.contains('/') { "apis" } else { "api" }
+        );
         let Discovery { resources } = serde_json::from_slice(&api.get(&group_path).await?)?;
-        let found = resources.into_iter().find(|it| it.kind == kind.name() && !it.name.contains('/'));
-        let missing =
-            || Error::Status { code: StatusCode::NOT_FOUND, message: "the server has no such kind".into() };
-        Ok(Self { group_path, plural: found.ok_or_else(missing)?.name })
+        let found = resources
+            .into_iter()
+            .find(|it| it.kind == kind.name() && !it.name.contains('/'));
+        let missing = || Error::Status {
+            code: StatusCode::NOT_FOUND,
+            message: "the server has no such kind".into(),
+        };
+        Ok(Self {
+            group_path,
+            plural: found.ok_or_else(missing)?.name,
+        })
     }
 
     /// Visits the JSON of each object, page by page, and returns the list's version.
-    pub async fn list(&self, api: &Api, query: &str, mut visit: impl FnMut(&str)) -> Result<String, Error> {
+    pub async fn list(
+        &self,
+        api: &Api,
+        query: &str,
+        mut visit: impl FnMut(&str),
+    ) -> Result<String, Error> {
         let mut token = String::new();
         loop {
             let page = api
-                .get(&format!("{}?limit={PAGE}&continue={}{query}", self.collection(), escaped(&token)))
+                .get(&format!(
+                    "{}?limit={PAGE}&continue={}{query}",
+                    self.collection(),
+                    escaped(&token)
+                ))
                 .await?;
             let Envelope { metadata, items } = serde_json::from_slice(&page)?;
-            items.into_iter().flatten().for_each(|item| visit(item.get()));
+            items
+                .into_iter()
+                .flatten()
+                .for_each(|item| visit(item.get()));
             token = metadata.r#continue;
             if token.is_empty() {
                 return Ok(metadata.resource_version);
@@ -81,8 +106,16 @@ impl Resource {
     }
 
     pub fn object(&self, namespace: &str, name: &str) -> String {
-        let scope =
-            if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escaped(namespace)) };
-        format!("{}{scope}/{}/{}", self.group_path, escaped(&self.plural), escaped(name))
+        let scope = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!("/namespaces/{}", escaped(namespace))
+        };
+        format!(
+            "{}{scope}/{}/{}",
+            self.group_path,
+            escaped(&self.plural),
+            escaped(name)
+        )
     }
 }

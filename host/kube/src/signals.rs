@@ -9,8 +9,13 @@ impl Signals {
     pub fn catch() -> anyhow::Result<Self> {
         let (sender, signals) = mpsc::unbounded_channel();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut stream, sender) = (signal(kind).context("cannot catch signals")?, sender.clone());
-            tokio::spawn(async move { while stream.recv().await.is_some() && sender.send(()).is_ok() {} });
+            let (mut stream, sender) = (
+                signal(kind).context("cannot catch signals")?,
+                sender.clone(),
+            );
+            tokio::spawn(async move {
+                while stream.recv().await.is_some() && sender.send(()).is_ok() {}
+            });
         }
         Ok(Self(signals))
     }

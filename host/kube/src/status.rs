@@ -13,9 +13,17 @@ pub fn now() -> String {
 }
 
 /// A patch that applies only to this version of the pod, so it can never mark a bound pod as unscheduled.
-pub fn unscheduled(pod: &Pod, is_error: bool, message: &str, nominated_node: Option<&str>) -> Value {
-    let field =
-        |path| pod.field(path).and_then(|json| serde_json::from_str::<Value>(&json).ok()).unwrap_or_default();
+pub fn unscheduled(
+    pod: &Pod,
+    is_error: bool,
+    message: &str,
+    nominated_node: Option<&str>,
+) -> Value {
+    let field = |path| {
+        pod.field(path)
+            .and_then(|json| serde_json::from_str::<Value>(&json).ok())
+            .unwrap_or_default()
+    };
     let conditions = field("status.conditions");
     let earlier = conditions
         .as_array()
@@ -40,17 +48,28 @@ pub fn nomination(pod: &Pod, node: Option<&str>) -> Value {
 }
 
 /// Patches a pod for as long as it is pending. `patch` returns None once it has been overtaken.
-pub async fn write(api: &Api, pod: &Pod, patch: impl Fn(&Pod) -> Option<Value>) -> Result<(), Error> {
+pub async fn write(
+    api: &Api,
+    pod: &Pod,
+    patch: impl Fn(&Pod) -> Option<Value>,
+) -> Result<(), Error> {
     let mut current = None;
     let mut conflicts = 0;
     loop {
-        let Some(patch) = patch(current.as_ref().unwrap_or(pod)) else { return Ok(()) };
+        let Some(patch) = patch(current.as_ref().unwrap_or(pod)) else {
+            return Ok(());
+        };
         match api.patch_status(pod, &patch).await {
-            Err(error) if error.is(StatusCode::CONFLICT) && conflicts < MAX_CONFLICTS => conflicts += 1,
+            Err(error) if error.is(StatusCode::CONFLICT) && conflicts < MAX_CONFLICTS => {
+                conflicts += 1
+            }
             Err(error) if !error.is(StatusCode::NOT_FOUND) => return Err(error),
             _ => return Ok(()),
         }
-        current = api.read_back(pod).await?.filter(|current| current.node_name.is_none());
+        current = api
+            .read_back(pod)
+            .await?
+            .filter(|current| current.node_name.is_none());
         if current.is_none() {
             return Ok(());
         }

@@ -21,14 +21,18 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
         match pending_pods(api).await {
             Ok(pods) => break pods,
             Err(error) => {
-                tracing::warn!(cause = error.to_string(), "cannot list the pending pods; trying again")
+                tracing::warn!(
+                    cause = error.to_string(),
+                    "cannot list the pending pods; trying again"
+                )
             }
         }
         backoff.pause().await;
     };
     let mark = &jiff::Timestamp::now().to_string();
-    let ours =
-        pods.iter().filter(|pod| scheduler_names.contains(&pod.scheduler_name) && pod.gates.is_empty());
+    let ours = pods
+        .iter()
+        .filter(|pod| scheduler_names.contains(&pod.scheduler_name) && pod.gates.is_empty());
     let void = async |pod: &Pod| {
         let patch = json!({"metadata": {"annotations": {MARK: mark}}});
         match persist(Duration::from_secs(3600), || api.patch_status(pod, &patch)).await {
@@ -38,11 +42,19 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
             _ => {}
         }
     };
-    stream::iter(ours.map(void).collect::<Vec<_>>()).buffer_unordered(IN_FLIGHT).collect().await
+    stream::iter(ours.map(void).collect::<Vec<_>>())
+        .buffer_unordered(IN_FLIGHT)
+        .collect()
+        .await
 }
 
 pub async fn pending_pods(api: &Api) -> Result<Vec<Pod>, Error> {
-    let (mut pods, query) = (Vec::new(), format!("&fieldSelector={}", escaped("spec.nodeName=")));
-    Resource::core("pods").list(api, &query, |json| pods.extend(Pod::salvage(json))).await?;
+    let (mut pods, query) = (
+        Vec::new(),
+        format!("&fieldSelector={}", escaped("spec.nodeName=")),
+    );
+    Resource::core("pods")
+        .list(api, &query, |json| pods.extend(Pod::salvage(json)))
+        .await?;
     Ok(pods)
 }

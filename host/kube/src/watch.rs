@@ -18,7 +18,8 @@ use crate::resources::{Envelope, Metadata, Resource};
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 /// A finished pod holds nothing, and this way its end arrives as a deletion.
-pub const UNFINISHED: &str = "&fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
+pub const UNFINISHED: &str =
+    "&fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
 
 /// A kind to follow, and how its objects become events.
 pub trait Subject: Send + Sync + 'static {
@@ -133,7 +134,12 @@ struct Watch<S> {
 
 /// Runs until it is aborted.
 pub async fn follow<S: Subject>(subject: S, api: Api, inbox: Inbox) {
-    let mut watch = Watch { subject, api, inbox, position: None };
+    let mut watch = Watch {
+        subject,
+        api,
+        inbox,
+        position: None,
+    };
     let mut backoff = Backoff::default();
     let mut last_complaint: Option<Instant> = None;
     loop {
@@ -145,7 +151,10 @@ pub async fn follow<S: Subject>(subject: S, api: Api, inbox: Inbox) {
         if let Err(error) = ended {
             let is_expired = error.is(StatusCode::GONE);
             if watch.subject.may_be_absent() && error.is(StatusCode::NOT_FOUND) {
-                watch.inbox.send(vec![watch.subject.event(Change::Listed(Vec::new()))]).await;
+                watch
+                    .inbox
+                    .send(vec![watch.subject.event(Change::Listed(Vec::new()))])
+                    .await;
             }
             // Only a broken connection leaves the position trustworthy.
             if !matches!(error, Error::NoAnswer(_)) && !error.is(StatusCode::TOO_MANY_REQUESTS) {
@@ -178,13 +187,19 @@ impl<S: Subject> Watch<S> {
             "watch=1&allowWatchBookmarks=1&timeoutSeconds={seconds}&resourceVersion={}",
             escaped(&version)
         );
-        let mut body = self.api.stream(&format!("{collection}?{query}{}", S::QUERY)).await?;
+        let mut body = self
+            .api
+            .stream(&format!("{collection}?{query}{}", S::QUERY))
+            .await?;
         let mut buffer = Vec::new();
-        while let Some(frame) =
-            within(LONGEST_SILENCE, async { body.frame().await.transpose().map_err(Error::no_answer) })
-                .await?
+        while let Some(frame) = within(LONGEST_SILENCE, async {
+            body.frame().await.transpose().map_err(Error::no_answer)
+        })
+        .await?
         {
-            let Ok(data) = frame.into_data() else { continue };
+            let Ok(data) = frame.into_data() else {
+                continue;
+            };
             buffer.extend_from_slice(&data);
             if let Some(newline) = data.iter().rposition(|byte| *byte == b'\n') {
                 let whole = buffer.len() - data.len() + newline + 1;
@@ -199,8 +214,14 @@ impl<S: Subject> Watch<S> {
     async fn list(&self) -> Result<(Resource, String), Error> {
         let resource = self.subject.resource(&self.api).await?;
         let mut objects = Vec::new();
-        let version = resource.list(&self.api, S::QUERY, |json| objects.extend(self.decode(json))).await?;
-        self.inbox.send(vec![self.subject.event(Change::Listed(objects))]).await;
+        let version = resource
+            .list(&self.api, S::QUERY, |json| {
+                objects.extend(self.decode(json))
+            })
+            .await?;
+        self.inbox
+            .send(vec![self.subject.event(Change::Listed(objects))])
+            .await;
         Ok((resource, version))
     }
 
@@ -219,7 +240,9 @@ impl<S: Subject> Watch<S> {
             last = Some(object);
         }
         if let (Some(object), Some((_, version))) = (last, &mut self.position) {
-            *version = serde_json::from_str::<Envelope>(object.get())?.metadata.resource_version;
+            *version = serde_json::from_str::<Envelope>(object.get())?
+                .metadata
+                .resource_version;
         }
         self.inbox.send(events).await;
         Ok(())
@@ -228,7 +251,9 @@ impl<S: Subject> Watch<S> {
     fn decode(&self, json: &str) -> Option<S::Item> {
         S::parse(json).map(Some).unwrap_or_else(|error| {
             let envelope = serde_json::from_str::<Envelope>(json);
-            let Metadata { namespace, name, .. } = envelope.map(|it| it.metadata).unwrap_or_default();
+            let Metadata {
+                namespace, name, ..
+            } = envelope.map(|it| it.metadata).unwrap_or_default();
             tracing::warn!(
                 kind = self.subject.name(),
                 namespace,
@@ -249,5 +274,8 @@ fn failure(status: &RawValue) -> Error {
         message: String,
     }
     let Status { code, message } = serde_json::from_str(status.get()).unwrap_or_default();
-    Error::Status { code: StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), message }
+    Error::Status {
+        code: StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+        message,
+    }
 }

@@ -19,29 +19,47 @@ impl Writer {
     pub async fn write_all(&self, api: &Api, writes: Vec<Write>) -> Result<(), String> {
         // A second write to one object follows on from the first.
         let mut versions = HashMap::new();
-        for Write { object, mut patch, resource_version } in writes {
+        for Write {
+            object,
+            mut patch,
+            resource_version,
+        } in writes
+        {
             let write = async {
-                let path = self.resource(api, &object.kind).await?.object(&object.namespace, &object.name);
+                let path = self
+                    .resource(api, &object.kind)
+                    .await?
+                    .object(&object.namespace, &object.name);
                 let version = versions.remove(&path).unwrap_or(resource_version);
                 // The engine has applied the patch, so it is a map, and so is its metadata.
                 patch["metadata"]["resourceVersion"] = version.into();
                 let reply = api.merge_patch(&path, &patch).await?;
                 let written = Object::parse(&String::from_utf8_lossy(&reply))
                     .map_err(|error| Error::Garbled(error.to_string()))?;
-                versions.insert(path, written.field("metadata.resourceVersion").map(String::from));
+                versions.insert(
+                    path,
+                    written.field("metadata.resourceVersion").map(String::from),
+                );
                 Ok(())
             };
-            write.await.map_err(|error: Error| format!("writing {object} failed: {error}"))?;
+            write
+                .await
+                .map_err(|error: Error| format!("writing {object} failed: {error}"))?;
         }
         Ok(())
     }
 
     async fn resource(&self, api: &Api, kind: &str) -> Result<Resource, Error> {
-        let known = || self.resources.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || {
+            self.resources
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
         if let Some(resource) = known().get(kind) {
             return Ok(resource.clone());
         }
-        let kind = Kind::parse(kind).ok_or_else(|| Error::Garbled(format!("{kind} is not a kind")))?;
+        let kind =
+            Kind::parse(kind).ok_or_else(|| Error::Garbled(format!("{kind} is not a kind")))?;
         let resource = Resource::discover(api, &kind).await?;
         known().insert(kind, resource.clone());
         Ok(resource)

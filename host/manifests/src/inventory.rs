@@ -25,10 +25,18 @@ pub struct Item {
 
 impl Item {
     pub fn error(&self, cause: impl Display) -> Error {
-        let Self { file, line, namespace, name, .. } = self;
+        let Self {
+            file,
+            line,
+            namespace,
+            name,
+            ..
+        } = self;
         let kind = self.kind.rsplit('/').next().unwrap_or_default();
         let slash = if namespace.is_empty() { "" } else { "/" };
-        Error(format!("{file}:{line}: {kind} {namespace}{slash}{name}: {cause}"))
+        Error(format!(
+            "{file}:{line}: {kind} {namespace}{slash}{name}: {cause}"
+        ))
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
@@ -43,7 +51,11 @@ impl Item {
 
     /// An object that a controller would make because of this one.
     pub fn beget(&self, kind: &str, name: &str, mut value: Value) -> Self {
-        set(&mut value, &["metadata", "namespace"], self.namespace.as_str());
+        set(
+            &mut value,
+            &["metadata", "namespace"],
+            self.namespace.as_str(),
+        );
         set(&mut value, &["metadata", "name"], name);
         let (namespace, file) = (self.namespace.clone(), self.file.clone());
         Self {
@@ -72,7 +84,9 @@ pub fn drop_nulls(value: &mut Value) {
 
 /// The value at a path, made null if absent. None if something on the way is not a map.
 pub fn slot<'a>(value: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
-    path.iter().try_fold(value, |value, key| (value.is_object() || value.is_null()).then(|| &mut value[*key]))
+    path.iter().try_fold(value, |value, key| {
+        (value.is_object() || value.is_null()).then(|| &mut value[*key])
+    })
 }
 
 pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
@@ -115,7 +129,10 @@ impl Inventory {
             if earlier.json != item.json {
                 tracing::warn!(
                     "{}",
-                    item.error(format!("this replaces the one at {}:{}", earlier.file, earlier.line))
+                    item.error(format!(
+                        "this replaces the one at {}:{}",
+                        earlier.file, earlier.line
+                    ))
                 );
             }
         }
@@ -129,7 +146,9 @@ impl Inventory {
     }
 
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&Item> {
-        self.kinds.get(kind)?.get(&(namespace.to_owned(), name.to_owned()))
+        self.kinds
+            .get(kind)?
+            .get(&(namespace.to_owned(), name.to_owned()))
     }
 
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Item> + use<'_> {
@@ -137,6 +156,9 @@ impl Inventory {
     }
 
     pub fn take(&mut self, kind: &str) -> impl Iterator<Item = Item> + use<> {
-        self.kinds.remove(kind).into_iter().flat_map(IndexMap::into_values)
+        self.kinds
+            .remove(kind)
+            .into_iter()
+            .flat_map(IndexMap::into_values)
     }
 }

@@ -33,10 +33,15 @@ impl Manifests {
     pub fn read(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut inventory = Inventory::default();
         documents::read(paths, &mut |item| inventory.add(item))?;
-        let nodes = inventory.take("v1/Node").map(|item| objects::node(&item)).collect::<Result<_, _>>()?;
+        let nodes = inventory
+            .take("v1/Node")
+            .map(|item| objects::node(&item))
+            .collect::<Result<_, _>>()?;
 
         let admission = Admission::new(&inventory)?;
-        let pods = inventory.take("v1/Pod").map(|item| Ok((item.order, admission.admit(&item)?)));
+        let pods = inventory
+            .take("v1/Pod")
+            .map(|item| Ok((item.order, admission.admit(&item)?)));
         let mut pods = pods.collect::<Result<Vec<_>, Error>>()?;
         for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
             pods.push((item.order, admission.admit(&item)?));
@@ -44,7 +49,11 @@ impl Manifests {
         pods.sort_by_key(|(order, _)| *order);
         let pods: Vec<_> = pods.into_iter().map(|(_, pod)| pod).collect();
         objects::add_namespaces(&mut inventory, &pods);
-        Ok(Self { nodes, pods, others: inventory })
+        Ok(Self {
+            nodes,
+            pods,
+            others: inventory,
+        })
     }
 
     /// Other kinds are decoded only when asked for, so a fault in an unrelated object stops nothing.

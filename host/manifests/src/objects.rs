@@ -43,7 +43,10 @@ pub fn node(item: &Item) -> Result<Node, Error> {
     }
     let mut value = item.value()?;
     let capacity = value["status"]["capacity"].clone();
-    let slots = capacity.get("pods").cloned().unwrap_or_else(|| DEFAULT_POD_SLOTS.into());
+    let slots = capacity
+        .get("pods")
+        .cloned()
+        .unwrap_or_else(|| DEFAULT_POD_SLOTS.into());
     set_default(&mut value, &["status", "allocatable"], capacity);
     set_default(&mut value, &["status", "allocatable", "pods"], slots);
     Node::parse(&value.to_string()).map_err(|error| item.error(error))
@@ -51,7 +54,11 @@ pub fn node(item: &Item) -> Result<Node, Error> {
 
 /// Namespace selectors need an object for each namespace that has pods.
 pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
-    for name in pods.iter().map(|pod| &*pod.namespace).collect::<BTreeSet<_>>() {
+    for name in pods
+        .iter()
+        .map(|pod| &*pod.namespace)
+        .collect::<BTreeSet<_>>()
+    {
         let json = json!({"metadata": {"name": name}}).to_string();
         inventory.add_if_absent(Item {
             kind: "v1/Namespace".into(),
@@ -63,14 +70,19 @@ pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
 }
 
 pub fn of_kind(inventory: &Inventory, kind: &str) -> Result<Vec<Object>, Error> {
-    let default_class =
-        if kind == "v1/PersistentVolumeClaim" { default_storage_class(inventory)? } else { None };
+    let default_class = if kind == "v1/PersistentVolumeClaim" {
+        default_storage_class(inventory)?
+    } else {
+        None
+    };
     let object = |item: &Item| {
         let mut value = item.value()?;
         match kind {
-            "v1/Namespace" => {
-                set_default(&mut value, &["metadata", "labels", "kubernetes.io/metadata.name"], &*item.name)
-            }
+            "v1/Namespace" => set_default(
+                &mut value,
+                &["metadata", "labels", "kubernetes.io/metadata.name"],
+                &*item.name,
+            ),
             "v1/PersistentVolume" => set_default(&mut value, &["status", "phase"], "Available"),
             // A claim that the API server has stored had its chance of a default class.
             "v1/PersistentVolumeClaim" if value["metadata"]["resourceVersion"].is_null() => {
@@ -92,8 +104,15 @@ fn check_text_maps(value: &Value, kind: &str) -> Result<(), String> {
         _ => "/spec/selector/matchLabels",
     };
     let is_known = KNOWN_KINDS.iter().any(|(known, _)| *known == kind);
-    for pointer in ["/metadata/annotations", own].into_iter().filter(|_| is_known) {
-        let entries = value.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
+    for pointer in ["/metadata/annotations", own]
+        .into_iter()
+        .filter(|_| is_known)
+    {
+        let entries = value
+            .pointer(pointer)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten();
         if let Some((key, bad)) = { entries }.find(|(_, value)| !value.is_string()) {
             return Err(format!(
                 "{}.{key}: expected a string, and found {bad}; put it in quotes",
@@ -107,7 +126,8 @@ fn check_text_maps(value: &Value, kind: &str) -> Result<(), String> {
 fn default_storage_class(inventory: &Inventory) -> Result<Option<&str>, Error> {
     let mut default = None;
     for class in inventory.all("storage.k8s.io/v1/StorageClass") {
-        if class.value()?["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
+        if class.value()?["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"]
+            == "true"
         {
             default = Some(&*class.name);
         }

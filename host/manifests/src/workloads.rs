@@ -57,7 +57,11 @@ struct Owner {
 type Id = (String, String, String);
 
 fn id_of(item: &Item) -> Id {
-    (item.kind.rsplit('/').next().unwrap_or_default().into(), item.namespace.clone(), item.name.clone())
+    (
+        item.kind.rsplit('/').next().unwrap_or_default().into(),
+        item.namespace.clone(),
+        item.name.clone(),
+    )
 }
 
 /// Also adds to the inventory the ReplicaSets and claims that go with the new pods.
@@ -65,7 +69,9 @@ pub fn expand<'a>(
     inventory: &mut Inventory,
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Result<Vec<Item>, Error> {
-    let items = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, JOB].into_iter().flat_map(|kind| inventory.all(kind));
+    let items = [DEPLOYMENT, REPLICA_SET, STATEFUL_SET, JOB]
+        .into_iter()
+        .flat_map(|kind| inventory.all(kind));
     let workloads = items
         .map(|item| Ok((item.clone(), item.decode()?)))
         .collect::<Result<Vec<(Item, Workload)>, Error>>()?;
@@ -83,9 +89,11 @@ pub fn expand<'a>(
 
     // A Deployment and its ReplicaSets count once.
     let deployment_of = |(item, set): &(Item, Workload)| {
-        let deployments =
-            workloads.iter().take_while(|(it, _)| it.kind == DEPLOYMENT && item.kind == REPLICA_SET);
-        let owns = |(it, deployment): &(Item, Workload)| match set.metadata.owner_references.first() {
+        let deployments = workloads
+            .iter()
+            .take_while(|(it, _)| it.kind == DEPLOYMENT && item.kind == REPLICA_SET);
+        let owns = |(it, deployment): &(Item, Workload)| match set.metadata.owner_references.first()
+        {
             Some(owner) => owner.kind == "Deployment" && owner.name == it.name,
             None => deployment.selects(&set.metadata.labels),
         };
@@ -110,20 +118,27 @@ pub fn expand<'a>(
 
 impl Workload {
     fn selects(&self, labels: &Labels) -> bool {
-        self.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty() && selector.matches(labels))
+        self.spec
+            .selector
+            .as_ref()
+            .is_some_and(|selector| !selector.is_empty() && selector.matches(labels))
     }
 
     fn wanted(&self, kind: &str) -> usize {
-        let has_ended =
-            |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
-        let has_ended =
-            self.status["conditions"].as_array().is_some_and(|conditions| conditions.iter().any(has_ended));
+        let has_ended = |it: &Value| {
+            it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed")
+        };
+        let has_ended = self.status["conditions"]
+            .as_array()
+            .is_some_and(|conditions| conditions.iter().any(has_ended));
         let succeeded = self.status["succeeded"].as_u64().unwrap_or(0) as usize;
         // Without a number of completions, the first success ends the Job.
         let left = self
             .spec
             .completions
-            .map_or(if succeeded > 0 { 0 } else { usize::MAX }, |it| (it as usize).saturating_sub(succeeded));
+            .map_or(if succeeded > 0 { 0 } else { usize::MAX }, |it| {
+                (it as usize).saturating_sub(succeeded)
+            });
         match kind {
             _ if self.metadata.deletion_timestamp.is_some() => 0,
             JOB if self.spec.suspend || has_ended => 0,
@@ -145,7 +160,8 @@ struct Expansion<'a, 'p> {
 
 impl<'p> Expansion<'_, 'p> {
     fn note(&mut self, pod: &'p Pod) {
-        self.names.insert((pod.namespace.to_string(), pod.name.to_string()));
+        self.names
+            .insert((pod.namespace.to_string(), pod.name.to_string()));
         if pod.finished || pod.terminating {
             return;
         }
@@ -156,42 +172,65 @@ impl<'p> Expansion<'_, 'p> {
             return self.orphans.push(pod);
         };
         // The ReplicaSet may be missing from the input, and its name then tells its Deployment.
-        let is_implied =
-            kind == "ReplicaSet" && self.inventory.get(REPLICA_SET, &pod.namespace, &name).is_none();
+        let is_implied = kind == "ReplicaSet"
+            && self
+                .inventory
+                .get(REPLICA_SET, &pod.namespace, &name)
+                .is_none();
         let id = match name.rsplit_once('-').filter(|_| is_implied) {
-            Some((deployment, _)) => ("Deployment".into(), pod.namespace.to_string(), deployment.into()),
+            Some((deployment, _)) => (
+                "Deployment".into(),
+                pod.namespace.to_string(),
+                deployment.into(),
+            ),
             None => (kind, pod.namespace.to_string(), name),
         };
         *self.owned.entry(id).or_default() += 1;
     }
 
-    fn expand(&mut self, item: &Item, workload: &Workload, sets: &[&(Item, Workload)]) -> Result<(), Error> {
+    fn expand(
+        &mut self,
+        item: &Item,
+        workload: &Workload,
+        sets: &[&(Item, Workload)],
+    ) -> Result<(), Error> {
         let wanted = workload.wanted(&item.kind);
         let owners = sets.iter().map(|(set, _)| set).chain([item]);
-        let owned: usize = owners.filter_map(|owner| self.owned.get(&id_of(owner))).sum();
-        let adopted = self
-            .orphans
-            .extract_if(.., |pod| *pod.namespace == item.namespace && workload.selects(pod.labels()));
+        let owned: usize = owners
+            .filter_map(|owner| self.owned.get(&id_of(owner)))
+            .sum();
+        let adopted = self.orphans.extract_if(.., |pod| {
+            *pod.namespace == item.namespace && workload.selects(pod.labels())
+        });
         let lacking = wanted.saturating_sub(owned + adopted.count());
-        let count = if item.kind == STATEFUL_SET { wanted } else { lacking };
+        let count = if item.kind == STATEFUL_SET {
+            wanted
+        } else {
+            lacking
+        };
         if count > MAX_NEW_PODS - self.pods.len() {
-            return Err(
-                item.error(format!("its {count} replicas would make more than {MAX_NEW_PODS} new pods"))
-            );
+            return Err(item.error(format!(
+                "its {count} replicas would make more than {MAX_NEW_PODS} new pods"
+            )));
         }
         if count == 0 {
             return Ok(());
         }
 
         let mut pod = Value::from(
-            workload.spec.template.clone().ok_or_else(|| item.error("spec.template is missing"))?,
+            workload
+                .spec
+                .template
+                .clone()
+                .ok_or_else(|| item.error("spec.template is missing"))?,
         );
         let (owner_kind, owner) = match &*item.kind {
             DEPLOYMENT => (REPLICA_SET, self.replica_set(item, sets, &mut pod)?),
             kind => (kind, item.name.clone()),
         };
         let (api_version, kind) = owner_kind.rsplit_once('/').unwrap_or_default();
-        let owner = json!([{"apiVersion": api_version, "kind": kind, "name": owner, "controller": true}]);
+        let owner =
+            json!([{"apiVersion": api_version, "kind": kind, "name": owner, "controller": true}]);
         set(&mut pod, &["metadata", "ownerReferences"], owner);
         if item.kind == JOB {
             for key in ["job-name", "batch.kubernetes.io/job-name"] {
@@ -200,7 +239,11 @@ impl<'p> Expansion<'_, 'p> {
         }
 
         let first = workload.spec.ordinals.get("start").copied().unwrap_or(0) as usize;
-        let numbers = if item.kind == STATEFUL_SET { first..first + count } else { 0..usize::MAX };
+        let numbers = if item.kind == STATEFUL_SET {
+            first..first + count
+        } else {
+            0..usize::MAX
+        };
         let goal = self.pods.len() + count;
         for number in numbers {
             let name = format!("{}-{number}", item.name);
@@ -221,8 +264,13 @@ impl<'p> Expansion<'_, 'p> {
         pod: &mut Value,
     ) -> Result<String, Error> {
         if let Some((current, workload)) = sets.iter().max_by_key(|(_, set)| set.spec.replicas) {
-            let template = workload.spec.template.as_ref().and_then(|template| template.get("metadata"));
-            if let Some(hash) = template.and_then(|metadata| metadata["labels"].get(TEMPLATE_HASH)) {
+            let template = workload
+                .spec
+                .template
+                .as_ref()
+                .and_then(|template| template.get("metadata"));
+            if let Some(hash) = template.and_then(|metadata| metadata["labels"].get(TEMPLATE_HASH))
+            {
                 set(pod, &["metadata", "labels", TEMPLATE_HASH], hash.clone());
             }
             return Ok(current.name.clone());
@@ -234,17 +282,37 @@ impl<'p> Expansion<'_, 'p> {
         set_default(pod, &["metadata", "labels", TEMPLATE_HASH], &*hash);
         let name = format!("{}-{hash}", item.name);
         let selector = item.value()?["spec"]["selector"].clone();
-        self.inventory.add_if_absent(item.beget(REPLICA_SET, &name, json!({"spec": {"selector": selector}})));
+        self.inventory.add_if_absent(item.beget(
+            REPLICA_SET,
+            &name,
+            json!({"spec": {"selector": selector}}),
+        ));
         Ok(name)
     }
 
-    fn add_pod(&mut self, item: &Item, workload: &Workload, mut pod: Value, name: &str, number: usize) {
+    fn add_pod(
+        &mut self,
+        item: &Item,
+        workload: &Workload,
+        mut pod: Value,
+        name: &str,
+        number: usize,
+    ) {
         let mut add_claim = |name: &str, claim: Value| {
-            self.inventory.add_if_absent(item.beget("v1/PersistentVolumeClaim", name, claim))
+            self.inventory
+                .add_if_absent(item.beget("v1/PersistentVolumeClaim", name, claim))
         };
         if item.kind == STATEFUL_SET {
-            set(&mut pod, &["metadata", "labels", "statefulset.kubernetes.io/pod-name"], name);
-            set(&mut pod, &["metadata", "labels", "apps.kubernetes.io/pod-index"], number.to_string());
+            set(
+                &mut pod,
+                &["metadata", "labels", "statefulset.kubernetes.io/pod-name"],
+                name,
+            );
+            set(
+                &mut pod,
+                &["metadata", "labels", "apps.kubernetes.io/pod-index"],
+                number.to_string(),
+            );
         }
         for template in &workload.spec.volume_claim_templates {
             let volume = template["metadata"]["name"].as_str().unwrap_or_default();
@@ -257,10 +325,15 @@ impl<'p> Expansion<'_, 'p> {
             );
         }
         for volume in pod["spec"]["volumes"].as_array().into_iter().flatten() {
-            let Some(mut claim) = volume["ephemeral"].get("volumeClaimTemplate").cloned() else { continue };
+            let Some(mut claim) = volume["ephemeral"].get("volumeClaimTemplate").cloned() else {
+                continue;
+            };
             let owner = json!([{"uid": format!("{}/{name}", item.namespace), "controller": true}]);
             set(&mut claim, &["metadata", "ownerReferences"], owner);
-            add_claim(&format!("{name}-{}", volume["name"].as_str().unwrap_or_default()), claim);
+            add_claim(
+                &format!("{name}-{}", volume["name"].as_str().unwrap_or_default()),
+                claim,
+            );
         }
         self.pods.push(item.beget("v1/Pod", name, pod));
     }

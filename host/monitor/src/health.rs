@@ -76,8 +76,15 @@ impl Health {
     }
 
     fn timer(&self, export: Export, status: &str) -> Histogram {
-        let call = [("extension_point", point_name(export)), ("plugin", &self.plugin), ("status", status)];
-        self.monitor.metrics.plugin_duration.get_or_create_owned(&labels(call))
+        let call = [
+            ("extension_point", point_name(export)),
+            ("plugin", &self.plugin),
+            ("status", status),
+        ];
+        self.monitor
+            .metrics
+            .plugin_duration
+            .get_or_create_owned(&labels(call))
     }
 }
 
@@ -94,11 +101,17 @@ impl Observer for Health {
                 .observe(took.as_secs_f64());
         };
         self.timer(export, "Error").observe(took.as_secs_f64());
-        let key = labels([("extension_point", point_name(export)), ("plugin", &self.plugin)]);
+        let key = labels([
+            ("extension_point", point_name(export)),
+            ("plugin", &self.plugin),
+        ]);
         metrics.failures.get_or_create(&key).inc();
         lock(&self.monitor.roster).note_failure(failure);
         if keeps_failing(recent) && self.is_new() {
-            *lock(&self.trouble) = Some(Trouble { pod: pod.clone(), failure: failure.clone() });
+            *lock(&self.trouble) = Some(Trouble {
+                pod: pod.clone(),
+                failure: failure.clone(),
+            });
         }
     }
 

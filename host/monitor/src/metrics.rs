@@ -23,7 +23,10 @@ type Histograms = Family<Labels, Histogram, Buckets>;
 pub type Labels = Vec<(&'static str, String)>;
 
 pub fn labels<const N: usize>(labels: [(&'static str, &str); N]) -> Labels {
-    labels.into_iter().map(|(key, value)| (key, value.into())).collect()
+    labels
+        .into_iter()
+        .map(|(key, value)| (key, value.into()))
+        .collect()
 }
 
 /// The first bound, the factor and the number.
@@ -126,8 +129,9 @@ impl Metrics {
     pub fn record_decision(&self, profile: &Name, outcome: Outcome, took: Duration) {
         let mut points = lock(&self.points);
         for (export, spent, has_failed) in self.take_step() {
-            let histogram =
-                points.entry((profile.clone(), export as usize, has_failed)).or_insert_with(|| {
+            let histogram = points
+                .entry((profile.clone(), export as usize, has_failed))
+                .or_insert_with(|| {
                     let status = if has_failed { "Error" } else { "Success" };
                     let point = labels([
                         ("extension_point", point_name(export)),
@@ -147,22 +151,34 @@ impl Metrics {
     }
 
     fn take_step(&self) -> impl Iterator<Item = (Export, Duration, bool)> {
-        let points =
-            Export::ALL.into_iter().zip(&self.step).filter(|(_, (spent, _))| spent.load(Relaxed) > 0);
+        let points = Export::ALL
+            .into_iter()
+            .zip(&self.step)
+            .filter(|(_, (spent, _))| spent.load(Relaxed) > 0);
         points.map(|(export, (nanoseconds, has_failed))| {
-            (export, Duration::from_nanos(nanoseconds.swap(0, Relaxed)), has_failed.swap(false, Relaxed))
+            (
+                export,
+                Duration::from_nanos(nanoseconds.swap(0, Relaxed)),
+                has_failed.swap(false, Relaxed),
+            )
         })
     }
 
     pub fn record_attempt(&self, profile: &str, result: &str, took: Duration) {
         let key = labels([("profile", profile), ("result", result)]);
         self.attempts.get_or_create(&key).inc();
-        self.attempt_duration.get_or_create(&key).observe(took.as_secs_f64());
+        self.attempt_duration
+            .get_or_create(&key)
+            .observe(took.as_secs_f64());
     }
 
     pub fn record_bound(&self, attempts: u32, since_queued: Duration) {
         self.pod_attempts.observe(attempts.into());
-        let attempts = if attempts < 15 { attempts.to_string() } else { "15+".into() };
+        let attempts = if attempts < 15 {
+            attempts.to_string()
+        } else {
+            "15+".into()
+        };
         self.pod_duration
             .get_or_create(&labels([("attempts", &attempts)]))
             .observe(since_queued.as_secs_f64());
@@ -175,26 +191,43 @@ impl Metrics {
 
     pub(crate) fn record_census(&self, census: &Census) {
         let Census {
-            queues: QueueLengths { active, backoff, unschedulable },
+            queues:
+                QueueLengths {
+                    active,
+                    backoff,
+                    unschedulable,
+                },
             gated,
             nodes,
             pods,
             assumed,
             ..
         } = census;
-        for (queue, count) in
-            [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated)]
-        {
-            self.pending.get_or_create(&labels([("queue", queue)])).set(*count as i64);
+        for (queue, count) in [
+            ("active", active),
+            ("backoff", backoff),
+            ("unschedulable", unschedulable),
+            ("gated", gated),
+        ] {
+            self.pending
+                .get_or_create(&labels([("queue", queue)]))
+                .set(*count as i64);
         }
         for (kind, count) in [("nodes", nodes), ("pods", pods), ("assumed_pods", assumed)] {
-            self.cache_size.get_or_create(&labels([("type", kind)])).set(*count as i64);
+            self.cache_size
+                .get_or_create(&labels([("type", kind)]))
+                .set(*count as i64);
         }
         for ((queue, event), count) in &census.arrivals {
-            let counter = self.arrivals.get_or_create(&labels([("event", event), ("queue", queue)]));
+            let counter = self
+                .arrivals
+                .get_or_create(&labels([("event", event), ("queue", queue)]));
             counter.inc_by(count.saturating_sub(counter.get()));
         }
-        let by_plugin = [(&self.rejected, &census.rejected), (&self.blocked, &census.blocked_by_custom)];
+        let by_plugin = [
+            (&self.rejected, &census.rejected),
+            (&self.blocked, &census.blocked_by_custom),
+        ];
         for ((gauges, counts), counted) in by_plugin.into_iter().zip(&mut *lock(&self.counted)) {
             let earlier = std::mem::take(counted);
             for ((plugin, profile), count) in counts {

@@ -18,7 +18,11 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(monitor: Arc<Monitor>) -> Self {
-        Self { monitor, is_stale: true, rested: Instant::now() }
+        Self {
+            monitor,
+            is_stale: true,
+            rested: Instant::now(),
+        }
     }
 
     pub fn note_change(&mut self) {
@@ -34,8 +38,8 @@ impl Publisher {
         if is_news || self.is_stale && started >= self.rested {
             self.monitor.metrics.record_census(&engine.census());
             self.monitor.follow_members(engine);
-            self.rested =
-                started + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, Duration::from_secs(1));
+            self.rested = started
+                + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, Duration::from_secs(1));
             self.is_stale = false;
         }
         if is_news {

@@ -54,14 +54,19 @@ impl Monitor {
         let members: BTreeMap<&str, _> = engine
             .members()
             .map(|(plugin, is_shadow)| {
-                (&**plugin.name(), (plugin.module().digest(), mode(is_shadow), plugin.source()))
+                (
+                    &**plugin.name(),
+                    (plugin.module().digest(), mode(is_shadow), plugin.source()),
+                )
             })
             .collect();
         let is_current = |state: &PluginState| {
-            members.get(&*state.name).is_some_and(|(digest, mode, source)| {
-                [&state.digest, &state.mode, &state.source].map(Option::as_deref)
-                    == [digest, mode, source].map(|it| Some(*it))
-            })
+            members
+                .get(&*state.name)
+                .is_some_and(|(digest, mode, source)| {
+                    [&state.digest, &state.mode, &state.source].map(Option::as_deref)
+                        == [digest, mode, source].map(|it| Some(*it))
+                })
         };
         if roster.running.len() == members.len() && roster.running.values().all(is_current) {
             return;
@@ -74,32 +79,46 @@ impl Monitor {
             self.metrics.running.get_or_create(&key).set(1);
             roster.running.entry(name.into()).or_insert_with(|| {
                 self.count_reload(name, "success", is_reload);
-                let [digest, mode, source] = [digest, mode, source].map(|text| Some(text.to_owned()));
+                let [digest, mode, source] =
+                    [digest, mode, source].map(|text| Some(text.to_owned()));
                 let since = Timestamp::from_second(Timestamp::now().as_second()).ok();
-                PluginState { name: name.into(), digest, source, mode, since, ..PluginState::default() }
+                PluginState {
+                    name: name.into(),
+                    digest,
+                    source,
+                    mode,
+                    since,
+                    ..PluginState::default()
+                }
             });
         }
     }
 
     fn count_reload(&self, plugin: &str, result: &str, counts: bool) {
         let key = labels([("plugin", plugin), ("result", result)]);
-        self.metrics.reloads.get_or_create(&key).inc_by(counts.into());
+        self.metrics
+            .reloads
+            .get_or_create(&key)
+            .inc_by(counts.into());
     }
 
     /// Replaces the errors of the last load.
     pub fn set_load_errors(&self, errors: Vec<(Option<String>, String)>) {
         let mut roster = lock(&self.roster);
         for error @ (plugin, _) in &errors {
-            plugin
-                .iter()
-                .for_each(|plugin| self.count_reload(plugin, "error", !roster.load_errors.contains(error)));
+            plugin.iter().for_each(|plugin| {
+                self.count_reload(plugin, "error", !roster.load_errors.contains(error))
+            });
         }
         self.metrics.load_errors.set(errors.len() as i64);
         roster.load_errors = errors;
     }
 
     pub fn count_rollback(&self, plugin: &str) {
-        self.metrics.rollbacks.get_or_create(&labels([("plugin", plugin)])).inc();
+        self.metrics
+            .rollbacks
+            .get_or_create(&labels([("plugin", plugin)]))
+            .inc();
     }
 
     /// The plugins, and what is wrong with the configuration file.
@@ -107,9 +126,17 @@ impl Monitor {
         let roster = lock(&self.roster);
         let (mut plugins, mut config_error) = (roster.running.clone(), None);
         for (plugin, cause) in &roster.load_errors {
-            let unloaded = |name: &String| PluginState { name: name.clone(), ..PluginState::default() };
+            let unloaded = |name: &String| PluginState {
+                name: name.clone(),
+                ..PluginState::default()
+            };
             let error = match plugin {
-                Some(name) => &mut plugins.entry(name.clone()).or_insert_with_key(unloaded).last_load_error,
+                Some(name) => {
+                    &mut plugins
+                        .entry(name.clone())
+                        .or_insert_with_key(unloaded)
+                        .last_load_error
+                }
                 None => &mut config_error,
             };
             error.get_or_insert_with(|| cause.clone());
@@ -117,7 +144,15 @@ impl Monitor {
         (plugins.into_values().collect(), config_error)
     }
 
-    pub fn record_finding(&self, Finding { plugin, pod, enforced, opinion }: &Finding) {
+    pub fn record_finding(
+        &self,
+        Finding {
+            plugin,
+            pod,
+            enforced,
+            opinion,
+        }: &Finding,
+    ) {
         let result = match opinion {
             Opinion::Agrees => "same",
             Opinion::Differs { node: None, .. } => "unschedulable",
@@ -126,12 +161,25 @@ impl Monitor {
             Opinion::Fails(_) => "error",
             Opinion::Skipped => "skipped",
         };
-        self.metrics.shadow.get_or_create(&labels([("plugin", plugin), ("result", result)])).inc();
-        let Opinion::Differs { node, reason } = opinion else { return };
+        self.metrics
+            .shadow
+            .get_or_create(&labels([("plugin", plugin), ("result", result)]))
+            .inc();
+        let Opinion::Differs { node, reason } = opinion else {
+            return;
+        };
         let (second, logged) = (Timestamp::now().as_second(), &mut lock(&self.roster).logged);
-        *logged = (second, if logged.0 == second { logged.1.saturating_add(1) } else { 1 });
+        *logged = (
+            second,
+            if logged.0 == second {
+                logged.1.saturating_add(1)
+            } else {
+                1
+            },
+        );
         if logged.1 <= MAX_FINDINGS_A_SECOND {
-            let [enforced, shadow] = [enforced, node].map(|node| node.as_deref().unwrap_or("<none>"));
+            let [enforced, shadow] =
+                [enforced, node].map(|node| node.as_deref().unwrap_or("<none>"));
             let plugin = &**plugin;
             tracing::info!(plugin, %pod, enforced, shadow, reason, "a shadow plugin would have changed the decision");
         }

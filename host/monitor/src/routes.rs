@@ -16,8 +16,9 @@ use crate::Monitor;
 impl Monitor {
     /// Serves on the current runtime, for as long as that lives.
     pub async fn listen(self: Arc<Self>, address: SocketAddr) -> anyhow::Result<()> {
-        let listener =
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
         tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
         let routes = Router::new()
             .route("/healthz", get("ok"))
@@ -30,14 +31,23 @@ impl Monitor {
 }
 
 async fn ready(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    if monitor.is_ready() { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready") }
+    if monitor.is_ready() {
+        (StatusCode::OK, "ok")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready")
+    }
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
     let mut text = String::new();
     let encoded = prometheus_client::encoding::text::encode(&mut text, &monitor.metrics.registry());
-    let content_type = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    encoded.map(|()| (content_type, text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    let content_type = [(
+        CONTENT_TYPE,
+        "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    )];
+    encoded
+        .map(|()| (content_type, text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 async fn plugins(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {

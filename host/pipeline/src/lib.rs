@@ -12,13 +12,16 @@ mod profile;
 mod queue;
 
 pub use engine::{
-    Census, Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample, Strategy,
-    Verdict,
+    Census, Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample,
+    Strategy, Verdict,
 };
 pub use messages::{
-    Attempt, Binding, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report, Ticket, Write,
+    Attempt, Binding, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report,
+    Ticket, Write,
 };
-pub use profile::{Backoff, CandidateSearch, Member, OnFailure, Options, Policy, Profile, Sampling, Shadow};
+pub use profile::{
+    Backoff, CandidateSearch, Member, OnFailure, Options, Policy, Profile, Sampling, Shadow,
+};
 pub use queue::QueueLengths;
 
 /// Nodes by id.

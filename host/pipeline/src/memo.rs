@@ -70,14 +70,29 @@ impl Memo {
 
     fn store(&mut self, max_bytes: usize) {
         let class = take(&mut self.class);
-        let bytes = size_of::<Stored>() + self.key.capacity() + class.verdicts.bytes() + class.scores.bytes();
+        let bytes = size_of::<Stored>()
+            + self.key.capacity()
+            + class.verdicts.bytes()
+            + class.scores.bytes();
         self.stored_bytes += bytes;
-        self.stored.insert(take(&mut self.key), Stored { class, bytes, last_used: self.selections });
+        self.stored.insert(
+            take(&mut self.key),
+            Stored {
+                class,
+                bytes,
+                last_used: self.selections,
+            },
+        );
         while self.stored_bytes > max_bytes {
-            let mut uses: Vec<_> = self.stored.values().map(|stored| stored.last_used).collect();
+            let mut uses: Vec<_> = self
+                .stored
+                .values()
+                .map(|stored| stored.last_used)
+                .collect();
             let quarter = uses.len() / 4;
             let (_, newest_dropped, _) = uses.select_nth_unstable(quarter);
-            self.stored.retain(|_, stored| stored.last_used > *newest_dropped);
+            self.stored
+                .retain(|_, stored| stored.last_used > *newest_dropped);
             self.stored_bytes = self.stored.values().map(|stored| stored.bytes).sum();
         }
     }
@@ -95,7 +110,13 @@ pub(crate) struct Table<Prepared, Cell> {
 impl<Prepared, Cell> Default for Table<Prepared, Cell> {
     fn default() -> Self {
         let (reads, cells, known, synced) = Default::default();
-        Self { prepared: None, reads, cells, known, synced }
+        Self {
+            prepared: None,
+            reads,
+            cells,
+            known,
+            synced,
+        }
     }
 }
 
@@ -134,7 +155,10 @@ impl<Prepared, Cell: Copy + Default> Table<Prepared, Cell> {
             self.cells.extend(results);
         } else {
             self.cells.resize(nodes.len(), Cell::default());
-            batch.iter().zip(results).for_each(|(id, result)| self.cells[*id as usize] = result);
+            batch
+                .iter()
+                .zip(results)
+                .for_each(|(id, result)| self.cells[*id as usize] = result);
         }
     }
 
@@ -164,15 +188,26 @@ impl VerdictTable {
         }
     }
 
-    pub fn fill(&mut self, nodes: &NodeSet, batch: &[NodeId], Verdicts { codes, rejections }: Verdicts) {
+    pub fn fill(
+        &mut self,
+        nodes: &NodeSet,
+        batch: &[NodeId],
+        Verdicts { codes, rejections }: Verdicts,
+    ) {
         self.rejected.grow(nodes.len());
         self.rejected.difference_with(nodes);
         if rejections.is_empty() {
             return self.table.fill(nodes, batch, codes.into_iter());
         }
-        let renumbered: Vec<u32> =
-            [0].into_iter().chain(rejections.into_iter().map(|it| self.code_of(it))).collect();
-        self.table.fill(nodes, batch, codes.iter().map(|code| renumbered[*code as usize]));
+        let renumbered: Vec<u32> = [0]
+            .into_iter()
+            .chain(rejections.into_iter().map(|it| self.code_of(it)))
+            .collect();
+        self.table.fill(
+            nodes,
+            batch,
+            codes.iter().map(|code| renumbered[*code as usize]),
+        );
         for (id, code) in batch.iter().zip(codes) {
             if code != 0 {
                 self.rejected.insert(*id as usize);
@@ -182,7 +217,11 @@ impl VerdictTable {
 
     fn code_of(&mut self, rejection: Rejection) -> u32 {
         // Most plugins have a few reasons. For one that has many, searching costs more than it saves.
-        let known = self.rejections.iter().take(16).position(|known| *known == rejection);
+        let known = self
+            .rejections
+            .iter()
+            .take(16)
+            .position(|known| *known == rejection);
         let position = known.unwrap_or_else(|| {
             self.rejections.push(rejection);
             self.rejections.len() - 1
@@ -191,14 +230,21 @@ impl VerdictTable {
     }
 
     fn bytes(&self) -> usize {
-        let texts =
-            |texts: &[String]| texts.iter().map(|text| size_of::<String>() + text.len()).sum::<usize>();
+        let texts = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| size_of::<String>() + text.len())
+                .sum::<usize>()
+        };
         let prepared = match &self.table.prepared {
             Some(PreFiltered::Only(names)) => texts(names),
             Some(PreFiltered::Reject(rejection)) => texts(&rejection.reasons),
             _ => 0,
         };
-        let rejections = self.rejections.iter().map(|it| size_of::<Rejection>() + texts(&it.reasons));
+        let rejections = self
+            .rejections
+            .iter()
+            .map(|it| size_of::<Rejection>() + texts(&it.reasons));
         self.table.bytes() + self.rejected.len() / 8 + prepared + rejections.sum::<usize>()
     }
 }
@@ -229,6 +275,9 @@ mod tests {
             }
             assert!(memo.stored_bytes <= FEWEST_BYTES);
         }
-        assert_eq!([999, 0, 1].map(|key| score(&mut memo, key)), [true, true, false]);
+        assert_eq!(
+            [999, 0, 1].map(|key| score(&mut memo, key)),
+            [true, true, false]
+        );
     }
 }

@@ -30,7 +30,11 @@ pub(crate) struct Slot {
 
 impl Pipeline {
     pub fn new(mut profile: Profile, options: Options) -> Self {
-        let slot = |Member { plugin, on_failure, is_standard }| Slot {
+        let slot = |Member {
+                        plugin,
+                        on_failure,
+                        is_standard,
+                    }| Slot {
             is_standard,
             cacheable: options.result_cache && !plugin.declared().everything,
             plugin,
@@ -41,8 +45,17 @@ impl Pipeline {
             failure_logged_at: None,
         };
         let slots = profile.members.drain(..).map(slot).collect();
-        let trials = profile.shadows.drain(..).map(|shadow| Trial::new(shadow, options.simulation)).collect();
-        Self { profile, slots, trials, next_sample: 0 }
+        let trials = profile
+            .shadows
+            .drain(..)
+            .map(|shadow| Trial::new(shadow, options.simulation))
+            .collect();
+        Self {
+            profile,
+            slots,
+            trials,
+            next_sample: 0,
+        }
     }
 
     pub fn name_of(&self, slot: usize) -> &Name {
@@ -59,11 +72,18 @@ impl Slot {
         self.cycle = scene.serial;
         self.key.clear();
         for path in &self.plugin.declared().pod {
-            self.key.extend_from_slice(scene.pod.raw_field(Path::new(path)).unwrap_or_default().as_bytes());
+            self.key.extend_from_slice(
+                scene
+                    .pod
+                    .raw_field(Path::new(path))
+                    .unwrap_or_default()
+                    .as_bytes(),
+            );
             // JSON has no raw zero byte, so keys of different fields cannot run together.
             self.key.push(0);
         }
-        self.memo.select(&self.key, scene.cluster.node_count(), !scene.is_recheck);
+        self.memo
+            .select(&self.key, scene.cluster.node_count(), !scene.is_recheck);
     }
 
     /// Applies `onFailure`. A failure that is skipped gives None.
@@ -74,13 +94,22 @@ impl Slot {
         pod: &Pod,
         now: Time,
     ) -> Result<Option<T>, Failure> {
-        let Err(failure) = result else { return result.map(Some) };
+        let Err(failure) = result else {
+            return result.map(Some);
+        };
         let on_failure = self.on_failure.unwrap_or(default);
-        if self.failure_logged_at.is_none_or(|logged| logged.as_secs() != now.as_secs()) {
+        if self
+            .failure_logged_at
+            .is_none_or(|logged| logged.as_secs() != now.as_secs())
+        {
             self.failure_logged_at = Some(now);
             let (plugin, cause) = (&*failure.plugin, &failure.cause);
             tracing::warn!(plugin, %pod, cause, ?on_failure, "a plugin failed in {}", failure.export);
         }
-        if on_failure == OnFailure::Skip { Ok(None) } else { Err(failure) }
+        if on_failure == OnFailure::Skip {
+            Ok(None)
+        } else {
+            Err(failure)
+        }
     }
 }

@@ -96,12 +96,20 @@ impl Policy {
     /// The kinds that must be listed before this policy can decide.
     pub(crate) fn required_kinds(&self) -> BTreeSet<Kind> {
         let members = self.profiles.iter().flat_map(|profile| {
-            let is_enforced = |(slot, _): &(usize, _)| profile.shadows.iter().all(|it| it.slot != *slot);
+            let is_enforced =
+                |(slot, _): &(usize, _)| profile.shadows.iter().all(|it| it.slot != *slot);
             profile.members.iter().enumerate().filter(is_enforced)
         });
-        let declared = members.flat_map(|(_, member)| member.plugin.declared().kinds.iter().cloned());
-        let preempts = self.profiles.iter().any(|profile| profile.preemption.is_some());
-        declared.chain([Kind::namespace()]).chain(preempts.then(Kind::disruption_budget)).collect()
+        let declared =
+            members.flat_map(|(_, member)| member.plugin.declared().kinds.iter().cloned());
+        let preempts = self
+            .profiles
+            .iter()
+            .any(|profile| profile.preemption.is_some());
+        declared
+            .chain([Kind::namespace()])
+            .chain(preempts.then(Kind::disruption_budget))
+            .collect()
     }
 }
 
@@ -118,13 +126,18 @@ impl Sampling {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { initial: Duration::from_secs(1), max: Duration::from_secs(10) }
+        Self {
+            initial: Duration::from_secs(1),
+            max: Duration::from_secs(10),
+        }
     }
 }
 
 impl Backoff {
     pub fn after(self, failures: u32) -> Duration {
-        self.initial.saturating_mul(1 << failures.saturating_sub(1).min(31)).min(self.max)
+        self.initial
+            .saturating_mul(1 << failures.saturating_sub(1).min(31))
+            .min(self.max)
     }
 }
 
@@ -134,13 +147,20 @@ mod tests {
 
     #[test]
     fn backoff_doubles_up_to_its_limit() {
-        let seconds = [1, 2, 3, 4, 5, u32::MAX].map(|failures| Backoff::default().after(failures).as_secs());
+        let seconds =
+            [1, 2, 3, 4, 5, u32::MAX].map(|failures| Backoff::default().after(failures).as_secs());
         assert_eq!(seconds, [1, 2, 4, 8, 10, 10]);
     }
 
     #[test]
     fn a_sample_is_never_empty() {
-        assert_eq!([10, 5000].map(|nodes| Sampling::BasisPoints(200).size(nodes)), [1, 100]);
-        assert_eq!([10, 5000].map(|nodes| Sampling::Percent(10).size(nodes)), [100, 500]);
+        assert_eq!(
+            [10, 5000].map(|nodes| Sampling::BasisPoints(200).size(nodes)),
+            [1, 100]
+        );
+        assert_eq!(
+            [10, 5000].map(|nodes| Sampling::Percent(10).size(nodes)),
+            [100, 500]
+        );
     }
 }

@@ -110,7 +110,14 @@ impl Queue {
             Some(_) => Place::Recheck,
             None => Place::Active,
         };
-        self.count_arrival(if place == Place::Backoff { "backoff" } else { "active" }, event);
+        self.count_arrival(
+            if place == Place::Backoff {
+                "backoff"
+            } else {
+                "active"
+            },
+            event,
+        );
         self.insert(pending, place);
     }
 
@@ -133,9 +140,15 @@ impl Queue {
         pending.place = place;
         match place {
             Place::Held => None,
-            Place::Active => self.active.insert((Reverse(pending.pod.priority), order), uid.clone()),
-            Place::Recheck => self.rechecks.insert((Reverse(pending.pod.priority), order), uid.clone()),
-            Place::Backoff => self.backoff.insert((pending.backoff_ends, order), uid.clone()),
+            Place::Active => self
+                .active
+                .insert((Reverse(pending.pod.priority), order), uid.clone()),
+            Place::Recheck => self
+                .rechecks
+                .insert((Reverse(pending.pod.priority), order), uid.clone()),
+            Place::Backoff => self
+                .backoff
+                .insert((pending.backoff_ends, order), uid.clone()),
             Place::Parked(until) => self.parked.insert((until, order), uid.clone()),
         };
         self.pods.insert(uid, pending);
@@ -149,8 +162,12 @@ impl Queue {
         let pending = self.pods.remove(uid)?;
         match pending.place {
             Place::Held => None,
-            Place::Active => self.active.remove(&(Reverse(pending.pod.priority), pending.order)),
-            Place::Recheck => self.rechecks.remove(&(Reverse(pending.pod.priority), pending.order)),
+            Place::Active => self
+                .active
+                .remove(&(Reverse(pending.pod.priority), pending.order)),
+            Place::Recheck => self
+                .rechecks
+                .remove(&(Reverse(pending.pod.priority), pending.order)),
             Place::Backoff => self.backoff.remove(&(pending.backoff_ends, pending.order)),
             Place::Parked(until) => self.parked.remove(&(until, pending.order)),
         };
@@ -160,7 +177,10 @@ impl Queue {
     /// Activates the pods whose time has come.
     pub fn advance(&mut self, now: Time) {
         let due = |timers: &BTreeMap<(Time, u64), Name>| {
-            timers.first_key_value().filter(|((time, _), _)| *time <= now).map(|(_, uid)| uid.clone())
+            timers
+                .first_key_value()
+                .filter(|((time, _), _)| *time <= now)
+                .map(|(_, uid)| uid.clone())
         };
         while let Some(mut pending) = due(&self.parked).and_then(|uid| self.remove(&uid)) {
             pending.blocked = None;
@@ -172,16 +192,27 @@ impl Queue {
     }
 
     pub fn pop(&mut self) -> Option<Pending> {
-        let (active, recheck) = (self.active.first_key_value(), self.rechecks.first_key_value());
+        let (active, recheck) = (
+            self.active.first_key_value(),
+            self.rechecks.first_key_value(),
+        );
         let recheck = recheck.filter(|(key, _)| {
             let lets_pass = |(priority, _): &(_, _)| {
                 *priority == key.0 && self.rechecks_in_a_row >= MAX_RECHECKS_IN_A_ROW
             };
             active.is_none_or(|(other, _)| *key < other && !lets_pass(other))
         });
-        self.rechecks_in_a_row = if recheck.is_some() { self.rechecks_in_a_row.saturating_add(1) } else { 0 };
+        self.rechecks_in_a_row = if recheck.is_some() {
+            self.rechecks_in_a_row.saturating_add(1)
+        } else {
+            0
+        };
         // Backoff only protects other pods, so it is cut short when there are none.
-        let next = recheck.or(active).map(|(_, uid)| uid).or_else(|| self.backoff.values().next())?.clone();
+        let next = recheck
+            .or(active)
+            .map(|(_, uid)| uid)
+            .or_else(|| self.backoff.values().next())?
+            .clone();
         self.remove(&next)
     }
 

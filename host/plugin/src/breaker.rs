@@ -19,7 +19,11 @@ impl Breaker {
     }
 
     pub fn record(&mut self, timed_out: bool, now: Time) {
-        self.timeouts_in_a_row = if timed_out { self.timeouts_in_a_row.saturating_add(1) } else { 0 };
+        self.timeouts_in_a_row = if timed_out {
+            self.timeouts_in_a_row.saturating_add(1)
+        } else {
+            0
+        };
         if let Some(failed_probes) = self.timeouts_in_a_row.checked_sub(MAX_TIMEOUTS) {
             self.next_probe = now + LONGEST_PAUSE.min(FIRST_PAUSE * (1 << failed_probes.min(8)));
         }

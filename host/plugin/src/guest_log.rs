@@ -32,12 +32,18 @@ pub(crate) struct GuestLog {
 
 impl GuestLog {
     pub fn new(plugin: Name) -> Self {
-        Self { plugin, ..Self::default() }
+        Self {
+            plugin,
+            ..Self::default()
+        }
     }
 
     pub fn print(&mut self, is_error: bool, bytes: &[u8], now: Time) {
         // No tick interrupts this, and further lines would be dropped anyway.
-        for part in bytes.split_inclusive(|byte| *byte == b'\n').take(MAX_LINES_A_SECOND as usize + 1) {
+        for part in bytes
+            .split_inclusive(|byte| *byte == b'\n')
+            .take(MAX_LINES_A_SECOND as usize + 1)
+        {
             let line = &mut self.printed[usize::from(is_error)];
             line.extend(part.iter().take(MAX_TEXT_BYTES.saturating_sub(line.len())));
             if part.ends_with(b"\n") {
@@ -48,7 +54,9 @@ impl GuestLog {
 
     /// Logs what a call printed without a final newline.
     pub fn flush(&mut self, now: Time) {
-        [false, true].into_iter().for_each(|is_error| self.end_line(is_error, now));
+        [false, true]
+            .into_iter()
+            .for_each(|is_error| self.end_line(is_error, now));
     }
 
     fn end_line(&mut self, is_error: bool, now: Time) {
@@ -60,7 +68,9 @@ impl GuestLog {
     }
 
     pub fn write(&mut self, level: Level, text: &str, now: Time) {
-        if matches!(level, Level::Debug) && !tracing::enabled!(target: "guest", tracing::Level::DEBUG) {
+        if matches!(level, Level::Debug)
+            && !tracing::enabled!(target: "guest", tracing::Level::DEBUG)
+        {
             return;
         }
         if now.as_secs() != self.second {
@@ -69,7 +79,10 @@ impl GuestLog {
         self.lines = self.lines.saturating_add(1);
         let plugin = &*self.plugin;
         if self.lines == MAX_LINES_A_SECOND + 1 {
-            tracing::warn!(plugin, "dropping log lines beyond {MAX_LINES_A_SECOND} a second");
+            tracing::warn!(
+                plugin,
+                "dropping log lines beyond {MAX_LINES_A_SECOND} a second"
+            );
         } else if self.lines <= MAX_LINES_A_SECOND {
             // As a field the text is quoted, so it cannot forge lines.
             let text = clipped(text);

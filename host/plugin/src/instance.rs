@@ -56,7 +56,11 @@ impl Instance {
         store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
 
         let instance = module.linked.instantiate(&mut store)?;
-        let mut exports = Exports { module, instance, store: &mut store };
+        let mut exports = Exports {
+            module,
+            instance,
+            store: &mut store,
+        };
         let functions = Functions {
             implemented: exports.typed(Export::Implemented)?,
             configure: exports.typed(Export::Configure)?,
@@ -68,14 +72,25 @@ impl Instance {
             reserve: exports.typed(Export::Reserve)?,
             unreserve: exports.typed(Export::Unreserve)?,
         };
-        Ok(Self { store, functions, leaks: LeakWatch::default() })
+        Ok(Self {
+            store,
+            functions,
+            leaks: LeakWatch::default(),
+        })
     }
 
     /// It is asked before any configuration is known, so the limits are generous ones.
     pub fn implemented(module: &Module) -> Result<Vec<String>> {
-        let limits = Limits { memory_bytes: 1 << 30, ..Limits::default() };
-        let Self { store, functions, .. } = &mut Self::new(module, limits, GuestLog::default())?;
-        functions.implemented.map_or(Ok(Vec::new()), |function| Ok(function.call(store, ())?.0))
+        let limits = Limits {
+            memory_bytes: 1 << 30,
+            ..Limits::default()
+        };
+        let Self {
+            store, functions, ..
+        } = &mut Self::new(module, limits, GuestLog::default())?;
+        functions
+            .implemented
+            .map_or(Ok(Vec::new()), |function| Ok(function.call(store, ())?.0))
     }
 }
 
@@ -93,6 +108,8 @@ impl Exports<'_> {
     {
         let typed = |index| self.instance.get_typed_func(&mut *self.store, index);
         let function = self.module.function(export).map(typed).transpose();
-        function.with_context(|| format!("its {export} does not have the type that berth:plugin gives it"))
+        function.with_context(|| {
+            format!("its {export} does not have the type that berth:plugin gives it")
+        })
     }
 }

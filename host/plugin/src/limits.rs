@@ -20,7 +20,10 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { timeout: Duration::from_millis(100), memory_bytes: 64 << 20 }
+        Self {
+            timeout: Duration::from_millis(100),
+            memory_bytes: 64 << 20,
+        }
     }
 }
 
@@ -38,12 +41,20 @@ pub(crate) struct Deadline {
 
 impl Deadline {
     pub fn new(limits: Limits, nodes: usize) -> Self {
-        Self { allowed: limits.timeout.mul_f64(1.0 + nodes as f64 / NODES_FOR_EACH_TIMEOUT), started: None }
+        Self {
+            allowed: limits
+                .timeout
+                .mul_f64(1.0 + nodes as f64 / NODES_FOR_EACH_TIMEOUT),
+            started: None,
+        }
     }
 
     /// An interpreter has far more to set up than any one call does.
     pub fn for_start(limits: Limits) -> Self {
-        Self { allowed: limits.timeout.max(SHORTEST_START), started: None }
+        Self {
+            allowed: limits.timeout.max(SHORTEST_START),
+            started: None,
+        }
     }
 
     /// For an import whose cost the guest chooses, and which no tick interrupts.
@@ -74,7 +85,10 @@ pub(crate) struct MemoryBudget {
 
 impl MemoryBudget {
     pub fn new(limits: Limits) -> Self {
-        Self { limit: limits.memory_bytes, used: 0 }
+        Self {
+            limit: limits.memory_bytes,
+            used: 0,
+        }
     }
 
     /// Traps at the limit. If growth merely failed, the guest would abort without saying why.
@@ -88,7 +102,9 @@ impl MemoryBudget {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
-        self.used = self.used.saturating_add(desired.saturating_sub(current).saturating_mul(unit_bytes));
+        self.used = self
+            .used
+            .saturating_add(desired.saturating_sub(current).saturating_mul(unit_bytes));
         wasmtime::ensure!(
             self.used <= self.limit,
             "it went past its memory limit of {} MiB",

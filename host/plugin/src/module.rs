@@ -81,17 +81,31 @@ impl Module {
             let interface = component.get_export_index(None, export.interface())?;
             component.get_export_index(Some(&interface), export.name())
         });
-        let mut module = Self { linked, functions, digest: digest.into(), size, uses_wasi };
+        let mut module = Self {
+            linked,
+            functions,
+            digest: digest.into(),
+            size,
+            uses_wasi,
+        };
         if module.exports(Export::Implemented) {
-            let names =
-                Instance::implemented(&module).map_err(anyhow::Error::from).context("it failed to start")?;
-            let unused = Export::ALL.into_iter().filter(|it| !names.iter().any(|name| name == it.name()));
+            let names = Instance::implemented(&module)
+                .map_err(anyhow::Error::from)
+                .context("it failed to start")?;
+            let unused = Export::ALL
+                .into_iter()
+                .filter(|it| !names.iter().any(|name| name == it.name()));
             unused.for_each(|export| module.functions[export as usize] = None);
         }
         ensure!(
-            [Export::PreFilter, Export::Filter, Export::Score, Export::Reserve]
-                .into_iter()
-                .any(|it| module.exports(it)),
+            [
+                Export::PreFilter,
+                Export::Filter,
+                Export::Score,
+                Export::Reserve
+            ]
+            .into_iter()
+            .any(|it| module.exports(it)),
             "it exports no filter, score or reserve; implement one, and check its name and signature"
         );
         Ok(module)

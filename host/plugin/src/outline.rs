@@ -40,20 +40,30 @@ impl<'a> Outline<'a> {
                     for import in section.into_imports() {
                         let wasmparser::Import { module, name, ty } = import?;
                         if let (preview1::MODULE, TypeRef::Func(index)) = (module, ty) {
+                            outline.wasi.extend(
+                                types
+                                    .get(index as usize)
+                                    .map(|signature| (name, signature.clone())),
+                            );
+                        } else if !module.starts_with("berth:plugin/")
+                            && !module.starts_with("wasi:")
+                        {
                             outline
-                                .wasi
-                                .extend(types.get(index as usize).map(|signature| (name, signature.clone())));
-                        } else if !module.starts_with("berth:plugin/") && !module.starts_with("wasi:") {
-                            outline.stray.get_or_insert_with(|| format!("{module}.{name}"));
+                                .stray
+                                .get_or_insert_with(|| format!("{module}.{name}"));
                         }
                         outline.imports.push(module);
                     }
                 }
                 Payload::ExportSection(section) => {
                     for export in section {
-                        outline
-                            .exports
-                            .extend(export?.name.split('#').next().filter(|it| !it.starts_with("cabi_")));
+                        outline.exports.extend(
+                            export?
+                                .name
+                                .split('#')
+                                .next()
+                                .filter(|it| !it.starts_with("cabi_")),
+                        );
                     }
                 }
                 Payload::ComponentImportSection(section) => {
@@ -74,17 +84,30 @@ impl<'a> Outline<'a> {
     }
 
     pub fn points(&self) -> impl Iterator<Item = Export> {
-        Export::ALL.into_iter().filter(|point| self.exports.contains(&&*point.interface()))
+        Export::ALL
+            .into_iter()
+            .filter(|point| self.exports.contains(&&*point.interface()))
     }
 
     /// Why a module that failed to load did so, if its names tell.
     pub fn advice(&self) -> Option<String> {
-        let ours =
-            |name: &&'a str| name.strip_prefix("berth:plugin/")?.split_once('@').map(|(_, version)| version);
-        let numbers =
-            |version: &str| version.split('.').map(|it| it.parse().unwrap_or(0)).collect::<Vec<u64>>();
-        if let Some(newer) =
-            self.exports.iter().chain(&self.imports).filter_map(ours).find(|it| *numbers(it) > VERSION[..])
+        let ours = |name: &&'a str| {
+            name.strip_prefix("berth:plugin/")?
+                .split_once('@')
+                .map(|(_, version)| version)
+        };
+        let numbers = |version: &str| {
+            version
+                .split('.')
+                .map(|it| it.parse().unwrap_or(0))
+                .collect::<Vec<u64>>()
+        };
+        if let Some(newer) = self
+            .exports
+            .iter()
+            .chain(&self.imports)
+            .filter_map(ours)
+            .find(|it| *numbers(it) > VERSION[..])
         {
             return Some(format!(
                 "it is built for berth:plugin@{}, and this Berth has 0.1.0; upgrade Berth, or rebuild it with this one's SDK",
@@ -92,9 +115,19 @@ impl<'a> Outline<'a> {
             ));
         }
         if self.points().next().is_none() {
-            let exports: Vec<_> =
-                self.exports.iter().copied().filter(|name| *name != "memory").take(3).map(clipped).collect();
-            let exports = if exports.is_empty() { "nothing".into() } else { exports.join(", ") };
+            let exports: Vec<_> = self
+                .exports
+                .iter()
+                .copied()
+                .filter(|name| *name != "memory")
+                .take(3)
+                .map(clipped)
+                .collect();
+            let exports = if exports.is_empty() {
+                "nothing".into()
+            } else {
+                exports.join(", ")
+            };
             return Some(format!(
                 "it exports no filter, score or reserve of berth:plugin@0.1.0, but {exports}; it is built for another world. \
                  `berth plugin new` starts a plugin"

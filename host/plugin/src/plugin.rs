@@ -79,16 +79,31 @@ impl Plugin {
     pub fn new(name: Name, module: Module, settings: Settings) -> Result<Self, LoadError> {
         let log = GuestLog::new(name.clone());
         let (declared, breakers) = Default::default();
-        let mut plugin =
-            Self { name, module, settings, declared, instance: None, breakers, log, observer: None };
-        let (mut instance, declared) = plugin.start(Time::ZERO).map_err(|error| match error.downcast() {
-            Ok(refused) => refused,
-            Err(error) => LoadError::Start(describe(&error)),
-        })?;
-        let declared =
-            Declarations::parse(&declared).map_err(|cause| LoadError::Start(clipped(&cause).into()))?;
+        let mut plugin = Self {
+            name,
+            module,
+            settings,
+            declared,
+            instance: None,
+            breakers,
+            log,
+            observer: None,
+        };
+        let (mut instance, declared) =
+            plugin
+                .start(Time::ZERO)
+                .map_err(|error| match error.downcast() {
+                    Ok(refused) => refused,
+                    Err(error) => LoadError::Start(describe(&error)),
+                })?;
+        let declared = Declarations::parse(&declared)
+            .map_err(|cause| LoadError::Start(clipped(&cause).into()))?;
         let Access { read, write } = &plugin.settings.access;
-        if let Some(kind) = declared.kinds.iter().find(|kind| !read.contains(kind) && !write.contains(kind)) {
+        if let Some(kind) = declared
+            .kinds
+            .iter()
+            .find(|kind| !read.contains(kind) && !write.contains(kind))
+        {
             return Err(LoadError::NotGranted(kind.clone()));
         }
         plugin.declared = Arc::new(declared);
@@ -115,7 +130,9 @@ impl Plugin {
 
     /// Of the running instance.
     pub fn memory_bytes(&self) -> usize {
-        self.instance.as_ref().map_or(0, |instance| instance.store.data().memory.used)
+        self.instance
+            .as_ref()
+            .map_or(0, |instance| instance.store.data().memory.used)
     }
 
     pub fn set_observer(&mut self, observer: Arc<dyn Observer>) {
@@ -139,27 +156,68 @@ impl Plugin {
 
     pub fn filter(&mut self, call: Call, nodes: &[NodeId]) -> Result<Verdicts, Failure> {
         let check = |_: &Self, verdicts: &Verdicts| verdicts.check(nodes.len());
-        let reply = self.call(Export::Filter, call, nodes, |it| it.filter, (nodes.to_vec(),), check)?;
-        Ok(reply.unwrap_or_else(|| Verdicts { codes: vec![0; nodes.len()], rejections: Vec::new() }))
+        let reply = self.call(
+            Export::Filter,
+            call,
+            nodes,
+            |it| it.filter,
+            (nodes.to_vec(),),
+            check,
+        )?;
+        Ok(reply.unwrap_or_else(|| Verdicts {
+            codes: vec![0; nodes.len()],
+            rejections: Vec::new(),
+        }))
     }
 
     /// Returns whether the pod is to be scored.
     pub fn pre_score(&mut self, call: Call, feasible: &[NodeId]) -> Result<bool, Failure> {
-        let batch = if self.declared.feasible { feasible } else { &[] };
-        Ok(self.call(Export::PreScore, call, batch, |it| it.pre_score, (), |_, _| Ok(()))?.unwrap_or(true))
+        let batch = if self.declared.feasible {
+            feasible
+        } else {
+            &[]
+        };
+        Ok(self
+            .call(
+                Export::PreScore,
+                call,
+                batch,
+                |it| it.pre_score,
+                (),
+                |_, _| Ok(()),
+            )?
+            .unwrap_or(true))
     }
 
     pub fn score(&mut self, call: Call, nodes: &[NodeId]) -> Result<Vec<f64>, Failure> {
-        let range = if self.module.exports(Export::Normalize) { ANY_SCORE } else { NORMAL_SCORE };
+        let range = if self.module.exports(Export::Normalize) {
+            ANY_SCORE
+        } else {
+            NORMAL_SCORE
+        };
         let check = |_: &Self, scores: &Vec<f64>| check_scores(scores, nodes.len(), range);
-        let reply = self.call(Export::Score, call, nodes, |it| it.score, (nodes.to_vec(),), check)?;
+        let reply = self.call(
+            Export::Score,
+            call,
+            nodes,
+            |it| it.score,
+            (nodes.to_vec(),),
+            check,
+        )?;
         Ok(reply.unwrap_or_else(|| vec![0.0; nodes.len()]))
     }
 
     pub fn normalize(&mut self, call: Call, raw: Vec<f64>) -> Result<Vec<f64>, Failure> {
         let count = raw.len();
         let check = |_: &Self, scores: &Vec<f64>| check_scores(scores, count, NORMAL_SCORE);
-        let reply = self.call(Export::Normalize, call, &[], |it| it.normalize, (raw,), check)?;
+        let reply = self.call(
+            Export::Normalize,
+            call,
+            &[],
+            |it| it.normalize,
+            (raw,),
+            check,
+        )?;
         Ok(reply.unwrap_or_else(|| vec![0.0; count]))
     }
 
@@ -168,13 +226,27 @@ impl Plugin {
             Reserved::Accept(it) => it.check(&plugin.declared.kinds, &plugin.settings.access.write),
             Reserved::Reject(rejection) => rejection.check(),
         };
-        let reply = self.call(Export::Reserve, call, &[node], |it| it.reserve, (node,), check)?;
+        let reply = self.call(
+            Export::Reserve,
+            call,
+            &[node],
+            |it| it.reserve,
+            (node,),
+            check,
+        )?;
         Ok(reply.unwrap_or_else(|| Reserved::Accept(Default::default())))
     }
 
     pub fn unreserve(&mut self, call: Call, node: &str) -> Result<(), Failure> {
-        self.call(Export::Unreserve, call, &[], |it| it.unreserve, (node.to_owned(),), |_, ()| Ok(()))
-            .map(drop)
+        self.call(
+            Export::Unreserve,
+            call,
+            &[],
+            |it| it.unreserve,
+            (node.to_owned(),),
+            |_, ()| Ok(()),
+        )
+        .map(drop)
     }
 
     /// Returns None if the module does not export the function.
@@ -192,13 +264,21 @@ impl Plugin {
         (Result<R, String>,): ComponentNamedList + Lift,
     {
         // Only between evaluations may an instance be replaced.
-        if matches!(export, Export::PreFilter | Export::PreScore | Export::Reserve) {
-            self.instance.take_if(|it| it.leaks.has_grown(it.store.data().memory.used));
+        if matches!(
+            export,
+            Export::PreFilter | Export::PreScore | Export::Reserve
+        ) {
+            self.instance
+                .take_if(|it| it.leaks.has_grown(it.store.data().memory.used));
         }
         if !self.module.exports(export) {
             return Ok(None);
         }
-        let (now, pod, started) = (call.now, call.pod, self.observer.is_some().then(Instant::now));
+        let (now, pod, started) = (
+            call.now,
+            call.pod,
+            self.observer.is_some().then(Instant::now),
+        );
         let reply = if self.breakers[export as usize].allows(now) {
             let reply = self.enter(export, call, batch, function, arguments);
             let timed_out = reply.as_ref().is_err_and(|error| error.is::<TimedOut>());
@@ -212,9 +292,15 @@ impl Plugin {
                 }
             }
         } else {
-            Err(format!("it is paused after timing out {MAX_TIMEOUTS} times in a row"))
+            Err(format!(
+                "it is paused after timing out {MAX_TIMEOUTS} times in a row"
+            ))
         };
-        let reply = reply.map_err(|cause| Failure { plugin: self.name.clone(), export, cause });
+        let reply = reply.map_err(|cause| Failure {
+            plugin: self.name.clone(),
+            export,
+            cause,
+        });
         if let Some((observer, started)) = self.observer.as_ref().zip(started) {
             observer.called(export, pod, started.elapsed(), reply.as_ref().err());
         }
@@ -224,7 +310,13 @@ impl Plugin {
     fn enter<A, R>(
         &mut self,
         export: Export,
-        Call { cluster, pod, now, seed, reads }: Call,
+        Call {
+            cluster,
+            pod,
+            now,
+            seed,
+            reads,
+        }: Call,
         batch: &[NodeId],
         function: impl FnOnce(&Functions) -> Function<A, R>,
         arguments: A,
@@ -233,17 +325,27 @@ impl Plugin {
         A: ComponentNamedList + Lower,
         (Result<R, String>,): ComponentNamedList + Lift,
     {
-        let Instance { store, functions, leaks } = match self.instance {
+        let Instance {
+            store,
+            functions,
+            leaks,
+        } = match self.instance {
             Some(ref mut instance) => instance,
             None => {
                 let (instance, _) = self.start(now)?;
                 self.instance.insert(instance)
             }
         };
-        let Some(function) = function(functions) else { return Ok(None) };
+        let Some(function) = function(functions) else {
+            return Ok(None);
+        };
         leaks.note_call();
         // A call without a batch may still go through every node.
-        let nodes = if batch.is_empty() { cluster.node_count() } else { batch.len() };
+        let nodes = if batch.is_empty() {
+            cluster.node_count()
+        } else {
+            batch.len()
+        };
         let host = store.data_mut();
         host.deadline = Deadline::new(self.settings.limits, nodes);
         host.pod = (export != Export::Normalize).then(|| pod.clone());
@@ -267,17 +369,26 @@ impl Plugin {
 
     /// A configured instance, and what it declares.
     fn start(&mut self, now: Time) -> wasmtime::Result<(Instance, Vec<String>)> {
-        let mut instance =
-            Instance::new(&self.module, self.settings.limits, GuestLog::new(self.name.clone()))?;
-        let Instance { store, functions, .. } = &mut instance;
+        let mut instance = Instance::new(
+            &self.module,
+            self.settings.limits,
+            GuestLog::new(self.name.clone()),
+        )?;
+        let Instance {
+            store, functions, ..
+        } = &mut instance;
         (store.data_mut().declared, store.data_mut().now) = (self.declared.clone(), now);
-        let Some(configure) = functions.configure else { return Ok((instance, Vec::new())) };
+        let Some(configure) = functions.configure else {
+            return Ok((instance, Vec::new()));
+        };
         let config = self.settings.config.clone().unwrap_or_else(|| "{}".into());
         swap(&mut store.data_mut().log, &mut self.log);
         let reply = configure.call(&mut *store, (config,));
         swap(&mut store.data_mut().log, &mut self.log);
         self.log.flush(now);
-        let declared = reply?.0.map_err(|cause| LoadError::Config(clipped(&cause).into()))?;
+        let declared = reply?
+            .0
+            .map_err(|cause| LoadError::Config(clipped(&cause).into()))?;
         Ok((instance, declared))
     }
 }

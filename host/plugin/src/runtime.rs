@@ -31,9 +31,14 @@ impl Runtime {
     /// Compiled code is kept in `cache_dir`, which only the scheduler's own user may write to.
     pub fn new(cache_dir: Option<&Path>) -> anyhow::Result<Self> {
         let mut config = Config::new();
-        config.epoch_interruption(true).max_wasm_stack(MAX_STACK_BYTES);
+        config
+            .epoch_interruption(true)
+            .max_wasm_stack(MAX_STACK_BYTES);
         // A trap's cause is all that is shown, so what serves a backtrace would be wasted work.
-        config.wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(false);
+        config
+            .wasm_backtrace_max_frames(None)
+            .generate_address_map(false)
+            .native_unwind_info(false);
         config.cache(cache_dir.and_then(open_cache));
         let engine = Engine::new(&config)?;
 
@@ -56,14 +61,22 @@ impl Runtime {
 
     /// Takes a component or a core module.
     pub fn compile(&self, wasm: &[u8]) -> anyhow::Result<Module> {
-        ensure!(wasm.len() <= MAX_MODULE_BYTES, "it is larger than {} MiB", MAX_MODULE_BYTES >> 20);
-        ensure!(!wasm.is_empty(), "the file is empty; if a build is still writing it, wait for that");
+        ensure!(
+            wasm.len() <= MAX_MODULE_BYTES,
+            "it is larger than {} MiB",
+            MAX_MODULE_BYTES >> 20
+        );
+        ensure!(
+            !wasm.is_empty(),
+            "the file is empty; if a build is still writing it, wait for that"
+        );
         ensure!(
             wasm.starts_with(b"\0asm"),
             "it is not a wasm file; `berth plugin build` makes one from source"
         );
         let outline = Outline::of(wasm).context(INVALID)?;
-        self.link(wasm, &outline).map_err(|error| outline.advice().map_or(error, anyhow::Error::msg))
+        self.link(wasm, &outline)
+            .map_err(|error| outline.advice().map_or(error, anyhow::Error::msg))
     }
 
     fn link(&self, wasm: &[u8], outline: &Outline) -> anyhow::Result<Module> {
@@ -76,8 +89,8 @@ impl Runtime {
         let linked = linker
             .instantiate_pre(&component)
             .map_err(|error| anyhow!(missing_import(&format!("{error:#}"))))?;
-        let uses_wasi =
-            !outline.wasi.is_empty() || outline.imports.iter().any(|name| name.starts_with("wasi:"));
+        let uses_wasi = !outline.wasi.is_empty()
+            || outline.imports.iter().any(|name| name.starts_with("wasi:"));
         Module::new(linked, digest(wasm), wasm.len(), uses_wasi)
     }
 }
@@ -91,5 +104,7 @@ pub fn digest(bytes: &[u8]) -> String {
 fn open_cache(dir: &Path) -> Option<Cache> {
     let mut config = CacheConfig::new();
     config.with_directory(std::path::absolute(dir).ok()?);
-    Cache::new(config).inspect_err(|error| tracing::debug!("compiled plugins are not cached: {error:#}")).ok()
+    Cache::new(config)
+        .inspect_err(|error| tracing::debug!("compiled plugins are not cached: {error:#}"))
+        .ok()
 }

@@ -17,14 +17,19 @@ pub fn into_component<'a>(wasm: &'a [u8], outline: &Outline) -> anyhow::Result<C
     }
     let mut module = wasm.to_vec();
     if !outline.is_typed {
-        let exports: String = outline.points().map(|export| format!("export {export};")).collect();
+        let exports: String = outline
+            .points()
+            .map(|export| format!("export {export};"))
+            .collect();
         embed_world(
             &mut module,
             &format!("{WIT} world exported {{ include imports; {exports} }}"),
             "exported",
         )?;
     }
-    let mut encoder = ComponentEncoder::default().validate(false).module(&module)?;
+    let mut encoder = ComponentEncoder::default()
+        .validate(false)
+        .module(&module)?;
     if !outline.wasi.is_empty() {
         encoder = encoder.adapter(preview1::MODULE, &preview1::adapter(&outline.wasi)?)?;
     }

@@ -1,6 +1,7 @@
 /// An amount of a resource, as Kubernetes users write it. Bytes are rounded up.
 pub fn written(resource: &str, amount: i64) -> String {
-    let is_bytes = ["memory", "ephemeral-storage"].contains(&resource) || resource.starts_with("hugepages-");
+    let is_bytes =
+        ["memory", "ephemeral-storage"].contains(&resource) || resource.starts_with("hugepages-");
     let size = amount.unsigned_abs();
     match resource {
         "cpu" if amount % 1000 == 0 => (amount / 1000).to_string(),

@@ -38,8 +38,12 @@ pub struct Change<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(before: &'a Side, after: &'a Side) -> Self {
-        let earlier: HashMap<_, _> =
-            before.outcome.placements.iter().map(|it| (&*it.pod, it.node.as_ref())).collect();
+        let earlier: HashMap<_, _> = before
+            .outcome
+            .placements
+            .iter()
+            .map(|it| (&*it.pod, it.node.as_ref()))
+            .collect();
         let (moved, stopped_fitting, started_fitting, unchanged) = Default::default();
         let sides = [before, after];
         let mut comparison = Self {
@@ -51,9 +55,17 @@ impl<'a> Comparison<'a> {
             after: &after.usage,
             sides,
         };
-        for Placement { pod, node, message, .. } in &after.outcome.placements {
+        for Placement {
+            pod, node, message, ..
+        } in &after.outcome.placements
+        {
             let (from, to) = (earlier.get(&**pod).copied().flatten(), node.as_ref());
-            let change = Change { pod, from, to, message: message.as_deref() };
+            let change = Change {
+                pod,
+                from,
+                to,
+                message: message.as_deref(),
+            };
             match (from, to) {
                 _ if from == to => comparison.unchanged += 1,
                 (None, _) => comparison.started_fitting.push(change),
@@ -76,7 +88,10 @@ impl<'a> Comparison<'a> {
 
     /// The worst first.
     pub fn changes(&self) -> impl Iterator<Item = &Change<'a>> {
-        self.stopped_fitting.iter().chain(&self.started_fitting).chain(&self.moved)
+        self.stopped_fitting
+            .iter()
+            .chain(&self.started_fitting)
+            .chain(&self.moved)
     }
 
     /// Each figure before and after.
@@ -84,7 +99,9 @@ impl<'a> Comparison<'a> {
         let mut figures = IndexMap::<_, [String; 2]>::new();
         for (column, side) in self.sides.into_iter().enumerate() {
             for (label, value) in side.figures() {
-                figures.entry(label).or_insert_with(|| ["-".into(), "-".into()])[column] = value;
+                figures
+                    .entry(label)
+                    .or_insert_with(|| ["-".into(), "-".into()])[column] = value;
             }
         }
         figures

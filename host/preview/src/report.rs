@@ -80,8 +80,11 @@ fn compared(comparison: &Comparison, sides: &[&Side]) -> Markup {
 }
 
 fn maps(sides: &[&Side]) -> Markup {
-    let resources: IndexMap<_, _> =
-        sides.iter().flat_map(|side| &side.usage.resources).map(|it| (&*it.name, ())).collect();
+    let resources: IndexMap<_, _> = sides
+        .iter()
+        .flat_map(|side| &side.usage.resources)
+        .map(|it| (&*it.name, ()))
+        .collect();
     html! {
         h2 { "Node utilisation" }
         p.legend {
@@ -132,9 +135,19 @@ fn shade(percent: f64) -> String {
 
 fn pending(side: &Side) -> Markup {
     let mut by_message = IndexMap::<_, Vec<&str>>::new();
-    for placement in side.outcome.placements.iter().filter(|it| it.node.is_none()) {
+    for placement in side
+        .outcome
+        .placements
+        .iter()
+        .filter(|it| it.node.is_none())
+    {
         by_message
-            .entry(placement.message.as_deref().unwrap_or("pending in the input"))
+            .entry(
+                placement
+                    .message
+                    .as_deref()
+                    .unwrap_or("pending in the input"),
+            )
             .or_default()
             .push(&placement.pod);
     }

@@ -25,8 +25,7 @@ pub fn sample_cluster(size: u32) -> Result<(Vec<Node>, Vec<Pod>), DecodeError> {
             "nodeName": (number < size).then(|| format!("node-{number}")),
             "containers": [{"name": "main", "image": "app:1", "resources": {"requests": requests, "limits": requests}}],
         });
-        let metadata =
-            json!({"name": format!("pod-{number}"), "labels": {"app": format!("app-{}", number % 7)}});
+        let metadata = json!({"name": format!("pod-{number}"), "labels": {"app": format!("app-{}", number % 7)}});
         Pod::parse(&json!({"metadata": metadata, "spec": spec}).to_string())
     };
     Ok((

@@ -4,10 +4,20 @@ use berth_cluster::Kind;
 use serde_json::{Map, Value};
 
 /// All that is kept of a container or of its status.
-const OF_CONTAINERS: [&str; 6] =
-    ["name", "image", "resources", "allocatedResources", "ports", "restartPolicy"];
-const CONTAINER_LISTS: [&str; 4] =
-    ["containers", "initContainers", "containerStatuses", "initContainerStatuses"];
+const OF_CONTAINERS: [&str; 6] = [
+    "name",
+    "image",
+    "resources",
+    "allocatedResources",
+    "ports",
+    "restartPolicy",
+];
+const CONTAINER_LISTS: [&str; 4] = [
+    "containers",
+    "initContainers",
+    "containerStatuses",
+    "initContainerStatuses",
+];
 /// Commands, environments, free text and drivers' options, wherever they stand.
 const DROPPED: [&str; 16] = [
     "args",
@@ -57,33 +67,61 @@ const MAX_FREE_TEXT_BYTES: usize = 256;
 
 /// Returns None for an object that must not be saved at all.
 pub fn scrubbed(kind: &Kind, json: &str) -> Option<Value> {
-    let mut object: Map<String, Value> =
-        serde_json::from_str(json).ok().filter(|_| kind.as_str() != "v1/Secret")?;
-    if ["ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "Job"].contains(&kind.name())
+    let mut object: Map<String, Value> = serde_json::from_str(json)
+        .ok()
+        .filter(|_| kind.as_str() != "v1/Secret")?;
+    if [
+        "ReplicaSet",
+        "StatefulSet",
+        "ReplicationController",
+        "Deployment",
+        "Job",
+    ]
+    .contains(&kind.name())
         && let Some(Value::Object(spec)) = object.get_mut("spec")
     {
         // Only the selector is read. With replicas, a simulation would add pods that do not exist.
         spec.retain(|key, _| key == "selector");
-        spec.insert(if kind.name() == "Job" { "parallelism" } else { "replicas" }.into(), 0.into());
+        spec.insert(
+            if kind.name() == "Job" {
+                "parallelism"
+            } else {
+                "replicas"
+            }
+            .into(),
+            0.into(),
+        );
     }
     scrub(&mut object, false);
     // The items of a list do not say what they are.
-    object.extend([("apiVersion".into(), kind.api_version().into()), ("kind".into(), kind.name().into())]);
+    object.extend([
+        ("apiVersion".into(), kind.api_version().into()),
+        ("kind".into(), kind.name().into()),
+    ]);
     Some(object.into())
 }
 
 /// `is_free_form` is for maps whose keys and values users make up.
 fn scrub(map: &mut Map<String, Value>, is_free_form: bool) {
     map.retain(|key, value| {
-        let is_flat = value.as_object().is_some_and(|map| map.values().all(Value::is_string));
+        let is_flat = value
+            .as_object()
+            .is_some_and(|map| map.values().all(Value::is_string));
         if LABEL_MAPS.contains(&&**key) && is_flat {
             return true;
         }
         if CONTAINER_LISTS.contains(&&**key) {
-            let containers = value.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
-            containers.for_each(|container| container.retain(|key, _| OF_CONTAINERS.contains(&&**key)));
+            let containers = value
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_object_mut);
+            containers
+                .for_each(|container| container.retain(|key, _| OF_CONTAINERS.contains(&&**key)));
         }
-        !DROPPED.contains(&&**key) && !names_a_secret(key, is_free_form) && keep(value, key, is_free_form)
+        !DROPPED.contains(&&**key)
+            && !names_a_secret(key, is_free_form)
+            && keep(value, key, is_free_form)
     });
 }
 
@@ -98,17 +136,26 @@ fn keep(value: &mut Value, key: &str, is_free_form: bool) -> bool {
 }
 
 fn names_a_secret(key: &str, is_free_form: bool) -> bool {
-    let name = if is_free_form { key } else { key.rsplit('/').next().unwrap_or(key) }.to_lowercase();
+    let name = if is_free_form {
+        key
+    } else {
+        key.rsplit('/').next().unwrap_or(key)
+    }
+    .to_lowercase();
     let joined = name.replace(['-', '_', '.'], "");
-    let is_suspect =
-        |word: &str| ["key", "pass", "command", "cmd", "args"].iter().any(|it| word.ends_with(it));
+    let is_suspect = |word: &str| {
+        ["key", "pass", "command", "cmd", "args"]
+            .iter()
+            .any(|it| word.ends_with(it))
+    };
     SECRET_WORDS.iter().any(|word| joined.contains(word))
         || is_free_form && name.split(['-', '_', '.', '/']).any(is_suspect)
 }
 
 /// As in `postgres://user:password@host` or `https://host/hook?token=…`.
 fn has_password(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(_, rest)| rest.contains(['?', '@']))
+    text.split_once("://")
+        .is_some_and(|(_, rest)| rest.contains(['?', '@']))
 }
 
 /// A short value, as opposed to an address, a list of settings, a document or a key.
@@ -155,7 +202,10 @@ mod tests {
             json!({"parallelism": 0, "selector": {}})
         );
         let addresses = json!({"spec": {"a": "postgres://app:a/X@db", "b": "redis://a/0,redis://u:X@b", "c": "aws:///a/b"}});
-        assert_eq!(scrub_as("a.b/v1/Thing", addresses).unwrap()["spec"], json!({"c": "aws:///a/b"}));
+        assert_eq!(
+            scrub_as("a.b/v1/Thing", addresses).unwrap()["spec"],
+            json!({"c": "aws:///a/b"})
+        );
     }
 
     #[test]
@@ -163,6 +213,9 @@ mod tests {
         let kept = json!({"metadata": {"labels": {"auth": "token"}}, "spec": {"nodeSelector": {"secret": "a"},
             "tolerations": [{"key": "secret"}], "topologySpreadConstraints": [{"topologyKey": "zone"}]}});
         let scrubbed = scrub_as("v1/Pod", kept.clone()).unwrap();
-        assert_eq!([&scrubbed["metadata"], &scrubbed["spec"]], [&kept["metadata"], &kept["spec"]]);
+        assert_eq!(
+            [&scrubbed["metadata"], &scrubbed["spec"]],
+            [&kept["metadata"], &kept["spec"]]
+        );
     }
 }

@@ -50,9 +50,10 @@ struct Placements(IndexMap<Name, Placement>);
 
 impl Placements {
     fn of(&mut self, pod: &Pod) -> &mut Placement {
-        self.0
-            .entry(pod.uid.clone())
-            .or_insert_with(|| Placement { pod: pod.to_string(), ..Placement::default() })
+        self.0.entry(pod.uid.clone()).or_insert_with(|| Placement {
+            pod: pod.to_string(),
+            ..Placement::default()
+        })
     }
 
     fn settle(&mut self, pod: &Pod, node: Option<Name>, message: Option<String>) {
@@ -60,12 +61,28 @@ impl Placements {
         (placement.node, placement.message) = (node, message);
     }
 
-    fn note(&mut self, Finding { plugin, pod, opinion, .. }: Finding) {
+    fn note(
+        &mut self,
+        Finding {
+            plugin,
+            pod,
+            opinion,
+            ..
+        }: Finding,
+    ) {
         let shadows = &mut self.of(&pod).shadows;
         shadows.retain(|earlier| earlier.plugin != plugin);
         match opinion {
-            Opinion::Differs { node, reason } => shadows.push(Dissent { plugin, node, reason }),
-            Opinion::Fails(reason) => shadows.push(Dissent { plugin, node: None, reason }),
+            Opinion::Differs { node, reason } => shadows.push(Dissent {
+                plugin,
+                node,
+                reason,
+            }),
+            Opinion::Fails(reason) => shadows.push(Dissent {
+                plugin,
+                node: None,
+                reason,
+            }),
             Opinion::Agrees | Opinion::Skipped => {}
         }
     }
@@ -79,8 +96,11 @@ pub fn simulate(
     mut progress: impl FnMut(usize),
 ) -> Outcome {
     let started = Instant::now();
-    let (gated, pending): (Vec<_>, Vec<_>) = pending.into_iter().partition(|pod| !pod.gates.is_empty());
-    pending.into_iter().for_each(|pod| engine.apply(Event::Pod(Change::Applied(pod)), now));
+    let (gated, pending): (Vec<_>, Vec<_>) =
+        pending.into_iter().partition(|pod| !pod.gates.is_empty());
+    pending
+        .into_iter()
+        .for_each(|pod| engine.apply(Event::Pod(Change::Applied(pod)), now));
 
     let mut placements = Placements::default();
     while engine.step(now) {
@@ -88,9 +108,14 @@ pub fn simulate(
         for command in engine.commands() {
             match command {
                 Command::Bind(binding) => placements.settle(&binding.pod, Some(binding.node), None),
-                Command::Report(report) => placements.settle(&report.pod, None, Some(report.message)),
+                Command::Report(report) => {
+                    placements.settle(&report.pod, None, Some(report.message))
+                }
                 Command::Preempt(Preemption { pod, victims, .. }) => {
-                    placements.of(&pod).victims.extend(victims.iter().map(Arc::to_string));
+                    placements
+                        .of(&pod)
+                        .victims
+                        .extend(victims.iter().map(Arc::to_string));
                     for victim in victims {
                         if placements.0.contains_key(&victim.uid) {
                             placements.settle(&victim, None, Some(format!("preempted by {pod}")));
@@ -104,13 +129,23 @@ pub fn simulate(
         }
         progress(placements.0.len());
     }
-    gated.iter().for_each(|pod| placements.settle(pod, None, Some(GATED.into())));
+    gated
+        .iter()
+        .for_each(|pod| placements.settle(pod, None, Some(GATED.into())));
 
     let placements: Vec<_> = placements.0.into_values().collect();
-    let placed = placements.iter().filter(|placement| placement.node.is_some()).count();
+    let placed = placements
+        .iter()
+        .filter(|placement| placement.node.is_some())
+        .count();
     let (cache_hits, scheduling_seconds) = (engine.cache_hits(), started.elapsed().as_secs_f64());
     Outcome {
-        stats: Stats { placed, unschedulable: placements.len() - placed, cache_hits, scheduling_seconds },
+        stats: Stats {
+            placed,
+            unschedulable: placements.len() - placed,
+            cache_hits,
+            scheduling_seconds,
+        },
         placements,
     }
 }

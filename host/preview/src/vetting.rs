@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{anyhow, ensure};
 use berth_cluster::{Cluster, Kind, Node, NodeId, Object, Pod, ReadLog, Time};
 use berth_plugin::{
-    Call, Export, Failure, LoadError, Module, Plugin, PreFiltered, Rejection, Reserved, Settings, cpu_time,
+    Call, Export, Failure, LoadError, Module, Plugin, PreFiltered, Rejection, Reserved, Settings,
+    cpu_time,
 };
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -48,7 +49,10 @@ impl Vetting {
         pods: Vec<Pod>,
         objects: impl Fn(&Kind) -> anyhow::Result<Vec<Object>>,
     ) -> anyhow::Result<Self> {
-        let mut settings = Settings { config, ..Settings::default() };
+        let mut settings = Settings {
+            config,
+            ..Settings::default()
+        };
         let mut plugin = loop {
             match Plugin::new(name.into(), module.clone(), settings.clone()) {
                 Err(LoadError::NotGranted(kind)) => settings.access.write.push(kind),
@@ -61,11 +65,17 @@ impl Vetting {
             }
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let mut bench = Bench { cluster: Cluster::default(), now, times: IndexMap::new() };
+        let mut bench = Bench {
+            cluster: Cluster::default(),
+            now,
+            times: IndexMap::new(),
+        };
         for kind in &settings.access.write {
             bench.cluster.replace_objects(kind, objects(kind)?);
         }
-        nodes.into_iter().for_each(|node| _ = bench.cluster.apply_node(node));
+        nodes
+            .into_iter()
+            .for_each(|node| _ = bench.cluster.apply_node(node));
         let mut pending = Vec::new();
         for pod in pods.into_iter().filter(|pod| !pod.finished).map(Arc::new) {
             match pod.node_name.clone() {
@@ -91,10 +101,17 @@ impl Vetting {
         }
         let cost = |(point, mut times): (_, Vec<Duration>)| {
             times.sort_unstable();
-            (point, times[times.len() / 2].as_nanos() as f64 / all.len() as f64)
+            (
+                point,
+                times[times.len() / 2].as_nanos() as f64 / all.len() as f64,
+            )
         };
         Ok(Self {
-            exports: Export::ALL.into_iter().filter(|it| module.exports(*it)).map(Export::name).collect(),
+            exports: Export::ALL
+                .into_iter()
+                .filter(|it| module.exports(*it))
+                .map(Export::name)
+                .collect(),
             reads: plugin.declared().written.clone(),
             watches: settings.access.write.iter().map(Kind::to_string).collect(),
             memory_bytes,
@@ -123,7 +140,8 @@ impl Bench {
             let mut split = self.judge(fresh, pod, second, all)?;
             split.splice(..0, self.judge(fresh, pod, first, all)?);
             let differs = |id: &usize| {
-                results[*id].0 != split[*id].0 || !declared.feasible && results[*id].1 != split[*id].1
+                results[*id].0 != split[*id].0
+                    || !declared.feasible && results[*id].1 != split[*id].1
             };
             if let Some(id) = (0..all.len()).find(differs) {
                 anyhow::bail!(
@@ -139,10 +157,14 @@ impl Bench {
                 plugin.normalize(bench.call(pod, &mut ReadLog::default()), raw)
             })?;
         }
-        let passing: Vec<_> =
-            all.iter().zip(&results).filter(|(_, (rejection, _))| rejection.is_none()).collect();
+        let passing: Vec<_> = all
+            .iter()
+            .zip(&results)
+            .filter(|(_, (rejection, _))| rejection.is_none())
+            .collect();
         if let Some((node, _)) = passing.first()
-            && let Reserved::Accept(_) = plugin.reserve(self.call(pod, &mut ReadLog::default()), **node)?
+            && let Reserved::Accept(_) =
+                plugin.reserve(self.call(pod, &mut ReadLog::default()), **node)?
         {
             let name = self.cluster.node(**node).name.clone();
             plugin.unreserve(self.call(pod, &mut ReadLog::default()), &name)?;
@@ -157,35 +179,51 @@ impl Bench {
         batch: &[NodeId],
         all: &[NodeId],
     ) -> Result<Results, Failure> {
-        let (mut results, reads): (Results, _) = (vec![(None, None); batch.len()], &mut ReadLog::default());
+        let (mut results, reads): (Results, _) =
+            (vec![(None, None); batch.len()], &mut ReadLog::default());
         let (module, is_whole) = (plugin.module().clone(), batch.len() == all.len());
         if batch.is_empty() {
             return Ok(results);
         }
-        self.timed("filter", is_whole && module.exports(Export::Filter), |bench| {
-            match plugin.pre_filter(bench.call(pod, reads))? {
-                PreFiltered::Skip => {}
-                PreFiltered::Reject(rejection) => results.fill((Some(rejection), None)),
-                PreFiltered::Proceed | PreFiltered::Only(_) => {
-                    let verdicts = plugin.filter(bench.call(pod, reads), batch)?;
-                    for ((rejection, _), code) in
-                        results.iter_mut().zip(verdicts.codes).filter(|(_, code)| *code > 0)
-                    {
-                        *rejection = verdicts.rejections.get(code as usize - 1).cloned();
+        self.timed(
+            "filter",
+            is_whole && module.exports(Export::Filter),
+            |bench| {
+                match plugin.pre_filter(bench.call(pod, reads))? {
+                    PreFiltered::Skip => {}
+                    PreFiltered::Reject(rejection) => results.fill((Some(rejection), None)),
+                    PreFiltered::Proceed | PreFiltered::Only(_) => {
+                        let verdicts = plugin.filter(bench.call(pod, reads), batch)?;
+                        for ((rejection, _), code) in results
+                            .iter_mut()
+                            .zip(verdicts.codes)
+                            .filter(|(_, code)| *code > 0)
+                        {
+                            *rejection = verdicts.rejections.get(code as usize - 1).cloned();
+                        }
                     }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         // A Score may count on being asked only about what its own Filter passes.
-        let feasible: Vec<_> = (0..batch.len()).filter(|position| results[*position].0.is_none()).collect();
+        let feasible: Vec<_> = (0..batch.len())
+            .filter(|position| results[*position].0.is_none())
+            .collect();
         let nodes: Vec<_> = feasible.iter().map(|position| batch[*position]).collect();
         if module.exports(Export::Score) && !nodes.is_empty() {
             let scores = self.timed("score", is_whole, |bench| {
                 let is_scored = plugin.pre_score(bench.call(pod, reads), &nodes)?;
-                if is_scored { plugin.score(bench.call(pod, reads), &nodes) } else { Ok(Vec::new()) }
+                if is_scored {
+                    plugin.score(bench.call(pod, reads), &nodes)
+                } else {
+                    Ok(Vec::new())
+                }
             })?;
-            feasible.into_iter().zip(scores).for_each(|(position, score)| results[position].1 = Some(score));
+            feasible
+                .into_iter()
+                .zip(scores)
+                .for_each(|(position, score)| results[position].1 = Some(score));
         }
         Ok(results)
     }
@@ -198,12 +236,21 @@ impl Bench {
     ) -> Result<T, Failure> {
         let (started, result) = (cpu_time(), work(self)?);
         if counts {
-            self.times.entry(point).or_default().push(cpu_time().saturating_sub(started));
+            self.times
+                .entry(point)
+                .or_default()
+                .push(cpu_time().saturating_sub(started));
         }
         Ok(result)
     }
 
     fn call<'a>(&'a mut self, pod: &'a Arc<Pod>, reads: &'a mut ReadLog) -> Call<'a> {
-        Call { cluster: &mut self.cluster, pod, now: self.now, seed: 0, reads }
+        Call {
+            cluster: &mut self.cluster,
+            pod,
+            now: self.now,
+            seed: 0,
+            reads,
+        }
     }
 }

@@ -30,13 +30,19 @@ pub struct Fault {
 
 impl From<config::Error> for Fault {
     fn from(error: config::Error) -> Self {
-        Self { plugin: None, error: error.into() }
+        Self {
+            plugin: None,
+            error: error.into(),
+        }
     }
 }
 
 impl Fault {
     fn of<E: Into<anyhow::Error>>(plugin: &str) -> impl FnOnce(E) -> Self {
-        |error| Self { plugin: Some(plugin.to_owned()), error: error.into() }
+        |error| Self {
+            plugin: Some(plugin.to_owned()),
+            error: error.into(),
+        }
     }
 }
 
@@ -48,11 +54,19 @@ pub fn assemble(
     compiler: &mut Compiler,
 ) -> Result<Assembled, Fault> {
     let mut warnings = config.warnings.clone();
-    let profiles =
-        config.profiles.iter().map(|it| profile(it, &config.role, is_new, files, compiler, &mut warnings));
+    let profiles = config
+        .profiles
+        .iter()
+        .map(|it| profile(it, &config.role, is_new, files, compiler, &mut warnings));
     let profiles = profiles.collect::<Result<_, _>>()?;
-    let backoff = Backoff { initial: config.initial_backoff, max: config.max_backoff };
-    Ok(Assembled { policy: Policy { profiles, backoff }, warnings })
+    let backoff = Backoff {
+        initial: config.initial_backoff,
+        max: config.max_backoff,
+    };
+    Ok(Assembled {
+        policy: Policy { profiles, backoff },
+        warnings,
+    })
 }
 
 fn profile(
@@ -66,24 +80,44 @@ fn profile(
     let layout = Layout::new(written, files)?;
     let mut names = layout.names();
     compiler.prepare(&names, files);
-    let modules =
-        names.iter().map(|name| Ok((*name, compiler.module(name, files).map_err(Fault::of(name))?)));
+    let modules = names.iter().map(|name| {
+        Ok((
+            *name,
+            compiler.module(name, files).map_err(Fault::of(name))?,
+        ))
+    });
     let modules: HashMap<_, _> = modules.collect::<Result<_, Fault>>()?;
     let mut lists = POINTS.map(|point| layout.at(point, |name| has_point(&modules[name], point)));
     let [filter, score, _] = &lists;
-    let runs_in = |plugins: &[(&str, i32)], name: &str| plugins.iter().any(|(known, _)| *known == name);
+    let runs_in =
+        |plugins: &[(&str, i32)], name: &str| plugins.iter().any(|(known, _)| *known == name);
 
-    let checkers = written.enabled.iter().filter(|entry| entry.point == Some(Point::CheckConflicts));
+    let checkers = written
+        .enabled
+        .iter()
+        .filter(|entry| entry.point == Some(Point::CheckConflicts));
     let checkers: Vec<_> = checkers.map(|entry| &*entry.plugin.name).collect();
-    let runs = |name: &str| lists.iter().any(|list| runs_in(list, name)) || checkers.contains(&name);
+    let runs =
+        |name: &str| lists.iter().any(|list| runs_in(list, name)) || checkers.contains(&name);
 
-    for Entry { plugin: Named { name, place }, point, .. } in &written.enabled {
+    for Entry {
+        plugin: Named { name, place },
+        point,
+        ..
+    } in &written.enabled
+    {
         let complaint = match *point {
             Some(point) if !has_point(&modules[&**name], point) => {
-                return Err(Fault::of(name)(place.error(format!("{name} does not export {}", point.key()))));
+                return Err(Fault::of(name)(
+                    place.error(format!("{name} does not export {}", point.key())),
+                ));
             }
-            Some(Point::PreFilter) if !runs_in(filter, name) => format!("list {name} under filter too"),
-            Some(Point::PreScore) if !runs_in(score, name) => format!("list {name} under score too"),
+            Some(Point::PreFilter) if !runs_in(filter, name) => {
+                format!("list {name} under filter too")
+            }
+            Some(Point::PreScore) if !runs_in(score, name) => {
+                format!("list {name} under score too")
+            }
             _ => continue,
         };
         // In Vela, a plugin's score and its conflict check depend on its preFilter.
@@ -98,34 +132,58 @@ fn profile(
     if is_new {
         check_configured_names(written, &names, files, warnings)?;
     }
-    for Entry { plugin: Named { name, place }, point, .. } in &written.disabled {
+    for Entry {
+        plugin: Named { name, place },
+        point,
+        ..
+    } in &written.disabled
+    {
         let (running, main) = match point {
             Some(Point::PreFilter) => (filter, "filter"),
             Some(Point::PreScore) => (score, "score"),
             _ => continue,
         };
-        if running.iter().any(|(known, _)| name == known || name == "*") {
-            warnings
-                .push(place.error(format!("it has no effect on a plugin that stays enabled under {main}")));
+        if running
+            .iter()
+            .any(|(known, _)| name == known || name == "*")
+        {
+            warnings.push(place.error(format!(
+                "it has no effect on a plugin that stays enabled under {main}"
+            )));
         }
     }
 
-    let member =
-        |name: &&str| start(name, modules[name].clone(), shadows::settings_of(name, written).as_ref(), files);
+    let member = |name: &&str| {
+        start(
+            name,
+            modules[name].clone(),
+            shadows::settings_of(name, written).as_ref(),
+            files,
+        )
+    };
     let members: Vec<_> = names.iter().map(member).collect::<Result<_, _>>()?;
     if matches!(role, Role::MultiCluster(_)) {
-        members.iter().try_for_each(|member| check_fit_for_samples(&member.plugin, written, files))?;
+        members
+            .iter()
+            .try_for_each(|member| check_fit_for_samples(&member.plugin, written, files))?;
     }
     let slot = |name: &str| names.iter().position(|known| *known == name);
-    let shadows =
-        shadows::separate(written, &mut lists, |name, at| has_point(&modules[name], POINTS[at]), slot)?;
+    let shadows = shadows::separate(
+        written,
+        &mut lists,
+        |name, at| has_point(&modules[name], POINTS[at]),
+        slot,
+    )?;
     let ([filter, score, reserve], slot) = (lists, |name| slot(name).unwrap_or_default());
     Ok(Profile {
         scheduler_name: written.scheduler_name.as_str().into(),
         members,
         shadows,
         filter: filter.iter().map(|(name, _)| slot(name)).collect(),
-        score: score.iter().map(|(name, weight)| (slot(name), *weight)).collect(),
+        score: score
+            .iter()
+            .map(|(name, weight)| (slot(name), *weight))
+            .collect(),
         check_conflicts: checkers.into_iter().map(slot).collect(),
         reserve: reserve.iter().map(|(name, _)| slot(name)).collect(),
         commit_candidates: written.commit_candidates,
@@ -134,19 +192,28 @@ fn profile(
             config::Sampling::BasisPoints(points) => Sampling::BasisPoints(points),
             config::Sampling::Percent(percent) => Sampling::Percent(percent),
         },
-        preemption: written
-            .preemption
-            .map(|(percent, nodes)| CandidateSearch { percent: percent as usize, nodes: nodes as usize }),
+        preemption: written.preemption.map(|(percent, nodes)| CandidateSearch {
+            percent: percent as usize,
+            nodes: nodes as usize,
+        }),
     })
 }
 
-fn check_fit_for_samples(plugin: &Plugin, written: &config::Profile, files: &Files) -> Result<(), Fault> {
-    let (name, Some(fact)) = (&**plugin.name(), plugin.declared().beyond_samples()) else { return Ok(()) };
+fn check_fit_for_samples(
+    plugin: &Plugin,
+    written: &config::Profile,
+    files: &Files,
+) -> Result<(), Fault> {
+    let (name, Some(fact)) = (&**plugin.name(), plugin.declared().beyond_samples()) else {
+        return Ok(());
+    };
     let cause = format!("{name} reads {fact}, which samples lack; enable it on the agents instead");
-    Err(Fault::of::<anyhow::Error>(name)(match written.enabled.iter().find(|it| it.plugin.name == name) {
-        Some(entry) => entry.plugin.place.error(cause).into(),
-        None => anyhow::anyhow!("{}: {cause}", catalog::describe(name, files)),
-    }))
+    Err(Fault::of::<anyhow::Error>(name)(
+        match written.enabled.iter().find(|it| it.plugin.name == name) {
+            Some(entry) => entry.plugin.place.error(cause).into(),
+            None => anyhow::anyhow!("{}: {cause}", catalog::describe(name, files)),
+        },
+    ))
 }
 
 /// Settings for a plugin that does not run are harmless, unless they were meant for one that does.
@@ -157,55 +224,96 @@ fn check_configured_names(
     warnings: &mut Vec<config::Error>,
 ) -> Result<(), config::Error> {
     let is_configured = |name: &str| written.plugins.iter().any(|it| it.plugin.name == name);
-    let unconfigured: Vec<_> = running.iter().copied().filter(|name| !is_configured(name)).collect();
-    for PluginConfig { plugin, .. } in
-        written.plugins.iter().filter(|it| !running.contains(&&*it.plugin.name))
+    let unconfigured: Vec<_> = running
+        .iter()
+        .copied()
+        .filter(|name| !is_configured(name))
+        .collect();
+    for PluginConfig { plugin, .. } in written
+        .plugins
+        .iter()
+        .filter(|it| !running.contains(&&*it.plugin.name))
     {
         let exists = catalog::names(files).contains(&&*plugin.name);
         if !exists && nearest(&plugin.name, unconfigured.iter().copied()).is_some() {
             return Err(unknown(plugin, &unconfigured));
         }
-        warnings.push(plugin.place.error(format!("{} is not enabled, so this has no effect", plugin.name)));
+        warnings.push(plugin.place.error(format!(
+            "{} is not enabled, so this has no effect",
+            plugin.name
+        )));
     }
     Ok(())
 }
 
-fn start(name: &str, module: Module, written: Option<&PluginConfig>, files: &Files) -> Result<Member, Fault> {
+fn start(
+    name: &str,
+    module: Module,
+    written: Option<&PluginConfig>,
+    files: &Files,
+) -> Result<Member, Fault> {
     // The next version of a stock plugin needs that plugin's grants.
-    let replaced = written.and_then(|it| it.replaces.as_ref()).filter(|_| catalog::stock(name).is_none());
+    let replaced = written
+        .and_then(|it| it.replaces.as_ref())
+        .filter(|_| catalog::stock(name).is_none());
     let role = replaced.map_or(name, |replaced| &replaced.name);
-    let mut settings = Settings { source: catalog::source(name, files).into(), ..defaults::settings(role) };
+    let mut settings = Settings {
+        source: catalog::source(name, files).into(),
+        ..defaults::settings(role)
+    };
     if let Some(written) = written {
         apply(written, &mut settings)?;
     }
-    let plugin = Plugin::new(name.into(), module, settings).map_err(|error| match (error, written) {
-        (LoadError::Config(cause), Some(PluginConfig { config, config_place, .. })) => {
-            let (cause, word) = with_suggestion(&cause);
-            let word = word.unwrap_or_default();
-            let key = config.as_ref().and_then(|config| key_holding(config, word)).unwrap_or(word);
-            config_place.near(key).error(format!("{name} refuses it: {cause}")).into()
-        }
-        (LoadError::Config(cause), None) => {
-            anyhow::anyhow!(
-                "{}: it needs a config in pluginsConfig: {}",
-                catalog::describe(name, files),
-                with_suggestion(&cause).0
-            )
-        }
-        (error, _) => anyhow::Error::new(error).context(catalog::describe(name, files)),
-    });
+    let plugin =
+        Plugin::new(name.into(), module, settings).map_err(|error| match (error, written) {
+            (
+                LoadError::Config(cause),
+                Some(PluginConfig {
+                    config,
+                    config_place,
+                    ..
+                }),
+            ) => {
+                let (cause, word) = with_suggestion(&cause);
+                let word = word.unwrap_or_default();
+                let key = config
+                    .as_ref()
+                    .and_then(|config| key_holding(config, word))
+                    .unwrap_or(word);
+                config_place
+                    .near(key)
+                    .error(format!("{name} refuses it: {cause}"))
+                    .into()
+            }
+            (LoadError::Config(cause), None) => {
+                anyhow::anyhow!(
+                    "{}: it needs a config in pluginsConfig: {}",
+                    catalog::describe(name, files),
+                    with_suggestion(&cause).0
+                )
+            }
+            (error, _) => anyhow::Error::new(error).context(catalog::describe(name, files)),
+        });
     let on_failure = written.and_then(|it| it.on_failure).map(|it| match it {
         config::OnFailure::Reject => OnFailure::Reject,
         config::OnFailure::Skip => OnFailure::Skip,
     });
     let is_standard =
         defaults::PROFILE.iter().any(|(known, _)| *known == name) && catalog::is_stock(name, files);
-    Ok(Member { plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?, on_failure, is_standard })
+    Ok(Member {
+        plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?,
+        on_failure,
+        is_standard,
+    })
 }
 
 fn key_holding<'a>(value: &'a Value, text: &str) -> Option<&'a str> {
     let in_member = |(key, value): (&'a String, &'a Value)| {
-        if value == text { Some(&**key) } else { key_holding(value, text) }
+        if value == text {
+            Some(&**key)
+        } else {
+            key_holding(value, text)
+        }
     };
     match value {
         Value::Array(items) => items.iter().find_map(|item| key_holding(item, text)),

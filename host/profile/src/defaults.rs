@@ -33,15 +33,32 @@ pub fn settings(plugin: &str) -> Settings {
     let (read, write): (&[&str], &[&str]) = match plugin {
         "InterPodAffinity" => (&["v1/Namespace"], &[]),
         "NodePrice" => (&["v1/ConfigMap"], &[]),
-        "NodeVolumeLimits" => {
-            (&[CLAIM, VOLUME, CLASS, "storage.k8s.io/v1/CSINode", "storage.k8s.io/v1/VolumeAttachment"], &[])
-        }
-        "PodTopologySpread" => {
-            (&["v1/Service", "v1/ReplicationController", "apps/v1/ReplicaSet", "apps/v1/StatefulSet"], &[])
-        }
+        "NodeVolumeLimits" => (
+            &[
+                CLAIM,
+                VOLUME,
+                CLASS,
+                "storage.k8s.io/v1/CSINode",
+                "storage.k8s.io/v1/VolumeAttachment",
+            ],
+            &[],
+        ),
+        "PodTopologySpread" => (
+            &[
+                "v1/Service",
+                "v1/ReplicationController",
+                "apps/v1/ReplicaSet",
+                "apps/v1/StatefulSet",
+            ],
+            &[],
+        ),
         "ServiceSpreadingPriority" => (&["v1/Service"], &[]),
         "VolumeBinding" => (
-            &[CLASS, "storage.k8s.io/v1/CSIDriver", "storage.k8s.io/v1/CSIStorageCapacity"],
+            &[
+                CLASS,
+                "storage.k8s.io/v1/CSIDriver",
+                "storage.k8s.io/v1/CSIStorageCapacity",
+            ],
             &[CLAIM, VOLUME],
         ),
         "VolumeRestrictions" => (&[CLAIM], &[]),
@@ -54,10 +71,20 @@ pub fn settings(plugin: &str) -> Settings {
         limits.timeout = Duration::from_secs(1);
     }
     let kinds = |kinds: &[&str]| kinds.iter().filter_map(|kind| Kind::parse(kind)).collect();
-    Settings { limits, access: Access { read: kinds(read), write: kinds(write) }, ..Settings::default() }
+    Settings {
+        limits,
+        access: Access {
+            read: kinds(read),
+            write: kinds(write),
+        },
+        ..Settings::default()
+    }
 }
 
 /// What the default profile's plugins watch.
 pub fn default_kinds() -> impl Iterator<Item = Kind> {
-    PROFILE.into_iter().map(|(name, _)| settings(name).access).flat_map(|it| [it.read, it.write].concat())
+    PROFILE
+        .into_iter()
+        .map(|(name, _)| settings(name).access)
+        .flat_map(|it| [it.read, it.write].concat())
 }

@@ -33,7 +33,11 @@ pub struct Downloads {
 
 impl Downloads {
     pub fn new(cache: Option<PathBuf>) -> Self {
-        Self { cache, followed: HashMap::new(), has_news: Arc::default() }
+        Self {
+            cache,
+            followed: HashMap::new(),
+            has_news: Arc::default(),
+        }
     }
 
     pub fn follow_only(&mut self, wanted: &[Wanted]) {
@@ -48,8 +52,12 @@ impl Downloads {
                     latest: Arc::downgrade(&latest),
                     has_news: self.has_news.clone(),
                 };
-                if let Err(error) = thread::Builder::new().name("download".into()).spawn(|| follower.run()) {
-                    *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(Err(error.to_string()));
+                if let Err(error) = thread::Builder::new()
+                    .name("download".into())
+                    .spawn(|| follower.run())
+                {
+                    *latest.lock().unwrap_or_else(PoisonError::into_inner) =
+                        Some(Err(error.to_string()));
                 }
                 latest
             });
@@ -57,19 +65,35 @@ impl Downloads {
     }
 
     pub fn latest(&self, wanted: &Wanted) -> Option<Result<Wasm, String>> {
-        self.followed.get(wanted)?.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.followed
+            .get(wanted)?
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     /// A cached copy stands in for an address that is slow.
     pub fn wait_for_first_answers(&self) {
         let started = Instant::now();
         let mut unasked = Some(&self.followed);
-        while self.followed.keys().any(|wanted| self.latest(wanted).is_none()) {
-            for (wanted, latest) in unasked.take_if(|_| started.elapsed() > PATIENCE).into_iter().flatten() {
+        while self
+            .followed
+            .keys()
+            .any(|wanted| self.latest(wanted).is_none())
+        {
+            for (wanted, latest) in unasked
+                .take_if(|_| started.elapsed() > PATIENCE)
+                .into_iter()
+                .flatten()
+            {
                 let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
-                *latest = latest.take().or_else(|| cached(self.cache.as_deref(), wanted).1.map(Ok));
+                *latest = latest
+                    .take()
+                    .or_else(|| cached(self.cache.as_deref(), wanted).1.map(Ok));
             }
-            thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
+            thread::sleep(
+                (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+            );
         }
     }
 
@@ -92,7 +116,10 @@ impl Follower {
         let is_wanted = |wasm: &Wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest);
         let (mut version, mut retry, mut has_warned) = (None, FIRST_RETRY, false);
         while self.latest.strong_count() > 0 {
-            if let Some(pinned) = held.as_ref().filter(|wasm| pin.is_some() && is_wanted(wasm)) {
+            if let Some(pinned) = held
+                .as_ref()
+                .filter(|wasm| pin.is_some() && is_wanted(wasm))
+            {
                 return self.offer(Ok(pinned.clone()));
             }
             match berth_remote::download(address, version.as_deref(), MAX_MODULE_BYTES) {
@@ -101,7 +128,9 @@ impl Follower {
                     if let Some(download) = download {
                         let wasm = Wasm::new(download.bytes);
                         let is_new = held.as_ref() != Some(&wasm) && is_wanted(&wasm);
-                        path.iter().filter(|_| is_new).for_each(|path| keep(path, &wasm));
+                        path.iter()
+                            .filter(|_| is_new)
+                            .for_each(|path| keep(path, &wasm));
                         (held, version) = (Some(wasm), download.version);
                     }
                 }
@@ -114,14 +143,23 @@ impl Follower {
                 Err(_) => {}
             }
             held.iter().for_each(|wasm| self.offer(Ok(wasm.clone())));
-            thread::sleep(if held.as_ref().is_some_and(is_wanted) { POLL } else { retry });
+            thread::sleep(if held.as_ref().is_some_and(is_wanted) {
+                POLL
+            } else {
+                retry
+            });
             retry = POLL.min(retry * 2);
         }
     }
 
     fn offer(&self, outcome: Result<Wasm, String>) {
-        let Some(latest) = self.latest.upgrade() else { return };
-        let earlier = latest.lock().unwrap_or_else(PoisonError::into_inner).replace(outcome.clone());
+        let Some(latest) = self.latest.upgrade() else {
+            return;
+        };
+        let earlier = latest
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .replace(outcome.clone());
         self.has_news.fetch_or(earlier != Some(outcome), SeqCst);
     }
 }
@@ -129,10 +167,15 @@ impl Follower {
 /// Where the module is cached, and the copy there.
 fn cached(cache: Option<&Path>, (address, pin): &Wanted) -> (Option<PathBuf>, Option<Wasm>) {
     // A pinned module is the same wherever it came from.
-    let key = pin.clone().unwrap_or_else(|| digest(format!("{address:?}").as_bytes()));
+    let key = pin
+        .clone()
+        .unwrap_or_else(|| digest(format!("{address:?}").as_bytes()));
     let path = cache.map(|folder| folder.join(file_name(&key)));
     let copy = path.as_deref().and_then(|path| read_module(path).ok());
-    (path, copy.filter(|wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest)))
+    (
+        path,
+        copy.filter(|wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest)),
+    )
 }
 
 /// Caches a module, and drops the oldest ones.
@@ -140,9 +183,19 @@ fn keep(path: &Path, wasm: &Wasm) {
     if let Err(error) = write_atomically(path, &wasm.bytes) {
         return tracing::warn!(path = %path.display(), cause = error.to_string(), "cannot cache a download");
     }
-    let entries = path.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-    let mut files: Vec<_> =
-        entries.filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path()))).collect();
+    let entries = path
+        .parent()
+        .and_then(|folder| fs::read_dir(folder).ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut files: Vec<_> = entries
+        .filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())))
+        .collect();
     files.sort_unstable();
-    files.iter().rev().skip(MAX_CACHED).for_each(|(_, path)| _ = fs::remove_file(path));
+    files
+        .iter()
+        .rev()
+        .skip(MAX_CACHED)
+        .for_each(|(_, path)| _ = fs::remove_file(path));
 }

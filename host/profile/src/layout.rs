@@ -16,26 +16,51 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     pub fn new(profile: &'a Profile, files: &'a Files) -> Result<Self, Fault> {
         let known = catalog::names(files);
-        let disabled = profile.disabled.iter().filter(|entry| entry.plugin.name != "*");
-        let listed = profile.enabled.iter().chain(disabled).map(|Entry { plugin, .. }| plugin);
-        if let Some(plugin) = listed.chain(successors(profile)).find(|it| !known.contains(&&*it.name)) {
-            let is_shadow = profile.plugins.iter().any(|it| it.is_shadow && it.plugin.name == plugin.name);
+        let disabled = profile
+            .disabled
+            .iter()
+            .filter(|entry| entry.plugin.name != "*");
+        let listed = profile
+            .enabled
+            .iter()
+            .chain(disabled)
+            .map(|Entry { plugin, .. }| plugin);
+        if let Some(plugin) = listed
+            .chain(successors(profile))
+            .find(|it| !known.contains(&&*it.name))
+        {
+            let is_shadow = profile
+                .plugins
+                .iter()
+                .any(|it| it.is_shadow && it.plugin.name == plugin.name);
             return Err(Fault {
                 plugin: is_shadow.then(|| plugin.name.clone()),
                 error: unknown(plugin, &known).into(),
             });
         }
 
-        let mut layout = Self { profile, inherited: Vec::new() };
-        let defaults = defaults::PROFILE.into_iter().filter(|_| profile.extends_default);
-        let autoloaded = files.keys().filter(|_| profile.autoload).map(|name| (&**name, 1));
+        let mut layout = Self {
+            profile,
+            inherited: Vec::new(),
+        };
+        let defaults = defaults::PROFILE
+            .into_iter()
+            .filter(|_| profile.extends_default);
+        let autoloaded = files
+            .keys()
+            .filter(|_| profile.autoload)
+            .map(|name| (&**name, 1));
         for (name, weight) in defaults.chain(autoloaded) {
             if !layout.is_disabled(name, None) && !layout.inherits(name) {
                 layout.inherited.push((name, weight));
             }
         }
         for (name, weight) in layout.listed(None).collect::<Vec<_>>() {
-            match layout.inherited.iter_mut().find(|(known, _)| *known == name) {
+            match layout
+                .inherited
+                .iter_mut()
+                .find(|(known, _)| *known == name)
+            {
                 Some(known) => known.1 = weight,
                 None => layout.inherited.push((name, weight)),
             }
@@ -64,18 +89,28 @@ impl<'a> Layout<'a> {
     /// The plugins of one point with their weights, in kube-scheduler's order: those both listed
     /// and inherited, then those only inherited, then those only listed.
     pub fn at(&self, point: Point, has_point: impl Fn(&str) -> bool) -> Vec<(&'a str, i32)> {
-        let runs_here =
-            |name: &str| self.inherits(name) && !self.is_disabled(name, Some(point)) && has_point(name);
-        let (mut plugins, added): (Vec<_>, Vec<_>) =
-            self.listed(Some(point)).partition(|(name, _)| runs_here(name));
+        let runs_here = |name: &str| {
+            self.inherits(name) && !self.is_disabled(name, Some(point)) && has_point(name)
+        };
+        let (mut plugins, added): (Vec<_>, Vec<_>) = self
+            .listed(Some(point))
+            .partition(|(name, _)| runs_here(name));
         let is_listed = |name: &str| self.listed(Some(point)).any(|(listed, _)| listed == name);
-        plugins.extend(self.inherited.iter().filter(|(name, _)| runs_here(name) && !is_listed(name)));
+        plugins.extend(
+            self.inherited
+                .iter()
+                .filter(|(name, _)| runs_here(name) && !is_listed(name)),
+        );
         plugins.extend(added);
         plugins
     }
 
     fn listed(&self, point: Option<Point>) -> impl Iterator<Item = (&'a str, i32)> + use<'a> {
-        let entries = self.profile.enabled.iter().filter(move |entry| entry.point == point);
+        let entries = self
+            .profile
+            .enabled
+            .iter()
+            .filter(move |entry| entry.point == point);
         entries.map(|entry| (&*entry.plugin.name, entry.weight))
     }
 
@@ -93,7 +128,11 @@ impl<'a> Layout<'a> {
 
 /// The shadows that would replace a plugin. They run where it does, and need no listing.
 pub fn successors(profile: &Profile) -> impl Iterator<Item = &Named> {
-    profile.plugins.iter().filter(|it| it.replaces.is_some()).map(|it| &it.plugin)
+    profile
+        .plugins
+        .iter()
+        .filter(|it| it.replaces.is_some())
+        .map(|it| &it.plugin)
 }
 
 pub fn has_point(module: &Module, point: Point) -> bool {

@@ -77,14 +77,19 @@ impl Loader {
         loader.follow_addresses();
         loader.downloads.wait_for_first_answers();
         let offered = loader.offered(&loader.wanted).unwrap_or_default();
-        for (name, _) in loader.files.iter().filter(|(name, file)| offered.get(*name) != Some(file)) {
+        for (name, _) in loader
+            .files
+            .iter()
+            .filter(|(name, file)| offered.get(*name) != Some(file))
+        {
             loader.versions.restore_config(name, &mut loader.config);
         }
         let mut faults = Vec::new();
         let Some(accepted) = loader.choose(&mut faults) else {
-            return Err(faults
-                .pop()
-                .map_or_else(|| anyhow::anyhow!("no policy could be loaded"), |it| it.error));
+            return Err(faults.pop().map_or_else(
+                || anyhow::anyhow!("no policy could be loaded"),
+                |it| it.error,
+            ));
         };
         loader.complain(faults);
         let policy = loader.adopt(accepted);
@@ -97,9 +102,11 @@ impl Loader {
 
     /// The last good policy once more, with instances of its own.
     pub fn policy(&mut self) -> anyhow::Result<Policy> {
-        Ok(assemble(&self.config, false, &self.files, &mut self.compiler)
-            .map_err(|fault| fault.error)?
-            .policy)
+        Ok(
+            assemble(&self.config, false, &self.files, &mut self.compiler)
+                .map_err(|fault| fault.error)?
+                .policy,
+        )
     }
 
     /// Every module, enabled or not.
@@ -108,7 +115,11 @@ impl Loader {
         self.compiler.prepare(&names, &self.files);
         let listing = |name: &str| {
             let module = self.compiler.module(name, &self.files)?;
-            Ok(Listing { name: name.to_owned(), source: catalog::source(name, &self.files).into(), module })
+            Ok(Listing {
+                name: name.to_owned(),
+                source: catalog::source(name, &self.files).into(),
+                module,
+            })
         };
         names.into_iter().map(listing).collect()
     }
@@ -117,9 +128,17 @@ impl Loader {
     pub fn reload(&mut self) -> Option<Policy> {
         let mut faults = Vec::new();
         self.condemn_failing();
-        let mut unread = |error| faults.push(Fault { plugin: None, error });
-        self.reread_config().map_or_else(&mut unread, |config| self.wanted = config);
-        self.sources.read_files().map_or_else(&mut unread, |files| self.in_folder = files);
+        let mut unread = |error| {
+            faults.push(Fault {
+                plugin: None,
+                error,
+            })
+        };
+        self.reread_config()
+            .map_or_else(&mut unread, |config| self.wanted = config);
+        self.sources
+            .read_files()
+            .map_or_else(&mut unread, |files| self.in_folder = files);
         self.follow_addresses();
         let accepted = self.choose(&mut faults);
         self.complain(faults);
@@ -137,19 +156,38 @@ impl Loader {
     fn reread_config(&self) -> anyhow::Result<Config> {
         let config = self.sources.read_config()?;
         let (is, wants) = (self.config.role.describe(), config.role.describe());
-        anyhow::ensure!(is == wants, "the configuration is now for {wants}, and this process is {is}");
+        anyhow::ensure!(
+            is == wants,
+            "the configuration is now for {wants}, and this process is {is}"
+        );
         Ok(config)
     }
 
-    fn adopt(&mut self, Accepted { config, files, assembled }: Accepted) -> Policy {
-        let Assembled { mut policy, warnings } = assembled;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        self.supervision.iter_mut().for_each(|supervision| supervision.observe(&mut policy));
+    fn adopt(
+        &mut self,
+        Accepted {
+            config,
+            files,
+            assembled,
+        }: Accepted,
+    ) -> Policy {
+        let Assembled {
+            mut policy,
+            warnings,
+        } = assembled;
+        warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        self.supervision
+            .iter_mut()
+            .for_each(|supervision| supervision.observe(&mut policy));
         let members = policy.profiles.iter().flat_map(|profile| &profile.members);
         // A shadow has decided nothing, so it is no version to go back to.
         let is_enforced = |name: &&str| !config.plugin(name).is_some_and(|it| it.is_shadow);
         self.versions.note_running(
-            members.map(|member| &**member.plugin.name()).filter(is_enforced),
+            members
+                .map(|member| &**member.plugin.name())
+                .filter(is_enforced),
             &config,
             &files,
         );
@@ -164,11 +202,20 @@ impl Loader {
 
     fn follow_addresses(&mut self) {
         let offers = self.offers();
-        self.downloads.follow_only(&offers.iter().flat_map(Offer::addresses).cloned().collect::<Vec<_>>());
+        self.downloads.follow_only(
+            &offers
+                .iter()
+                .flat_map(Offer::addresses)
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
     }
 
     fn offered(&self, config: &Config) -> Option<Files> {
-        self.sources.offer(config).ok()?.files(config, &self.in_folder, &self.downloads)
+        self.sources
+            .offer(config)
+            .ok()?
+            .files(config, &self.in_folder, &self.downloads)
     }
 
     /// The wanted configuration if it can run, and otherwise the last good one.
@@ -181,7 +228,10 @@ impl Loader {
                 self.versions.pardon_changed(&config, &files);
             }
             for (name, note) in self.versions.go_back(&mut config, &mut files, &self.files) {
-                faults.push(Fault { plugin: Some(name), error: anyhow::anyhow!(note) });
+                faults.push(Fault {
+                    plugin: Some(name),
+                    error: anyhow::anyhow!(note),
+                });
             }
             self.assemble_around_faults(config, files, faults)
         })
@@ -197,15 +247,25 @@ impl Loader {
         // Dropping a rule that the configuration asks for could place pods wrongly, which cannot be undone.
         for (name, file) in &self.files {
             if !files.contains_key(name) && config.enables(name) && catalog::stock(name).is_none() {
-                let error = anyhow::anyhow!("{} is gone, and the configuration names it", file.location);
-                faults.push(Fault { plugin: Some(name.clone()), error });
+                let error =
+                    anyhow::anyhow!("{} is gone, and the configuration names it", file.location);
+                faults.push(Fault {
+                    plugin: Some(name.clone()),
+                    error,
+                });
                 files.insert(name.clone(), file.clone());
             }
         }
         loop {
             let is_new = !self.is_running || config != self.config;
             let fault = match assemble(&config, is_new, &files, &mut self.compiler) {
-                Ok(assembled) => return Some(Accepted { config, files, assembled }),
+                Ok(assembled) => {
+                    return Some(Accepted {
+                        config,
+                        files,
+                        assembled,
+                    });
+                }
                 Err(fault) => fault,
             };
             let name = fault.plugin.clone();
@@ -231,7 +291,10 @@ impl Loader {
 
     fn complain(&mut self, faults: Vec<Fault>) {
         let earlier = std::mem::take(&mut self.complaints);
-        for complaint in faults.into_iter().map(|fault| (fault.plugin, format!("{:#}", fault.error))) {
+        for complaint in faults
+            .into_iter()
+            .map(|fault| (fault.plugin, format!("{:#}", fault.error)))
+        {
             if self.complaints.contains(&complaint) {
                 continue;
             }
@@ -243,7 +306,10 @@ impl Loader {
             }
             self.complaints.push(complaint);
         }
-        self.sources.monitor.iter().for_each(|monitor| monitor.set_load_errors(self.complaints.clone()));
+        self.sources
+            .monitor
+            .iter()
+            .for_each(|monitor| monitor.set_load_errors(self.complaints.clone()));
     }
 
     fn log_changes(&self, config: &Config, files: &Files) {
@@ -255,7 +321,10 @@ impl Loader {
                 "leader election, the kubeconfig and the servers' settings change only at a restart"
             );
         }
-        for (plugin, _) in files.iter().filter(|(name, file)| self.files.get(*name) != Some(file)) {
+        for (plugin, _) in files
+            .iter()
+            .filter(|(name, file)| self.files.get(*name) != Some(file))
+        {
             // A module that is not enabled is not compiled.
             if let Ok(module) = self.compiler.module(plugin, files) {
                 tracing::info!(plugin, digest = module.digest(), "reloaded a module");
@@ -284,6 +353,11 @@ impl Sources {
     }
 
     fn read_files(&self) -> anyhow::Result<Files> {
-        Ok(self.plugin_dir.as_deref().map(catalog::read_dir).transpose()?.unwrap_or_default())
+        Ok(self
+            .plugin_dir
+            .as_deref()
+            .map(catalog::read_dir)
+            .transpose()?
+            .unwrap_or_default())
     }
 }

@@ -12,7 +12,11 @@ pub type List<'a> = Vec<(&'a str, i32)>;
 pub fn settings_of(name: &str, profile: &Profile) -> Option<PluginConfig> {
     let find = |name: &str| profile.plugins.iter().find(|it| it.plugin.name == name);
     let mut own = find(name)?.clone();
-    let Some(base) = own.replaces.as_ref().and_then(|replaced| find(&replaced.name)) else {
+    let Some(base) = own
+        .replaces
+        .as_ref()
+        .and_then(|replaced| find(&replaced.name))
+    else {
         return Some(own);
     };
     if own.config.is_none() {
@@ -40,10 +44,18 @@ pub fn separate<'a>(
     let shadows: Vec<_> = profile.plugins.iter().filter(|it| it.is_shadow).collect();
     let is_shadow = |name: &str| shadows.iter().any(|it| it.plugin.name == name);
     let written = lists.clone();
-    lists.iter_mut().for_each(|list| list.retain(|(name, _)| !is_shadow(name)));
+    lists
+        .iter_mut()
+        .for_each(|list| list.retain(|(name, _)| !is_shadow(name)));
 
     let mut separated = Vec::new();
-    for PluginConfig { plugin: Named { name: own, .. }, replaces, limits, .. } in &shadows {
+    for PluginConfig {
+        plugin: Named { name: own, .. },
+        replaces,
+        limits,
+        ..
+    } in &shadows
+    {
         let Some(own_slot) = slot(own) else { continue };
         if let Some(Named { name, place }) = replaces
             && !lists.iter().flatten().any(|(enforced, _)| enforced == name)
@@ -52,12 +64,16 @@ pub fn separate<'a>(
         }
         let [filter, score, reserve] = std::array::from_fn(|point| {
             let replaced = replaces.as_ref().map(|it| &*it.name);
-            let takes_over =
-                written[point].iter().any(|(name, _)| Some(*name) == replaced) && has_point(own, point);
+            let takes_over = written[point]
+                .iter()
+                .any(|(name, _)| Some(*name) == replaced)
+                && has_point(own, point);
             let member = |(name, weight): &(&str, i32)| match *name {
                 name if Some(name) == replaced => takes_over.then_some((own_slot, *weight)),
                 name if name == own => (!takes_over).then_some((own_slot, *weight)),
-                name => slot(name).filter(|_| !is_shadow(name)).map(|slot| (slot, *weight)),
+                name => slot(name)
+                    .filter(|_| !is_shadow(name))
+                    .map(|slot| (slot, *weight)),
             };
             written[point].iter().filter_map(member).collect::<Vec<_>>()
         });

@@ -22,6 +22,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 pub fn file_name(digest: &str) -> String {
     format!(
         "{}.wasm",
-        digest.chars().skip("sha256:".len()).filter(char::is_ascii_hexdigit).collect::<String>()
+        digest
+            .chars()
+            .skip("sha256:".len())
+            .filter(char::is_ascii_hexdigit)
+            .collect::<String>()
     )
 }

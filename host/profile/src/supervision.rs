@@ -25,17 +25,26 @@ pub struct Supervision {
 
 impl Supervision {
     pub fn new(monitor: Arc<Monitor>) -> Self {
-        Self { monitor, health: HashMap::new(), rollbacks: Vec::new() }
+        Self {
+            monitor,
+            health: HashMap::new(),
+            rollbacks: Vec::new(),
+        }
     }
 
     pub fn observe(&mut self, policy: &mut Policy) {
         let mut earlier = std::mem::take(&mut self.health);
         for profile in &mut policy.profiles {
             for (slot, member) in profile.members.iter_mut().enumerate() {
-                let (name, digest) = (member.plugin.name().clone(), member.plugin.module().digest());
+                let (name, digest) = (
+                    member.plugin.name().clone(),
+                    member.plugin.module().digest(),
+                );
                 let is_shadow = profile.shadows.iter().any(|shadow| shadow.slot == slot);
                 let (.., health) = self.health.entry(name).or_insert_with_key(|name| {
-                    let same = earlier.remove(name).filter(|known| known.0 == digest && known.1 == is_shadow);
+                    let same = earlier
+                        .remove(name)
+                        .filter(|known| known.0 == digest && known.1 == is_shadow);
                     let new = || Arc::new(Health::new(name.clone(), self.monitor.clone()));
                     same.unwrap_or_else(|| (digest.into(), is_shadow, new()))
                 });
@@ -52,25 +61,42 @@ impl Supervision {
 impl Loader {
     /// Strikes out the versions that keep failing, so that the reload replaces them.
     pub(crate) fn condemn_failing(&mut self) {
-        let Some(Supervision { monitor, health, rollbacks }) = &mut self.supervision else { return };
+        let Some(Supervision {
+            monitor,
+            health,
+            rollbacks,
+        }) = &mut self.supervision
+        else {
+            return;
+        };
         for (name, (digest, is_shadow, health)) in health {
             if health.take_proof() {
                 self.versions.note_proven(name, digest);
             }
-            let Some(Trouble { pod, failure }) = health.take_trouble() else { continue };
+            let Some(Trouble { pod, failure }) = health.take_trouble() else {
+                continue;
+            };
             // A shadow's failures harm nobody, and are what it is there to show.
             let is_replaceable = !*is_shadow && self.files.contains_key(&**name);
             let cause = format!("it kept failing in {}: {}", failure.export, failure.cause);
-            if is_replaceable && self.versions.condemn(name, digest, &self.wanted, cause.clone()) {
+            if is_replaceable
+                && self
+                    .versions
+                    .condemn(name, digest, &self.wanted, cause.clone())
+            {
                 monitor.count_rollback(name);
-                let message =
-                    format!("Rolled plugin {name} back from {digest} to its last good version: {cause}");
+                let message = format!(
+                    "Rolled plugin {name} back from {digest} to its last good version: {cause}"
+                );
                 rollbacks.push(Rollback { pod, message });
             }
         }
     }
 
     pub fn take_rollbacks(&mut self) -> Vec<Rollback> {
-        self.supervision.as_mut().map(|it| std::mem::take(&mut it.rollbacks)).unwrap_or_default()
+        self.supervision
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.rollbacks))
+            .unwrap_or_default()
     }
 }

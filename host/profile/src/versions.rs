@@ -57,7 +57,9 @@ struct RolledBack {
 impl Versions {
     pub fn open(folder: Option<PathBuf>) -> anyhow::Result<Self> {
         let mut versions = match &folder {
-            Some(folder) => Self::read(folder).with_context(|| folder.join(INDEX).display().to_string())?,
+            Some(folder) => {
+                Self::read(folder).with_context(|| folder.join(INDEX).display().to_string())?
+            }
             None => Self::default(),
         };
         (versions.format, versions.folder) = (FORMAT, folder);
@@ -69,7 +71,10 @@ impl Versions {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             bytes => serde_json::from_slice(&bytes?).unwrap_or_default(),
         };
-        ensure!(index["format"].as_u64() <= Some(FORMAT), "a later Berth wrote it; use another --state-dir");
+        ensure!(
+            index["format"].as_u64() <= Some(FORMAT),
+            "a later Berth wrote it; use another --state-dir"
+        );
         let mut versions: Self = serde_json::from_value(index).unwrap_or_else(|_| {
             tracing::warn!(folder = %folder.display(), "the list of good versions is damaged, and starts afresh");
             Self::default()
@@ -86,7 +91,10 @@ impl Versions {
 
     /// The last good version of each module.
     pub fn files(&self) -> Files {
-        self.plugins.keys().filter_map(|name| Some((name.clone(), self.last_good(name)?.file()?))).collect()
+        self.plugins
+            .keys()
+            .filter_map(|name| Some((name.clone(), self.last_good(name)?.file()?)))
+            .collect()
     }
 
     fn last_good(&self, name: &str) -> Option<&Version> {
@@ -108,16 +116,29 @@ impl Versions {
         files: &Files,
     ) {
         let before = self.plugins.clone();
-        self.plugins.retain(|name, record| files.contains_key(name) || record.rolled_back.is_some());
+        self.plugins
+            .retain(|name, record| files.contains_key(name) || record.rolled_back.is_some());
         for name in running {
-            let Some(File { location, wasm: Ok(wasm) }) = files.get(name).cloned() else { continue };
+            let Some(File {
+                location,
+                wasm: Ok(wasm),
+            }) = files.get(name).cloned()
+            else {
+                continue;
+            };
             let config = config.plugin(name).and_then(|it| it.config.clone());
             let good = &mut self.plugins.entry(name.into()).or_default().good;
             let proven = good
                 .extract_if(.., |version| version.digest == wasm.digest)
                 .last()
                 .is_some_and(|it| it.proven);
-            good.push(Version { digest: wasm.digest.clone(), location, config, proven, wasm: Some(wasm) });
+            good.push(Version {
+                digest: wasm.digest.clone(),
+                location,
+                config,
+                proven,
+                wasm: Some(wasm),
+            });
             good.drain(..good.len().saturating_sub(MAX_KEPT));
         }
         if self.plugins != before {
@@ -126,7 +147,11 @@ impl Versions {
     }
 
     pub fn note_proven(&mut self, name: &str, digest: &str) {
-        let mut versions = self.plugins.get_mut(name).into_iter().flat_map(|record| &mut record.good);
+        let mut versions = self
+            .plugins
+            .get_mut(name)
+            .into_iter()
+            .flat_map(|record| &mut record.good);
         if let Some(version) = versions.find(|version| version.digest == digest) {
             version.proven = true;
             self.save();
@@ -136,17 +161,26 @@ impl Versions {
     /// Strikes out a new version that keeps failing. Returns whether there is another to go back to.
     pub fn condemn(&mut self, name: &str, digest: &str, config: &Config, cause: String) -> bool {
         let record = self.plugins.entry(name.into()).or_default();
-        if record.good.iter().any(|version| version.digest == digest && version.proven) {
+        if record
+            .good
+            .iter()
+            .any(|version| version.digest == digest && version.proven)
+        {
             return false;
         }
         let count = record.good.len();
         record.good.retain(|version| version.digest != digest);
-        let (has_changed, can_go_back) =
-            (record.good.len() < count, !record.good.is_empty() || catalog::stock(name).is_some());
+        let (has_changed, can_go_back) = (
+            record.good.len() < count,
+            !record.good.is_empty() || catalog::stock(name).is_some(),
+        );
         // When a fallback fails too, it is still the file on offer that must be kept out.
         if can_go_back && record.rolled_back.is_none() {
-            record.rolled_back =
-                Some(RolledBack { digest: digest.into(), settings: settings(name, config), cause });
+            record.rolled_back = Some(RolledBack {
+                digest: digest.into(),
+                settings: settings(name, config),
+                cause,
+            });
         }
         if has_changed || can_go_back {
             self.save();
@@ -160,7 +194,9 @@ impl Versions {
         for (name, record) in &mut self.plugins {
             // A file that cannot be read may well be the same one still.
             let is_gone = |it: &RolledBack| {
-                offered.get(name).is_none_or(|file| file.digest().is_some_and(|digest| digest != it.digest))
+                offered
+                    .get(name)
+                    .is_none_or(|file| file.digest().is_some_and(|digest| digest != it.digest))
             };
             has_changed |= record
                 .rolled_back
@@ -173,13 +209,26 @@ impl Versions {
     }
 
     /// Puts the last good version in the place of each that was rolled back, and says which and why.
-    pub fn go_back(&self, config: &mut Config, files: &mut Files, running: &Files) -> Vec<(String, String)> {
+    pub fn go_back(
+        &self,
+        config: &mut Config,
+        files: &mut Files,
+        running: &Files,
+    ) -> Vec<(String, String)> {
         let mut notes = Vec::new();
         for (name, record) in &self.plugins {
-            let Some(RolledBack { digest, cause, .. }) = &record.rolled_back else { continue };
+            let Some(RolledBack { digest, cause, .. }) = &record.rolled_back else {
+                continue;
+            };
             let location = catalog::describe(name, files);
-            notes.push((name.clone(), format!("{location}: {digest} was rolled back: {cause}")));
-            let last_resort = running.get(name).filter(|_| catalog::stock(name).is_none()).cloned();
+            notes.push((
+                name.clone(),
+                format!("{location}: {digest} was rolled back: {cause}"),
+            ));
+            let last_resort = running
+                .get(name)
+                .filter(|_| catalog::stock(name).is_none())
+                .cloned();
             match record.good.last().and_then(Version::file).or(last_resort) {
                 Some(file) => _ = files.insert(name.clone(), file),
                 None if catalog::stock(name).is_some() => _ = files.remove(name),
@@ -199,9 +248,14 @@ impl Versions {
 
     /// Modules first and deletions last, so that the index never names what is not there.
     fn write(&self, folder: &Path) -> io::Result<()> {
-        let modules = self.plugins.values().flat_map(|it| &it.good).filter_map(|it| it.wasm.as_ref());
-        let modules: BTreeMap<_, _> =
-            modules.map(|wasm| (folder.join(file_name(&wasm.digest)), wasm)).collect();
+        let modules = self
+            .plugins
+            .values()
+            .flat_map(|it| &it.good)
+            .filter_map(|it| it.wasm.as_ref());
+        let modules: BTreeMap<_, _> = modules
+            .map(|wasm| (folder.join(file_name(&wasm.digest)), wasm))
+            .collect();
         for (path, wasm) in &modules {
             if !fs::read(path).is_ok_and(|bytes| *bytes == *wasm.bytes) {
                 write_atomically(path, &wasm.bytes)?;
@@ -209,13 +263,19 @@ impl Versions {
         }
         write_atomically(&folder.join(INDEX), &serde_json::to_vec_pretty(self)?)?;
         let stored = catalog::module_paths(folder)?;
-        stored.values().filter(|path| !modules.contains_key(*path)).try_for_each(fs::remove_file)
+        stored
+            .values()
+            .filter(|path| !modules.contains_key(*path))
+            .try_for_each(fs::remove_file)
     }
 }
 
 impl Version {
     fn file(&self) -> Option<File> {
-        Some(File { location: self.location.clone(), wasm: Ok(self.wasm.clone()?) })
+        Some(File {
+            location: self.location.clone(),
+            wasm: Ok(self.wasm.clone()?),
+        })
     }
 }
 

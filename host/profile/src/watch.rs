@@ -60,7 +60,10 @@ impl Loader {
             }
         };
         thread::Builder::new().name("reload".into()).spawn(follow)?;
-        Ok(Watcher { _notifications: notifications.ok(), _alive: nudge })
+        Ok(Watcher {
+            _notifications: notifications.ok(),
+            _alive: nudge,
+        })
     }
 }
 
@@ -69,13 +72,18 @@ type Stamp = (PathBuf, Option<(u64, u64, i64, i64)>);
 
 impl Sources {
     fn subscribe(&self, nudge: SyncSender<()>) -> notify::Result<notify::RecommendedWatcher> {
-        let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.is_ok_and(|event| event.kind.is_access()) {
-                let _ = nudge.try_send(());
-            }
-        })?;
+        let mut watcher =
+            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+                if !event.is_ok_and(|event| event.kind.is_access()) {
+                    let _ = nudge.try_send(());
+                }
+            })?;
         // A file is often replaced by a rename, which only its folder reports.
-        let config_dir = self.config.as_deref().and_then(Path::parent).map(|dir| Path::new(".").join(dir));
+        let config_dir = self
+            .config
+            .as_deref()
+            .and_then(Path::parent)
+            .map(|dir| Path::new(".").join(dir));
         for dir in config_dir.iter().chain(&self.plugin_dir) {
             watcher.watch(dir, RecursiveMode::NonRecursive)?;
         }
@@ -91,11 +99,17 @@ impl Loader {
             .iter()
             .flat_map(|dir| catalog::module_paths(dir).unwrap_or_default().into_values());
         let stamp = |path: PathBuf| {
-            let stamp = fs::metadata(&path).ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+            let stamp = fs::metadata(&path)
+                .ok()
+                .map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
             (path, stamp)
         };
         let offers = self.offers();
-        let named = self.sources.config.iter().chain(offers.iter().flat_map(Offer::paths));
+        let named = self
+            .sources
+            .config
+            .iter()
+            .chain(offers.iter().flat_map(Offer::paths));
         named.cloned().chain(modules).map(stamp).collect()
     }
 }

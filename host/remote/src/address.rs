@@ -17,10 +17,18 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, String> {
         if let Some(rest) = text.strip_prefix("oci://") {
             let expected = "expected oci://HOST/NAME:TAG or oci://HOST/NAME@sha256:DIGEST";
-            let reference: Reference = rest.parse().map_err(|error| format!("{error}; {expected}"))?;
+            let reference: Reference = rest
+                .parse()
+                .map_err(|error| format!("{error}; {expected}"))?;
             // Without a host, the parser picks a public registry that the user never named.
-            let has_host = rest.split_once('/').is_some_and(|(host, _)| host == reference.registry());
-            return if has_host { Ok(Self::Oci(reference)) } else { Err(expected.into()) };
+            let has_host = rest
+                .split_once('/')
+                .is_some_and(|(host, _)| host == reference.registry());
+            return if has_host {
+                Ok(Self::Oci(reference))
+            } else {
+                Err(expected.into())
+            };
         }
         let url = Url::parse(text).map_err(|error| format!("it is not an address: {error}"))?;
         match url.scheme() {
@@ -36,7 +44,12 @@ impl FromStr for Address {
 impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Web(url) => write!(formatter, "{}{}", url.origin().ascii_serialization(), url.path()),
+            Self::Web(url) => write!(
+                formatter,
+                "{}{}",
+                url.origin().ascii_serialization(),
+                url.path()
+            ),
             Self::Oci(reference) => write!(formatter, "oci://{reference}"),
         }
     }
@@ -44,7 +57,10 @@ impl fmt::Display for Address {
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 #[cfg(test)]
@@ -53,18 +69,29 @@ mod tests {
 
     #[test]
     fn an_address_names_its_host_and_is_encrypted_off_this_machine() {
-        for text in ["https://example.com/a.wasm", "http://[::1]:8/a", "oci://example.com/a/b:1"] {
+        for text in [
+            "https://example.com/a.wasm",
+            "http://[::1]:8/a",
+            "oci://example.com/a/b:1",
+        ] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
         }
-        for text in ["http://example.com/a", "oci://team/a:1", "oci://a", "oci://example.com/A", "ftp://a/b"]
-        {
+        for text in [
+            "http://example.com/a",
+            "oci://team/a:1",
+            "oci://a",
+            "oci://example.com/A",
+            "ftp://a/b",
+        ] {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
     }
 
     #[test]
     fn secrets_in_an_address_are_not_shown() {
-        let address: Address = "https://me:hunter2@example.com/a.wasm?signature=x".parse().unwrap();
+        let address: Address = "https://me:hunter2@example.com/a.wasm?signature=x"
+            .parse()
+            .unwrap();
         assert_eq!(address.to_string(), "https://example.com/a.wasm");
     }
 }

@@ -42,20 +42,31 @@ pub fn get(url: &str) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn push(address: &Address, name: &str, wasm: Vec<u8>) -> anyhow::Result<()> {
-    let Address::Oci(reference) = address else { bail!("only an oci:// address can be pushed to") };
+    let Address::Oci(reference) = address else {
+        bail!("only an oci:// address can be pushed to")
+    };
     block_on(oci::push(reference, name, wasm))
 }
 
 /// Makes ring the process's cryptography, which reqwest leaves to its user.
-#[expect(deprecated, reason = "the Kubernetes client is built on ring, and one library is enough")]
+#[expect(
+    deprecated,
+    reason = "the Kubernetes client is built on ring, and one library is enough"
+)]
 pub fn choose_cryptography() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     choose_cryptography();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async { tokio::time::timeout(TOTAL_TIMEOUT, work).await.context("it took too long")? })
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(async {
+        tokio::time::timeout(TOTAL_TIMEOUT, work)
+            .await
+            .context("it took too long")?
+    })
 }
 
 fn append(bytes: &mut Vec<u8>, chunk: &[u8], max_bytes: usize) -> anyhow::Result<()> {
@@ -65,6 +76,10 @@ fn append(bytes: &mut Vec<u8>, chunk: &[u8], max_bytes: usize) -> anyhow::Result
 }
 
 fn check_size(size: u64, max_bytes: usize) -> anyhow::Result<()> {
-    ensure!(size <= max_bytes as u64, "it is larger than {} MiB", max_bytes >> 20);
+    ensure!(
+        size <= max_bytes as u64,
+        "it is larger than {} MiB",
+        max_bytes >> 20
+    );
     Ok(())
 }

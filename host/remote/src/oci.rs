@@ -26,7 +26,9 @@ pub async fn download(
     let (manifest, _) = client.pull_image_manifest(reference, &auth).await?;
     let layer = match &*manifest.layers {
         [only] => Some(only),
-        layers => layers.iter().find(|layer| layer.media_type.ends_with("wasm")),
+        layers => layers
+            .iter()
+            .find(|layer| layer.media_type.ends_with("wasm")),
     };
     let layer = layer.context("it has no wasm layer; publish it with `berth plugin push`")?;
     if known == Some(&layer.digest) {
@@ -38,17 +40,26 @@ pub async fn download(
     while let Some(chunk) = chunks.try_next().await? {
         append(&mut bytes, &chunk, max_bytes)?;
     }
-    Ok(Some(Download { bytes, version: Some(layer.digest.clone()) }))
+    Ok(Some(Download {
+        bytes,
+        version: Some(layer.digest.clone()),
+    }))
 }
 
 pub async fn push(reference: &Reference, name: &str, wasm: Vec<u8>) -> anyhow::Result<()> {
     let (client, auth) = connect(reference)?;
     let title = [("org.opencontainers.image.title".to_owned(), name.to_owned())];
     let layer = ImageLayer::new(wasm, LAYER_TYPE.into(), Some(title.into()));
-    let config = json!({"architecture": "wasm", "os": "wasip2", "layerDigests": [layer.sha256_digest()]});
+    let config =
+        json!({"architecture": "wasm", "os": "wasip2", "layerDigests": [layer.sha256_digest()]});
     let config = Config::new(config.to_string(), CONFIG_TYPE.into(), None);
-    client.auth(reference, &auth, RegistryOperation::Push).await?;
-    for (blob, digest) in [(&layer.data, layer.sha256_digest()), (&config.data, config.sha256_digest())] {
+    client
+        .auth(reference, &auth, RegistryOperation::Push)
+        .await?;
+    for (blob, digest) in [
+        (&layer.data, layer.sha256_digest()),
+        (&config.data, config.sha256_digest()),
+    ] {
         match client.push_blob(reference, blob.clone(), &digest).await {
             // Some registries store a blob without saying where.
             Err(OciDistributionError::RegistryNoLocationError)
@@ -69,7 +80,11 @@ fn connect(reference: &Reference) -> anyhow::Result<(Client, RegistryAuth)> {
     let registry = reference.registry();
     let is_local = Url::parse(&format!("http://{registry}")).is_ok_and(|url| is_loopback(&url));
     let config = ClientConfig {
-        protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
+        protocol: if is_local {
+            ClientProtocol::Http
+        } else {
+            ClientProtocol::Https
+        },
         connect_timeout: Some(CONNECT_TIMEOUT),
         read_timeout: Some(READ_TIMEOUT),
         use_monolithic_push: true,
@@ -77,7 +92,9 @@ fn connect(reference: &Reference) -> anyhow::Result<(Client, RegistryAuth)> {
         ..ClientConfig::default()
     };
     let auth = match docker_credential::get_credential(registry) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            RegistryAuth::Basic(user, password)
+        }
         Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic("<token>".into(), token),
         Err(_) => RegistryAuth::Anonymous,
     };

@@ -5,11 +5,21 @@ use reqwest::{Client, StatusCode, Url};
 use crate::address::is_loopback;
 use crate::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
 
-pub async fn download(url: &Url, known: Option<&str>, max_bytes: usize) -> anyhow::Result<Option<Download>> {
-    let mut client =
-        Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).user_agent(USER_AGENT);
+pub async fn download(
+    url: &Url,
+    known: Option<&str>,
+    max_bytes: usize,
+) -> anyhow::Result<Option<Download>> {
+    let mut client = Client::builder()
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .user_agent(USER_AGENT);
     // A redirect must not lead to plain HTTP on another machine.
-    client = if url.scheme() == "https" { client.https_only(true) } else { client.redirect(Policy::none()) };
+    client = if url.scheme() == "https" {
+        client.https_only(true)
+    } else {
+        client.redirect(Policy::none())
+    };
     if is_loopback(url) {
         client = client.no_proxy();
     }
@@ -23,9 +33,17 @@ pub async fn download(url: &Url, known: Option<&str>, max_bytes: usize) -> anyho
         StatusCode::NOT_MODIFIED if known.is_some() => return Ok(None),
         status => anyhow::bail!("the server answered {status}"),
     }
-    let version = response.headers().get(ETAG).and_then(|tag| tag.to_str().ok()).map(String::from);
+    let version = response
+        .headers()
+        .get(ETAG)
+        .and_then(|tag| tag.to_str().ok())
+        .map(String::from);
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(reqwest::Error::without_url)?
+    {
         append(&mut bytes, &chunk, max_bytes)?;
     }
     Ok(Some(Download { bytes, version }))

@@ -23,18 +23,39 @@ pub struct Args {
     security: SecurityArgs,
 }
 
-pub fn run(Args { files, server, election, security }: Args) -> anyhow::Result<()> {
+pub fn run(
+    Args {
+        files,
+        server,
+        election,
+        security,
+    }: Args,
+) -> anyhow::Result<()> {
     let monitor = Arc::new(Monitor::default());
     let (loader, policy) = server.load(&monitor, true)?;
     let config = match &loader.config().role {
         Role::Agent(config) => config.clone(),
-        other => bail!("this is the configuration of {}; start it with `berth run`", other.describe()),
+        other => bail!(
+            "this is the configuration of {}; start it with `berth run`",
+            other.describe()
+        ),
     };
     let cluster = if files.is_empty() {
-        Cluster::Real { kubeconfig: server.kubeconfig(&loader), election: election.election(loader.config()) }
+        Cluster::Real {
+            kubeconfig: server.kubeconfig(&loader),
+            election: election.election(loader.config()),
+        }
     } else {
         Cluster::Simulated(Manifests::read(&files)?)
     };
-    let settings = Settings { config, cluster, security: security.into(), listen: server.listen, monitor };
-    berth_fleet::agent::run(settings, server.engine(policy), |reload| follow(loader, reload))
+    let settings = Settings {
+        config,
+        cluster,
+        security: security.into(),
+        listen: server.listen,
+        monitor,
+    };
+    berth_fleet::agent::run(settings, server.engine(policy), |reload| {
+        follow(loader, reload)
+    })
 }

@@ -20,22 +20,47 @@ pub struct ElectionArgs {
 
 impl ElectionArgs {
     pub fn election(&self, config: &Config) -> Option<Election> {
-        let berth_config::Election { enabled, namespace, name, lease_duration, renew_deadline, retry_period } =
-            config.election.clone();
+        let berth_config::Election {
+            enabled,
+            namespace,
+            name,
+            lease_duration,
+            renew_deadline,
+            retry_period,
+        } = config.election.clone();
         // Only a scheduler that stands in for kube-scheduler may contend for its Lease.
         let own_name = match &*config.profiles.first()?.scheduler_name {
             "default-scheduler" => "kube-scheduler",
             name => name,
         };
-        let (namespace, name) = self.lease.clone().unwrap_or((namespace, name.unwrap_or(own_name.into())));
+        let (namespace, name) = self
+            .lease
+            .clone()
+            .unwrap_or((namespace, name.unwrap_or(own_name.into())));
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "berth".into());
-        let identity = self.identity.clone().unwrap_or_else(|| format!("{host}_{:016x}", random()));
-        let election = Election { namespace, name, identity, lease_duration, renew_deadline, retry_period };
-        self.leader_elect.unwrap_or(enabled || self.lease.is_some()).then_some(election)
+        let identity = self
+            .identity
+            .clone()
+            .unwrap_or_else(|| format!("{host}_{:016x}", random()));
+        let election = Election {
+            namespace,
+            name,
+            identity,
+            lease_duration,
+            renew_deadline,
+            retry_period,
+        };
+        self.leader_elect
+            .unwrap_or(enabled || self.lease.is_some())
+            .then_some(election)
     }
 }
 
 fn lease(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
-    parts.map(|(namespace, name)| (namespace.into(), name.into())).ok_or("expected NAMESPACE/NAME")
+    let parts = text
+        .split_once('/')
+        .filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    parts
+        .map(|(namespace, name)| (namespace.into(), name.into()))
+        .ok_or("expected NAMESPACE/NAME")
 }

@@ -53,12 +53,29 @@ struct Item<'a> {
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 enum NodeItem<'a> {
-    Feasible { name: &'a str, feasible: bool, scores: IndexMap<&'a str, f64>, total: f64 },
-    Rejected { name: &'a str, feasible: bool, rejected_by: &'a str, reasons: &'a [String] },
+    Feasible {
+        name: &'a str,
+        feasible: bool,
+        scores: IndexMap<&'a str, f64>,
+        total: f64,
+    },
+    Rejected {
+        name: &'a str,
+        feasible: bool,
+        rejected_by: &'a str,
+        reasons: &'a [String],
+    },
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (Offline { mut engine, pending, now }, bound_to) = match &args.pod {
+    let (
+        Offline {
+            mut engine,
+            pending,
+            now,
+        },
+        bound_to,
+    ) = match &args.pod {
         Some(pod) => args.read_live(pod)?,
         None => {
             let (_, policy, manifests) = args.input.load()?;
@@ -77,8 +94,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     output::with_stdout(|out| {
         for (position, pod) in pending.into_iter().map(Arc::new).enumerate() {
             let explanation = engine.explain(&pod, now);
-            let survey = (is_live || explanation.node.is_none()).then(|| Survey::of(&mut engine, &pod));
-            let item = Item { bound_to: bound_to.clone(), survey, ..Item::new(&pod, &explanation) };
+            let survey =
+                (is_live || explanation.node.is_none()).then(|| Survey::of(&mut engine, &pod));
+            let item = Item {
+                bound_to: bound_to.clone(),
+                survey,
+                ..Item::new(&pod, &explanation)
+            };
             if args.output == Format::Json {
                 out.write_all(if position == 0 { b"[" } else { b",\n" })?;
                 out.write_all(&serde_json::to_vec(&item)?)?;
@@ -86,7 +108,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 item.write_tables(out)?;
             }
         }
-        if args.output == Format::Json { writeln!(out, "]") } else { Ok(()) }
+        if args.output == Format::Json {
+            writeln!(out, "]")
+        } else {
+            Ok(())
+        }
     })
 }
 
@@ -94,29 +120,47 @@ impl Args {
     /// The cluster with this pod as the only pending one, and the node that it is on now.
     fn read_live(&self, pod: &str) -> anyhow::Result<(Offline, Option<Name>)> {
         let (loader, policy) = self.input.policy.sources.load()?;
-        let reader = Reader::connect(self.kubeconfig.as_deref().or(loader.config().kubeconfig.as_deref()))?;
+        let reader = Reader::connect(
+            self.kubeconfig
+                .as_deref()
+                .or(loader.config().kubeconfig.as_deref()),
+        )?;
         let own_namespace = self.namespace.as_deref().unwrap_or(reader.namespace());
         let (namespace, name) = match pod.split_once('/') {
             Some(("pod" | "pods", name)) => (own_namespace, name),
             split => split.unwrap_or((own_namespace, pod)),
         };
         let mut pods = reader.list(&Kind::pod(), Pod::salvage)?;
-        let position = pods.iter().position(|pod| (&*pod.namespace, &*pod.name) == (namespace, name));
-        let pod =
-            pods.remove(position.with_context(|| format!("there is no unfinished pod {namespace}/{name}"))?);
-        let nodes =
-            reader.list(&Kind::node(), |json| Node::parse(json).ok().or_else(|| Node::salvage(json)))?;
+        let position = pods
+            .iter()
+            .position(|pod| (&*pod.namespace, &*pod.name) == (namespace, name));
+        let pod = pods.remove(
+            position.with_context(|| format!("there is no unfinished pod {namespace}/{name}"))?,
+        );
+        let nodes = reader.list(&Kind::node(), |json| {
+            Node::parse(json).ok().or_else(|| Node::salvage(json))
+        })?;
         let objects = |kind: &Kind| reader.list(kind, |json| Object::parse(json).ok());
         let mut offline = self.input.start_with(policy, nodes, pods, objects)?;
-        if !offline.engine.scheduler_names().contains(&pod.scheduler_name) {
+        if !offline
+            .engine
+            .scheduler_names()
+            .contains(&pod.scheduler_name)
+        {
             tracing::warn!(
                 "{pod} is for the scheduler {}; this is how Berth would judge it",
                 pod.scheduler_name
             );
         }
         // Room that is promised to other pending pods is not this one's.
-        for rival in offline.pending.drain(..).filter(|rival| rival.nominated_node.is_some()) {
-            offline.engine.apply(Event::Pod(Change::Applied(rival)), offline.now);
+        for rival in offline
+            .pending
+            .drain(..)
+            .filter(|rival| rival.nominated_node.is_some())
+        {
+            offline
+                .engine
+                .apply(Event::Pod(Change::Applied(rival)), offline.now);
         }
         offline.pending.push(pod.unbound()?);
         Ok((offline, pod.node_name))
@@ -124,22 +168,45 @@ impl Args {
 }
 
 impl<'a> Item<'a> {
-    fn new(pod: &Pod, Explanation { node, message, nodes, preemption }: &'a Explanation) -> Self {
+    fn new(
+        pod: &Pod,
+        Explanation {
+            node,
+            message,
+            nodes,
+            preemption,
+        }: &'a Explanation,
+    ) -> Self {
         let node_item = |NodeVerdict { name, verdict }: &'a NodeVerdict| match verdict {
             Verdict::Feasible { scores, total } => {
-                let scores = scores.iter().map(|(plugin, score): &(Name, f64)| (&**plugin, *score)).collect();
-                NodeItem::Feasible { name, feasible: true, scores, total: *total }
+                let scores = scores
+                    .iter()
+                    .map(|(plugin, score): &(Name, f64)| (&**plugin, *score))
+                    .collect();
+                NodeItem::Feasible {
+                    name,
+                    feasible: true,
+                    scores,
+                    total: *total,
+                }
             }
-            Verdict::Rejected { by, reasons } => {
-                NodeItem::Rejected { name, feasible: false, rejected_by: by, reasons }
-            }
+            Verdict::Rejected { by, reasons } => NodeItem::Rejected {
+                name,
+                feasible: false,
+                rejected_by: by,
+                reasons,
+            },
         };
         Self {
             pod: pod.to_string(),
             node: node.as_deref(),
             message: message.as_deref(),
             nominated_node: preemption.as_ref().map(|it| &*it.node),
-            victims: preemption.iter().flat_map(|it| &it.victims).map(Arc::to_string).collect(),
+            victims: preemption
+                .iter()
+                .flat_map(|it| &it.victims)
+                .map(Arc::to_string)
+                .collect(),
             bound_to: None,
             nodes: nodes.iter().map(node_item).collect(),
             survey: None,
@@ -148,35 +215,68 @@ impl<'a> Item<'a> {
 
     fn write_tables(&self, out: &mut dyn Write) -> io::Result<()> {
         if let Some(node) = &self.bound_to {
-            writeln!(out, "{}", escape(&format!("{} is on {node}. If it were pending now:", self.pod)))?;
+            writeln!(
+                out,
+                "{}",
+                escape(&format!(
+                    "{} is on {node}. If it were pending now:",
+                    self.pod
+                ))
+            )?;
         }
         let headline = match self.node {
             Some(node) => format!("{} goes to {node}.", self.pod),
-            None => format!("{} stays pending: {}", self.pod, self.message.unwrap_or_default()),
+            None => format!(
+                "{} stays pending: {}",
+                self.pod,
+                self.message.unwrap_or_default()
+            ),
         };
         writeln!(out, "{}", escape(&headline))?;
         if let Some(node) = self.nominated_node {
-            writeln!(out, "{}", escape(&format!("It would preempt {} on {node}.", self.victims.join(", "))))?;
+            writeln!(
+                out,
+                "{}",
+                escape(&format!(
+                    "It would preempt {} on {node}.",
+                    self.victims.join(", ")
+                ))
+            )?;
         }
 
         let mut feasible = Vec::new();
         let mut rejected = IndexMap::<_, Vec<&str>>::new();
         for node in &self.nodes {
             match node {
-                NodeItem::Feasible { name, scores, total, .. } => feasible.push((*name, scores, *total)),
-                NodeItem::Rejected { name, rejected_by, reasons, .. } => {
-                    rejected.entry((*rejected_by, *reasons)).or_default().push(name)
-                }
+                NodeItem::Feasible {
+                    name,
+                    scores,
+                    total,
+                    ..
+                } => feasible.push((*name, scores, *total)),
+                NodeItem::Rejected {
+                    name,
+                    rejected_by,
+                    reasons,
+                    ..
+                } => rejected
+                    .entry((*rejected_by, *reasons))
+                    .or_default()
+                    .push(name),
             }
         }
         feasible.sort_by(|a, b| {
-            b.2.total_cmp(&a.2).then((Some(b.0) == self.node).cmp(&(Some(a.0) == self.node)))
+            b.2.total_cmp(&a.2)
+                .then((Some(b.0) == self.node).cmp(&(Some(a.0) == self.node)))
         });
         if let Some((_, scores, _)) = feasible.first() {
-            let mut table =
-                output::table(["NODE", "TOTAL"].iter().chain(scores.keys())).align_right(1..usize::MAX);
+            let mut table = output::table(["NODE", "TOTAL"].iter().chain(scores.keys()))
+                .align_right(1..usize::MAX);
             for (name, scores, total) in feasible.iter().take(BEST_SHOWN) {
-                let numbers = [total].into_iter().chain(scores.values()).map(|score| format!("{score:.1}"));
+                let numbers = [total]
+                    .into_iter()
+                    .chain(scores.values())
+                    .map(|score| format!("{score:.1}"));
                 table.add_row([name.to_string()].into_iter().chain(numbers));
             }
             writeln!(out, "\n{table}")?;
@@ -188,34 +288,58 @@ impl<'a> Item<'a> {
             let mut table = output::table(["NODES", "REJECTED BY", "REASONS"]);
             for ((plugin, reasons), names) in rejected {
                 let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
-                let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+                let more = if rest.is_empty() {
+                    String::new()
+                } else {
+                    format!(" and {} more", rest.len())
+                };
                 table.add_row([&(shown.join(", ") + &more), plugin, &reasons.join(", ")]);
             }
             writeln!(out, "\n{table}")?;
         }
-        self.survey.iter().try_for_each(|survey| write_survey(survey, out))?;
+        self.survey
+            .iter()
+            .try_for_each(|survey| write_survey(survey, out))?;
         writeln!(out)
     }
 }
 
-fn write_survey(Survey { filters, nearest_misses }: &Survey, out: &mut dyn Write) -> io::Result<()> {
+fn write_survey(
+    Survey {
+        filters,
+        nearest_misses,
+    }: &Survey,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut table = output::table(["FILTER", "VERDICT"]);
-    let (passing, others): (Vec<_>, Vec<_>) =
-        filters.iter().partition(|it| it.rejects == 0 && it.failure.is_none());
+    let (passing, others): (Vec<_>, Vec<_>) = filters
+        .iter()
+        .partition(|it| it.rejects == 0 && it.failure.is_none());
     for filter in others {
-        let rejects =
-            || format!("rejects {}; without it, {} more would fit", filter.rejects, filter.alone_rejects);
+        let rejects = || {
+            format!(
+                "rejects {}; without it, {} more would fit",
+                filter.rejects, filter.alone_rejects
+            )
+        };
         table.add_row([
             &*filter.plugin,
-            &filter.failure.as_ref().map_or_else(rejects, |cause| format!("fails: {cause}")),
+            &filter
+                .failure
+                .as_ref()
+                .map_or_else(rejects, |cause| format!("fails: {cause}")),
         ]);
     }
-    passing.iter().for_each(|filter| table.add_row([&*filter.plugin, "passes every node"]));
+    passing
+        .iter()
+        .for_each(|filter| table.add_row([&*filter.plugin, "passes every node"]));
     writeln!(out, "\n{table}")?;
     if !nearest_misses.is_empty() {
         let mut table = output::table(["NEAREST MISS", "OBSTACLE", "TO MAKE IT FIT"]);
         for miss in nearest_misses {
-            miss.obstacles.iter().for_each(|it| table.add_row([&*miss.node, &it.reason, &it.remedy]));
+            miss.obstacles
+                .iter()
+                .for_each(|it| table.add_row([&*miss.node, &it.reason, &it.remedy]));
         }
         writeln!(out, "\n{table}")?;
     }

@@ -16,12 +16,23 @@ mod snapshot;
 
 /// A Kubernetes scheduler whose plugins are hot-reloaded wasm modules
 #[derive(clap::Parser)]
-#[command(name = "berth", version, after_help = "BERTH_LOG filters the log, for example BERTH_LOG=debug.")]
+#[command(
+    name = "berth",
+    version,
+    after_help = "BERTH_LOG filters the log, for example BERTH_LOG=debug."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// The form of the log on standard error
-    #[arg(long, global = true, value_enum, default_value_t, env = "BERTH_LOG_FORMAT", display_order = 100)]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        env = "BERTH_LOG_FORMAT",
+        display_order = 100
+    )]
     pub log_format: LogFormat,
 }
 

@@ -38,7 +38,12 @@ impl Args {
         let (loaded, manifests) = thread::scope(|scope| {
             let loading = scope.spawn(|| self.policy.sources.load());
             let manifests = self.read();
-            (loading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
+            (
+                loading
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                manifests,
+            )
         });
         let (loader, policy) = loaded?;
         Ok((loader, policy, manifests?))
@@ -57,7 +62,10 @@ impl Args {
     }
 
     pub fn start(&self, policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
-        let (nodes, pods) = (std::mem::take(&mut manifests.nodes), std::mem::take(&mut manifests.pods));
+        let (nodes, pods) = (
+            std::mem::take(&mut manifests.nodes),
+            std::mem::take(&mut manifests.pods),
+        );
         self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))
     }
 
@@ -74,10 +82,17 @@ impl Args {
             let objects = objects(&kind)?;
             engine.apply(Event::Object(kind, Change::Listed(objects)), now);
         }
-        let pending =
-            pods.extract_if(.., |pod| pod.node_name.is_none() && !pod.finished && !pod.terminating).collect();
+        let pending = pods
+            .extract_if(.., |pod| {
+                pod.node_name.is_none() && !pod.finished && !pod.terminating
+            })
+            .collect();
         engine.apply(Event::Node(Change::Listed(nodes)), now);
         engine.apply(Event::Pod(Change::Listed(pods)), now);
-        Ok(Offline { engine, pending, now })
+        Ok(Offline {
+            engine,
+            pending,
+            now,
+        })
     }
 }

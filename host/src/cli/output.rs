@@ -51,8 +51,12 @@ pub struct Table(comfy_table::Table);
 
 pub fn table(headers: impl IntoIterator<Item = impl Display>) -> Table {
     let mut table = comfy_table::Table::new();
-    table.load_preset(presets::NOTHING).set_header(cells(headers));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(cells(headers));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     Table(table)
 }
 
@@ -62,7 +66,12 @@ impl Table {
     }
 
     pub fn align_right(mut self, columns: std::ops::Range<usize>) -> Self {
-        for column in self.0.column_iter_mut().take(columns.end).skip(columns.start) {
+        for column in self
+            .0
+            .column_iter_mut()
+            .take(columns.end)
+            .skip(columns.start)
+        {
             column.set_cell_alignment(CellAlignment::Right);
         }
         self
@@ -76,7 +85,9 @@ impl Display for Table {
 }
 
 fn cells(row: impl IntoIterator<Item = impl Display>) -> Vec<String> {
-    row.into_iter().map(|cell| escape(&cell.to_string()).into_owned()).collect()
+    row.into_iter()
+        .map(|cell| escape(&cell.to_string()).into_owned())
+        .collect()
 }
 
 pub fn or_none(node: Option<&Name>) -> &str {
@@ -90,7 +101,11 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     }
     let mut escaped = String::new();
     for c in text.chars() {
-        if steers_terminal(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+        if steers_terminal(c) {
+            escaped.extend(c.escape_default())
+        } else {
+            escaped.push(c)
+        }
     }
     escaped.into()
 }

@@ -29,7 +29,12 @@ pub struct PolicyArgs {
 impl SourceArgs {
     pub fn sources(&self) -> Sources {
         let Self { config, plugin_dir } = self.clone();
-        Sources { config, plugin_dir, cache_dir: user_cache(), ..Sources::default() }
+        Sources {
+            config,
+            plugin_dir,
+            cache_dir: user_cache(),
+            ..Sources::default()
+        }
     }
 
     pub fn load(&self) -> anyhow::Result<(Loader, Policy)> {
@@ -37,14 +42,24 @@ impl SourceArgs {
     }
 
     pub fn label(&self) -> String {
-        let named = self.config.iter().chain(&self.plugin_dir).map(|path| path.display().to_string());
-        named.reduce(|config, dir| format!("{config} + {dir}")).unwrap_or_else(|| "default profile".into())
+        let named = self
+            .config
+            .iter()
+            .chain(&self.plugin_dir)
+            .map(|path| path.display().to_string());
+        named
+            .reduce(|config, dir| format!("{config} + {dir}"))
+            .unwrap_or_else(|| "default profile".into())
     }
 }
 
 impl PolicyArgs {
     pub fn options(&self, seed: u64, simulation: bool) -> Options {
-        Options { seed, result_cache: !self.no_result_cache, simulation }
+        Options {
+            seed,
+            result_cache: !self.no_result_cache,
+            simulation,
+        }
     }
 }
 
@@ -54,6 +69,14 @@ pub fn runtime() -> anyhow::Result<Runtime> {
 }
 
 pub fn user_cache() -> Option<PathBuf> {
-    let from_env = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(from_env("XDG_CACHE_HOME").or_else(|| Some(from_env("HOME")?.join(".cache")))?.join("berth"))
+    let from_env = |name| {
+        env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    Some(
+        from_env("XDG_CACHE_HOME")
+            .or_else(|| Some(from_env("HOME")?.join(".cache")))?
+            .join("berth"),
+    )
 }

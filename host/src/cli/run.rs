@@ -30,24 +30,45 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-fn run_on_one(args: Args, loader: Loader, policy: Policy, monitor: Arc<Monitor>) -> anyhow::Result<()> {
+fn run_on_one(
+    args: Args,
+    loader: Loader,
+    policy: Policy,
+    monitor: Arc<Monitor>,
+) -> anyhow::Result<()> {
     ensure!(
         !args.security.is_given(),
         "tokens and TLS are for the REST API, which only multiCluster mode has"
     );
     for profile in &policy.profiles {
-        if !profile.filter.iter().any(|slot| &**profile.members[*slot].plugin.name() == "NodeResourcesFit") {
+        if !profile
+            .filter
+            .iter()
+            .any(|slot| &**profile.members[*slot].plugin.name() == "NodeResourcesFit")
+        {
             let scheduler = &*profile.scheduler_name;
-            tracing::warn!(scheduler, "NodeResourcesFit is not a Filter here, so nodes may be overcommitted");
+            tracing::warn!(
+                scheduler,
+                "NodeResourcesFit is not a Filter here, so nodes may be overcommitted"
+            );
         }
     }
-    let (kubeconfig, election) = (args.server.kubeconfig(&loader), args.election.election(loader.config()));
-    let scheduler =
-        Scheduler::connect(Settings { kubeconfig, listen: args.server.listen, election, monitor })?;
+    let (kubeconfig, election) = (
+        args.server.kubeconfig(&loader),
+        args.election.election(loader.config()),
+    );
+    let scheduler = Scheduler::connect(Settings {
+        kubeconfig,
+        listen: args.server.listen,
+        election,
+        monitor,
+    })?;
     let remote = scheduler.remote();
     let reload = move |policy, rollbacks: Vec<Rollback>| {
         remote.reload(policy);
-        rollbacks.into_iter().for_each(|Rollback { pod, message }| remote.report_rollback(pod, &message));
+        rollbacks
+            .into_iter()
+            .for_each(|Rollback { pod, message }| remote.report_rollback(pod, &message));
     };
     let _watcher = loader.watch(reload).context("cannot follow the files")?;
     scheduler.run(args.server.engine(policy))

@@ -51,17 +51,34 @@ impl SecurityArgs {
 }
 
 impl From<SecurityArgs> for Security {
-    fn from(SecurityArgs { token_file, tls_cert, tls_key, insecure_no_auth }: SecurityArgs) -> Self {
-        Self { token_file, tls: tls_cert.zip(tls_key), allows_anyone: insecure_no_auth }
+    fn from(
+        SecurityArgs {
+            token_file,
+            tls_cert,
+            tls_key,
+            insecure_no_auth,
+        }: SecurityArgs,
+    ) -> Self {
+        Self {
+            token_file,
+            tls: tls_cert.zip(tls_key),
+            allows_anyone: insecure_no_auth,
+        }
     }
 }
 
 impl ServerArgs {
     pub fn kubeconfig(&self, loader: &Loader) -> Option<PathBuf> {
-        self.kubeconfig.clone().or_else(|| loader.config().kubeconfig.clone())
+        self.kubeconfig
+            .clone()
+            .or_else(|| loader.config().kubeconfig.clone())
     }
 
-    pub fn load(&self, monitor: &Arc<Monitor>, is_for_agent: bool) -> anyhow::Result<(Loader, Policy)> {
+    pub fn load(
+        &self,
+        monitor: &Arc<Monitor>,
+        is_for_agent: bool,
+    ) -> anyhow::Result<(Loader, Policy)> {
         if let Some(dir) = &self.state_dir {
             std::fs::create_dir_all(dir)
                 .with_context(|| format!("cannot create the state folder {}", dir.display()))?;
@@ -83,7 +100,9 @@ impl ServerArgs {
 
 /// A rollback is logged and counted, but has no event: its pod is in no cluster.
 pub fn follow(loader: Loader, reload: Reload) -> anyhow::Result<impl Sized> {
-    loader.watch(move |policy, _| reload(policy)).context("cannot follow the files")
+    loader
+        .watch(move |policy, _| reload(policy))
+        .context("cannot follow the files")
 }
 
 pub fn random() -> u64 {

@@ -61,7 +61,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let (sender, policies) = mpsc::channel();
     let _watcher = loader.watch(move |policy, _| _ = sender.send(policy))?;
     for policy in policies {
-        match args.input.read().and_then(|manifests| args.show(policy, manifests)) {
+        match args
+            .input
+            .read()
+            .and_then(|manifests| args.show(policy, manifests))
+        {
             Err(error) if error.is::<output::Closed>() => return Err(error),
             Err(error) => tracing::error!(cause = format!("{error:#}"), "cannot simulate"),
             Ok(()) => {}
@@ -75,7 +79,10 @@ impl Args {
         let first = &self.input.policy.sources;
         (self.against.is_some() || self.against_plugin_dir.is_some()).then(|| SourceArgs {
             config: self.against.clone().or_else(|| first.config.clone()),
-            plugin_dir: self.against_plugin_dir.clone().or_else(|| first.plugin_dir.clone()),
+            plugin_dir: self
+                .against_plugin_dir
+                .clone()
+                .or_else(|| first.plugin_dir.clone()),
         })
     }
 
@@ -89,7 +96,10 @@ impl Args {
                     self.side(second.label(), second_policy, manifests)?,
                 )
             }
-            None if self.reschedule => (Some(as_it_is(&manifests)), self.side(label, policy, manifests)?),
+            None if self.reschedule => (
+                Some(as_it_is(&manifests)),
+                self.side(label, policy, manifests)?,
+            ),
             None if self.report.is_some() => (None, self.side(label, policy, manifests)?),
             None => {
                 let mut offline = self.input.start(policy, manifests)?;
@@ -103,15 +113,20 @@ impl Args {
         };
         if let Some(path) = &self.report {
             let page = berth_preview::report(before.as_ref(), &after);
-            std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::write(path, page)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let Some(before) = before else { return self.print(&after.outcome) };
+        let Some(before) = before else {
+            return self.print(&after.outcome);
+        };
         let comparison = Comparison::new(&before, &after);
         match (self.input.output, self.second_policy()) {
             (Format::Table, _) => print_comparison(&comparison, [&before.label, &after.label]),
-            (Format::Json, None) => {
-                output::print_json(&Compared { outcome: &after.outcome, against: None, comparison })
-            }
+            (Format::Json, None) => output::print_json(&Compared {
+                outcome: &after.outcome,
+                against: None,
+                comparison,
+            }),
             (Format::Json, Some(_)) => output::print_json(&Compared {
                 outcome: &before.outcome,
                 against: Some(&after.outcome),
@@ -120,12 +135,27 @@ impl Args {
         }
     }
 
-    fn side(&self, label: String, policy: Policy, mut manifests: Manifests) -> anyhow::Result<Side> {
-        for pod in manifests.pods.iter_mut().filter(|pod| self.reschedule && is_movable(pod)) {
-            *pod = pod.unbound().with_context(|| format!("cannot reschedule {pod}"))?;
+    fn side(
+        &self,
+        label: String,
+        policy: Policy,
+        mut manifests: Manifests,
+    ) -> anyhow::Result<Side> {
+        for pod in manifests
+            .pods
+            .iter_mut()
+            .filter(|pod| self.reschedule && is_movable(pod))
+        {
+            *pod = pod
+                .unbound()
+                .with_context(|| format!("cannot reschedule {pod}"))?;
         }
         let mut offline = self.input.start(policy, manifests)?;
-        Ok(Side { label, outcome: simulate(&mut offline), usage: Usage::of(offline.engine.cluster()) })
+        Ok(Side {
+            label,
+            outcome: simulate(&mut offline),
+            usage: Usage::of(offline.engine.cluster()),
+        })
     }
 
     fn print(&self, outcome: &Outcome) -> anyhow::Result<()> {
@@ -144,10 +174,15 @@ fn is_movable(pod: &Pod) -> bool {
 fn as_it_is(manifests: &Manifests) -> Side {
     let pods = manifests.pods.iter().filter(|pod| !pod.finished);
     let mut cluster = berth_cluster::Cluster::default();
-    manifests.nodes.iter().for_each(|node| _ = cluster.apply_node(node.clone()));
+    manifests
+        .nodes
+        .iter()
+        .for_each(|node| _ = cluster.apply_node(node.clone()));
     let mut outcome = Outcome::default();
     for pod in pods {
-        pod.node_name.iter().for_each(|node| _ = cluster.confirm(pod.clone().into(), node.clone()));
+        pod.node_name
+            .iter()
+            .for_each(|node| _ = cluster.confirm(pod.clone().into(), node.clone()));
         if is_movable(pod) || pod.node_name.is_none() && !pod.terminating {
             *if pod.node_name.is_some() {
                 &mut outcome.stats.placed
@@ -161,12 +196,23 @@ fn as_it_is(manifests: &Manifests) -> Side {
             });
         }
     }
-    Side { label: "the input".into(), outcome, usage: Usage::of(&cluster) }
+    Side {
+        label: "the input".into(),
+        outcome,
+        usage: Usage::of(&cluster),
+    }
 }
 
-fn simulate(Offline { engine, pending, now }: &mut Offline) -> Outcome {
+fn simulate(
+    Offline {
+        engine,
+        pending,
+        now,
+    }: &mut Offline,
+) -> Outcome {
     let (started, mut is_shown) = (Instant::now(), false);
-    let progress = ProgressBar::with_draw_target(Some(pending.len() as u64), ProgressDrawTarget::hidden());
+    let progress =
+        ProgressBar::with_draw_target(Some(pending.len() as u64), ProgressDrawTarget::hidden());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pods, {eta} left");
     progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     let outcome = berth_preview::simulate(engine, std::mem::take(pending), *now, |decided| {
@@ -186,15 +232,37 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
         return output::print("The input has no pending pods.");
     }
     let mut table = output::table(["POD", "NODE", "NOTE"]);
-    for Placement { pod, node, message, victims, shadows } in placements {
+    for Placement {
+        pod,
+        node,
+        message,
+        victims,
+        shadows,
+    } in placements
+    {
         let preempts = (!victims.is_empty()).then(|| format!("preempts {}", victims.join(", ")));
-        let shadows = shadows
-            .iter()
-            .map(|it| format!("with {}: {} ({})", it.plugin, output::or_none(it.node.as_ref()), it.reason));
-        let notes: Vec<_> = message.clone().or(preempts).into_iter().chain(shadows).collect();
+        let shadows = shadows.iter().map(|it| {
+            format!(
+                "with {}: {} ({})",
+                it.plugin,
+                output::or_none(it.node.as_ref()),
+                it.reason
+            )
+        });
+        let notes: Vec<_> = message
+            .clone()
+            .or(preempts)
+            .into_iter()
+            .chain(shadows)
+            .collect();
         table.add_row([pod, output::or_none(node.as_ref()), &notes.join("; ")]);
     }
-    let Stats { placed, unschedulable, scheduling_seconds, .. } = stats;
+    let Stats {
+        placed,
+        unschedulable,
+        scheduling_seconds,
+        ..
+    } = stats;
     output::print(format_args!(
         "{table}\n\n{placed} placed, {unschedulable} unschedulable, in {scheduling_seconds:.3} s."
     ))
@@ -203,8 +271,19 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
 fn print_comparison(comparison: &Comparison, [before, after]: [&str; 2]) -> anyhow::Result<()> {
     if comparison.changes().next().is_some() {
         let mut table = output::table(["POD", "FROM", "TO", "NOTE"]);
-        for Change { pod, from, to, message } in comparison.changes() {
-            table.add_row([pod, output::or_none(*from), output::or_none(*to), message.unwrap_or_default()]);
+        for Change {
+            pod,
+            from,
+            to,
+            message,
+        } in comparison.changes()
+        {
+            table.add_row([
+                pod,
+                output::or_none(*from),
+                output::or_none(*to),
+                message.unwrap_or_default(),
+            ]);
         }
         output::print(format_args!("{table}\n"))?;
     }

@@ -9,8 +9,11 @@ use super::output;
 use super::policy::SourceArgs;
 
 /// They give defaults to the pods of manifests that are simulated beside the snapshot.
-const FOR_NEW_PODS: [&str; 3] =
-    ["scheduling.k8s.io/v1/PriorityClass", "node.k8s.io/v1/RuntimeClass", "v1/LimitRange"];
+const FOR_NEW_PODS: [&str; 3] = [
+    "scheduling.k8s.io/v1/PriorityClass",
+    "node.k8s.io/v1/RuntimeClass",
+    "v1/LimitRange",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,12 +28,23 @@ pub struct Args {
     sources: SourceArgs,
 }
 
-pub fn run(Args { kubeconfig, out, sources }: Args) -> anyhow::Result<()> {
+pub fn run(
+    Args {
+        kubeconfig,
+        out,
+        sources,
+    }: Args,
+) -> anyhow::Result<()> {
     let (loader, policy) = sources.load()?;
-    let reader = Reader::connect(kubeconfig.or_else(|| loader.config().kubeconfig.clone()).as_deref())?;
+    let reader = Reader::connect(
+        kubeconfig
+            .or_else(|| loader.config().kubeconfig.clone())
+            .as_deref(),
+    )?;
     let mut kinds = policy.watched_kinds();
     kinds.extend([Kind::node(), Kind::pod(), Kind::disruption_budget()]);
-    let optional = berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
+    let optional =
+        berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
     let optional: BTreeSet<_> = optional.filter(|kind| !kinds.contains(kind)).collect();
 
     let mut items = Vec::new();
@@ -39,15 +53,24 @@ pub fn run(Args { kubeconfig, out, sources }: Args) -> anyhow::Result<()> {
             tracing::warn!("a plugin reads Secrets, and they are left out");
             continue;
         }
-        match reader.list(kind, |json| Some(berth_preview::scrubbed(kind, json)?.to_string())) {
-            Err(error) if optional.contains(kind) => tracing::warn!("{error:#}; the policy does without it"),
+        match reader.list(kind, |json| {
+            Some(berth_preview::scrubbed(kind, json)?.to_string())
+        }) {
+            Err(error) if optional.contains(kind) => {
+                tracing::warn!("{error:#}; the policy does without it")
+            }
             listed => items.extend(listed?),
         }
     }
     // One object a line suits grep and diff, and gives an error a useful line number.
-    let list = format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}\n]}}\n", items.join(",\n"));
+    let list = format!(
+        "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}\n]}}\n",
+        items.join(",\n")
+    );
     match out.filter(|path| path != "-") {
-        Some(path) => std::fs::write(&path, list).with_context(|| format!("cannot write {}", path.display())),
+        Some(path) => {
+            std::fs::write(&path, list).with_context(|| format!("cannot write {}", path.display()))
+        }
         None => output::with_stdout(|out| out.write_all(list.as_bytes())),
     }
 }

@@ -3,8 +3,12 @@ use std::fs;
 use crate::support::{Folder, checkout};
 
 fn files_in(folder: &str) -> Vec<std::path::PathBuf> {
-    let paths = fs::read_dir(checkout(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
+    let paths = fs::read_dir(checkout(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let files: Vec<_> = paths
+        .filter(|path| path.extension().is_some_and(|it| it == "yaml"))
+        .collect();
     assert!(files.len() > 3);
     files
 }
@@ -40,8 +44,11 @@ fn checked(config: &str) -> (Vec<String>, String) {
     let folder = Folder::new();
     folder.write("berth.yaml", config);
     let outcome = folder.berth(&["config", "check", "berth.yaml"]);
-    let rows =
-        outcome.success().lines().skip(3).map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "));
+    let rows = outcome
+        .success()
+        .lines()
+        .skip(3)
+        .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "));
     (rows.collect(), outcome.stderr)
 }
 
@@ -54,7 +61,12 @@ pluginsConfig: [{name: Plugin1, config: {keyA: 1}}]",
     );
     assert_eq!(
         rows,
-        ["edge filter NodePorts", "edge postFilter -", "edge score ImageLocality×1", "edge reserve -"]
+        [
+            "edge filter NodePorts",
+            "edge postFilter -",
+            "edge score ImageLocality×1",
+            "edge reserve -"
+        ]
     );
     assert!(
         warnings.contains("berth.yaml:4: parallelNodeSamplers")
@@ -71,7 +83,11 @@ fn the_default_profile_can_lose_plugins_and_change_weights() {
     let scores = "NodeAffinity×7, TaintToleration×3, NodeResourcesFit×1, PodTopologySpread×2, InterPodAffinity×2, NodeResourcesBalancedAllocation×1";
     assert_eq!(
         rows[1..],
-        ["berth postFilter -", &format!("berth score {scores}"), "berth reserve VolumeBinding"]
+        [
+            "berth postFilter -",
+            &format!("berth score {scores}"),
+            "berth reserve VolumeBinding"
+        ]
     );
 }
 
@@ -97,7 +113,10 @@ profiles:
             "few score TaintToleration×4, NodeAffinity×1"
         ]
     );
-    assert_eq!(rows[5..7], ["unscored postFilter DefaultPreemption", "unscored score -"]);
+    assert_eq!(
+        rows[5..7],
+        ["unscored postFilter DefaultPreemption", "unscored score -"]
+    );
     assert_eq!(warnings, "");
 }
 

@@ -12,19 +12,34 @@ fn run(args: &[&str], objects: impl IntoIterator<Item = Value>) -> Outcome {
 #[test]
 fn explain_judges_each_pod_alone() {
     let asking = |name| {
-        pod(name, "1500m").spec(json!({"containers": [{"resources": {"requests": {"memory": "3G"}}}]}))
+        pod(name, "1500m")
+            .spec(json!({"containers": [{"resources": {"requests": {"memory": "3G"}}}]}))
     };
-    let objects = || [node("a", 4), node("b", 1), asking("p"), asking("q"), pod("big", "5")];
+    let objects = || {
+        [
+            node("a", 4),
+            node("b", 1),
+            asking("p"),
+            asking("q"),
+            pod("big", "5"),
+        ]
+    };
     let explained = run(&["explain", "-o", "json"], objects()).json();
     let scores = json!({"TaintToleration": 100.0, "NodeResourcesFit": 62.5, "NodeResourcesBalancedAllocation": 100.0, "ImageLocality": 0.0});
     let nodes = json!([
         {"name": "a", "feasible": true, "scores": scores, "total": 462.5},
         {"name": "b", "feasible": false, "rejectedBy": "NodeResourcesFit", "reasons": ["Insufficient cpu"]}]);
-    assert_eq!(explained[0], json!({"pod": "default/p", "node": "a", "nodes": nodes}));
+    assert_eq!(
+        explained[0],
+        json!({"pod": "default/p", "node": "a", "nodes": nodes})
+    );
     assert_eq!(explained[1]["nodes"], nodes);
     assert_eq!(
         (&explained[2]["node"], &explained[2]["message"]),
-        (&Value::Null, &json!("0/2 nodes are available: 2 Insufficient cpu."))
+        (
+            &Value::Null,
+            &json!("0/2 nodes are available: 2 Insufficient cpu.")
+        )
     );
 
     let table = run(&["explain"], objects());
@@ -37,11 +52,19 @@ fn explain_judges_each_pod_alone() {
 
 #[test]
 fn the_classic_priorities_follow_their_formulas() {
-    let asking =
-        pod("p", "1500m").spec(json!({"containers": [{"resources": {"requests": {"memory": "3G"}}}]}));
-    let explained =
-        run(&["explain", "-o", "json", "--config", &checkout("config/classic.yaml")], [node("a", 4), asking])
-            .json();
+    let asking = pod("p", "1500m")
+        .spec(json!({"containers": [{"resources": {"requests": {"memory": "3G"}}}]}));
+    let explained = run(
+        &[
+            "explain",
+            "-o",
+            "json",
+            "--config",
+            &checkout("config/classic.yaml"),
+        ],
+        [node("a", 4), asking],
+    )
+    .json();
     let scores = json!({"LeastRequestedPriority": 62.5, "BalancedResourceAllocation": 100.0, "DumbSpreadingPriority": 90.0, "ServiceSpreadingPriority": 100.0});
     assert_eq!(
         explained[0]["nodes"][0],
@@ -51,14 +74,27 @@ fn the_classic_priorities_follow_their_formulas() {
 
 #[test]
 fn a_seed_fixes_the_placements_with_or_without_the_cache() {
-    let objects =
-        || (0..9).flat_map(|number| [node(&format!("n{number}"), 4), pod(&format!("p{number}"), "1")]);
-    let [first, uncached, other] = [&["--seed=1"][..], &["--seed=1", "--no-result-cache"], &["--seed=2"]]
-        .map(|flags| run(&[&["simulate", "-o", "json"], flags].concat(), objects()));
+    let objects = || {
+        (0..9).flat_map(|number| {
+            [
+                node(&format!("n{number}"), 4),
+                pod(&format!("p{number}"), "1"),
+            ]
+        })
+    };
+    let [first, uncached, other] = [
+        &["--seed=1"][..],
+        &["--seed=1", "--no-result-cache"],
+        &["--seed=2"],
+    ]
+    .map(|flags| run(&[&["simulate", "-o", "json"], flags].concat(), objects()));
     assert_eq!(placements(&first), placements(&uncached));
     assert_ne!(placements(&first), placements(&other));
     let stats = |outcome: &Outcome| outcome.json()["stats"].take();
-    assert_eq!((&stats(&first)["placed"], &stats(&uncached)["cacheHits"]), (&json!(9), &json!(0)));
+    assert_eq!(
+        (&stats(&first)["placed"], &stats(&uncached)["cacheHits"]),
+        (&json!(9), &json!(0))
+    );
     assert!(stats(&first)["cacheHits"].as_u64().unwrap() > 0);
 }
 
@@ -70,7 +106,9 @@ fn every_pending_pod_is_listed_once_in_the_order_first_decided() {
             node("a", 4),
             pod("gated", "1").spec(json!({"schedulingGates": [{"name": "x"}]})),
             pod("follower", "1").spec(pod_rule("podAffinity", "db", HOSTNAME)),
-            pod("db", "1").label("app", "db").spec(json!({"schedulerName": "another"})),
+            pod("db", "1")
+                .label("app", "db")
+                .spec(json!({"schedulerName": "another"})),
             pod("devices", "1").spec(json!({"resourceClaims": [{"name": "gpu"}]})),
         ],
     ));
@@ -87,7 +125,13 @@ fn every_pending_pod_is_listed_once_in_the_order_first_decided() {
 
 #[test]
 fn both_commands_show_the_victims() {
-    let objects = || [node("a", 1), pod("low", "1").on("a"), pod("p", "1").spec(json!({"priority": 1}))];
+    let objects = || {
+        [
+            node("a", 1),
+            pod("low", "1").on("a"),
+            pod("p", "1").spec(json!({"priority": 1})),
+        ]
+    };
     let simulated = run(&["simulate", "-o", "json"], objects()).json();
     assert_eq!(
         simulated["placements"],
@@ -98,8 +142,16 @@ fn both_commands_show_the_victims() {
         (&explained[0]["nominatedNode"], &explained[0]["victims"]),
         (&json!("a"), &json!(["default/low"]))
     );
-    assert!(run(&["simulate"], objects()).success().contains("preempts default/low"));
-    assert!(run(&["explain"], objects()).success().contains("It would preempt default/low on a."));
+    assert!(
+        run(&["simulate"], objects())
+            .success()
+            .contains("preempts default/low")
+    );
+    assert!(
+        run(&["explain"], objects())
+            .success()
+            .contains("It would preempt default/low on a.")
+    );
 }
 
 #[test]
@@ -111,9 +163,20 @@ fn each_pod_goes_to_the_profile_of_its_scheduler_name() {
         pod("spread", "1"),
         pod("packed", "1").spec(json!({"schedulerName": "berth-packed"})),
     ];
-    let outcome =
-        run(&["simulate", "-o", "json", "--config", &checkout("config/kube-scheduler.yaml")], objects);
-    assert_eq!(placements(&outcome), ["default/spread idle", "default/packed busy"]);
+    let outcome = run(
+        &[
+            "simulate",
+            "-o",
+            "json",
+            "--config",
+            &checkout("config/kube-scheduler.yaml"),
+        ],
+        objects,
+    );
+    assert_eq!(
+        placements(&outcome),
+        ["default/spread idle", "default/packed busy"]
+    );
 }
 
 #[test]

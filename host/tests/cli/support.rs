@@ -31,9 +31,14 @@ impl Folder {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BERTH);
-        command.args(args).current_dir(self.path()).stdin(Stdio::null());
+        command
+            .args(args)
+            .current_dir(self.path())
+            .stdin(Stdio::null());
         // Tests share compiled plugins with each other, but not with the user.
-        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env_remove("BERTH_LOG");
+        command
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .env_remove("BERTH_LOG");
         command
     }
 
@@ -81,7 +86,12 @@ impl Outcome {
     /// The message of a command that must have failed, and printed no result.
     #[track_caller]
     pub fn failure(&self) -> &str {
-        assert_eq!((self.code, self.stdout.as_str()), (Some(1), ""), "{}", self.stderr);
+        assert_eq!(
+            (self.code, self.stdout.as_str()),
+            (Some(1), ""),
+            "{}",
+            self.stderr
+        );
         self.stderr.trim_end()
     }
 }
@@ -93,10 +103,17 @@ pub fn checkout(path: &str) -> String {
 
 /// The placements of `simulate -o json`, each as `namespace/pod node` or `namespace/pod: message`.
 pub fn placements(outcome: &Outcome) -> Vec<String> {
-    let describe = |placement: &Value| match (placement["pod"].as_str().unwrap(), placement["node"].as_str())
-    {
+    let describe = |placement: &Value| match (
+        placement["pod"].as_str().unwrap(),
+        placement["node"].as_str(),
+    ) {
         (pod, Some(node)) => format!("{pod} {node}"),
         (pod, None) => format!("{pod}: {}", placement["message"].as_str().unwrap()),
     };
-    outcome.json()["placements"].as_array().unwrap().iter().map(describe).collect()
+    outcome.json()["placements"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(describe)
+        .collect()
 }

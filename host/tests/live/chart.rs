@@ -15,8 +15,13 @@ pub const NAMESPACE: &str = "scheduling";
 
 pub fn tool(site: &Site, program: &str, args: &[&str]) -> Command {
     let mut command = Command::new(program);
-    command.env("HOME", site.plane.folder()).env("KUBECONFIG", site.plane.admin_kubeconfig());
-    command.current_dir(site.plane.folder()).args(args).args(["--namespace", NAMESPACE]);
+    command
+        .env("HOME", site.plane.folder())
+        .env("KUBECONFIG", site.plane.admin_kubeconfig());
+    command
+        .current_dir(site.plane.folder())
+        .args(args)
+        .args(["--namespace", NAMESPACE]);
     command
 }
 
@@ -26,55 +31,99 @@ pub fn install(site: &Site, release: &str, values: Value) {
     succeed(&mut tool(
         site,
         "helm",
-        &["upgrade", "--install", release, chart, "--create-namespace", "--values=values.json"],
+        &[
+            "upgrade",
+            "--install",
+            release,
+            chart,
+            "--create-namespace",
+            "--values=values.json",
+        ],
     ));
 }
 
 fn stored(site: &Site, group: &str, path: &str) -> Value {
-    site.api().try_get(&format!("/{group}/namespaces/{NAMESPACE}/{path}")).unwrap()
+    site.api()
+        .try_get(&format!("/{group}/namespaces/{NAMESPACE}/{path}"))
+        .unwrap()
 }
 
 /// Runs a pod of the release's Deployment, with its ConfigMap and with its service account's token alone.
 pub fn run_pod(site: &Site, release: &str, name: &str) -> Process {
-    let spec =
-        stored(site, "apis/apps/v1", &format!("deployments/{release}"))["spec"]["template"]["spec"].take();
+    let spec = stored(site, "apis/apps/v1", &format!("deployments/{release}"))["spec"]["template"]
+        ["spec"]
+        .take();
     let (root, container) = (site.path(name), &spec["containers"][0]);
     let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
     for mount in container["volumeMounts"].as_array().unwrap() {
         let inside = mount["mountPath"].as_str().unwrap();
         let outside = root.join(&inside[1..]);
         fs::create_dir_all(&outside).unwrap();
-        let volume =
-            spec["volumes"].as_array().unwrap().iter().find(|it| it["name"] == mount["name"]).unwrap();
-        for (kind, source, key) in [("configmap", "configMap", "name"), ("secret", "secret", "secretName")] {
-            let Some(source) = volume[source][key].as_str() else { continue };
+        let volume = spec["volumes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == mount["name"])
+            .unwrap();
+        for (kind, source, key) in [
+            ("configmap", "configMap", "name"),
+            ("secret", "secret", "secretName"),
+        ] {
+            let Some(source) = volume[source][key].as_str() else {
+                continue;
+            };
             let object = stored(site, "api/v1", &format!("{kind}s/{source}"));
-            for (field, entries) in ["data", "binaryData"].map(|field| (field, object[field].as_object())) {
+            for (field, entries) in
+                ["data", "binaryData"].map(|field| (field, object[field].as_object()))
+            {
                 for file in entries.into_iter().flat_map(|entries| entries.keys()) {
-                    let decode =
-                        if field == "binaryData" || kind == "secret" { "| base64decode" } else { "" };
-                    let template = format!("--output=go-template={{{{index .{field} {file:?} {decode}}}}}");
+                    let decode = if field == "binaryData" || kind == "secret" {
+                        "| base64decode"
+                    } else {
+                        ""
+                    };
+                    let template =
+                        format!("--output=go-template={{{{index .{field} {file:?} {decode}}}}}");
                     fs::write(
                         outside.join(file),
-                        tool(site, "kubectl", &["get", kind, source, &template]).output().unwrap().stdout,
+                        tool(site, "kubectl", &["get", kind, source, &template])
+                            .output()
+                            .unwrap()
+                            .stdout,
                     )
                     .unwrap();
                 }
             }
         }
-        args.iter_mut()
-            .for_each(|arg| *arg = arg.replace(&format!("={inside}"), &format!("={}", outside.display())));
+        args.iter_mut().for_each(|arg| {
+            *arg = arg.replace(&format!("={inside}"), &format!("={}", outside.display()))
+        });
     }
     for arg in &mut args {
-        *arg = arg.replace("$(POD_NAME)", name).replace("=:10259", &format!("=127.0.0.1:{}", free_port()));
+        *arg = arg
+            .replace("$(POD_NAME)", name)
+            .replace("=:10259", &format!("=127.0.0.1:{}", free_port()));
     }
     let token = succeed(&mut tool(
         site,
         "kubectl",
-        &["create", "token", spec["serviceAccountName"].as_str().unwrap()],
+        &[
+            "create",
+            "token",
+            spec["serviceAccountName"].as_str().unwrap(),
+        ],
     ));
-    write_kubeconfig(&root.join("kubeconfig"), &site.plane.url(), Some(token.trim()));
-    Process::start(site.berth(&[]).args(args).env("KUBECONFIG", root.join("kubeconfig")), &root.join("log"))
+    write_kubeconfig(
+        &root.join("kubeconfig"),
+        &site.plane.url(),
+        Some(token.trim()),
+    );
+    Process::start(
+        site.berth(&[])
+            .args(args)
+            .env("KUBECONFIG", root.join("kubeconfig")),
+        &root.join("log"),
+    )
 }
 
 #[test]
@@ -82,24 +131,36 @@ fn the_charts_account_can_lead_schedule_preempt_and_bind_volumes_and_little_else
     let site = Site::new();
     let restricted = object("v1/Namespace", NAMESPACE, json!({}))
         .label("pod-security.kubernetes.io/enforce", "restricted");
-    let class =
-        json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+    let class = json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
     site.api().create_all([
         restricted,
         node("a", 1),
         node("b", 1),
         object("storage.k8s.io/v1/StorageClass", "disks", class),
-        object("scheduling.k8s.io/v1/PriorityClass", "high", json!({"value": 9})),
+        object(
+            "scheduling.k8s.io/v1/PriorityClass",
+            "high",
+            json!({"value": 9}),
+        ),
     ]);
     fs::write(site.path("Rule.wasm"), probe()).unwrap();
-    succeed(&mut tool(&site, "kubectl", &["create", "configmap", "plugins", "--from-file=Rule.wasm"]));
+    succeed(&mut tool(
+        &site,
+        "kubectl",
+        &["create", "configmap", "plugins", "--from-file=Rule.wasm"],
+    ));
     let config = json!({"pluginsConfig": [{"name": "Rule", "config": {"only": "b"}}]});
-    install(&site, "berth", json!({"plugins": {"configMap": "plugins"}, "config": config}));
+    install(
+        &site,
+        "berth",
+        json!({"plugins": {"configMap": "plugins"}, "config": config}),
+    );
 
     let deployment = stored(&site, "apis/apps/v1", "deployments/berth");
     assert_eq!(deployment["spec"]["replicas"], 2);
     let own_pod = object("v1/Pod", "berth-0", deployment["spec"]["template"].clone());
-    site.api().create(&own_pod.with(json!({"metadata": {"namespace": NAMESPACE}})));
+    site.api()
+        .create(&own_pod.with(json!({"metadata": {"namespace": NAMESPACE}})));
     let mut leader = run_pod(&site, "berth", "berth-0");
     leader.wait_for_log("leading", 1);
     let mut standby = run_pod(&site, "berth", "berth-1");
@@ -107,7 +168,8 @@ fn the_charts_account_can_lead_schedule_preempt_and_bind_volumes_and_little_else
 
     site.api().create(&pod("low", "1"));
     assert_eq!(site.bound("low"), "b");
-    site.api().create(&pod("high", "1").spec(json!({"priorityClassName": "high"})));
+    site.api()
+        .create(&pod("high", "1").spec(json!({"priorityClassName": "high"})));
     site.event("Preempted", "low");
     site.api().delete(&pod("low", "1"));
     assert_eq!(site.bound("high"), "b");
@@ -131,7 +193,10 @@ fn the_charts_account_can_lead_schedule_preempt_and_bind_volumes_and_little_else
     ] {
         let user = format!("--as=system:serviceaccount:{NAMESPACE}:berth");
         assert_eq!(
-            tool(&site, "kubectl", &["auth", "can-i", verb, resource, &user]).output().unwrap().stdout,
+            tool(&site, "kubectl", &["auth", "can-i", verb, resource, &user])
+                .output()
+                .unwrap()
+                .stdout,
             b"no\n"
         );
     }
@@ -144,31 +209,53 @@ fn routing_sends_chosen_namespaces_to_berth_and_the_rest_to_kube_scheduler() {
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ];
     let site = Site::on(ControlPlane::start_with(flags));
-    let labelled = object("v1/Namespace", "labelled", json!({})).label("berth.dev/scheduler", "berth");
-    site.api().create_all([node("a", 9), object("v1/Namespace", "shop", json!({})), labelled]);
-    install(&site, "berth", json!({"routing": {"enabled": true, "namespaces": ["shop", NAMESPACE]}}));
-    let _reference = site.plane.kube_scheduler(&site.plane.scheduler_kubeconfig(), json!({}), &[]);
+    let labelled =
+        object("v1/Namespace", "labelled", json!({})).label("berth.dev/scheduler", "berth");
+    site.api().create_all([
+        node("a", 9),
+        object("v1/Namespace", "shop", json!({})),
+        labelled,
+    ]);
+    install(
+        &site,
+        "berth",
+        json!({"routing": {"enabled": true, "namespaces": ["shop", NAMESPACE]}}),
+    );
+    let _reference = site
+        .plane
+        .kube_scheduler(&site.plane.scheduler_kubeconfig(), json!({}), &[]);
     let _berth = run_pod(&site, "berth", "berth-0");
 
     let new_pod = |namespace: &str, name: &str, scheduler: &str| {
-        pod(name, "1")
-            .with(json!({"metadata": {"namespace": namespace}, "spec": {"schedulerName": scheduler}}))
+        pod(name, "1").with(
+            json!({"metadata": {"namespace": namespace}, "spec": {"schedulerName": scheduler}}),
+        )
     };
     let routed = |namespace: &str, scheduler: &str| {
         let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
-        site.api().try_post(&path, &new_pod(namespace, "trial", scheduler)).unwrap()["spec"]["schedulerName"]
+        site.api()
+            .try_post(&path, &new_pod(namespace, "trial", scheduler))
+            .unwrap()["spec"]["schedulerName"]
             .take()
     };
     let wait_for_route = |namespace, scheduler: &str| {
-        eventually("the policy", || (routed(namespace, "") == scheduler).then_some(()))
+        eventually("the policy", || {
+            (routed(namespace, "") == scheduler).then_some(())
+        })
     };
     let placed_by = |namespace, name| {
         site.api().create(&new_pod(namespace, name, ""));
         site.event("Scheduled", name)["reportingController"].take()
     };
     wait_for_route("shop", "berth");
-    assert_eq!([placed_by("shop", "cart"), placed_by("default", "other")], ["berth", "default-scheduler"]);
-    assert_eq!([routed("shop", "third"), routed(NAMESPACE, "")], ["third", "default-scheduler"]);
+    assert_eq!(
+        [placed_by("shop", "cart"), placed_by("default", "other")],
+        ["berth", "default-scheduler"]
+    );
+    assert_eq!(
+        [routed("shop", "third"), routed(NAMESPACE, "")],
+        ["third", "default-scheduler"]
+    );
 
     install(&site, "berth", json!({"routing": {"enabled": true}}));
     wait_for_route("labelled", "berth");

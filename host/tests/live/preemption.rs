@@ -7,7 +7,11 @@ use crate::site::Site;
 fn site() -> Site {
     let site = Site::new();
     let class = |name, policy| {
-        object("scheduling.k8s.io/v1/PriorityClass", name, json!({"value": 10, "preemptionPolicy": policy}))
+        object(
+            "scheduling.k8s.io/v1/PriorityClass",
+            name,
+            json!({"value": 10, "preemptionPolicy": policy}),
+        )
     };
     site.api().create_all([
         class("high", "PreemptLowerPriority"),
@@ -33,7 +37,10 @@ fn a_victim_is_marked_and_deleted_and_its_room_goes_to_the_nominee_even_after_a_
     ]);
     let berth = site.start();
     site.api().create(&of_class("patient", "polite"));
-    site.pending("patient", "preemption: not eligible due to preemptionPolicy=Never.");
+    site.pending(
+        "patient",
+        "preemption: not eligible due to preemptionPolicy=Never.",
+    );
     site.api().delete(&pod("patient", "1"));
 
     site.api().create(&of_class("p", "high"));
@@ -43,18 +50,26 @@ fn a_victim_is_marked_and_deleted_and_its_room_goes_to_the_nominee_even_after_a_
     let mark = condition(&victim, "DisruptionTarget").unwrap();
     assert_eq!(
         [&mark["reason"], &mark["message"]],
-        ["PreemptionByScheduler", "berth: preempting to accommodate a higher priority pod"]
+        [
+            "PreemptionByScheduler",
+            "berth: preempting to accommodate a higher priority pod"
+        ]
     );
     let uid = site.pod("p")["metadata"]["uid"].take();
     assert_eq!(
         site.event("Preempted", "victim")["note"],
         format!("Preempted by pod {} on node a", uid.as_str().unwrap())
     );
-    eventually("the nomination", || (site.pod("p")["status"]["nominatedNodeName"] == "a").then_some(()));
+    eventually("the nomination", || {
+        (site.pod("p")["status"]["nominatedNodeName"] == "a").then_some(())
+    });
 
     drop(berth);
     let _berth = site.start();
-    site.pending("p", "not eligible due to a terminating pod on the nominated node");
+    site.pending(
+        "p",
+        "not eligible due to a terminating pod on the nominated node",
+    );
     site.api().create(&pod("opportunist", "1"));
     site.api().delete(&victim);
     assert_eq!(site.bound("p"), "a");
@@ -66,10 +81,19 @@ fn a_victim_is_marked_and_deleted_and_its_room_goes_to_the_nominee_even_after_a_
 fn a_victim_that_is_gone_already_delays_nobody() {
     let site = site();
     let (proxy, _berth) = site.start_behind_proxy();
-    proxy.set_rule(|request| if request.method == "DELETE" { Action::Answer(404) } else { Action::Pass });
+    proxy.set_rule(|request| {
+        if request.method == "DELETE" {
+            Action::Answer(404)
+        } else {
+            Action::Pass
+        }
+    });
     site.api().create(&of_class("p", "high"));
     eventually("the deletion", || {
-        proxy.seen("/victim").into_iter().find(|request| request.method == "DELETE")
+        proxy
+            .seen("/victim")
+            .into_iter()
+            .find(|request| request.method == "DELETE")
     });
     site.api().delete(&pod("victim", "1"));
     assert_eq!(site.bound("p"), "a");

@@ -13,8 +13,11 @@ fn a_module_applies_however_it_arrives_and_a_broken_one_changes_nothing() {
     let site = Site::new();
     site.api().create(&node("a", 9));
     let mut berth = site.start();
-    let (rule, closed, open) =
-        (site.path("plugins/Rule.wasm"), handwritten("filter", REJECT_ALL), handwritten("filter", ""));
+    let (rule, closed, open) = (
+        site.path("plugins/Rule.wasm"),
+        handwritten("filter", REJECT_ALL),
+        handwritten("filter", ""),
+    );
 
     fs::write(&rule, &closed).unwrap();
     berth.wait_for_log(IN_FORCE, 1);
@@ -32,7 +35,11 @@ fn a_module_applies_however_it_arrives_and_a_broken_one_changes_nothing() {
     // As the kubelet updates a ConfigMap volume.
     let publish = |version: &str, wasm: &[u8]| {
         fs::create_dir(site.path("plugins").join(version)).unwrap();
-        fs::write(site.path("plugins").join(version).join("Mounted.wasm"), wasm).unwrap();
+        fs::write(
+            site.path("plugins").join(version).join("Mounted.wasm"),
+            wasm,
+        )
+        .unwrap();
         symlink(version, site.path("plugins/..data_tmp")).unwrap();
         fs::rename(site.path("plugins/..data_tmp"), site.path("plugins/..data")).unwrap();
     };
@@ -58,7 +65,8 @@ pluginsConfig: [{{name: Rule, config: {{favourite: {node}}}}}]"
         ));
     };
     favour("n0");
-    site.api().create_all((0..6).map(|number| node(&format!("n{number}"), 10)));
+    site.api()
+        .create_all((0..6).map(|number| node(&format!("n{number}"), 10)));
     let mut berth = site.start();
 
     let mut load = pods(600, "100m");
@@ -68,14 +76,21 @@ pluginsConfig: [{{name: Rule, config: {{favourite: {node}}}}}]"
             let api = site.api();
             scope.spawn(move || api.create_all(batch));
             let swapped = berth.log().matches(IN_FORCE).count();
-            fs::write(site.path("plugins/Other.wasm"), handwritten("filter", &"(nop)".repeat(round)))
-                .unwrap();
+            fs::write(
+                site.path("plugins/Other.wasm"),
+                handwritten("filter", &"(nop)".repeat(round)),
+            )
+            .unwrap();
             favour(&format!("n{round}"));
             berth.wait_for_log("reloaded the configuration", round);
             berth.wait_for_log(IN_FORCE, swapped + 1);
         });
     }
     site.api().create_all(load);
-    assert!(by_node(&site.drained(600)).values().all(|pods| pods.len() == 100));
+    assert!(
+        by_node(&site.drained(600))
+            .values()
+            .all(|pods| pods.len() == 100)
+    );
     assert!(site.events("FailedScheduling").is_empty());
 }

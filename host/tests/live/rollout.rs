@@ -32,11 +32,16 @@ fn config(settings: &str) -> String {
 #[test]
 fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
     let site = Site::new();
-    site.api().create_all((0..NODES).map(|number| node(&format!("n{number}"), 10)));
-    let (old, bad) = (handwritten("score", ""), handwritten("score", "unreachable"));
+    site.api()
+        .create_all((0..NODES).map(|number| node(&format!("n{number}"), 10)));
+    let (old, bad) = (
+        handwritten("score", ""),
+        handwritten("score", "unreachable"),
+    );
     site.install("Rule", &old);
     site.configure(&config(""));
-    let start = |name: &str| site.replica(&site.plane.scheduler_kubeconfig(), &["--state-dir", name]);
+    let start =
+        |name: &str| site.replica(&site.plane.scheduler_kubeconfig(), &["--state-dir", name]);
     let mut leader = start("first");
     leader.process.wait_for_log("leading", 1);
     let standby = start("second");
@@ -55,7 +60,11 @@ fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
         site.output(&["snapshot", "--out=cluster.json"]);
         fs::write(site.path("Next.wasm"), probe()).unwrap();
         let next = "source: Next.wasm, config: {favourite: n0}";
-        fs::write(site.path("next.yaml"), config(&format!("{{name: Rule, {next}}}"))).unwrap();
+        fs::write(
+            site.path("next.yaml"),
+            config(&format!("{{name: Rule, {next}}}")),
+        )
+        .unwrap();
         let flags = [
             "-f",
             "cluster.json",
@@ -70,13 +79,29 @@ fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
             "{comparison}"
         );
 
-        site.configure(&config(&format!("{{name: Next, mode: shadow, replaces: Rule, {next}}}")));
-        leader.process.wait_for_log("would have changed the decision", 3);
-        assert!(leader.metric("berth_shadow_decisions_total{plugin=\"Next\",result=\"moved\"}") >= Some(3.0));
-        assert!(leader.process.log().contains("shadow=\"n0\"") && leader.plugin("Next")["mode"] == "shadow");
+        site.configure(&config(&format!(
+            "{{name: Next, mode: shadow, replaces: Rule, {next}}}"
+        )));
+        leader
+            .process
+            .wait_for_log("would have changed the decision", 3);
+        assert!(
+            leader.metric("berth_shadow_decisions_total{plugin=\"Next\",result=\"moved\"}")
+                >= Some(3.0)
+        );
+        assert!(
+            leader.process.log().contains("shadow=\"n0\"")
+                && leader.plugin("Next")["mode"] == "shadow"
+        );
 
-        site.configure(&config(&format!("{{name: Rule, onFailure: reject, {next}}}")));
-        let on_n0 = || site.api().list("/api/v1/pods?fieldSelector=spec.nodeName=n0").len();
+        site.configure(&config(&format!(
+            "{{name: Rule, onFailure: reject, {next}}}"
+        )));
+        let on_n0 = || {
+            site.api()
+                .list("/api/v1/pods?fieldSelector=spec.nodeName=n0")
+                .len()
+        };
         eventually("the favourite to fill", || (on_n0() == SLOTS).then_some(()));
         standby.wait_for_module("Rule", probe());
 
@@ -87,10 +112,18 @@ fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
             leader.metric(r#"berth_plugin_failures_total{extension_point="Score",plugin="Rule"}"#)
                 >= Some(3.0)
         );
-        assert!(leader.metric(r#"berth_plugin_reloads_total{plugin="Rule",result="success"}"#) >= Some(2.0));
+        assert!(
+            leader.metric(r#"berth_plugin_reloads_total{plugin="Rule",result="success"}"#)
+                >= Some(2.0)
+        );
         leader.wait_for_module("Rule", probe());
         let event = eventually("the event", || site.events("PluginRolledBack").pop());
-        assert!(event["note"].as_str().unwrap().contains(&berth_plugin::digest(&bad)));
+        assert!(
+            event["note"]
+                .as_str()
+                .unwrap()
+                .contains(&berth_plugin::digest(&bad))
+        );
         let listed = site.output(&["plugin", "list", "--server", &leader.address]);
         let row = listed.lines().find(|row| row.starts_with("Rule")).unwrap();
         assert!(
@@ -108,7 +141,12 @@ fn snapshot_compare_shadow_enforce_roll_back_and_fail_over_under_load() {
     });
 
     let all = made.max(NODES * SLOTS) + 5;
-    site.api().create_all((made..all).map(|number| pod(&format!("p{number}"), "100m")));
-    assert!(by_node(&site.drained(NODES * SLOTS)).values().all(|pods| pods.len() == SLOTS));
+    site.api()
+        .create_all((made..all).map(|number| pod(&format!("p{number}"), "100m")));
+    assert!(
+        by_node(&site.drained(NODES * SLOTS))
+            .values()
+            .all(|pods| pods.len() == SLOTS)
+    );
     assert_eq!(site.api().list("/api/v1/pods").len(), all);
 }

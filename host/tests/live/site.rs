@@ -22,7 +22,11 @@ impl Site {
     }
 
     pub fn on(plane: ControlPlane) -> Self {
-        let site = Self { plane, port: free_port(), barriers: 0.into() };
+        let site = Self {
+            plane,
+            port: free_port(),
+            barriers: 0.into(),
+        };
         fs::create_dir(site.path("plugins")).unwrap();
         site.configure("plugins: {extends: default, autoload: true}");
         site
@@ -43,8 +47,13 @@ impl Site {
     /// The binary, in the site's folder.
     pub fn berth(&self, args: &[&str]) -> Command {
         let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
-        berth.current_dir(self.plane.folder()).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
-        berth.env("KUBECONFIG", self.plane.admin_kubeconfig()).env_remove("BERTH_LOG").args(args);
+        berth
+            .current_dir(self.plane.folder())
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        berth
+            .env("KUBECONFIG", self.plane.admin_kubeconfig())
+            .env_remove("BERTH_LOG")
+            .args(args);
         berth
     }
 
@@ -61,7 +70,11 @@ impl Site {
 
     fn launch(&self, kubeconfig: &Path, port: u16, flags: &[&str]) -> Process {
         let mut berth = self.berth(&["run", "--config=berth.yaml", "--plugin-dir=plugins"]);
-        berth.arg(format!("--listen=127.0.0.1:{port}")).arg("--kubeconfig").arg(kubeconfig).args(flags);
+        berth
+            .arg(format!("--listen=127.0.0.1:{port}"))
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(flags);
         let log = self.path(&format!("berth-{port}.log"));
         fs::write(&log, "").unwrap();
         Process::start(berth.env("SSL_CERT_FILE", "authority.pem"), &log)
@@ -76,13 +89,20 @@ impl Site {
         let port = free_port();
         let mut process = self.launch(kubeconfig, port, flags);
         process.wait_for_log("the cache is whole", 1);
-        Replica { process, address: format!("127.0.0.1:{port}") }
+        Replica {
+            process,
+            address: format!("127.0.0.1:{port}"),
+        }
     }
 
     /// Puts a module in the plugin directory.
     pub fn install(&self, name: &str, wasm: &[u8]) {
         fs::write(self.path("plugins/.draft"), wasm).unwrap();
-        fs::rename(self.path("plugins/.draft"), self.path(&format!("plugins/{name}.wasm"))).unwrap();
+        fs::rename(
+            self.path("plugins/.draft"),
+            self.path(&format!("plugins/{name}.wasm")),
+        )
+        .unwrap();
     }
 
     pub fn start_as(&self, kubeconfig: &Path) -> Process {
@@ -104,7 +124,9 @@ impl Site {
 
     /// The whole reply of one of Berth's own routes.
     pub fn probe(&self, route: &str) -> String {
-        let mut stream = eventually("Berth's port", || TcpStream::connect(("127.0.0.1", self.port)).ok());
+        let mut stream = eventually("Berth's port", || {
+            TcpStream::connect(("127.0.0.1", self.port)).ok()
+        });
         write!(stream, "GET {route} HTTP/1.0\r\n\r\n").unwrap();
         let mut reply = String::new();
         stream.read_to_string(&mut reply).unwrap();
@@ -118,7 +140,9 @@ impl Site {
     #[track_caller]
     pub fn bound(&self, name: &str) -> String {
         eventually(&format!("{name} to be bound"), || {
-            self.pod(name)["spec"]["nodeName"].as_str().map(String::from)
+            self.pod(name)["spec"]["nodeName"]
+                .as_str()
+                .map(String::from)
         })
     }
 
@@ -127,7 +151,11 @@ impl Site {
     pub fn pending(&self, name: &str, text: &str) -> Value {
         eventually(&format!("{name} to say {text:?}"), || {
             let pod = self.pod(name);
-            assert_eq!(pod["spec"]["nodeName"], Value::Null, "{name} must stay pending");
+            assert_eq!(
+                pod["spec"]["nodeName"],
+                Value::Null,
+                "{name} must stay pending"
+            );
             condition(&pod, "PodScheduled")
                 .filter(|it| it["message"].as_str().unwrap().contains(text))
                 .cloned()
@@ -147,22 +175,30 @@ impl Site {
     pub fn drained(&self, bound: usize) -> Vec<Value> {
         eventually(&format!("{bound} bound pods"), || {
             let pods = self.api().list("/api/v1/pods");
-            let (placed, rest): (Vec<_>, Vec<_>) =
-                pods.into_iter().partition(|pod| pod["spec"]["nodeName"].is_string());
+            let (placed, rest): (Vec<_>, Vec<_>) = pods
+                .into_iter()
+                .partition(|pod| pod["spec"]["nodeName"].is_string());
             assert!(placed.len() <= bound, "{} pods are bound", placed.len());
-            (placed.len() == bound && rest.iter().all(|pod| condition(pod, "PodScheduled").is_some()))
-                .then_some(placed)
+            (placed.len() == bound
+                && rest
+                    .iter()
+                    .all(|pod| condition(pod, "PodScheduled").is_some()))
+            .then_some(placed)
         })
     }
 
     pub fn events(&self, reason: &str) -> Vec<Value> {
-        self.api().list(&format!("/apis/events.k8s.io/v1/events?fieldSelector=reason={reason}"))
+        self.api().list(&format!(
+            "/apis/events.k8s.io/v1/events?fieldSelector=reason={reason}"
+        ))
     }
 
     #[track_caller]
     pub fn event(&self, reason: &str, pod: &str) -> Value {
         eventually(&format!("{reason} for {pod}"), || {
-            self.events(reason).into_iter().find(|event| event["regarding"]["name"] == pod)
+            self.events(reason)
+                .into_iter()
+                .find(|event| event["regarding"]["name"] == pod)
         })
     }
 }
@@ -186,12 +222,20 @@ impl Replica {
 
     #[track_caller]
     pub fn wait_for_metric(&self, series: &str, value: f64) {
-        eventually(&format!("{series} to be {value}"), || (self.metric(series) == Some(value)).then_some(()));
+        eventually(&format!("{series} to be {value}"), || {
+            (self.metric(series) == Some(value)).then_some(())
+        });
     }
 
     pub fn plugin(&self, name: &str) -> Value {
         let plugins = self.get("/plugins").json()["plugins"].take();
-        plugins.as_array().unwrap().iter().find(|it| it["name"] == name).cloned().unwrap_or_default()
+        plugins
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .cloned()
+            .unwrap_or_default()
     }
 
     #[track_caller]
@@ -205,7 +249,11 @@ impl Replica {
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -217,7 +265,10 @@ pub fn pods(count: usize, cpu: &str) -> impl Iterator<Item = Value> {
 pub fn by_node(pods: &[Value]) -> BTreeMap<&str, Vec<&str>> {
     let mut nodes = BTreeMap::<_, Vec<_>>::new();
     pods.iter().for_each(|pod| {
-        nodes.entry(pod["spec"]["nodeName"].as_str().unwrap()).or_default().push(name_of(pod))
+        nodes
+            .entry(pod["spec"]["nodeName"].as_str().unwrap())
+            .or_default()
+            .push(name_of(pod))
     });
     nodes
 }

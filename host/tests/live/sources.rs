@@ -23,7 +23,12 @@ fn start(site: &Site) -> Replica {
 }
 
 fn wait_for_load_error(berth: &Replica, text: &str) {
-    eventually(text, || berth.plugin("Rule")["lastLoadError"].as_str()?.contains(text).then_some(()));
+    eventually(text, || {
+        berth.plugin("Rule")["lastLoadError"]
+            .as_str()?
+            .contains(text)
+            .then_some(())
+    });
 }
 
 #[test]
@@ -42,11 +47,22 @@ fn a_pushed_module_is_pulled_pinned_followed_and_cached() {
     };
     // Larger than a ConfigMap can hold.
     let closed = handwritten("filter", REJECT_ALL);
-    let closed = [&closed[..], &[0, 0x80, 0x80, 0x80, 1, 1, b'x'], &vec![0; (2 << 20) - 2]].concat();
+    let closed = [
+        &closed[..],
+        &[0, 0x80, 0x80, 0x80, 1, 1, b'x'],
+        &vec![0; (2 << 20) - 2],
+    ]
+    .concat();
     let [open, newer] = ["", "(nop)"].map(|body| handwritten("filter", body));
-    assert_eq!(push(&closed), format!("source: {address}\nsha256: {}\n", &digest(&closed)[7..]));
+    assert_eq!(
+        push(&closed),
+        format!("source: {address}\nsha256: {}\n", &digest(&closed)[7..])
+    );
     let manifest = succeed(Command::new("crane").args(["manifest", &address["oci://".len()..]]));
-    assert!(manifest.contains("application/wasm") && manifest.contains(&digest(&closed)), "{manifest}");
+    assert!(
+        manifest.contains("application/wasm") && manifest.contains(&digest(&closed)),
+        "{manifest}"
+    );
 
     configure(&site, &address, Some(&closed));
     let berth = start(&site);
@@ -68,7 +84,10 @@ fn a_pushed_module_is_pulled_pinned_followed_and_cached() {
     }
 
     fs::write(site.path("Rule.wasm"), "text").unwrap();
-    let refused = site.berth(&["plugin", "push", "Rule.wasm", &address]).output().unwrap();
+    let refused = site
+        .berth(&["plugin", "push", "Rule.wasm", &address])
+        .output()
+        .unwrap();
     assert_eq!(
         String::from_utf8_lossy(&refused.stderr),
         "error: Rule.wasm: it is not a wasm file; `berth plugin build` makes one from source\n"
@@ -87,7 +106,9 @@ fn a_download_needs_a_trusted_certificate_and_a_failed_one_changes_nothing() {
         .env("SSL_CERT_FILE", "authority.pem")
         .output()
         .unwrap();
-    assert!(String::from_utf8_lossy(&check.stderr).contains("certificate") && !check.status.success());
+    assert!(
+        String::from_utf8_lossy(&check.stderr).contains("certificate") && !check.status.success()
+    );
 
     fs::write(site.path("authority.pem"), &server.certificate).unwrap();
     let berth = start(&site);

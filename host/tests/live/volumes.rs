@@ -24,7 +24,8 @@ pub fn claim(name: &str) -> Value {
 }
 
 pub fn volume(name: &str, size: &str, node: &str) -> Value {
-    let terms = json!([{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}]);
+    let terms =
+        json!([{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}]);
     let spec = json!({"storageClassName": "disks", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": size},
         "csi": {"driver": "disk", "volumeHandle": name}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}});
     object("v1/PersistentVolume", name, json!({"spec": spec}))
@@ -40,18 +41,30 @@ pub fn complete(site: &Site, name: &str, volume: &str) {
 
 pub fn claimant(site: &Site, name: &str) -> String {
     let stored = || site.api().current(&volume(name, "0", "a"));
-    eventually("a volume to be claimed", || stored()?["spec"]["claimRef"]["name"].as_str().map(String::from))
+    eventually("a volume to be claimed", || {
+        stored()?["spec"]["claimRef"]["name"]
+            .as_str()
+            .map(String::from)
+    })
 }
 
 #[test]
 fn each_claim_takes_the_smallest_volume_that_is_left_and_its_pod_waits_for_the_binding() {
     let site = site("kubernetes.io/no-provisioner");
     site.api().create_all(
-        ["p", "q", "r"].into_iter().flat_map(|name| [claim(name), pod(name, "1").mounting(name)]),
+        ["p", "q", "r"]
+            .into_iter()
+            .flat_map(|name| [claim(name), pod(name, "1").mounting(name)]),
     );
-    site.api().create_all([available(volume("large", "9Gi", "a")), available(volume("small", "2Gi", "a"))]);
+    site.api().create_all([
+        available(volume("large", "9Gi", "a")),
+        available(volume("small", "2Gi", "a")),
+    ]);
     let _berth = site.start();
-    assert_eq!([claimant(&site, "small"), claimant(&site, "large")], ["p", "q"]);
+    assert_eq!(
+        [claimant(&site, "small"), claimant(&site, "large")],
+        ["p", "q"]
+    );
     site.pending("r", "didn't find available persistent volumes to bind");
     assert!(site.pod("p")["spec"]["nodeName"].is_null());
 
@@ -64,15 +77,21 @@ fn each_claim_takes_the_smallest_volume_that_is_left_and_its_pod_waits_for_the_b
 #[test]
 fn a_provisioner_is_told_the_node_and_may_ask_for_another_try() {
     let site = site("disk");
-    site.api().create_all([claim("data"), pod("p", "1").mounting("data")]);
+    site.api()
+        .create_all([claim("data"), pod("p", "1").mounting("data")]);
     let _berth = site.start();
     let selected = || {
         eventually("the annotation", || {
-            site.api().current(&claim("data"))?["metadata"]["annotations"].get(SELECTED_NODE).cloned()
+            site.api().current(&claim("data"))?["metadata"]["annotations"]
+                .get(SELECTED_NODE)
+                .cloned()
         })
     };
     assert_eq!(selected(), "a");
-    site.api().patch(&claim("data"), json!({"metadata": {"annotations": {SELECTED_NODE: null}}}));
+    site.api().patch(
+        &claim("data"),
+        json!({"metadata": {"annotations": {SELECTED_NODE: null}}}),
+    );
     site.pending("p", "changed while the pod waited");
     assert_eq!(selected(), "a");
 
@@ -100,11 +119,16 @@ fn each_volume_plugins_rejected_pod_wakes() {
 
     api.create(&pod("p", "1").mounting("first"));
     site.pending("p", "persistentvolumeclaim \"first\" not found");
-    api.create(&claim("first").spec(json!({"volumeName": "one", "accessModes": ["ReadWriteOncePod"]})));
+    api.create(
+        &claim("first").spec(json!({"volumeName": "one", "accessModes": ["ReadWriteOncePod"]})),
+    );
     site.pending("p", "pod has unbound immediate PersistentVolumeClaims");
     complete(&site, "first", "one");
     site.pending("p", "no available volume zone");
-    api.patch(&volume("one", "1Gi", "a"), json!({"metadata": {"labels": {ZONE: "x"}}}));
+    api.patch(
+        &volume("one", "1Gi", "a"),
+        json!({"metadata": {"labels": {ZONE: "x"}}}),
+    );
     assert_eq!(site.bound("p"), "a");
 
     api.create(&pod("rival", "1").mounting("first"));

@@ -12,8 +12,12 @@ use serde_json::{Value, json};
 use crate::{Decision, berth};
 
 const PODS: usize = 40;
-const WEIGHTS: [(&str, f64); 4] =
-    [("TaintToleration", 3.0), ("NodeAffinity", 2.0), ("PodTopologySpread", 2.0), ("InterPodAffinity", 2.0)];
+const WEIGHTS: [(&str, f64); 4] = [
+    ("TaintToleration", 3.0),
+    ("NodeAffinity", 2.0),
+    ("PodTopologySpread", 2.0),
+    ("InterPodAffinity", 2.0),
+];
 const FLAGS: [&str; 2] = [
     "--vmodule=schedule_one=10",
     // This way a pod's condition is written after its victims are chosen, and it is tried only once.
@@ -28,7 +32,9 @@ fn generated_clusters_get_the_same_decisions_as_from_kube_scheduler() {
     proxy.set_rule(|request| match &*request.method {
         "GET" => Action::Pass,
         "PATCH" if request.path.contains("/pods/pending-") => Action::Pass,
-        _ if is_about_victim(request) => Action::Pretend(json!({"apiVersion": "v1", "kind": "Pod"})),
+        _ if is_about_victim(request) => {
+            Action::Pretend(json!({"apiVersion": "v1", "kind": "Pod"}))
+        }
         _ => Action::Answer(403),
     });
 
@@ -36,12 +42,23 @@ fn generated_clusters_get_the_same_decisions_as_from_kube_scheduler() {
     for seed in seeds(4) {
         let found = compare(seed, &plane, &proxy, &mut outcomes);
         differences.extend(
-            found.into_iter().map(|how| format!("seed {seed}, {how}")).inspect(|line| eprintln!("{line}")),
+            found
+                .into_iter()
+                .map(|how| format!("seed {seed}, {how}"))
+                .inspect(|line| eprintln!("{line}")),
         );
     }
     eprintln!("compared: {outcomes:?}");
-    assert!(differences.is_empty(), "{} decisions differ", differences.len());
-    assert_eq!(outcomes.len(), 4, "the clusters must exercise every outcome");
+    assert!(
+        differences.is_empty(),
+        "{} decisions differ",
+        differences.len()
+    );
+    assert_eq!(
+        outcomes.len(),
+        4,
+        "the clusters must exercise every outcome"
+    );
 }
 
 fn is_about_victim(request: &Request) -> bool {
@@ -56,7 +73,9 @@ fn compare(
 ) -> Vec<String> {
     let mut generator = Generator::new(seed);
     let cluster = without_shared_exclusive_claims(generator.cluster());
-    let pending: Vec<_> = (0..PODS).map(|number| generator.pod(&format!("pending-{number}"))).collect();
+    let pending: Vec<_> = (0..PODS)
+        .map(|number| generator.pod(&format!("pending-{number}")))
+        .collect();
     plane.api.create_all(cluster.clone());
     let settings = json!({
         "clientConnection": {"contentType": "application/json"},
@@ -68,22 +87,36 @@ fn compare(
 
     // Berth gets the manifests as written, so its defaulting is compared too.
     let manifests = plane.folder().join("manifests.json");
-    fs::write(&manifests, list([Generator::foundation(), cluster.clone(), pending.clone()].concat()))
-        .unwrap();
-    let explained = berth("explain", &[&manifests], Some(&plane.folder().join("kube-scheduler.json")));
+    fs::write(
+        &manifests,
+        list([Generator::foundation(), cluster.clone(), pending.clone()].concat()),
+    )
+    .unwrap();
+    let explained = berth(
+        "explain",
+        &[&manifests],
+        Some(&plane.folder().join("kube-scheduler.json")),
+    );
 
     let priority = |pod: &Value| pod["spec"]["priority"].as_i64().unwrap_or(0);
     let mut differences = Vec::new();
     for pod in &pending {
-        let outranks_someone = cluster.iter().any(|it| it["kind"] == "Pod" && priority(it) < priority(pod));
+        let outranks_someone = cluster
+            .iter()
+            .any(|it| it["kind"] == "Pod" && priority(it) < priority(pod));
         let (decision, preemption) = observe(pod, outranks_someone, plane, proxy, &mut scheduler);
         let item = decision.find_in(&explained);
-        let victims =
-            item["victims"].as_array().into_iter().flatten().map(|it| it.as_str().unwrap().to_owned());
-        let ours = item["nominatedNode"].as_str().map(|node| (node.to_owned(), victims.collect()));
-        let difference = decision
-            .difference(item)
-            .or_else(|| (ours != preemption).then(|| format!("expected {preemption:?}, got {ours:?}")));
+        let victims = item["victims"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|it| it.as_str().unwrap().to_owned());
+        let ours = item["nominatedNode"]
+            .as_str()
+            .map(|node| (node.to_owned(), victims.collect()));
+        let difference = decision.difference(item).or_else(|| {
+            (ours != preemption).then(|| format!("expected {preemption:?}, got {ours:?}"))
+        });
         differences.extend(difference.map(|how| format!("{}: {how}", decision.pod)));
         let outcome = match decision.feasible.len() {
             0 if preemption.is_some() => "preempts",
@@ -100,12 +133,21 @@ fn compare(
 
 /// With two users of a ReadWriteOncePod claim, kube-scheduler preempts one and takes the claim for free.
 fn without_shared_exclusive_claims(mut cluster: Vec<Value>) -> Vec<Value> {
-    let exclusive = cluster.iter().filter(|it| it["spec"]["accessModes"][0] == "ReadWriteOncePod");
-    let mut is_used: BTreeMap<_, _> = exclusive.map(|claim| (name_of(claim).to_owned(), false)).collect();
+    let exclusive = cluster
+        .iter()
+        .filter(|it| it["spec"]["accessModes"][0] == "ReadWriteOncePod");
+    let mut is_used: BTreeMap<_, _> = exclusive
+        .map(|claim| (name_of(claim).to_owned(), false))
+        .collect();
     cluster.retain(|object| {
         let volumes = object["spec"]["volumes"].as_array().into_iter().flatten();
-        let mut claims = volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
-        claims.all(|claim| is_used.get_mut(claim).is_none_or(|is_used| !std::mem::replace(is_used, true)))
+        let mut claims =
+            volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+        claims.all(|claim| {
+            is_used
+                .get_mut(claim)
+                .is_none_or(|is_used| !std::mem::replace(is_used, true))
+        })
     });
     cluster
 }
@@ -143,32 +185,60 @@ fn observe(
     plane.api.create(pod);
     let judged = eventually("kube-scheduler's verdict", || {
         scheduler.assert_running();
-        plane.api.current(pod).filter(|pod| condition(pod, "PodScheduled").is_some())
+        plane
+            .api
+            .current(pod)
+            .filter(|pod| condition(pod, "PodScheduled").is_some())
     });
     plane.api.delete(pod);
 
-    let name = format!("{}/{}", pod["metadata"]["namespace"].as_str().unwrap(), name_of(pod));
-    let mut decision = Decision { pod: name, ..Decision::default() };
+    let name = format!(
+        "{}/{}",
+        pod["metadata"]["namespace"].as_str().unwrap(),
+        name_of(pod)
+    );
+    let mut decision = Decision {
+        pod: name,
+        ..Decision::default()
+    };
     let verdict = condition(&judged, "PodScheduled").unwrap();
     if verdict["reason"] == "Unschedulable" {
         let message = verdict["message"].as_str().unwrap();
         // Berth has no claims to deallocate, and speaks of preemption only if it has someone to outrank.
-        let message =
-            message.replace(" no new claims to deallocate,", "").replace(" no new claims to deallocate", "");
+        let message = message
+            .replace(" no new claims to deallocate,", "")
+            .replace(" no new claims to deallocate", "");
         // After some PreFilters, kube-scheduler ends with an internal error of its own.
         let message = message.replace(". not found", ".");
         let is_cut = |_: &(&str, &str)| !outranks_someone;
         decision.message = Some(
-            message.split_once(" preemption: ").filter(is_cut).map_or(&*message, |(first, _)| first).into(),
+            message
+                .split_once(" preemption: ")
+                .filter(is_cut)
+                .map_or(&*message, |(first, _)| first)
+                .into(),
         );
         let victim = |request: &Request| {
-            request.path.split('/').skip(4).step_by(2).take(2).collect::<Vec<_>>().join("/")
+            request
+                .path
+                .split('/')
+                .skip(4)
+                .step_by(2)
+                .take(2)
+                .collect::<Vec<_>>()
+                .join("/")
         };
-        let victims =
-            proxy.seen("/pods/").iter().filter(|request| is_about_victim(request)).map(victim).collect();
+        let victims = proxy
+            .seen("/pods/")
+            .iter()
+            .filter(|request| is_about_victim(request))
+            .map(victim)
+            .collect();
         return (
             decision,
-            judged["status"]["nominatedNodeName"].as_str().map(|node| (node.to_owned(), victims)),
+            judged["status"]["nominatedNodeName"]
+                .as_str()
+                .map(|node| (node.to_owned(), victims)),
         );
     }
 
@@ -181,18 +251,39 @@ fn observe(
         };
         if line.contains("\"Plugin scored node for pod\"") {
             let (node, plugin) = (value("node").unwrap(), value("plugin").unwrap());
-            let weight = WEIGHTS.iter().find(|(name, _)| *name == plugin).map_or(1.0, |(_, weight)| *weight);
+            let weight = WEIGHTS
+                .iter()
+                .find(|(name, _)| *name == plugin)
+                .map_or(1.0, |(_, weight)| *weight);
             let score = value("score").unwrap().parse::<f64>().unwrap() / weight;
-            decision.scores.entry(node.into()).or_default().insert(plugin.into(), score);
+            decision
+                .scores
+                .entry(node.into())
+                .or_default()
+                .insert(plugin.into(), score);
         }
         // A lone feasible node is not scored, and shows only in the refused binding.
-        if ["\"Plugin scored node for pod\"", "\"Plugin Failed\"", "\"Plugin failed\""]
-            .iter()
-            .any(|text| line.contains(text))
+        if [
+            "\"Plugin scored node for pod\"",
+            "\"Plugin Failed\"",
+            "\"Plugin failed\"",
+        ]
+        .iter()
+        .any(|text| line.contains(text))
         {
             feasible.insert(value("node").unwrap().to_owned());
         }
     }
-    assert!(!feasible.is_empty(), "kube-scheduler failed on {}: {verdict}", decision.pod);
-    (Decision { feasible: feasible.into_iter().collect(), ..decision }, None)
+    assert!(
+        !feasible.is_empty(),
+        "kube-scheduler failed on {}: {verdict}",
+        decision.pod
+    );
+    (
+        Decision {
+            feasible: feasible.into_iter().collect(),
+            ..decision
+        },
+        None,
+    )
 }

@@ -21,8 +21,15 @@ berth_sdk::export!(BatteryLevel: BatchFilter);
 
 impl Plugin for BatteryLevel {
     fn reads(&self) -> Vec<String> {
-        let labels = [("pod", MIN_LEVEL), ("pod", MIN_CAPACITY), ("node", LEVEL), ("node", CAPACITY)];
-        labels.map(|(owner, key)| format!("{owner}:metadata.labels[{key}]")).into()
+        let labels = [
+            ("pod", MIN_LEVEL),
+            ("pod", MIN_CAPACITY),
+            ("node", LEVEL),
+            ("node", CAPACITY),
+        ];
+        labels
+            .map(|(owner, key)| format!("{owner}:metadata.labels[{key}]"))
+            .into()
     }
 }
 
@@ -33,17 +40,24 @@ impl BatchFilter for BatteryLevel {
         if pod.label(MIN_LEVEL).is_none() {
             return Ok(PreFilter::Skip);
         }
-        let minimum = |key| pod.label(key).map_or(Ok(0), |text| text.parse().or(Err(key)));
+        let minimum = |key| {
+            pod.label(key)
+                .map_or(Ok(0), |text| text.parse().or(Err(key)))
+        };
         Ok(match (minimum(MIN_LEVEL), minimum(MIN_CAPACITY)) {
             (Ok(level), Ok(capacity)) => PreFilter::Proceed(Minima { level, capacity }),
-            (Err(key), _) | (_, Err(key)) => {
-                PreFilter::Reject(Rejection::unresolvable(format!("the label {key} is not a whole number")))
-            }
+            (Err(key), _) | (_, Err(key)) => PreFilter::Reject(Rejection::unresolvable(format!(
+                "the label {key} is not a whole number"
+            ))),
         })
     }
 
     fn filter_batch(&self, minima: &Minima, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
-        let numbers = |key| nodes.label(key).map(|label| Ok(label.map(|text| text.parse::<i64>().ok())));
+        let numbers = |key| {
+            nodes
+                .label(key)
+                .map(|label| Ok(label.map(|text| text.parse::<i64>().ok())))
+        };
         let verdict = |battery| {
             let reason = match battery {
                 // It runs on mains power.
@@ -55,7 +69,11 @@ impl BatchFilter for BatteryLevel {
             };
             reason.map(Rejection::unresolvable).into()
         };
-        Ok(numbers(LEVEL)?.into_iter().zip(numbers(CAPACITY)?).map(verdict).collect())
+        Ok(numbers(LEVEL)?
+            .into_iter()
+            .zip(numbers(CAPACITY)?)
+            .map(verdict)
+            .collect())
     }
 }
 
@@ -71,13 +89,22 @@ mod tests {
             .node("mains", json!({}))
             .node("half", labelled(json!({LEVEL: "50", CAPACITY: "2000"})))
             .node("vague", labelled(json!({LEVEL: "99"})));
-        let (low, invalid) = ("node(s) had too little battery", "node(s) had invalid battery labels");
+        let (low, invalid) = (
+            "node(s) had too little battery",
+            "node(s) had invalid battery labels",
+        );
         let bad = &*format!("the label {MIN_LEVEL} is not a whole number");
         for (labels, expected) in [
             (json!({MIN_CAPACITY: "9000"}), ["pass"; 3]),
-            (json!({MIN_LEVEL: "50", MIN_CAPACITY: "2000"}), ["pass", "pass", invalid]),
+            (
+                json!({MIN_LEVEL: "50", MIN_CAPACITY: "2000"}),
+                ["pass", "pass", invalid],
+            ),
             (json!({MIN_LEVEL: "51"}), ["pass", low, invalid]),
-            (json!({MIN_LEVEL: "1", MIN_CAPACITY: "2001"}), ["pass", low, invalid]),
+            (
+                json!({MIN_LEVEL: "1", MIN_CAPACITY: "2001"}),
+                ["pass", low, invalid],
+            ),
             (json!({MIN_LEVEL: "0.5"}), [bad; 3]),
         ] {
             assert_eq!(cluster.filter(&BatteryLevel {}, labelled(labels)), expected);

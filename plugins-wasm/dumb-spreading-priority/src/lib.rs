@@ -20,7 +20,8 @@ impl Plugin for DumbSpreadingPriority {
 impl Score for DumbSpreadingPriority {
     fn score(&self, _: &Pod, node: Node) -> f64 {
         let denominator = i64::from(self.denominator.map_or(10, NonZeroU32::get));
-        100.0 * (denominator - denominator.min(node.requested("pods") + 1)) as f64 / denominator as f64
+        100.0 * (denominator - denominator.min(node.requested("pods") + 1)) as f64
+            / denominator as f64
     }
 }
 
@@ -38,8 +39,14 @@ mod tests {
             .pod_on("b", json!({}))
             .pod_on("b", json!({}));
         let plugin = configure::<DumbSpreadingPriority>;
-        assert_eq!(cluster.score(&plugin(json!({})).unwrap(), json!({})), [90.0, 70.0]);
-        assert_eq!(cluster.score(&plugin(json!({"denominator": 2})).unwrap(), json!({})), [50.0, 0.0]);
+        assert_eq!(
+            cluster.score(&plugin(json!({})).unwrap(), json!({})),
+            [90.0, 70.0]
+        );
+        assert_eq!(
+            cluster.score(&plugin(json!({"denominator": 2})).unwrap(), json!({})),
+            [50.0, 0.0]
+        );
         assert!(plugin(json!({"denominator": 0})).is_err());
     }
 }

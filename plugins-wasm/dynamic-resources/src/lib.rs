@@ -3,7 +3,8 @@
 use berth_sdk::{BatchFilter, Nodes, Plugin, Pod, PreFilter, Rejection, Result, Verdicts};
 use serde::de::IgnoredAny;
 
-const REASON: &str = "pod has resourceClaims, and Berth does not support dynamic resource allocation";
+const REASON: &str =
+    "pod has resourceClaims, and Berth does not support dynamic resource allocation";
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +43,13 @@ mod tests {
     fn only_a_pod_with_claims_is_held_back() {
         let mut cluster = Cluster::new().node("a", json!({}));
         let pod = |claims| json!({"spec": {"resourceClaims": claims}});
-        assert_eq!(cluster.filter(&DynamicResources {}, pod(json!([{"name": "gpu"}]))), [REASON]);
-        assert_eq!(cluster.filter(&DynamicResources {}, pod(json!([]))), ["pass"]);
+        assert_eq!(
+            cluster.filter(&DynamicResources {}, pod(json!([{"name": "gpu"}]))),
+            [REASON]
+        );
+        assert_eq!(
+            cluster.filter(&DynamicResources {}, pod(json!([]))),
+            ["pass"]
+        );
     }
 }

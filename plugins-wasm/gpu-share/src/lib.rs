@@ -4,8 +4,8 @@
 
 use berth_sdk::k8s::Quantity;
 use berth_sdk::{
-    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Rejection, Reservation, Reserve, Reserved, Result,
-    Verdict, Verdicts,
+    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Rejection, Reservation, Reserve, Reserved,
+    Result, Verdict, Verdicts,
 };
 use serde::Deserialize;
 
@@ -28,7 +28,9 @@ berth_sdk::export!(GpuShare: BatchFilter, Reserve);
 
 impl Default for GpuShare {
     fn default() -> Self {
-        Self { resource: "nvidia.com/gpu".into() }
+        Self {
+            resource: "nvidia.com/gpu".into(),
+        }
     }
 }
 
@@ -51,9 +53,9 @@ impl BatchFilter for GpuShare {
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Option<u64>>> {
         Ok(match pod.annotation(SHARE).map(parse_share) {
             None if pod.request(&self.resource) == 0 => PreFilter::Skip,
-            Some(None) => {
-                PreFilter::Reject(Rejection::unresolvable(format!("{SHARE} must be above 0 and at most 1")))
-            }
+            Some(None) => PreFilter::Reject(Rejection::unresolvable(format!(
+                "{SHARE} must be above 0 and at most 1"
+            ))),
             share => PreFilter::Proceed(share.flatten()),
         })
     }
@@ -72,20 +74,34 @@ impl BatchFilter for GpuShare {
 
 impl Reserve for GpuShare {
     fn reserve(&self, pod: &Pod, node: Node) -> Result<Reserved> {
-        let Some(share) = pod.annotation(SHARE) else { return Ok(Reserved::Accept(Reservation::default())) };
+        let Some(share) = pod.annotation(SHARE) else {
+            return Ok(Reserved::Accept(Reservation::default()));
+        };
         let devices = self.devices(pod, node)?;
-        Ok(match parse_share(share).and_then(|share| devices.pick(share)) {
-            Some(device) => Reserved::Accept(Reservation::default().annotate(DEVICE, device.to_string())),
-            None => Reserved::Reject(Rejection::new(NO_ROOM)),
-        })
+        Ok(
+            match parse_share(share).and_then(|share| devices.pick(share)) {
+                Some(device) => {
+                    Reserved::Accept(Reservation::default().annotate(DEVICE, device.to_string()))
+                }
+                None => Reserved::Reject(Rejection::new(NO_ROOM)),
+            },
+        )
     }
 }
 
 impl GpuShare {
     fn devices(&self, pod: &Pod, node: Node) -> Result<Devices> {
-        let unused = node.free(&self.resource).saturating_sub(pod.request(&self.resource));
-        let mut devices = Devices { count: node.allocatable(&self.resource), unused, shared: Vec::new() };
-        let Some(rows) = node.field(SHARES_IN_USE) else { return Ok(devices) };
+        let unused = node
+            .free(&self.resource)
+            .saturating_sub(pod.request(&self.resource));
+        let mut devices = Devices {
+            count: node.allocatable(&self.resource),
+            unused,
+            shared: Vec::new(),
+        };
+        let Some(rows) = node.field(SHARES_IN_USE) else {
+            return Ok(devices);
+        };
         let rows: Vec<(serde_json::Value, Option<String>)> = serde_json::from_str(rows)?;
         let mut unassigned = Vec::new();
         for (share, device) in rows {
@@ -115,10 +131,17 @@ struct Devices {
 impl Devices {
     /// The fullest device with room, which keeps whole devices free for pods that need them.
     fn pick(&self, share: u64) -> Option<i64> {
-        let has_room =
-            |(device, used): &&(i64, u64)| (0..self.count).contains(device) && used + share <= WHOLE;
-        let fullest = self.shared.iter().filter(has_room).max_by_key(|(device, used)| (*used, -device));
-        let fresh = || (0..self.count).find(|device| self.shared.iter().all(|(shared, _)| shared != device));
+        let has_room = |(device, used): &&(i64, u64)| {
+            (0..self.count).contains(device) && used + share <= WHOLE
+        };
+        let fullest = self
+            .shared
+            .iter()
+            .filter(has_room)
+            .max_by_key(|(device, used)| (*used, -device));
+        let fresh = || {
+            (0..self.count).find(|device| self.shared.iter().all(|(shared, _)| shared != device))
+        };
         match fullest {
             Some((device, _)) => (self.unused >= 0).then_some(*device),
             None => fresh().filter(|_| self.unused > 0),
@@ -138,7 +161,8 @@ impl Devices {
 
 /// Rounds up, less what the binary fraction adds.
 fn parse_share(text: &str) -> Option<u64> {
-    let Quantity(share) = Quantity::parse(text).filter(|Quantity(share)| *share > 0.0 && *share <= 1.0)?;
+    let Quantity(share) =
+        Quantity::parse(text).filter(|Quantity(share)| *share > 0.0 && *share <= 1.0)?;
     Some(((share * WHOLE as f64 - 1e-6).ceil() as u64).max(1))
 }
 
@@ -182,17 +206,32 @@ mod tests {
     #[test]
     fn whole_devices_and_shared_ones_never_overlap() {
         let whole = || requesting(json!({"nvidia.com/gpu": 1}));
-        let mut cluster = two_gpus().pod_on("a", whole()).pod_on("a", sharing("0.5", Some("0")));
-        assert_eq!(cluster.filter(&GpuShare::default(), whole()), ["node(s) had too few unshared GPUs"]);
-        assert_eq!(cluster.filter(&GpuShare::default(), sharing("0.6", None)), [NO_ROOM]);
-        assert_eq!(cluster.filter(&GpuShare::default(), sharing("0.5", None)), ["pass"]);
+        let mut cluster = two_gpus()
+            .pod_on("a", whole())
+            .pod_on("a", sharing("0.5", Some("0")));
+        assert_eq!(
+            cluster.filter(&GpuShare::default(), whole()),
+            ["node(s) had too few unshared GPUs"]
+        );
+        assert_eq!(
+            cluster.filter(&GpuShare::default(), sharing("0.6", None)),
+            [NO_ROOM]
+        );
+        assert_eq!(
+            cluster.filter(&GpuShare::default(), sharing("0.5", None)),
+            ["pass"]
+        );
     }
 
     #[test]
     fn a_share_that_is_not_a_fraction_is_refused() {
         for share in ["0", "1.1", "half", "-0.5", ""] {
             let verdicts = two_gpus().filter(&GpuShare::default(), sharing(share, None));
-            assert_eq!(verdicts, ["berth.dev/gpu-share must be above 0 and at most 1"], "{share}");
+            assert_eq!(
+                verdicts,
+                ["berth.dev/gpu-share must be above 0 and at most 1"],
+                "{share}"
+            );
         }
     }
 }

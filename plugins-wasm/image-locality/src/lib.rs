@@ -33,10 +33,16 @@ impl BatchScore for ImageLocality {
         let worth = images.into_iter().filter_map(|image| {
             let sizes = all.image_bytes(&image);
             let holders = sizes.iter().filter(|size| **size > 0).count();
-            let size = *sizes.iter().take_while(|_| holders > 0).find(|size| **size > 0)?;
+            let size = *sizes
+                .iter()
+                .take_while(|_| holders > 0)
+                .find(|size| **size > 0)?;
             Some((image, size as f64 * holders as f64 / all.len() as f64))
         });
-        Ok(Some(Images { worth: worth.collect(), containers }))
+        Ok(Some(Images {
+            worth: worth.collect(),
+            containers,
+        }))
     }
 
     fn score_batch(&self, images: &Images, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
@@ -46,11 +52,14 @@ impl BatchScore for ImageLocality {
         }
         for (image, worth) in &images.worth {
             let sizes = nodes.image_bytes(image);
-            sums.iter_mut().zip(sizes).for_each(|(sum, size)| *sum += if *size > 0 { *worth } else { 0.0 });
+            sums.iter_mut()
+                .zip(sizes)
+                .for_each(|(sum, size)| *sum += if *size > 0 { *worth } else { 0.0 });
         }
         let largest = LARGEST * images.containers as f64;
-        sums.iter_mut()
-            .for_each(|sum| *sum = (sum.clamp(SMALLEST, largest) - SMALLEST) / (largest - SMALLEST) * 100.0);
+        sums.iter_mut().for_each(|sum| {
+            *sum = (sum.clamp(SMALLEST, largest) - SMALLEST) / (largest - SMALLEST) * 100.0
+        });
         Ok(sums)
     }
 }
@@ -63,10 +72,14 @@ mod tests {
 
     #[test]
     fn an_image_is_worth_more_the_more_nodes_hold_it() {
-        let holder = || json!({"status": {"images": [{"names": ["app:latest"], "sizeBytes": 1023 << 20}]}});
+        let holder =
+            || json!({"status": {"images": [{"names": ["app:latest"], "sizeBytes": 1023 << 20}]}});
         let pod = || json!({"spec": {"containers": [{"image": "app"}]}});
         let mut cluster = Cluster::new().node("a", holder()).node("b", json!({}));
         assert_eq!(cluster.score(&ImageLocality {}, pod()), [50.0, 0.0]);
-        assert_eq!(cluster.node("b", holder()).score(&ImageLocality {}, pod()), [100.0, 100.0]);
+        assert_eq!(
+            cluster.node("b", holder()).score(&ImageLocality {}, pod()),
+            [100.0, 100.0]
+        );
     }
 }

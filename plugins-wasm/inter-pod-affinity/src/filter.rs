@@ -6,7 +6,8 @@ use berth_sdk::{BatchFilter, Nodes, Pod, PreFilter, Rejection, Result, Verdicts,
 use crate::{InterPodAffinity, Sums, nodes_of_matches, with_namespace};
 
 const AFFINITY: &str = "spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
-const ANTI_AFFINITY: &str = "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+const ANTI_AFFINITY: &str =
+    "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 
 #[derive(Default)]
 pub struct Domains {
@@ -26,7 +27,11 @@ impl BatchFilter for InterPodAffinity {
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Domains>> {
         let terms = |path| -> Result<Vec<_>> {
-            Ok(pod.get::<Vec<_>>(path)?.into_iter().map(|term| with_namespace(term, pod)).collect())
+            Ok(pod
+                .get::<Vec<_>>(path)?
+                .into_iter()
+                .map(|term| with_namespace(term, pod))
+                .collect())
         };
         let (affinity, anti_affinity) = (terms(AFFINITY)?, terms(ANTI_AFFINITY)?);
         let mut placed = pods::terms_selecting_pod();
@@ -38,14 +43,27 @@ impl BatchFilter for InterPodAffinity {
         let (all, mut domains) = (Nodes::all(), Domains::default());
         if !affinity.is_empty() {
             let matches = nodes_of_matches(&all, &affinity);
-            affinity.iter().for_each(|term| domains.attracting.add(&all, &term.topology_key, &matches, 1));
+            affinity.iter().for_each(|term| {
+                domains
+                    .attracting
+                    .add(&all, &term.topology_key, &matches, 1)
+            });
             domains.is_first = domains.attracting.is_empty() && matches_own_terms(pod, &affinity)?;
             domains.needed_keys = affinity.into_iter().map(|term| term.topology_key).collect();
         }
         for term in &anti_affinity {
-            domains.avoided.add(&all, &term.topology_key, &nodes_of_matches(&all, slice::from_ref(term)), 1);
+            domains.avoided.add(
+                &all,
+                &term.topology_key,
+                &nodes_of_matches(&all, slice::from_ref(term)),
+                1,
+            );
         }
-        placed.iter().for_each(|term| domains.repelling.add(&all, &term.topology_key, &term.nodes, 1));
+        placed.iter().for_each(|term| {
+            domains
+                .repelling
+                .add(&all, &term.topology_key, &term.nodes, 1)
+        });
         Ok(PreFilter::Proceed(domains))
     }
 
@@ -53,18 +71,33 @@ impl BatchFilter for InterPodAffinity {
         let mut verdicts = Verdicts::passing(nodes.len());
         let alone = || Rejection::unresolvable("node(s) didn't match pod affinity rules");
         for key in &domains.needed_keys {
-            let is_possible = domains.is_first || domains.attracting.0.iter().any(|(known, _)| known == key);
-            verdicts.reject(nodes.label(key).ids().iter().map(|id| *id == 0 || !is_possible), alone());
+            let is_possible =
+                domains.is_first || domains.attracting.0.iter().any(|(known, _)| known == key);
+            verdicts.reject(
+                nodes
+                    .label(key)
+                    .ids()
+                    .iter()
+                    .map(|id| *id == 0 || !is_possible),
+                alone(),
+            );
         }
         for sums in domains.attracting.by_key(nodes) {
             verdicts.reject(sums.map(|pods| pods == 0), alone());
         }
         for (sums, reason) in [
-            (&domains.avoided, "node(s) didn't match pod anti-affinity rules"),
-            (&domains.repelling, "node(s) didn't satisfy existing pods anti-affinity rules"),
+            (
+                &domains.avoided,
+                "node(s) didn't match pod anti-affinity rules",
+            ),
+            (
+                &domains.repelling,
+                "node(s) didn't satisfy existing pods anti-affinity rules",
+            ),
         ] {
-            sums.by_key(nodes)
-                .for_each(|sums| verdicts.reject(sums.map(|pods| pods > 0), Rejection::new(reason)));
+            sums.by_key(nodes).for_each(|sums| {
+                verdicts.reject(sums.map(|pods| pods > 0), Rejection::new(reason))
+            });
         }
         Ok(verdicts)
     }
@@ -72,12 +105,20 @@ impl BatchFilter for InterPodAffinity {
 
 fn matches_own_terms(pod: &Pod, terms: &[PodAffinityTerm]) -> Result<bool> {
     let labels: Labels = pod.get("metadata.labels")?;
-    let mut namespace: Vec<Labels> =
-        objects::select("v1/Namespace", &[("metadata.name", pod.namespace())], "metadata.labels")?;
+    let mut namespace: Vec<Labels> = objects::select(
+        "v1/Namespace",
+        &[("metadata.name", pod.namespace())],
+        "metadata.labels",
+    )?;
     let namespace = namespace.pop().unwrap_or_default();
     Ok(terms.iter().all(|term| {
-        term.label_selector.as_ref().is_some_and(|it| it.matches(&labels))
+        term.label_selector
+            .as_ref()
+            .is_some_and(|it| it.matches(&labels))
             && (term.namespaces.iter().any(|it| it == pod.namespace())
-                || term.namespace_selector.as_ref().is_some_and(|it| it.matches(&namespace)))
+                || term
+                    .namespace_selector
+                    .as_ref()
+                    .is_some_and(|it| it.matches(&namespace)))
     }))
 }

@@ -20,7 +20,10 @@ berth_sdk::export!(InterPodAffinity: BatchFilter, BatchScore, Normalize);
 
 impl Default for InterPodAffinity {
     fn default() -> Self {
-        Self { hard_pod_affinity_weight: 1, ignore_preferred_terms_of_existing_pods: false }
+        Self {
+            hard_pod_affinity_weight: 1,
+            ignore_preferred_terms_of_existing_pods: false,
+        }
     }
 }
 
@@ -78,13 +81,20 @@ impl Sums {
             return;
         }
         let column = all.label(key);
-        let mut domains =
-            nodes.iter().map(|node| column.ids()[*node as usize] as usize).filter(|id| *id != 0).peekable();
+        let mut domains = nodes
+            .iter()
+            .map(|node| column.ids()[*node as usize] as usize)
+            .filter(|id| *id != 0)
+            .peekable();
         if domains.peek().is_some() {
-            let position = self.0.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
-                self.0.push((key.into(), vec![0; column.id_limit()]));
-                self.0.len() - 1
-            });
+            let position = self
+                .0
+                .iter()
+                .position(|(known, _)| known == key)
+                .unwrap_or_else(|| {
+                    self.0.push((key.into(), vec![0; column.id_limit()]));
+                    self.0.len() - 1
+                });
             let sums = &mut self.0[position].1;
             domains.for_each(|id| sums[id] = sums[id].saturating_add(amount));
         }
@@ -96,7 +106,9 @@ impl Sums {
 
     /// For each key, the sum of each node's domain.
     fn by_key<'a>(&'a self, nodes: &'a Nodes) -> impl Iterator<Item = impl Iterator<Item = i32>> {
-        self.0.iter().map(|(key, sums)| nodes.label(key).ids().iter().map(|id| sums[*id as usize]))
+        self.0
+            .iter()
+            .map(|(key, sums)| nodes.label(key).ids().iter().map(|id| sums[*id as usize]))
     }
 }
 
@@ -134,7 +146,13 @@ mod tests {
             (pod!("web", "podAffinity", "web"), [true, true, false]),
         ] {
             let verdicts = cluster.filter(&InterPodAffinity::default(), pod.clone());
-            assert!(verdicts.iter().map(|verdict| verdict == "pass").eq(expected), "{pod}: {verdicts:?}");
+            assert!(
+                verdicts
+                    .iter()
+                    .map(|verdict| verdict == "pass")
+                    .eq(expected),
+                "{pod}: {verdicts:?}"
+            );
         }
     }
 
@@ -142,7 +160,10 @@ mod tests {
     fn a_placed_pods_required_affinity_draws_with_the_hard_weight() {
         let mut cluster = cluster().pod_on("b", pod!("db", "podAffinity", "web"));
         let mut scores = |config| {
-            cluster.score(&configure::<InterPodAffinity>(config).unwrap(), labelled(json!({"app": "web"})))
+            cluster.score(
+                &configure::<InterPodAffinity>(config).unwrap(),
+                labelled(json!({"app": "web"})),
+            )
         };
         assert_eq!(scores(json!({"hardPodAffinityWeight": 5})), [0.0, 5.0, 0.0]);
         assert!(scores(json!({"hardPodAffinityWeight": 0})).is_empty());

@@ -22,7 +22,11 @@ impl BatchScore for LeastRecentlyUsedNode {
 
     fn score_batch(&self, now: &i64, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
         // Another cluster's clock may be ahead.
-        Ok(nodes.last_pod_added().iter().map(|time| now.saturating_sub(*time).max(0) as f64).collect())
+        Ok(nodes
+            .last_pod_added()
+            .iter()
+            .map(|time| now.saturating_sub(*time).max(0) as f64)
+            .collect())
     }
 }
 
@@ -41,11 +45,14 @@ mod tests {
 
     #[test]
     fn the_longest_idle_node_scores_100() {
-        let created =
-            |second| json!({"metadata": {"creationTimestamp": format!("1970-01-01T00:00:{second}Z")}});
-        let nodes =
-            ["never", "once", "ahead"].into_iter().fold(Cluster::new(), |it, name| it.node(name, json!({})));
-        let mut cluster = nodes.pod_on("once", created(20)).pod_on("ahead", created(40)).at(30_000);
+        let created = |second| json!({"metadata": {"creationTimestamp": format!("1970-01-01T00:00:{second}Z")}});
+        let nodes = ["never", "once", "ahead"]
+            .into_iter()
+            .fold(Cluster::new(), |it, name| it.node(name, json!({})));
+        let mut cluster = nodes
+            .pod_on("once", created(20))
+            .pod_on("ahead", created(40))
+            .at(30_000);
         let mut scores = cluster.score(&LeastRecentlyUsedNode {}, json!({}));
         LeastRecentlyUsedNode {}.normalize(&mut scores);
         assert_eq!(scores, [100.0, 33.0, 0.0]);

@@ -2,7 +2,8 @@
 
 use berth_sdk::k8s::{NodeSelector, NodeSelectorTerm, Operator, RequiredNodeAffinity};
 use berth_sdk::{
-    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Result, Verdicts, normalize,
+    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Result, Verdicts,
+    normalize,
 };
 use serde::Deserialize;
 
@@ -45,26 +46,42 @@ impl BatchFilter for NodeAffinity {
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Self::State>> {
         let required = RequiredNodeAffinity::of(pod)?;
-        Ok(match required.as_ref().and_then(|it| named_nodes(it.selector.as_ref()?)) {
-            Some(names) if names.is_empty() => {
-                PreFilter::Reject(Rejection::unresolvable("pod affinity terms conflict"))
-            }
-            Some(names) => PreFilter::Only(names, required),
-            None if required.is_none() && self.added_affinity.required.is_none() => PreFilter::Skip,
-            None => PreFilter::Proceed(required),
-        })
+        Ok(
+            match required
+                .as_ref()
+                .and_then(|it| named_nodes(it.selector.as_ref()?))
+            {
+                Some(names) if names.is_empty() => {
+                    PreFilter::Reject(Rejection::unresolvable("pod affinity terms conflict"))
+                }
+                Some(names) => PreFilter::Only(names, required),
+                None if required.is_none() && self.added_affinity.required.is_none() => {
+                    PreFilter::Skip
+                }
+                None => PreFilter::Proceed(required),
+            },
+        )
     }
 
     fn filter_batch(&self, required: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(nodes.len());
         let mut require = |selected: Vec<bool>, reason| {
-            verdicts.reject(selected.into_iter().map(|selected| !selected), Rejection::unresolvable(reason));
+            verdicts.reject(
+                selected.into_iter().map(|selected| !selected),
+                Rejection::unresolvable(reason),
+            );
         };
         if let Some(added) = &self.added_affinity.required {
-            require(added.select(nodes), "node(s) didn't match scheduler-enforced node affinity");
+            require(
+                added.select(nodes),
+                "node(s) didn't match scheduler-enforced node affinity",
+            );
         }
         if let Some(required) = required {
-            require(required.select(nodes), "node(s) didn't match Pod's node affinity/selector");
+            require(
+                required.select(nodes),
+                "node(s) didn't match Pod's node affinity/selector",
+            );
         }
         Ok(verdicts)
     }
@@ -74,10 +91,18 @@ impl BatchFilter for NodeAffinity {
 fn named_nodes(selector: &NodeSelector) -> Option<Vec<String>> {
     let mut names = Vec::new();
     for term in &selector.node_selector_terms {
-        let mut lists =
-            term.match_fields.iter().filter(|it| it.operator == Operator::In).map(|it| &it.values);
+        let mut lists = term
+            .match_fields
+            .iter()
+            .filter(|it| it.operator == Operator::In)
+            .map(|it| &it.values);
         let first = lists.next()?;
-        names.extend(first.iter().filter(|name| lists.clone().all(|list| list.contains(name))).cloned());
+        names.extend(
+            first
+                .iter()
+                .filter(|name| lists.clone().all(|list| list.contains(name)))
+                .cloned(),
+        );
     }
     (!selector.node_selector_terms.is_empty()).then_some(names)
 }
@@ -115,8 +140,9 @@ mod tests {
     use super::NodeAffinity;
 
     fn cluster() -> Cluster {
-        let nodes =
-            Cluster::new().node("a", labelled(json!({"gen": "1"}))).node("b", labelled(json!({"gen": "3"})));
+        let nodes = Cluster::new()
+            .node("a", labelled(json!({"gen": "1"})))
+            .node("b", labelled(json!({"gen": "3"})));
         nodes.node("c", json!({}))
     }
 
@@ -128,17 +154,27 @@ mod tests {
             (json!([on_label("In", &["1", "9"])]), [true, false, false]),
             (json!([on_label("NotIn", &["1"])]), [false, true, true]),
             (json!([on_label("Exists", &[])]), [true, true, false]),
-            (json!([on_label("Gt", &["2"]), on_label("DoesNotExist", &[])]), [false, true, true]),
+            (
+                json!([on_label("Gt", &["2"]), on_label("DoesNotExist", &[])]),
+                [false, true, true],
+            ),
             (json!([on_label("Lt", &["x"])]), [false; 3]),
             (json!([on_name("c")]), [false, false, true]),
             (json!([on_name("gone")]), [false; 3]),
             (json!([{}]), [false; 3]),
         ] {
-            let required =
-                json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-            let verdicts = cluster()
-                .filter(&NodeAffinity::default(), json!({"spec": {"affinity": {"nodeAffinity": required}}}));
-            assert!(verdicts.iter().map(|verdict| verdict == "pass").eq(expected), "{terms}: {verdicts:?}");
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+            let verdicts = cluster().filter(
+                &NodeAffinity::default(),
+                json!({"spec": {"affinity": {"nodeAffinity": required}}}),
+            );
+            assert!(
+                verdicts
+                    .iter()
+                    .map(|verdict| verdict == "pass")
+                    .eq(expected),
+                "{terms}: {verdicts:?}"
+            );
         }
     }
 
@@ -150,7 +186,10 @@ mod tests {
             "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 7, "preference": term}]}}))
         .unwrap();
         let enforced = "node(s) didn't match scheduler-enforced node affinity";
-        assert_eq!(cluster().filter(&plugin, json!({})), [enforced, "pass", enforced]);
+        assert_eq!(
+            cluster().filter(&plugin, json!({})),
+            [enforced, "pass", enforced]
+        );
         assert_eq!(cluster().score(&plugin, json!({})), [0.0, 7.0, 0.0]);
     }
 }

@@ -24,8 +24,15 @@ impl BatchFilter for NodeName {
 
     fn filter_batch(&self, name: &String, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(nodes.len());
-        let others = nodes.field("metadata.name").is_any_of(&[name]).into_iter().map(|named| !named);
-        verdicts.reject(others, Rejection::unresolvable("node(s) didn't match the requested node name"));
+        let others = nodes
+            .field("metadata.name")
+            .is_any_of(&[name])
+            .into_iter()
+            .map(|named| !named);
+        verdicts.reject(
+            others,
+            Rejection::unresolvable("node(s) didn't match the requested node name"),
+        );
         Ok(verdicts)
     }
 }
@@ -41,6 +48,9 @@ mod tests {
         let mut cluster = Cluster::new().node("a", json!({})).node("b", json!({}));
         assert_eq!(cluster.filter(&NodeName {}, json!({})), ["pass", "pass"]);
         let verdicts = cluster.filter(&NodeName {}, json!({"spec": {"nodeName": "b"}}));
-        assert_eq!(verdicts, ["node(s) didn't match the requested node name", "pass"]);
+        assert_eq!(
+            verdicts,
+            ["node(s) didn't match the requested node name", "pass"]
+        );
     }
 }

@@ -27,7 +27,11 @@ impl BatchFilter for NodePorts {
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Vec<Port>>> {
         let wanted: Vec<Port> = pod.get("hostPorts")?;
-        Ok(if wanted.is_empty() { PreFilter::Skip } else { PreFilter::Proceed(wanted) })
+        Ok(if wanted.is_empty() {
+            PreFilter::Skip
+        } else {
+            PreFilter::Proceed(wanted)
+        })
     }
 
     fn filter_batch(&self, wanted: &Vec<Port>, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
@@ -35,7 +39,10 @@ impl BatchFilter for NodePorts {
             let rows: Vec<(Vec<Port>,)> = serde_json::from_str(rows.unwrap_or("[]"))?;
             let mut used = rows.iter().flat_map(|(ports,)| ports);
             let is_free = !used.any(|used| wanted.iter().any(|wanted| wanted.clashes_with(used)));
-            Ok(Verdict::require(is_free, "node(s) didn't have free ports for the requested pod ports"))
+            Ok(Verdict::require(
+                is_free,
+                "node(s) didn't have free ports for the requested pod ports",
+            ))
         })
     }
 }
@@ -67,7 +74,11 @@ mod tests {
             (json!({"hostPort": 80, "protocol": "UDP"}), true),
             (json!({"hostPort": 81}), true),
         ] {
-            assert_eq!(cluster.filter(&NodePorts {}, pod(port.clone())) == ["pass"], passes, "{port}");
+            assert_eq!(
+                cluster.filter(&NodePorts {}, pod(port.clone())) == ["pass"],
+                passes,
+                "{port}"
+            );
         }
     }
 }

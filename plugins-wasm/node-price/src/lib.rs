@@ -37,7 +37,10 @@ impl Default for NodePrice {
 }
 
 impl Plugin for NodePrice {
-    const READS: &[&str] = &["pod:metadata.annotations[berth.dev/max-price]", "objects:v1/ConfigMap"];
+    const READS: &[&str] = &[
+        "pod:metadata.annotations[berth.dev/max-price]",
+        "objects:v1/ConfigMap",
+    ];
 
     fn reads(&self) -> Vec<String> {
         vec![format!("node:metadata.labels[{}]", self.label)]
@@ -62,12 +65,19 @@ impl BatchFilter for NodePrice {
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Self::State>> {
         Ok(match pod.annotation(MAX_PRICE).map(Quantity::parse) {
             None => PreFilter::Skip,
-            Some(None) => PreFilter::Reject(Rejection::unresolvable(format!("{MAX_PRICE} is not a number"))),
+            Some(None) => PreFilter::Reject(Rejection::unresolvable(format!(
+                "{MAX_PRICE} is not a number"
+            ))),
             Some(Some(Quantity(budget))) => PreFilter::Proceed((self.prices()?, budget)),
         })
     }
 
-    fn filter_batch(&self, (prices, budget): &Self::State, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
+    fn filter_batch(
+        &self,
+        (prices, budget): &Self::State,
+        _: &Pod,
+        nodes: &Nodes,
+    ) -> Result<Verdicts> {
         nodes.label(&self.label).judge(|label| {
             let reason = match prices.of(label) {
                 None => Some("node(s) had no price"),
@@ -87,9 +97,15 @@ impl BatchScore for NodePrice {
 
     /// A node with no price counts as the dearest.
     fn score_batch(&self, prices: &Prices, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
-        let dearest =
-            prices.data.0.iter().filter_map(|(label, _)| prices.of(Some(label))).fold(0.0, f64::max);
-        nodes.label(&self.label).map(|label| Ok(prices.of(label).unwrap_or(dearest)))
+        let dearest = prices
+            .data
+            .0
+            .iter()
+            .filter_map(|(label, _)| prices.of(Some(label)))
+            .fold(0.0, f64::max);
+        nodes
+            .label(&self.label)
+            .map(|label| Ok(prices.of(label).unwrap_or(dearest)))
     }
 }
 
@@ -120,6 +136,9 @@ mod tests {
             cluster.filter(&NodePrice::default(), pod),
             ["pass", "node(s) cost too much", "node(s) had no price"]
         );
-        assert_eq!(cluster.score(&NodePrice::default(), json!({})), [0.1, 0.4, 0.4]);
+        assert_eq!(
+            cluster.score(&NodePrice::default(), json!({})),
+            [0.1, 0.4, 0.4]
+        );
     }
 }

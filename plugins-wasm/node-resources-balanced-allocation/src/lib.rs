@@ -22,7 +22,14 @@ berth_sdk::export!(NodeResourcesBalancedAllocation: BatchScore);
 
 impl Default for NodeResourcesBalancedAllocation {
     fn default() -> Self {
-        Self { resources: ["cpu", "memory"].map(|name| Resource { name: name.into(), _weight: 1 }).into() }
+        Self {
+            resources: ["cpu", "memory"]
+                .map(|name| Resource {
+                    name: name.into(),
+                    _weight: 1,
+                })
+                .into(),
+        }
     }
 }
 
@@ -37,10 +44,16 @@ impl BatchScore for NodeResourcesBalancedAllocation {
         let counts = |(name, request): &(String, f64)| {
             *request > 0.0 || matches!(&**name, "cpu" | "memory" | "ephemeral-storage")
         };
-        let requests = self.resources.iter().map(|it| (it.name.clone(), pod.request(&it.name) as f64));
+        let requests = self
+            .resources
+            .iter()
+            .map(|it| (it.name.clone(), pod.request(&it.name) as f64));
         let requests: Vec<_> = requests.filter(counts).collect();
         // Pods that request nothing would all pile onto the node that is best balanced already.
-        Ok(requests.iter().any(|(_, request)| *request > 0.0).then_some(requests))
+        Ok(requests
+            .iter()
+            .any(|(_, request)| *request > 0.0)
+            .then_some(requests))
     }
 
     fn score_batch(&self, requests: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
@@ -51,14 +64,23 @@ impl BatchScore for NodeResourcesBalancedAllocation {
                 .map(|gap| if gap > 0.0 { 100.0 - 50.0 * gap } else { 100.0 })
                 .collect());
         }
-        let columns: Vec<Vec<f64>> =
-            requests.iter().map(|request| fractions(nodes, request).collect()).collect();
+        let columns: Vec<Vec<f64>> = requests
+            .iter()
+            .map(|request| fractions(nodes, request).collect())
+            .collect();
         let score = |node: usize| {
-            let present = || columns.iter().map(|column| column[node]).filter(|fraction| !fraction.is_nan());
+            let present = || {
+                columns
+                    .iter()
+                    .map(|column| column[node])
+                    .filter(|fraction| !fraction.is_nan())
+            };
             let count = present().count().max(1) as f64;
             let mean = present().sum::<f64>() / count;
-            let variance =
-                present().map(|fraction| (fraction - mean) * (fraction - mean)).sum::<f64>() / count;
+            let variance = present()
+                .map(|fraction| (fraction - mean) * (fraction - mean))
+                .sum::<f64>()
+                / count;
             100.0 * (1.0 - variance.sqrt())
         };
         Ok((0..nodes.len()).map(score).collect())
@@ -67,10 +89,14 @@ impl BatchScore for NodeResourcesBalancedAllocation {
 
 /// How full each node would be, up to 1. NaN where the node has none of the resource.
 fn fractions(nodes: &Nodes, (name, request): &(String, f64)) -> impl Iterator<Item = f64> {
-    nodes.allocatable(name).iter().zip(nodes.requested(name)).map(move |(total, used)| {
-        let (total, used) = (*total as f64, *used as f64 + request);
-        (if used < total { used } else { total }) / total
-    })
+    nodes
+        .allocatable(name)
+        .iter()
+        .zip(nodes.requested(name))
+        .map(move |(total, used)| {
+            let (total, used) = (*total as f64, *used as f64 + request);
+            (if used < total { used } else { total }) / total
+        })
 }
 
 #[cfg(test)]
@@ -81,21 +107,34 @@ mod tests {
 
     fn cluster() -> Cluster {
         let whole = offering(json!({"cpu": 4, "memory": "2Gi", "a.b/gpu": 4}));
-        Cluster::new().node("a", whole).node("cpu-only", offering(json!({"cpu": 4})))
+        Cluster::new()
+            .node("a", whole)
+            .node("cpu-only", offering(json!({"cpu": 4})))
     }
 
     #[test]
     fn the_score_falls_with_the_deviation_of_the_fractions() {
         let pod = requesting(json!({"cpu": 1, "memory": "1Gi", "a.b/gpu": 3}));
-        assert_eq!(cluster().score(&Balanced::default(), pod.clone()), [87.5, 100.0]);
-        let three: Balanced =
-            configure(json!({"resources": [{"name": "cpu"}, {"name": "memory"}, {"name": "a.b/gpu"}]}))
-                .unwrap();
-        assert_eq!(cluster().score(&three, pod), [100.0 * (1.0 - (0.125_f64 / 3.0).sqrt()), 100.0]);
+        assert_eq!(
+            cluster().score(&Balanced::default(), pod.clone()),
+            [87.5, 100.0]
+        );
+        let three: Balanced = configure(
+            json!({"resources": [{"name": "cpu"}, {"name": "memory"}, {"name": "a.b/gpu"}]}),
+        )
+        .unwrap();
+        assert_eq!(
+            cluster().score(&three, pod),
+            [100.0 * (1.0 - (0.125_f64 / 3.0).sqrt()), 100.0]
+        );
     }
 
     #[test]
     fn a_pod_that_requests_nothing_is_skipped() {
-        assert!(cluster().score(&Balanced::default(), requesting(json!({}))).is_empty());
+        assert!(
+            cluster()
+                .score(&Balanced::default(), requesting(json!({})))
+                .is_empty()
+        );
     }
 }

@@ -21,12 +21,22 @@ struct NodeResourcesFit {
 berth_sdk::export!(NodeResourcesFit: BatchFilter, BatchScore);
 
 impl Plugin for NodeResourcesFit {
-    const READS: &[&str] =
-        &["pod:requests", "pod:nonZeroRequests", "node:allocatable", "node:requested@freed"];
+    const READS: &[&str] = &[
+        "pod:requests",
+        "pod:nonZeroRequests",
+        "node:allocatable",
+        "node:requested@freed",
+    ];
 
     fn validate(&self) -> Result<()> {
-        if self.ignored_resource_groups.iter().any(|group| group.contains('/')) {
-            return Err("ignoredResourceGroups: a group is the part of a name before the slash".into());
+        if self
+            .ignored_resource_groups
+            .iter()
+            .any(|group| group.contains('/'))
+        {
+            return Err(
+                "ignoredResourceGroups: a group is the part of a name before the slash".into(),
+            );
         }
         self.scoring_strategy.validate()
     }
@@ -37,21 +47,34 @@ impl BatchFilter for NodeResourcesFit {
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Self::State>> {
         let mut requests: BTreeMap<String, i64> = pod.get("requests")?;
-        let mut checked: Vec<_> = BUILT_IN.iter().filter_map(|name| requests.remove_entry(*name)).collect();
+        let mut checked: Vec<_> = BUILT_IN
+            .iter()
+            .filter_map(|name| requests.remove_entry(*name))
+            .collect();
         checked.extend(requests.into_iter().filter(|(name, _)| !self.ignores(name)));
         Ok(PreFilter::Proceed(checked))
     }
 
     fn filter_batch(&self, requests: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(nodes.len());
-        let room = |resource| nodes.allocatable(resource).iter().zip(nodes.requested(resource));
-        verdicts
-            .reject_also(room("pods").map(|(total, used)| used >= total), || Rejection::new("Too many pods"));
+        let room = |resource| {
+            nodes
+                .allocatable(resource)
+                .iter()
+                .zip(nodes.requested(resource))
+        };
+        verdicts.reject_also(room("pods").map(|(total, used)| used >= total), || {
+            Rejection::new("Too many pods")
+        });
         for (resource, request) in requests {
             let reason = || format!("Insufficient {resource}");
-            let too_full = room(resource).map(|(total, used)| (*request > total - used) & (request <= total));
+            let too_full =
+                room(resource).map(|(total, used)| (*request > total - used) & (request <= total));
             verdicts.reject_also(too_full, || Rejection::new(reason()));
-            let too_small = nodes.allocatable(resource).iter().map(|total| request > total);
+            let too_small = nodes
+                .allocatable(resource)
+                .iter()
+                .map(|total| request > total);
             verdicts.reject_also(too_small, || Rejection::unresolvable(reason()));
         }
         Ok(verdicts)
@@ -76,7 +99,9 @@ mod tests {
 
     fn cluster() -> Cluster {
         let node = offering(json!({"cpu": 4, "memory": "4Gi", "pods": 2}));
-        Cluster::new().node("a", node).pod_on("a", requesting(json!({"cpu": 3, "memory": "5Gi"})))
+        Cluster::new()
+            .node("a", node)
+            .pod_on("a", requesting(json!({"cpu": 3, "memory": "5Gi"})))
     }
 
     #[test]
@@ -89,14 +114,20 @@ mod tests {
                 "Insufficient cpu, Insufficient memory, Insufficient a.b/gpu",
             ),
         ] {
-            assert_eq!(cluster().filter(&NodeResourcesFit::default(), requesting(requests)), [expected]);
+            assert_eq!(
+                cluster().filter(&NodeResourcesFit::default(), requesting(requests)),
+                [expected]
+            );
         }
     }
 
     #[test]
     fn even_a_pod_that_requests_nothing_needs_a_slot() {
         let mut full = cluster().pod_on("a", json!({}));
-        assert_eq!(full.filter(&NodeResourcesFit::default(), json!({})), ["Too many pods"]);
+        assert_eq!(
+            full.filter(&NodeResourcesFit::default(), json!({})),
+            ["Too many pods"]
+        );
     }
 
     #[test]

@@ -23,13 +23,20 @@ impl BatchFilter for NodeUnschedulable {
             effect: Effect::NoSchedule,
         };
         let tolerations: Vec<Toleration> = pod.get("spec.tolerations")?;
-        Ok(if cordon.is_tolerated(&tolerations) { PreFilter::Skip } else { PreFilter::Proceed(()) })
+        Ok(if cordon.is_tolerated(&tolerations) {
+            PreFilter::Skip
+        } else {
+            PreFilter::Proceed(())
+        })
     }
 
     fn filter_batch(&self, (): &(), _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(nodes.len());
         let cordoned = nodes.field("spec.unschedulable").is_any_of(&["true"]);
-        verdicts.reject(cordoned, Rejection::unresolvable("node(s) were unschedulable"));
+        verdicts.reject(
+            cordoned,
+            Rejection::unresolvable("node(s) were unschedulable"),
+        );
         Ok(verdicts)
     }
 }
@@ -44,8 +51,14 @@ mod tests {
     fn only_a_toleration_gets_past_a_cordon() {
         let node = |cordoned: bool| json!({"spec": {"unschedulable": cordoned}});
         let mut cluster = Cluster::new().node("a", node(true)).node("b", node(false));
-        assert_eq!(cluster.filter(&NodeUnschedulable {}, json!({})), ["node(s) were unschedulable", "pass"]);
+        assert_eq!(
+            cluster.filter(&NodeUnschedulable {}, json!({})),
+            ["node(s) were unschedulable", "pass"]
+        );
         let tolerant = json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
-        assert_eq!(cluster.filter(&NodeUnschedulable {}, tolerant), ["pass", "pass"]);
+        assert_eq!(
+            cluster.filter(&NodeUnschedulable {}, tolerant),
+            ["pass", "pass"]
+        );
     }
 }

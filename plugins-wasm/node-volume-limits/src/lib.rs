@@ -3,7 +3,9 @@
 mod volume;
 
 use berth_sdk::k8s::ClaimRef;
-use berth_sdk::{BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Result, Verdict, Verdicts, objects};
+use berth_sdk::{
+    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Result, Verdict, Verdicts, objects,
+};
 use serde::Deserialize;
 
 use self::volume::{Source, Volume};
@@ -45,21 +47,38 @@ impl BatchFilter for NodeVolumeLimits {
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Vec<Volume>>> {
         let mut wanted = Vec::new();
         volume::collect(&ClaimRef::all_of(pod)?, pod.get("disks")?, &mut wanted)?;
-        Ok(if wanted.is_empty() { PreFilter::Skip } else { PreFilter::Proceed(wanted) })
+        Ok(if wanted.is_empty() {
+            PreFilter::Skip
+        } else {
+            PreFilter::Proceed(wanted)
+        })
     }
 
     fn filter_batch(&self, wanted: &Vec<Volume>, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
-        let judge = |node| Ok(Verdict::require(can_attach(node, wanted)?, "node(s) exceed max volume count"));
+        let judge = |node| {
+            Ok(Verdict::require(
+                can_attach(node, wanted)?,
+                "node(s) exceed max volume count",
+            ))
+        };
         nodes.iter().map(judge).collect()
     }
 }
 
 fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
-    let drivers: Vec<Vec<Driver>> =
-        objects::select("storage.k8s.io/v1/CSINode", &[("metadata.name", node.name())], "spec.drivers")?;
+    let drivers: Vec<Vec<Driver>> = objects::select(
+        "storage.k8s.io/v1/CSINode",
+        &[("metadata.name", node.name())],
+        "spec.drivers",
+    )?;
     let is_wanted = |driver: &Driver| wanted.iter().any(|volume| volume.driver == driver.name);
     let limit = |driver: Driver| Some((driver.name, driver.allocatable?.count?));
-    let limits: Vec<_> = drivers.into_iter().flatten().filter(is_wanted).filter_map(limit).collect();
+    let limits: Vec<_> = drivers
+        .into_iter()
+        .flatten()
+        .filter(is_wanted)
+        .filter_map(limit)
+        .collect();
     if limits.is_empty() {
         return Ok(true);
     }
@@ -80,13 +99,22 @@ fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
 
     let mut attached = Vec::new();
     volume::collect(&claims, disks, &mut attached)?;
-    let new: Vec<_> = wanted.iter().filter(|volume| !attached.contains(volume)).collect();
+    let new: Vec<_> = wanted
+        .iter()
+        .filter(|volume| !attached.contains(volume))
+        .collect();
     for name in attachments {
         volume::add(Volume::named(&name)?, &mut attached);
     }
     Ok(limits.iter().all(|(driver, limit)| {
         let new = new.iter().filter(|volume| volume.driver == *driver).count();
-        new == 0 || new + attached.iter().filter(|volume| volume.driver == *driver).count() <= *limit
+        new == 0
+            || new
+                + attached
+                    .iter()
+                    .filter(|volume| volume.driver == *driver)
+                    .count()
+                <= *limit
     }))
 }
 
@@ -104,21 +132,26 @@ mod tests {
     #[test]
     fn each_volume_counts_once_whether_mounted_or_only_attached() {
         let limit = json!({"metadata": {"name": "a"}, "spec": {"drivers": [{"name": "disk", "allocatable": {"count": 2}}]}});
-        let mut cluster = Cluster::new().node("a", json!({})).object("storage.k8s.io/v1/CSINode", limit);
+        let mut cluster = Cluster::new()
+            .node("a", json!({}))
+            .object("storage.k8s.io/v1/CSINode", limit);
         for name in ["one", "two", "three"] {
-            let claim =
-                json!({"metadata": {"namespace": "default", "name": name}, "spec": {"volumeName": name}});
+            let claim = json!({"metadata": {"namespace": "default", "name": name}, "spec": {"volumeName": name}});
             let volume = json!({"metadata": {"name": name}, "spec": {"csi": {"driver": "disk", "volumeHandle": name}}});
-            cluster = cluster.object("v1/PersistentVolumeClaim", claim).object("v1/PersistentVolume", volume);
+            cluster = cluster
+                .object("v1/PersistentVolumeClaim", claim)
+                .object("v1/PersistentVolume", volume);
         }
-        let pod =
-            |claim: &str| json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]}});
+        let pod = |claim: &str| json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]}});
         let mut cluster = cluster.pod_on("a", pod("one")).pod_on("a", pod("one"));
         assert_eq!(cluster.filter(&NodeVolumeLimits {}, pod("three")), ["pass"]);
 
         let attachment = json!({"metadata": {"name": "x"}, "spec": {"nodeName": "a", "source": {"persistentVolumeName": "two"}}});
         let mut cluster = cluster.object("storage.k8s.io/v1/VolumeAttachment", attachment);
-        assert_eq!(cluster.filter(&NodeVolumeLimits {}, pod("three")), ["node(s) exceed max volume count"]);
+        assert_eq!(
+            cluster.filter(&NodeVolumeLimits {}, pod("three")),
+            ["node(s) exceed max volume count"]
+        );
         assert_eq!(cluster.filter(&NodeVolumeLimits {}, pod("one")), ["pass"]);
     }
 }

@@ -35,7 +35,12 @@ pub struct Source {
 #[serde(default)]
 struct Disk {
     driver: String,
-    #[serde(rename = "volumeHandle", alias = "volumeID", alias = "pdName", alias = "diskURI")]
+    #[serde(
+        rename = "volumeHandle",
+        alias = "volumeID",
+        alias = "pdName",
+        alias = "diskURI"
+    )]
     handle: String,
 }
 
@@ -51,8 +56,15 @@ impl Source {
         let migrated = in_tree
             .into_iter()
             .zip(MIGRATED)
-            .find_map(|(disk, (_, driver))| Some(Disk { driver: driver.into(), ..disk? }));
-        self.csi.or(migrated).map(|Disk { driver, handle }| Volume { driver, handle })
+            .find_map(|(disk, (_, driver))| {
+                Some(Disk {
+                    driver: driver.into(),
+                    ..disk?
+                })
+            });
+        self.csi
+            .or(migrated)
+            .map(|Disk { driver, handle }| Volume { driver, handle })
     }
 }
 
@@ -64,16 +76,28 @@ impl Volume {
 
     /// A claim with no volume yet counts under its class's provisioner.
     fn claimed(reference: &ClaimRef) -> Result<Option<Self>> {
-        let Some(claim) = reference.get::<Claim>()? else { return Ok(None) };
+        let Some(claim) = reference.get::<Claim>()? else {
+            return Ok(None);
+        };
         if let Some(source) = claim.volume_name().map(source_of).transpose()?.flatten() {
             return Ok(source.into_volume());
         }
-        let Some(class) = claim.class_name().map(StorageClass::get).transpose()?.flatten() else {
+        let Some(class) = claim
+            .class_name()
+            .map(StorageClass::get)
+            .transpose()?
+            .flatten()
+        else {
             return Ok(None);
         };
-        let migrated = MIGRATED.iter().find(|(in_tree, _)| *in_tree == class.provisioner);
+        let migrated = MIGRATED
+            .iter()
+            .find(|(in_tree, _)| *in_tree == class.provisioner);
         let driver = migrated.map_or(class.provisioner, |(_, driver)| (*driver).into());
-        Ok(Some(Self { driver, handle: format!("claim {}/{}", reference.namespace, reference.name) }))
+        Ok(Some(Self {
+            driver,
+            handle: format!("claim {}/{}", reference.namespace, reference.name),
+        }))
     }
 }
 
@@ -85,7 +109,9 @@ pub fn collect(claims: &[ClaimRef], disks: Vec<Source>, volumes: &mut Vec<Volume
     for claim in claims {
         add(Volume::claimed(claim)?, volumes);
     }
-    disks.into_iter().for_each(|disk| add(disk.into_volume(), volumes));
+    disks
+        .into_iter()
+        .for_each(|disk| add(disk.into_volume(), volumes));
     Ok(())
 }
 

@@ -51,8 +51,10 @@ impl Constraint {
     }
 
     pub fn apply_match_label_keys(&mut self, pod: &Pod) {
-        let same =
-            self.match_label_keys.iter().filter_map(|key| Some(Requirement::equals(key, pod.label(key)?)));
+        let same = self
+            .match_label_keys
+            .iter()
+            .filter_map(|key| Some(Requirement::equals(key, pod.label(key)?)));
         if let Some(selector) = &mut self.label_selector {
             selector.match_expressions.extend(same);
         }
@@ -60,7 +62,11 @@ impl Constraint {
 
     /// For each node. As in kube-scheduler, an empty selector counts nothing.
     pub fn count_pods(&self, pod: &Pod, nodes: &Nodes) -> Vec<u32> {
-        match self.label_selector.as_ref().filter(|selector| !selector.is_empty()) {
+        match self
+            .label_selector
+            .as_ref()
+            .filter(|selector| !selector.is_empty())
+        {
             Some(selector) => nodes.count_pods(&Selection::new(pod.namespace(), selector.clone())),
             None => vec![0; nodes.len()],
         }
@@ -69,8 +75,12 @@ impl Constraint {
     /// Sums over the nodes that are `keyed` and that the inclusion policies admit.
     pub fn count_domains(&self, pod: &Pod, all: &Nodes, keyed: &[bool]) -> Result<Domains> {
         let mut eligible = keyed.to_vec();
-        let mut narrow =
-            |admitted: Vec<bool>| eligible.iter_mut().zip(admitted).for_each(|(it, also)| *it &= also);
+        let mut narrow = |admitted: Vec<bool>| {
+            eligible
+                .iter_mut()
+                .zip(admitted)
+                .for_each(|(it, also)| *it &= also)
+        };
         if self.node_affinity_policy != Some(Policy::Ignore)
             && let Some(affinity) = RequiredNodeAffinity::of(pod)?
         {
@@ -78,16 +88,25 @@ impl Constraint {
         }
         if self.node_taints_policy == Some(Policy::Honor) {
             let tolerations: Vec<Toleration> = pod.get("spec.tolerations")?;
-            narrow(
-                all.field("spec.taints")
-                    .map(|taints| Ok(!Taint::list(taints)?.iter().any(|it| it.repels(&tolerations))))?,
-            );
+            narrow(all.field("spec.taints").map(|taints| {
+                Ok(!Taint::list(taints)?
+                    .iter()
+                    .any(|it| it.repels(&tolerations)))
+            })?);
         }
 
         let column = all.label(&self.topology_key);
         let limit = column.id_limit();
-        let mut domains = Domains { pods: vec![0; limit], exists: vec![false; limit] };
-        for ((id, pods), eligible) in column.ids().iter().zip(self.count_pods(pod, all)).zip(eligible) {
+        let mut domains = Domains {
+            pods: vec![0; limit],
+            exists: vec![false; limit],
+        };
+        for ((id, pods), eligible) in column
+            .ids()
+            .iter()
+            .zip(self.count_pods(pod, all))
+            .zip(eligible)
+        {
             if eligible {
                 domains.exists[*id as usize] = true;
                 if pods > 0 {
@@ -105,7 +124,10 @@ impl Constraints {
         let mut keyed = vec![true; nodes.len()];
         for constraint in self.list.iter().filter(|_| self.needs_every_key) {
             let ids = nodes.label(&constraint.topology_key).ids();
-            keyed.iter_mut().zip(ids).for_each(|(keyed, id)| *keyed &= *id != 0);
+            keyed
+                .iter_mut()
+                .zip(ids)
+                .for_each(|(keyed, id)| *keyed &= *id != 0);
         }
         keyed
     }

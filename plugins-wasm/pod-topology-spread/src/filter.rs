@@ -5,7 +5,8 @@ use crate::PodTopologySpread;
 use crate::constraint::{Domains, When};
 
 const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
-const UNLABELLED: &str = "node(s) didn't match pod topology spread constraints (missing required label)";
+const UNLABELLED: &str =
+    "node(s) didn't match pod topology spread constraints (missing required label)";
 
 /// What one hard constraint allows.
 pub struct Limit {
@@ -26,10 +27,19 @@ impl BatchFilter for PodTopologySpread {
         let mut limits = Vec::new();
         for constraint in constraints.list {
             let Domains { pods, exists } = constraint.count_domains(pod, &all, &keyed)?;
-            let existing = || pods.iter().zip(&exists).filter(|(_, exists)| **exists).map(|(pods, _)| *pods);
+            let existing = || {
+                pods.iter()
+                    .zip(&exists)
+                    .filter(|(_, exists)| **exists)
+                    .map(|(pods, _)| *pods)
+            };
             let has_enough = existing().count() >= constraint.min_domains.unwrap_or(1);
             let fewest = existing().min().filter(|_| has_enough).unwrap_or(0);
-            let itself = u32::from(constraint.label_selector.is_some_and(|it| it.matches(&labels)));
+            let itself = u32::from(
+                constraint
+                    .label_selector
+                    .is_some_and(|it| it.matches(&labels)),
+            );
             let most = fewest.saturating_add(constraint.max_skew);
             limits.push(Limit {
                 key: constraint.topology_key,
@@ -43,8 +53,14 @@ impl BatchFilter for PodTopologySpread {
         let mut verdicts = Verdicts::passing(nodes.len());
         for Limit { key, is_full } in limits {
             let ids = nodes.label(key).ids();
-            verdicts.reject(ids.iter().map(|id| *id == 0), Rejection::unresolvable(UNLABELLED));
-            verdicts.reject(ids.iter().map(|id| is_full[*id as usize]), Rejection::new(SKEWED));
+            verdicts.reject(
+                ids.iter().map(|id| *id == 0),
+                Rejection::unresolvable(UNLABELLED),
+            );
+            verdicts.reject(
+                ids.iter().map(|id| is_full[*id as usize]),
+                Rejection::new(SKEWED),
+            );
         }
         Ok(verdicts)
     }

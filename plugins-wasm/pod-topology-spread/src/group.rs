@@ -19,10 +19,15 @@ pub fn selector(pod: &Pod) -> Result<Option<LabelSelector>> {
     let owners: Vec<Owner> = pod.get("metadata.ownerReferences")?;
     if let Some(owner) = owners.iter().find(|owner| owner.controller) {
         let kind = [&*owner.api_version, "/", &owner.kind].concat();
-        let named = [("metadata.name", &*owner.name), ("metadata.namespace", pod.namespace())];
+        let named = [
+            ("metadata.name", &*owner.name),
+            ("metadata.namespace", pod.namespace()),
+        ];
         let own = match &*kind {
             "v1/ReplicationController" => {
-                objects::select::<Labels>(&kind, &named, "spec.selector")?.pop().map(Into::into)
+                objects::select::<Labels>(&kind, &named, "spec.selector")?
+                    .pop()
+                    .map(Into::into)
             }
             "apps/v1/ReplicaSet" | "apps/v1/StatefulSet" => {
                 objects::select(&kind, &named, "spec.selector")?.pop()

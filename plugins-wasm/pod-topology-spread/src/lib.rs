@@ -57,8 +57,14 @@ impl Plugin for PodTopologySpread {
         if self.defaulting_type == Defaulting::System && !self.default_constraints.is_empty() {
             return Err("defaultConstraints needs defaultingType: List".into());
         }
-        if self.default_constraints.iter().any(|it| it.max_skew == 0 || it.label_selector.is_some()) {
-            return Err("a default constraint needs a maxSkew above 0, and no labelSelector".into());
+        if self
+            .default_constraints
+            .iter()
+            .any(|it| it.max_skew == 0 || it.label_selector.is_some())
+        {
+            return Err(
+                "a default constraint needs a maxSkew above 0, and no labelSelector".into(),
+            );
         }
         Ok(())
     }
@@ -70,7 +76,10 @@ impl PodTopologySpread {
         let has_own = !list.is_empty();
         let by_system = !has_own && self.defaulting_type == Defaulting::System;
         if by_system {
-            list = vec![Constraint::soft(HOSTNAME, 3), Constraint::soft("topology.kubernetes.io/zone", 5)];
+            list = vec![
+                Constraint::soft(HOSTNAME, 3),
+                Constraint::soft("topology.kubernetes.io/zone", 5),
+            ];
         } else if !has_own {
             list.clone_from(&self.default_constraints);
         }
@@ -79,12 +88,19 @@ impl PodTopologySpread {
             return Ok(None);
         }
         if has_own {
-            list.iter_mut().for_each(|it| it.apply_match_label_keys(pod));
+            list.iter_mut()
+                .for_each(|it| it.apply_match_label_keys(pod));
         } else {
-            let Some(selector) = group::selector(pod)? else { return Ok(None) };
-            list.iter_mut().for_each(|it| it.label_selector = Some(selector.clone()));
+            let Some(selector) = group::selector(pod)? else {
+                return Ok(None);
+            };
+            list.iter_mut()
+                .for_each(|it| it.label_selector = Some(selector.clone()));
         }
-        Ok(Some(Constraints { list, needs_every_key: !by_system }))
+        Ok(Some(Constraints {
+            list,
+            needs_every_key: !by_system,
+        }))
     }
 }
 
@@ -102,7 +118,10 @@ mod tests {
         let zones = Cluster::new()
             .node("a", labelled(json!({"zone": "x"})))
             .node("b", labelled(json!({"zone": "y"})));
-        zones.pod_on("a", web()).pod_on("a", web()).pod_on("b", web())
+        zones
+            .pod_on("a", web())
+            .pod_on("a", web())
+            .pod_on("b", web())
     }
 
     #[test]
@@ -119,18 +138,29 @@ mod tests {
             constraint[key] = value;
             let mut pod = labelled(json!({"app": "web", "rev": "2"}));
             pod["spec"] = json!({"topologySpreadConstraints": [constraint]});
-            assert_eq!(cluster().filter(&PodTopologySpread::default(), pod), expected, "{constraint}");
+            assert_eq!(
+                cluster().filter(&PodTopologySpread::default(), pod),
+                expected,
+                "{constraint}"
+            );
         }
     }
 
     #[test]
     fn listed_defaults_apply_to_the_pods_of_a_service() {
-        let constraint = json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"});
+        let constraint =
+            json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"});
         let plugin: PodTopologySpread =
-            configure(json!({"defaultingType": "List", "defaultConstraints": [constraint]})).unwrap();
+            configure(json!({"defaultingType": "List", "defaultConstraints": [constraint]}))
+                .unwrap();
         let pod = || labelled(json!({"app": "web"}));
         assert_eq!(cluster().filter(&plugin, pod()), ["pass", "pass"]);
         let service = json!({"metadata": {"name": "web", "namespace": "default"}, "spec": {"selector": {"app": "web"}}});
-        assert_eq!(cluster().object("v1/Service", service).filter(&plugin, pod()), [SKEWED, "pass"]);
+        assert_eq!(
+            cluster()
+                .object("v1/Service", service)
+                .filter(&plugin, pod()),
+            [SKEWED, "pass"]
+        );
     }
 }

@@ -16,7 +16,9 @@ impl BatchScore for PodTopologySpread {
     type State = Counted;
 
     fn pre_score(&self, pod: &Pod) -> Result<Option<Counted>> {
-        let Some(constraints) = self.constraints(pod, When::ScheduleAnyway)? else { return Ok(None) };
+        let Some(constraints) = self.constraints(pod, When::ScheduleAnyway)? else {
+            return Ok(None);
+        };
         let all = Nodes::all();
         let keyed = constraints.keyed(&all);
         let pods = constraints.list.iter().map(|constraint| {
@@ -24,7 +26,10 @@ impl BatchScore for PodTopologySpread {
                 .then(|| Ok(constraint.count_domains(pod, &all, &keyed)?.pods))
                 .transpose()
         });
-        Ok(Some(Counted { pods: pods.collect::<Result<_>>()?, constraints }))
+        Ok(Some(Counted {
+            pods: pods.collect::<Result<_>>()?,
+            constraints,
+        }))
     }
 
     fn score_batch(
@@ -38,7 +43,10 @@ impl BatchScore for PodTopologySpread {
         for (constraint, by_domain) in constraints.list.iter().zip(pods) {
             let ids = nodes.label(&constraint.topology_key).ids();
             let (pods, domains) = match by_domain {
-                None => (constraint.count_pods(pod, nodes), keyed.iter().filter(|keyed| **keyed).count()),
+                None => (
+                    constraint.count_pods(pod, nodes),
+                    keyed.iter().filter(|keyed| **keyed).count(),
+                ),
                 Some(by_domain) => {
                     let mut seen = vec![false; by_domain.len()];
                     ids.iter()
@@ -52,16 +60,25 @@ impl BatchScore for PodTopologySpread {
                 }
             };
             // A pod counts for more where there are more domains to choose from.
-            let (weight, slack) =
-                ((domains as f64 + 2.0).ln(), f64::from(constraint.max_skew.saturating_sub(1)));
+            let (weight, slack) = (
+                (domains as f64 + 2.0).ln(),
+                f64::from(constraint.max_skew.saturating_sub(1)),
+            );
             for ((score, id), pods) in scores.iter_mut().zip(ids).zip(pods) {
-                *score += if *id == 0 { 0.0 } else { f64::from(pods) * weight + slack };
+                *score += if *id == 0 {
+                    0.0
+                } else {
+                    f64::from(pods) * weight + slack
+                };
             }
         }
-        scores
-            .iter_mut()
-            .zip(keyed)
-            .for_each(|(score, keyed)| *score = if keyed { (*score + 0.5).floor() } else { IGNORED });
+        scores.iter_mut().zip(keyed).for_each(|(score, keyed)| {
+            *score = if keyed {
+                (*score + 0.5).floor()
+            } else {
+                IGNORED
+            }
+        });
         Ok(scores)
     }
 }
@@ -70,10 +87,18 @@ impl Normalize for PodTopologySpread {
     fn normalize(&self, scores: &mut [f64]) {
         let (mut low, high) = normalize::range(scores);
         if low == IGNORED {
-            low = scores.iter().copied().filter(|score| *score != IGNORED).fold(high, f64::min);
+            low = scores
+                .iter()
+                .copied()
+                .filter(|score| *score != IGNORED)
+                .fold(high, f64::min);
         }
         for score in scores {
-            let normal = if high > 0.0 { (high + low - *score) / high * 100.0 } else { 100.0 };
+            let normal = if high > 0.0 {
+                (high + low - *score) / high * 100.0
+            } else {
+                100.0
+            };
             *score = if *score == IGNORED { 0.0 } else { normal };
         }
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use berth_sdk::{BatchFilter, BatchScore, Nodes, Plugin, Pod, PreFilter, Rejection, Result, Verdicts};
+use berth_sdk::{
+    BatchFilter, BatchScore, Nodes, Plugin, Pod, PreFilter, Rejection, Result, Verdicts,
+};
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -35,13 +37,21 @@ impl BatchFilter for ResourcesFit {
 
     fn filter_batch(&self, demand: &Demand, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(nodes.len());
-        let slots = nodes.allocatable("pods").iter().zip(nodes.requested("pods"));
+        let slots = nodes
+            .allocatable("pods")
+            .iter()
+            .zip(nodes.requested("pods"));
         let is_full = slots.map(|(total, used)| (*total > 0) & (used >= total));
         verdicts.reject_also(is_full, || Rejection::new("Too many pods"));
         for (resource, amount) in demand {
-            let room = nodes.allocatable(resource).iter().zip(nodes.limits(resource));
+            let room = nodes
+                .allocatable(resource)
+                .iter()
+                .zip(nodes.limits(resource));
             let is_short = room.map(|(total, used)| *amount > total - used);
-            verdicts.reject_also(is_short, || Rejection::new(format!("Insufficient {resource}")));
+            verdicts.reject_also(is_short, || {
+                Rejection::new(format!("Insufficient {resource}"))
+            });
         }
         Ok(verdicts)
     }
@@ -60,15 +70,24 @@ impl BatchScore for ResourcesFit {
     fn score_batch(&self, demand: &Demand, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
         let mut shares = vec![(0.0, 0.0_f64); nodes.len()];
         for resource in demand.keys() {
-            let room = nodes.allocatable(resource).iter().zip(nodes.limits(resource));
-            for ((sum, count), (total, used)) in shares.iter_mut().zip(room).filter(|(_, room)| *room.0 > 0) {
+            let room = nodes
+                .allocatable(resource)
+                .iter()
+                .zip(nodes.limits(resource));
+            for ((sum, count), (total, used)) in
+                shares.iter_mut().zip(room).filter(|(_, room)| *room.0 > 0)
+            {
                 *sum += (*used as f64 / *total as f64).min(1.0);
                 *count += 1.0;
             }
         }
         let prefers_full = matches!(self.scoring_mode, Some(Mode::MostAllocated));
-        let percents = shares.into_iter().map(|(sum, count)| (100.0 * (sum / count.max(1.0))).floor());
-        Ok(percents.map(|used| if prefers_full { used } else { 100.0 - used }).collect())
+        let percents = shares
+            .into_iter()
+            .map(|(sum, count)| (100.0 * (sum / count.max(1.0))).floor());
+        Ok(percents
+            .map(|used| if prefers_full { used } else { 100.0 - used })
+            .collect())
     }
 }
 
@@ -81,14 +100,21 @@ mod tests {
     fn cluster() -> Cluster {
         let resources = json!({"requests": {"cpu": 1}, "limits": {"cpu": 3, "memory": "1Gi"}});
         Cluster::new()
-            .node("used", offering(json!({"cpu": 4, "memory": "4Gi", "a.b/gpu": 1})))
+            .node(
+                "used",
+                offering(json!({"cpu": 4, "memory": "4Gi", "a.b/gpu": 1})),
+            )
             .node("bare", offering(json!({})))
-            .pod_on("used", json!({"spec": {"containers": [{"resources": resources}]}}))
+            .pod_on(
+                "used",
+                json!({"spec": {"containers": [{"resources": resources}]}}),
+            )
     }
 
     #[test]
     fn limits_count_and_so_do_requests_without_one() {
-        let limited = |cpu| json!({"spec": {"containers": [{"resources": {"limits": {"cpu": cpu}}}]}});
+        let limited =
+            |cpu| json!({"spec": {"containers": [{"resources": {"limits": {"cpu": cpu}}}]}});
         for (pod, expected) in [
             (limited("1"), "pass"),
             (limited("1001m"), "Insufficient cpu"),

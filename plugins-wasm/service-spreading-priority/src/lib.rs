@@ -11,8 +11,12 @@ struct ServiceSpreadingPriority {}
 berth_sdk::export!(ServiceSpreadingPriority: BatchScore, Normalize);
 
 impl Plugin for ServiceSpreadingPriority {
-    const READS: &[&str] =
-        &["pod:metadata.namespace", "pod:metadata.labels", "node:pods", "objects:v1/Service"];
+    const READS: &[&str] = &[
+        "pod:metadata.namespace",
+        "pod:metadata.labels",
+        "node:pods",
+        "objects:v1/Service",
+    ];
 }
 
 impl BatchScore for ServiceSpreadingPriority {
@@ -20,7 +24,9 @@ impl BatchScore for ServiceSpreadingPriority {
 
     fn pre_score(&self, pod: &Pod) -> Result<Option<Self::State>> {
         let selector = service_selector(pod)?;
-        Ok(Some((!selector.is_empty()).then(|| Selection::new(pod.namespace(), selector))))
+        Ok(Some(
+            (!selector.is_empty()).then(|| Selection::new(pod.namespace(), selector)),
+        ))
     }
 
     fn score_batch(&self, peers: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {

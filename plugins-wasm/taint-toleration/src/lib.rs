@@ -2,7 +2,8 @@
 
 use berth_sdk::k8s::{Effect, Taint, Toleration};
 use berth_sdk::{
-    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Result, Verdicts, normalize,
+    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Result, Verdicts,
+    normalize,
 };
 
 #[derive(serde::Deserialize)]
@@ -24,8 +25,12 @@ impl BatchFilter for TaintToleration {
 
     fn filter_batch(&self, tolerations: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         nodes.field("spec.taints").judge(|taints| {
-            let repels = Taint::list(taints)?.iter().any(|taint| taint.repels(tolerations));
-            Ok(repels.then(|| Rejection::unresolvable("node(s) had untolerated taint(s)")).into())
+            let repels = Taint::list(taints)?
+                .iter()
+                .any(|taint| taint.repels(tolerations));
+            Ok(repels
+                .then(|| Rejection::unresolvable("node(s) had untolerated taint(s)"))
+                .into())
         })
     }
 }
@@ -38,8 +43,9 @@ impl BatchScore for TaintToleration {
     }
 
     fn score_batch(&self, tolerations: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
-        let discourages =
-            |taint: &&Taint| taint.effect == Effect::PreferNoSchedule && !taint.is_tolerated(tolerations);
+        let discourages = |taint: &&Taint| {
+            taint.effect == Effect::PreferNoSchedule && !taint.is_tolerated(tolerations)
+        };
         nodes
             .field("spec.taints")
             .map(|taints| Ok(Taint::list(taints)?.iter().filter(discourages).count() as f64))
@@ -61,27 +67,43 @@ mod tests {
 
     #[test]
     fn a_toleration_must_match_key_value_and_effect() {
-        let node = json!({"spec": {"taints": [{"key": "k", "value": "v", "effect": "NoSchedule"}]}});
+        let node =
+            json!({"spec": {"taints": [{"key": "k", "value": "v", "effect": "NoSchedule"}]}});
         let mut cluster = Cluster::new().node("a", node);
         for (toleration, passes) in [
             (json!({"key": "k", "value": "v"}), true),
-            (json!({"key": "k", "operator": "Exists", "effect": ""}), true),
+            (
+                json!({"key": "k", "operator": "Exists", "effect": ""}),
+                true,
+            ),
             (json!({"operator": "Exists"}), true),
             (json!({"key": "k"}), false),
             (json!({"key": "j", "operator": "Exists"}), false),
-            (json!({"key": "k", "value": "v", "effect": "NoExecute"}), false),
+            (
+                json!({"key": "k", "value": "v", "effect": "NoExecute"}),
+                false,
+            ),
         ] {
             let pod = json!({"spec": {"tolerations": [toleration]}});
-            assert_eq!(cluster.filter(&TaintToleration {}, pod) == ["pass"], passes, "{toleration}");
+            assert_eq!(
+                cluster.filter(&TaintToleration {}, pod) == ["pass"],
+                passes,
+                "{toleration}"
+            );
         }
     }
 
     #[test]
     fn soft_taints_count_against_a_node_without_rejecting_it() {
         let taints = ["a", "b", "c"].map(|key| json!({"key": key, "effect": "PreferNoSchedule"}));
-        let mut cluster = Cluster::new().node("a", json!({"spec": {"taints": taints}})).node("b", json!({}));
+        let mut cluster = Cluster::new()
+            .node("a", json!({"spec": {"taints": taints}}))
+            .node("b", json!({}));
         let pod = json!({"spec": {"tolerations": [{"key": "a"}]}});
-        assert_eq!(cluster.filter(&TaintToleration {}, pod.clone()), ["pass", "pass"]);
+        assert_eq!(
+            cluster.filter(&TaintToleration {}, pod.clone()),
+            ["pass", "pass"]
+        );
         assert_eq!(cluster.score(&TaintToleration {}, pod), [2.0, 0.0]);
     }
 }

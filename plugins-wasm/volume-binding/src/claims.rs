@@ -43,12 +43,17 @@ impl Claims {
             if let Some(reason) = why_unusable(pod, reference, &claim)? {
                 return Ok(PreFilter::Reject(Rejection::unresolvable(reason)));
             }
-            let (volume, class) =
-                (&claim.spec.volume_name, claim.class().map(StorageClass::get).transpose()?.flatten());
+            let (volume, class) = (
+                &claim.spec.volume_name,
+                claim.class().map(StorageClass::get).transpose()?.flatten(),
+            );
             if !volume.is_empty() && claim.metadata.annotations.get(BIND_COMPLETED).is_some() {
                 claims.bound.push(objects::get(VOLUME, "", volume)?);
             } else if volume.is_empty() && class.is_some_and(|class| class.waits_for_consumer()) {
-                claims.waiting.push(Waiting { candidates: candidates(&claim)?, claim });
+                claims.waiting.push(Waiting {
+                    candidates: candidates(&claim)?,
+                    claim,
+                });
             } else {
                 has_unbound_immediate = true;
             }
@@ -56,9 +61,9 @@ impl Claims {
         claims.waiting = smallest_first(claims.waiting, |it| it.claim.bytes());
         Ok(match references.is_empty() {
             true => PreFilter::Skip,
-            _ if has_unbound_immediate => {
-                PreFilter::Reject(Rejection::unresolvable("pod has unbound immediate PersistentVolumeClaims"))
-            }
+            _ if has_unbound_immediate => PreFilter::Reject(Rejection::unresolvable(
+                "pod has unbound immediate PersistentVolumeClaims",
+            )),
             _ => PreFilter::Proceed(claims),
         })
     }
@@ -66,7 +71,12 @@ impl Claims {
 
 fn why_unusable(
     pod: &Pod,
-    ClaimRef { namespace, name, ephemeral, .. }: &ClaimRef,
+    ClaimRef {
+        namespace,
+        name,
+        ephemeral,
+        ..
+    }: &ClaimRef,
     claim: &Storage,
 ) -> Result<Option<String>> {
     if claim.status.phase == "Lost" {
@@ -76,7 +86,9 @@ fn why_unusable(
         )));
     }
     if claim.metadata.deletion_timestamp.is_some() {
-        return Ok(Some(format!("persistentvolumeclaim \"{name}\" is being deleted")));
+        return Ok(Some(format!(
+            "persistentvolumeclaim \"{name}\" is being deleted"
+        )));
     }
     if !ephemeral {
         return Ok(None);
@@ -86,9 +98,12 @@ fn why_unusable(
         &[("metadata.name", name), ("metadata.namespace", namespace)],
         "metadata.ownerReferences",
     )?;
-    let is_owned =
-        owners.iter().flatten().any(|owner| owner.controller && Some(&*owner.uid) == pod.field("claimOwner"));
-    Ok((!is_owned).then(|| format!("PVC {namespace}/{name} was not created for this pod (pod is not owner)")))
+    let is_owned = owners
+        .iter()
+        .flatten()
+        .any(|owner| owner.controller && Some(&*owner.uid) == pod.field("claimOwner"));
+    Ok((!is_owned)
+        .then(|| format!("PVC {namespace}/{name} was not created for this pod (pod is not owner)")))
 }
 
 fn candidates(claim: &Storage) -> Result<Vec<Storage>> {
@@ -96,8 +111,12 @@ fn candidates(claim: &Storage) -> Result<Vec<Storage>> {
     if claim.metadata.annotations.get(SELECTED_NODE).is_some() {
         return Ok(Vec::new());
     }
-    let promised: Vec<Storage> = objects::find(VOLUME, &[("spec.claimRef.name", &claim.metadata.name)])?;
-    if let Some(volume) = promised.into_iter().find(|volume| volume.is_promised_to(claim)) {
+    let promised: Vec<Storage> =
+        objects::find(VOLUME, &[("spec.claimRef.name", &claim.metadata.name)])?;
+    if let Some(volume) = promised
+        .into_iter()
+        .find(|volume| volume.is_promised_to(claim))
+    {
         return Ok(vec![volume]);
     }
     let mut available: Vec<Storage> = objects::find(VOLUME, &[("status.phase", "Available")])?;
@@ -107,8 +126,14 @@ fn candidates(claim: &Storage) -> Result<Vec<Storage>> {
 
 /// Equal items keep their order. A heap of keys needs far less code than a sort of the items.
 fn smallest_first<T>(items: Vec<T>, bytes: impl Fn(&T) -> f64) -> Vec<T> {
-    let keys: std::collections::BinaryHeap<_> =
-        items.iter().map(|item| bytes(item) as u64).zip(0_usize..).collect();
+    let keys: std::collections::BinaryHeap<_> = items
+        .iter()
+        .map(|item| bytes(item) as u64)
+        .zip(0_usize..)
+        .collect();
     let mut items: Vec<_> = items.into_iter().map(Some).collect();
-    keys.into_sorted_vec().into_iter().filter_map(|(_, position)| items[position].take()).collect()
+    keys.into_sorted_vec()
+        .into_iter()
+        .filter_map(|(_, position)| items[position].take())
+        .collect()
 }

@@ -22,7 +22,9 @@ berth_sdk::export!(VolumeBinding: BatchFilter, Reserve);
 
 impl Default for VolumeBinding {
     fn default() -> Self {
-        Self { bind_timeout_seconds: 600 }
+        Self {
+            bind_timeout_seconds: 600,
+        }
     }
 }
 
@@ -62,8 +64,12 @@ mod tests {
     use crate::plan::{NO_STORAGE, NO_VOLUME, OUT_OF_REACH};
 
     fn cluster(class: Value) -> Cluster {
-        let mut whole = json!({"metadata": {"name": "fast"}, "volumeBindingMode": "WaitForFirstConsumer"});
-        whole.as_object_mut().unwrap().extend(class.as_object().unwrap().clone());
+        let mut whole =
+            json!({"metadata": {"name": "fast"}, "volumeBindingMode": "WaitForFirstConsumer"});
+        whole
+            .as_object_mut()
+            .unwrap()
+            .extend(class.as_object().unwrap().clone());
         let nodes = Cluster::new()
             .node("a", labelled(json!({"zone": "x"})))
             .node("b", labelled(json!({"zone": "y"})));
@@ -76,15 +82,21 @@ mod tests {
     }
 
     fn volume(name: &str, size: &str, zone: &str) -> Value {
-        let terms = json!([{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]}]);
+        let terms =
+            json!([{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]}]);
         json!({"metadata": {"name": name}, "status": {"phase": "Available"}, "spec": {"storageClassName": "fast",
             "capacity": {"storage": size}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}})
     }
 
     fn verdicts(mut cluster: Cluster, claims: &[&str]) -> Vec<String> {
-        let volumes: Vec<_> =
-            claims.iter().map(|name| json!({"persistentVolumeClaim": {"claimName": name}})).collect();
-        cluster.filter(&VolumeBinding::default(), json!({"spec": {"volumes": volumes}}))
+        let volumes: Vec<_> = claims
+            .iter()
+            .map(|name| json!({"persistentVolumeClaim": {"claimName": name}}))
+            .collect();
+        cluster.filter(
+            &VolumeBinding::default(),
+            json!({"spec": {"volumes": volumes}}),
+        )
     }
 
     #[test]
@@ -92,7 +104,9 @@ mod tests {
         let mut bound = claim("data", "1Gi");
         bound["spec"]["volumeName"] = "v".into();
         let with = |claim: &Value| {
-            cluster(json!({})).object(CLAIM, claim.clone()).object(VOLUME, volume("v", "1Gi", "y"))
+            cluster(json!({}))
+                .object(CLAIM, claim.clone())
+                .object(VOLUME, volume("v", "1Gi", "y"))
         };
         assert_eq!(
             verdicts(with(&bound), &["data"]),
@@ -117,12 +131,18 @@ mod tests {
     fn provisioning_follows_topology_capacity_and_the_selected_node() {
         let in_x = json!([{"matchLabelExpressions": [{"key": "zone", "values": ["x"]}]}]);
         let limited = cluster(json!({"provisioner": "disk", "allowedTopologies": in_x}));
-        assert_eq!(verdicts(limited.object(CLAIM, claim("data", "1Gi")), &["data"]), ["pass", NO_VOLUME]);
+        assert_eq!(
+            verdicts(limited.object(CLAIM, claim("data", "1Gi")), &["data"]),
+            ["pass", NO_VOLUME]
+        );
 
         let open = || cluster(json!({"provisioner": "disk"}));
         let mut pinned = claim("data", "1Gi");
         pinned["metadata"]["annotations"] = json!({SELECTED_NODE: "b"});
-        assert_eq!(verdicts(open().object(CLAIM, pinned), &["data"]), [NO_VOLUME, "pass"]);
+        assert_eq!(
+            verdicts(open().object(CLAIM, pinned), &["data"]),
+            [NO_VOLUME, "pass"]
+        );
 
         let capacity = json!({"metadata": {"name": "c"}, "storageClassName": "fast", "capacity": "2Gi",
             "nodeTopology": {"matchLabels": {"zone": "y"}}});

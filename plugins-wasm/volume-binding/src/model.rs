@@ -59,12 +59,19 @@ struct Affinity {
 
 impl Storage {
     pub fn class(&self) -> Option<&str> {
-        self.metadata.storage_class(self.spec.storage_class_name.as_deref())
+        self.metadata
+            .storage_class(self.spec.storage_class_name.as_deref())
     }
 
     /// What a claim asks for, or what a volume holds.
     pub fn bytes(&self) -> f64 {
-        self.spec.resources.requests.storage.or(self.spec.capacity.storage).unwrap_or_default().0
+        self.spec
+            .resources
+            .requests
+            .storage
+            .or(self.spec.capacity.storage)
+            .unwrap_or_default()
+            .0
     }
 
     /// For each node, whether it can use this volume.
@@ -77,7 +84,12 @@ impl Storage {
     }
 
     pub fn is_promised_to(&self, claim: &Self) -> bool {
-        let Metadata { namespace, name, uid, .. } = &claim.metadata;
+        let Metadata {
+            namespace,
+            name,
+            uid,
+            ..
+        } = &claim.metadata;
         let names_it = |it: &Metadata| {
             (&it.namespace, &it.name) == (namespace, name) && (it.uid.is_empty() || it.uid == *uid)
         };
@@ -88,14 +100,30 @@ impl Storage {
         self.spec.claim_ref.is_none()
             && self.status.phase == "Available"
             && self.could_hold(claim)
-            && claim.spec.selector.as_ref().is_none_or(|it| it.matches(&self.metadata.labels))
-            && claim.spec.access_modes.iter().all(|mode| self.spec.access_modes.contains(mode))
+            && claim
+                .spec
+                .selector
+                .as_ref()
+                .is_none_or(|it| it.matches(&self.metadata.labels))
+            && claim
+                .spec
+                .access_modes
+                .iter()
+                .all(|mode| self.spec.access_modes.contains(mode))
     }
 
     fn could_hold(&self, claim: &Self) -> bool {
         fn traits(it: &Storage) -> (Option<&str>, &str, &str) {
-            let attributes = it.spec.volume_attributes_class_name.as_deref().unwrap_or_default();
-            (it.class(), it.spec.volume_mode.as_deref().unwrap_or("Filesystem"), attributes)
+            let attributes = it
+                .spec
+                .volume_attributes_class_name
+                .as_deref()
+                .unwrap_or_default();
+            (
+                it.class(),
+                it.spec.volume_mode.as_deref().unwrap_or("Filesystem"),
+                attributes,
+            )
         }
         self.metadata.deletion_timestamp.is_none()
             && self.bytes() >= claim.bytes()

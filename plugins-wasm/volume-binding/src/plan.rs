@@ -9,7 +9,8 @@ use crate::provisioning::Provisioning;
 pub const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
 pub const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
 pub const NO_STORAGE: &str = "node(s) did not have enough free storage";
-const VOLUME_MISSING: &str = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
+const VOLUME_MISSING: &str =
+    "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
 
 pub struct Plan<'a> {
     pub verdicts: Verdicts,
@@ -37,20 +38,32 @@ impl<'a> Plan<'a> {
             volumes.push(choose(each, nodes, &volumes));
         }
         for (Waiting { claim, .. }, chosen) in claims.waiting.iter().zip(&volumes) {
-            let Provisioning { allowed, has_capacity } = Provisioning::of(claim, nodes)?;
-            let or_chosen =
-                |flags: Vec<bool>| flags.iter().zip(chosen).map(|(flag, it)| *flag || it.is_some()).collect();
+            let Provisioning {
+                allowed,
+                has_capacity,
+            } = Provisioning::of(claim, nodes)?;
+            let or_chosen = |flags: Vec<bool>| {
+                flags
+                    .iter()
+                    .zip(chosen)
+                    .map(|(flag, it)| *flag || it.is_some())
+                    .collect()
+            };
             waiting.unless(or_chosen(allowed), NO_VOLUME);
             waiting.unless(or_chosen(has_capacity), NO_STORAGE);
         }
 
         let mut verdicts = Verdicts::passing(nodes.len());
-        for (problems, reason) in
-            [(&bound, OUT_OF_REACH), (&waiting, NO_VOLUME), (&waiting, NO_STORAGE), (&bound, VOLUME_MISSING)]
-        {
-            verdicts.reject_also(problems.0.iter().map(|problem| *problem == Some(reason)), || {
-                Rejection::unresolvable(reason)
-            });
+        for (problems, reason) in [
+            (&bound, OUT_OF_REACH),
+            (&waiting, NO_VOLUME),
+            (&waiting, NO_STORAGE),
+            (&bound, VOLUME_MISSING),
+        ] {
+            verdicts.reject_also(
+                problems.0.iter().map(|problem| *problem == Some(reason)),
+                || Rejection::unresolvable(reason),
+            );
         }
         Ok(Self { verdicts, volumes })
     }
@@ -65,9 +78,17 @@ fn choose<'a>(
     let mut chosen = vec![None; nodes.len()];
     let mut unserved = nodes.len();
     for volume in &waiting.candidates {
-        for (node, _) in volume.reach(nodes).into_iter().enumerate().filter(|(_, reaches)| *reaches) {
+        for (node, _) in volume
+            .reach(nodes)
+            .into_iter()
+            .enumerate()
+            .filter(|(_, reaches)| *reaches)
+        {
             let is_taken = || {
-                earlier.iter().filter_map(|it| it[node]).any(|it| it.metadata.name == volume.metadata.name)
+                earlier
+                    .iter()
+                    .filter_map(|it| it[node])
+                    .any(|it| it.metadata.name == volume.metadata.name)
             };
             if chosen[node].is_none() && !is_taken() {
                 chosen[node] = Some(volume);

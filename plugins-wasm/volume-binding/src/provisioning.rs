@@ -49,23 +49,44 @@ impl Provisioning {
         } else if class.allowed_topologies.is_empty() {
             everywhere(true)
         } else {
-            any_of(nodes, class.allowed_topologies.iter().map(|topology| topology.select(nodes)))
+            any_of(
+                nodes,
+                class
+                    .allowed_topologies
+                    .iter()
+                    .map(|topology| topology.select(nodes)),
+            )
         };
 
         let driver = [("metadata.name", &*class.provisioner)];
-        let is_metered =
-            objects::select::<bool>("storage.k8s.io/v1/CSIDriver", &driver, "spec.storageCapacity")?
-                == [true];
+        let is_metered = objects::select::<bool>(
+            "storage.k8s.io/v1/CSIDriver",
+            &driver,
+            "spec.storageCapacity",
+        )? == [true];
         if !is_metered || claim.bytes() == 0.0 {
-            return Ok(Self { allowed, has_capacity: everywhere(true) });
+            return Ok(Self {
+                allowed,
+                has_capacity: everywhere(true),
+            });
         }
-        let capacities: Vec<Capacity> =
-            objects::find("storage.k8s.io/v1/CSIStorageCapacity", &[("storageClassName", name)])?;
+        let capacities: Vec<Capacity> = objects::find(
+            "storage.k8s.io/v1/CSIStorageCapacity",
+            &[("storageClassName", name)],
+        )?;
         let is_enough = |it: &&Capacity| {
-            it.maximum_volume_size.or(it.capacity).is_some_and(|limit| limit.0 >= claim.bytes())
+            it.maximum_volume_size
+                .or(it.capacity)
+                .is_some_and(|limit| limit.0 >= claim.bytes())
         };
-        let topologies = capacities.iter().filter(is_enough).filter_map(|it| it.node_topology.as_ref());
-        Ok(Self { allowed, has_capacity: any_of(nodes, topologies.map(|topology| topology.select(nodes))) })
+        let topologies = capacities
+            .iter()
+            .filter(is_enough)
+            .filter_map(|it| it.node_topology.as_ref());
+        Ok(Self {
+            allowed,
+            has_capacity: any_of(nodes, topologies.map(|topology| topology.select(nodes))),
+        })
     }
 }
 
@@ -84,6 +105,10 @@ impl Topology {
 
 fn any_of(nodes: &Nodes, selections: impl Iterator<Item = Vec<bool>>) -> Vec<bool> {
     let mut any = vec![false; nodes.len()];
-    selections.for_each(|selected| any.iter_mut().zip(selected).for_each(|(any, selected)| *any |= selected));
+    selections.for_each(|selected| {
+        any.iter_mut()
+            .zip(selected)
+            .for_each(|(any, selected)| *any |= selected)
+    });
     any
 }

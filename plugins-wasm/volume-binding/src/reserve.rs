@@ -35,7 +35,10 @@ impl Reserve for VolumeBinding {
 
 impl VolumeBinding {
     fn take(&self, volume: &Storage, claim: &Storage, mut reservation: Reservation) -> Reservation {
-        let (object, claim_meta) = (ObjectRef::new(VOLUME, "", &volume.metadata.name), &claim.metadata);
+        let (object, claim_meta) = (
+            ObjectRef::new(VOLUME, "", &volume.metadata.name),
+            &claim.metadata,
+        );
         if volume.spec.claim_ref.is_none() {
             let claim_ref = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
                 "namespace": claim_meta.namespace, "name": claim_meta.name, "uid": claim_meta.uid});
@@ -43,17 +46,24 @@ impl VolumeBinding {
                 "spec": {"claimRef": claim_ref}});
             reservation = reservation.write(object.clone(), &patch);
         }
-        let stays_ours = self.wait_for(object).as_long_as("spec.claimRef.name", Some(&claim_meta.name));
+        let stays_ours = self
+            .wait_for(object)
+            .as_long_as("spec.claimRef.name", Some(&claim_meta.name));
         reservation.wait(stays_ours).wait(self.until_bound(claim))
     }
 
     fn provision(&self, node: &str, claim: &Storage, mut reservation: Reservation) -> Reservation {
         if claim.metadata.annotations.get(SELECTED_NODE).is_none() {
-            reservation = reservation
-                .write(reference(claim), &json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));
+            reservation = reservation.write(
+                reference(claim),
+                &json!({"metadata": {"annotations": {SELECTED_NODE: node}}}),
+            );
         }
         // A provisioner that fails removes the annotation, to ask for another node.
-        reservation.wait(self.until_bound(claim).as_long_as(&annotation(SELECTED_NODE), Some(node)))
+        reservation.wait(
+            self.until_bound(claim)
+                .as_long_as(&annotation(SELECTED_NODE), Some(node)),
+        )
     }
 
     fn until_bound(&self, claim: &Storage) -> Wait {
@@ -63,7 +73,10 @@ impl VolumeBinding {
     }
 
     fn wait_for(&self, object: ObjectRef) -> Wait {
-        Wait::new(object, Duration::from_secs(self.bind_timeout_seconds.into()))
+        Wait::new(
+            object,
+            Duration::from_secs(self.bind_timeout_seconds.into()),
+        )
     }
 }
 

@@ -49,21 +49,31 @@ struct ClaimSpec {
 berth_sdk::export!(VolumeRestrictions: BatchFilter);
 
 impl Plugin for VolumeRestrictions {
-    const READS: &[&str] =
-        &["pod:claims", "pod:disks", "cluster:pods@freed", "objects:v1/PersistentVolumeClaim"];
+    const READS: &[&str] = &[
+        "pod:claims",
+        "pod:disks",
+        "cluster:pods@freed",
+        "objects:v1/PersistentVolumeClaim",
+    ];
 }
 
 impl BatchFilter for VolumeRestrictions {
     type State = Wanted;
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Wanted>> {
-        let mut wanted = Wanted { disks: pod.get("disks")?, claim_in_use: false };
+        let mut wanted = Wanted {
+            disks: pod.get("disks")?,
+            claim_in_use: false,
+        };
         for reference in ClaimRef::all_of(pod)?.iter().filter(|it| !it.ephemeral) {
             let Some(Claim { spec }) = reference.get()? else {
                 return Ok(PreFilter::Reject(reference.missing()));
             };
-            wanted.claim_in_use |=
-                spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") && is_in_use(reference)?;
+            wanted.claim_in_use |= spec
+                .access_modes
+                .iter()
+                .any(|mode| mode == "ReadWriteOncePod")
+                && is_in_use(reference)?;
         }
         Ok(if wanted.disks.is_empty() && !wanted.claim_in_use {
             PreFilter::Skip
@@ -79,7 +89,10 @@ impl BatchFilter for VolumeRestrictions {
             let is_free = !used.any(|used| wanted.disks.iter().any(|disk| disk.clashes_with(used)));
             Ok(Verdict::require(is_free, "node(s) had no available disk"))
         })?;
-        verdicts.reject(std::iter::repeat(wanted.claim_in_use), Rejection::new(CLAIM_IN_USE));
+        verdicts.reject(
+            std::iter::repeat(wanted.claim_in_use),
+            Rejection::new(CLAIM_IN_USE),
+        );
         Ok(verdicts)
     }
 }
@@ -87,7 +100,9 @@ impl BatchFilter for VolumeRestrictions {
 fn is_in_use(claim: &ClaimRef) -> Result<bool> {
     let by_node = Nodes::all().field("pods:claims").map(|rows| {
         // Searching the text first spares decoding nearly every node's claims.
-        let rows = rows.filter(|rows| rows.contains(&claim.name)).unwrap_or("[]");
+        let rows = rows
+            .filter(|rows| rows.contains(&claim.name))
+            .unwrap_or("[]");
         Ok(serde_json::from_str::<Vec<(Vec<ClaimRef>,)>>(rows)?
             .iter()
             .any(|(claims,)| claims.contains(claim)))
@@ -98,14 +113,19 @@ fn is_in_use(claim: &ClaimRef) -> Result<bool> {
 impl Disk {
     fn clashes_with(&self, other: &Self) -> bool {
         let both = |source: fn(&Self) -> &Option<Source>| {
-            source(self).as_ref().zip(source(other).as_ref()).filter(|(a, b)| a.id == b.id)
+            source(self)
+                .as_ref()
+                .zip(source(other).as_ref())
+                .filter(|(a, b)| a.id == b.id)
         };
         let one_writes = |(a, b): &(&Source, &Source)| !a.read_only || !b.read_only;
         let same_ceph = |(a, b): (&Source, &Source)| {
             a.pool == b.pool && a.monitors.iter().any(|it| b.monitors.contains(it))
         };
         both(|it| &it.aws_elastic_block_store).is_some()
-            || both(|it| &it.gce_persistent_disk).filter(one_writes).is_some()
+            || both(|it| &it.gce_persistent_disk)
+                .filter(one_writes)
+                .is_some()
             || both(|it| &it.iscsi).filter(one_writes).is_some()
             || both(|it| &it.rbd).filter(one_writes).is_some_and(same_ceph)
     }
@@ -127,20 +147,37 @@ mod tests {
         ] {
             let pod = |id: &str| json!({"spec": {"volumes": [{source: {key: id, "readOnly": read_only}}]}});
             let mut cluster = Cluster::new().node("a", json!({})).pod_on("a", pod("one"));
-            assert_eq!(cluster.filter(&VolumeRestrictions {}, pod("one")) == ["pass"], passes, "{source}");
-            assert_eq!(cluster.filter(&VolumeRestrictions {}, pod("two")), ["pass"], "{source}");
+            assert_eq!(
+                cluster.filter(&VolumeRestrictions {}, pod("one")) == ["pass"],
+                passes,
+                "{source}"
+            );
+            assert_eq!(
+                cluster.filter(&VolumeRestrictions {}, pod("two")),
+                ["pass"],
+                "{source}"
+            );
         }
     }
 
     #[test]
     fn a_read_write_once_pod_claim_in_use_blocks_every_node() {
         let claim = json!({"metadata": {"namespace": "default", "name": "data"}, "spec": {"accessModes": ["ReadWriteOncePod"]}});
-        let pod = || json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}});
+        let pod =
+            || json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}});
         let mut cluster = Cluster::new()
             .node("a", json!({}))
             .node("b", json!({}))
             .object("v1/PersistentVolumeClaim", claim);
-        assert_eq!(cluster.filter(&VolumeRestrictions {}, pod()), ["pass", "pass"]);
-        assert_eq!(cluster.pod_on("a", pod()).filter(&VolumeRestrictions {}, pod()), [CLAIM_IN_USE; 2]);
+        assert_eq!(
+            cluster.filter(&VolumeRestrictions {}, pod()),
+            ["pass", "pass"]
+        );
+        assert_eq!(
+            cluster
+                .pod_on("a", pod())
+                .filter(&VolumeRestrictions {}, pod()),
+            [CLAIM_IN_USE; 2]
+        );
     }
 }

@@ -5,10 +5,19 @@ use berth_sdk::{BatchFilter, Nodes, Plugin, Pod, PreFilter, Rejection, Result, V
 
 /// Each label, with the one that stands in for it on a node.
 const KEYS: [(&str, &str); 4] = [
-    ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
-    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+    (
+        "failure-domain.beta.kubernetes.io/zone",
+        "topology.kubernetes.io/zone",
+    ),
+    (
+        "failure-domain.beta.kubernetes.io/region",
+        "topology.kubernetes.io/region",
+    ),
     ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
-    ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
+    (
+        "topology.kubernetes.io/region",
+        "topology.kubernetes.io/region",
+    ),
 ];
 
 #[derive(serde::Deserialize)]
@@ -43,7 +52,12 @@ impl BatchFilter for VolumeZone {
                 return Ok(PreFilter::Reject(reference.missing()));
             };
             let Some(volume) = claim.volume_name() else {
-                match claim.class_name().map(StorageClass::get).transpose()?.flatten() {
+                match claim
+                    .class_name()
+                    .map(StorageClass::get)
+                    .transpose()?
+                    .flatten()
+                {
                     Some(class) if class.waits_for_consumer() => continue,
                     _ => return reject("PersistentVolume had no name".into()),
                 }
@@ -53,20 +67,40 @@ impl BatchFilter for VolumeZone {
             };
             topologies.extend(topologies_of(&metadata.labels));
         }
-        Ok(if topologies.is_empty() { PreFilter::Skip } else { PreFilter::Proceed(topologies) })
+        Ok(if topologies.is_empty() {
+            PreFilter::Skip
+        } else {
+            PreFilter::Proceed(topologies)
+        })
     }
 
     fn filter_batch(&self, topologies: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         // A cluster with one zone often labels no node.
-        let is_zoned = |node: usize| KEYS.iter().any(|(key, _)| nodes.label(key).ids()[node] != 0);
+        let is_zoned = |node: usize| {
+            KEYS.iter()
+                .any(|(key, _)| nodes.label(key).ids()[node] != 0)
+        };
         let mut verdicts = Verdicts::passing(nodes.len());
-        for Topology { keys: (key, fallback), values } in topologies {
+        for Topology {
+            keys: (key, fallback),
+            values,
+        } in topologies
+        {
             let (own, fallback) = (nodes.label(key), nodes.label(fallback).is_any_of(values));
-            let inside = own.is_any_of(values).into_iter().zip(fallback).zip(own.ids());
-            let inside =
-                inside.map(|((by_own, by_fallback), id)| if *id == 0 { by_fallback } else { by_own });
-            let outside = inside.enumerate().map(|(node, inside)| !inside && is_zoned(node));
-            verdicts.reject(outside, Rejection::unresolvable("node(s) had no available volume zone"));
+            let inside = own
+                .is_any_of(values)
+                .into_iter()
+                .zip(fallback)
+                .zip(own.ids());
+            let inside = inside
+                .map(|((by_own, by_fallback), id)| if *id == 0 { by_fallback } else { by_own });
+            let outside = inside
+                .enumerate()
+                .map(|(node, inside)| !inside && is_zoned(node));
+            verdicts.reject(
+                outside,
+                Rejection::unresolvable("node(s) had no available volume zone"),
+            );
         }
         Ok(verdicts)
     }
@@ -79,8 +113,15 @@ struct Volume {
 
 fn topologies_of(labels: &Labels) -> impl Iterator<Item = Topology> {
     KEYS.into_iter().filter_map(|keys| {
-        let values: Vec<String> = labels.get(keys.0)?.split("__").map(|value| value.trim().into()).collect();
-        values.iter().all(|value| !value.is_empty()).then_some(Topology { keys, values })
+        let values: Vec<String> = labels
+            .get(keys.0)?
+            .split("__")
+            .map(|value| value.trim().into())
+            .collect();
+        values
+            .iter()
+            .all(|value| !value.is_empty())
+            .then_some(Topology { keys, values })
     })
 }
 

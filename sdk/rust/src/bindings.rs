@@ -40,7 +40,11 @@ world!(
     "export_normalize",
     "package berth:sdk; world normalize { export berth:plugin/normalize@0.1.0; }"
 );
-world!(reserve, "export_reserve", "package berth:sdk; world reserve { export berth:plugin/reserve@0.1.0; }");
+world!(
+    reserve,
+    "export_reserve",
+    "package berth:sdk; world reserve { export berth:plugin/reserve@0.1.0; }"
+);
 world!(
     unreserve,
     "export_unreserve",

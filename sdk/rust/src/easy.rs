@@ -26,15 +26,39 @@ pub(crate) fn each_node<P: Plugin, T>(
 ) -> Vec<T> {
     let reads_all = P::READS.is_empty() && plugin.reads().is_empty();
     let count = nodes.len();
-    let allocatable = (reads_all || const { declares(P::READS, "node:allocatable") })
-        .then(|| [&nodes.allocatable("cpu")[..count], &nodes.allocatable("memory")[..count]]);
-    let requested = (reads_all
-        || const { declares(P::READS, "node:requested") || declares(P::READS, "node:requested@freed") })
-    .then(|| [&nodes.requested("cpu")[..count], &nodes.requested("memory")[..count]]);
+    let allocatable = (reads_all || const { declares(P::READS, "node:allocatable") }).then(|| {
+        [
+            &nodes.allocatable("cpu")[..count],
+            &nodes.allocatable("memory")[..count],
+        ]
+    });
+    let requested =
+        (reads_all
+            || const {
+                declares(P::READS, "node:requested") || declares(P::READS, "node:requested@freed")
+            })
+        .then(|| {
+            [
+                &nodes.requested("cpu")[..count],
+                &nodes.requested("memory")[..count],
+            ]
+        });
     let mut pod = Pod::new();
     pod.requests = (reads_all || const { declares(P::READS, "pod:requests") })
         .then(|| [pod.request("cpu"), pod.request("memory")]);
-    (0..count).map(|position| each(&pod, Node { nodes, position, allocatable, requested })).collect()
+    (0..count)
+        .map(|position| {
+            each(
+                &pod,
+                Node {
+                    nodes,
+                    position,
+                    allocatable,
+                    requested,
+                },
+            )
+        })
+        .collect()
 }
 
 const fn declares(reads: &[&str], wanted: &str) -> bool {

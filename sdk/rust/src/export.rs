@@ -12,8 +12,8 @@ use crate::bindings::reserve::exports::berth::plugin::reserve;
 use crate::bindings::score::exports::berth::plugin::{pre_score, score};
 use crate::bindings::unreserve::exports::berth::plugin::unreserve;
 use crate::{
-    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Reserve, Reserved,
-    Unreserve, host, plugin,
+    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Reserve,
+    Reserved, Unreserve, host, plugin,
 };
 
 /// Makes a type the module's plugin, at the extension points whose traits are named:
@@ -58,7 +58,10 @@ thread_local! {
 pub struct Exported<T>(PhantomData<T>);
 
 fn with_plugin<T: Plugin, R>(call: impl FnOnce(&T, &Pod) -> crate::Result<R>) -> Result<R, String> {
-    let plugin = PLUGIN.get().and_then(<dyn Any>::downcast_ref).ok_or("it was not configured")?;
+    let plugin = PLUGIN
+        .get()
+        .and_then(<dyn Any>::downcast_ref)
+        .ok_or("it was not configured")?;
     call(plugin, &Pod::new()).map_err(|error| error.to_string())
 }
 
@@ -67,7 +70,12 @@ fn with_state<S: 'static, R>(
     call: impl FnOnce(&S) -> crate::Result<R>,
 ) -> crate::Result<R> {
     prepared.with_borrow(|state| {
-        call(state.as_deref().and_then(<dyn Any>::downcast_ref).ok_or("it was not prepared")?)
+        call(
+            state
+                .as_deref()
+                .and_then(<dyn Any>::downcast_ref)
+                .ok_or("it was not prepared")?,
+        )
     })
 }
 
@@ -75,7 +83,9 @@ impl<T: Plugin> configure::Guest for Exported<T> {
     fn configure(config: String) -> Result<Vec<String>, String> {
         // Otherwise a panic would show only as an `unreachable` trap.
         std::panic::set_hook(Box::new(|panic| host::error(&panic.to_string())));
-        let plugin: &T = Box::leak(Box::new(plugin::configure(&config).map_err(|error| error.to_string())?));
+        let plugin: &T = Box::leak(Box::new(
+            plugin::configure(&config).map_err(|error| error.to_string())?,
+        ));
         PLUGIN.set(Some(plugin));
         Ok(plugin::declarations(plugin))
     }
@@ -87,7 +97,9 @@ impl<T: BatchFilter> pre_filter::Guest for Exported<T> {
             PreFilter::Proceed(state) => (pre_filter::Outcome::Proceed, state),
             PreFilter::Only(names, state) => (pre_filter::Outcome::Only(names), state),
             PreFilter::Skip => return Ok(pre_filter::Outcome::Skip),
-            PreFilter::Reject(rejection) => return Ok(pre_filter::Outcome::Reject(rejection.into())),
+            PreFilter::Reject(rejection) => {
+                return Ok(pre_filter::Outcome::Reject(rejection.into()));
+            }
         };
         FOR_FILTER.set(Some(Box::new(state)));
         Ok(outcome)
@@ -101,13 +113,18 @@ impl<T: BatchFilter> filter::Guest for Exported<T> {
             with_state(&FOR_FILTER, |state| plugin.filter_batch(state, pod, &nodes))
         })?;
         let rejections = verdicts.rejections.into_iter().map(Into::into).collect();
-        Ok(filter::Verdicts { codes: verdicts.codes, rejections })
+        Ok(filter::Verdicts {
+            codes: verdicts.codes,
+            rejections,
+        })
     }
 }
 
 impl<T: BatchScore> pre_score::Guest for Exported<T> {
     fn pre_score() -> Result<bool, String> {
-        let Some(state) = with_plugin(T::pre_score)? else { return Ok(false) };
+        let Some(state) = with_plugin(T::pre_score)? else {
+            return Ok(false);
+        };
         FOR_SCORE.set(Some(Box::new(state)));
         Ok(true)
     }
@@ -116,7 +133,9 @@ impl<T: BatchScore> pre_score::Guest for Exported<T> {
 impl<T: BatchScore> score::Guest for Exported<T> {
     fn score(ids: Vec<u32>) -> Result<Vec<f64>, String> {
         let nodes = Nodes::batch(ids);
-        with_plugin(|plugin: &T, pod| with_state(&FOR_SCORE, |state| plugin.score_batch(state, pod, &nodes)))
+        with_plugin(|plugin: &T, pod| {
+            with_state(&FOR_SCORE, |state| plugin.score_batch(state, pod, &nodes))
+        })
     }
 }
 
@@ -132,10 +151,12 @@ impl<T: Normalize> normalize::Guest for Exported<T> {
 impl<T: Reserve> reserve::Guest for Exported<T> {
     fn reserve(id: u32) -> Result<reserve::Outcome, String> {
         let nodes = Nodes::batch(vec![id]);
-        Ok(match with_plugin(|plugin: &T, pod| plugin.reserve(pod, nodes.node(0)))? {
-            Reserved::Accept(reservation) => reserve::Outcome::Accept(reservation.0),
-            Reserved::Reject(rejection) => reserve::Outcome::Reject(rejection.into()),
-        })
+        Ok(
+            match with_plugin(|plugin: &T, pod| plugin.reserve(pod, nodes.node(0)))? {
+                Reserved::Accept(reservation) => reserve::Outcome::Accept(reservation.0),
+                Reserved::Reject(rejection) => reserve::Outcome::Reject(rejection.into()),
+            },
+        )
     }
 }
 

@@ -32,7 +32,13 @@ impl<T> Lazy<T> {
     fn append(&self, key: &str, fetch: impl FnOnce() -> T) -> &T {
         &self
             .0
-            .get_or_init(|| Box::new(Entry { key: key.into(), value: fetch(), rest: Self::default() }))
+            .get_or_init(|| {
+                Box::new(Entry {
+                    key: key.into(),
+                    value: fetch(),
+                    rest: Self::default(),
+                })
+            })
             .value
     }
 }
@@ -42,7 +48,10 @@ impl<T> Lazy<T> {
 fn is_same(a: &[u8], b: &[u8]) -> bool {
     let ((a_words, a_rest), (b_words, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
     a.len() == b.len()
-        && a_words.iter().zip(b_words).all(|(a, b)| u64::from_ne_bytes(*a) == u64::from_ne_bytes(*b))
+        && a_words
+            .iter()
+            .zip(b_words)
+            .all(|(a, b)| u64::from_ne_bytes(*a) == u64::from_ne_bytes(*b))
         && a_rest.iter().zip(b_rest).all(|(a, b)| a == b)
 }
 
@@ -54,7 +63,10 @@ pub(crate) struct ByResource<T> {
 
 impl<T> Default for ByResource<T> {
     fn default() -> Self {
-        Self { common: Default::default(), others: Lazy::default() }
+        Self {
+            common: Default::default(),
+            others: Lazy::default(),
+        }
     }
 }
 

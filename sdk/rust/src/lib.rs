@@ -27,7 +27,9 @@ pub mod testing;
 
 pub use column::Column;
 pub use nodes::{Node, Nodes};
-pub use plugin::{BatchFilter, BatchScore, Filter, Normalize, Plugin, PreFilter, Reserve, Score, Unreserve};
+pub use plugin::{
+    BatchFilter, BatchScore, Filter, Normalize, Plugin, PreFilter, Reserve, Score, Unreserve,
+};
 pub use pod::Pod;
 pub use reservation::{ObjectRef, Reservation, Reserved, Wait};
 pub use verdict::{Rejection, Verdict, Verdicts};

@@ -24,7 +24,10 @@ pub struct Nodes {
 impl Nodes {
     /// Every node of the cluster, at the position of its id. Reads through it need `cluster:` declarations.
     pub fn all() -> Self {
-        Self { scope: Scope::Cluster, ..Self::batch((0..imports::nodes::count()).collect()) }
+        Self {
+            scope: Scope::Cluster,
+            ..Self::batch((0..imports::nodes::count()).collect())
+        }
     }
 
     pub(crate) fn batch(ids: Vec<u32>) -> Self {
@@ -67,7 +70,12 @@ impl Nodes {
 
     #[inline]
     pub fn node(&self, position: usize) -> Node<'_> {
-        Node { nodes: self, position, allocatable: None, requested: None }
+        Node {
+            nodes: self,
+            position,
+            allocatable: None,
+            requested: None,
+        }
     }
 
     #[inline]
@@ -78,19 +86,22 @@ impl Nodes {
     /// Millicores for `cpu`, whole units otherwise. Reads `node:allocatable`.
     #[inline(always)]
     pub fn allocatable(&self, resource: &str) -> &[i64] {
-        self.allocatable.get(resource, || self.integers("allocatable", resource))
+        self.allocatable
+            .get(resource, || self.integers("allocatable", resource))
     }
 
     /// The sum over the node's pods; for `pods`, their number. Reads `node:requested`.
     #[inline(always)]
     pub fn requested(&self, resource: &str) -> &[i64] {
-        self.requested.get(resource, || self.integers("requested", resource))
+        self.requested
+            .get(resource, || self.integers("requested", resource))
     }
 
     /// As `requested`, counting a default for containers that state no CPU or memory.
     #[inline(always)]
     pub fn non_zero_requested(&self, resource: &str) -> &[i64] {
-        self.non_zero_requested.get(resource, || self.integers("nonZeroRequested", resource))
+        self.non_zero_requested
+            .get(resource, || self.integers("nonZeroRequested", resource))
     }
 
     /// As `requested`, counting each pod's limit where that is higher.
@@ -105,25 +116,31 @@ impl Nodes {
 
     /// The image's size on the nodes that hold it, and otherwise 0. Reads `node:imageBytes`.
     pub fn image_bytes(&self, image: &str) -> &[i64] {
-        self.image_bytes.get(image, || self.integers("imageBytes", image))
+        self.image_bytes
+            .get(image, || self.integers("imageBytes", image))
     }
 
     /// A part of the Node object, such as `spec.taints`, or a `pods:` column.
     #[inline]
     pub fn field(&self, path: &str) -> &Column {
-        self.fields.get(path, || Column::fetch(path.to_owned(), self.scope))
+        self.fields
+            .get(path, || Column::fetch(path.to_owned(), self.scope))
     }
 
     /// Reads `node:metadata.labels[KEY]`.
     #[inline]
     pub fn label(&self, key: &str) -> &Column {
-        self.labels.get(key, || Column::fetch(["metadata.labels[", key, "]"].concat(), self.scope))
+        self.labels.get(key, || {
+            Column::fetch(["metadata.labels[", key, "]"].concat(), self.scope)
+        })
     }
 
     /// Reads `node:metadata.annotations[KEY]`.
     #[inline]
     pub fn annotation(&self, key: &str) -> &Column {
-        self.annotations.get(key, || Column::fetch(["metadata.annotations[", key, "]"].concat(), self.scope))
+        self.annotations.get(key, || {
+            Column::fetch(["metadata.annotations[", key, "]"].concat(), self.scope)
+        })
     }
 
     /// How many pods on each node are in the selection. Reads `node:pods`.
@@ -132,7 +149,8 @@ impl Nodes {
     }
 
     fn rare_integers(&self, column: &str) -> &Vec<i64> {
-        self.rare_integers.get(column, || imports::nodes::integers(column, self.scope))
+        self.rare_integers
+            .get(column, || imports::nodes::integers(column, self.scope))
     }
 
     fn integers(&self, family: &str, key: &str) -> Vec<i64> {
@@ -178,12 +196,14 @@ impl<'a> Node<'a> {
 
     #[inline(always)]
     pub fn allocatable(self, resource: &str) -> i64 {
-        pick(self.allocatable, resource).unwrap_or_else(|| self.nodes.allocatable(resource))[self.position]
+        pick(self.allocatable, resource).unwrap_or_else(|| self.nodes.allocatable(resource))
+            [self.position]
     }
 
     #[inline(always)]
     pub fn requested(self, resource: &str) -> i64 {
-        pick(self.requested, resource).unwrap_or_else(|| self.nodes.requested(resource))[self.position]
+        pick(self.requested, resource).unwrap_or_else(|| self.nodes.requested(resource))
+            [self.position]
     }
 
     #[inline(always)]
@@ -204,7 +224,11 @@ impl<'a> Node<'a> {
             .and_then(|json| serde_json::from_str::<Vec<[Value; 1]>>(json).ok());
         rows.into_iter()
             .flatten()
-            .map(|[value]| value.as_str().map_or_else(|| value.to_string(), String::from))
+            .map(|[value]| {
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), String::from)
+            })
             .collect()
     }
 

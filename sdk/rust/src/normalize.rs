@@ -12,14 +12,23 @@ pub fn range(scores: &[f64]) -> (f64, f64) {
         highs = std::array::from_fn(|lane| higher(highs[lane], chunk[lane]));
     }
     let low = lows.iter().chain(rest).copied().fold(f64::INFINITY, lower);
-    (low, highs.iter().chain(rest).copied().fold(f64::NEG_INFINITY, higher))
+    (
+        low,
+        highs
+            .iter()
+            .chain(rest)
+            .copied()
+            .fold(f64::NEG_INFINITY, higher),
+    )
 }
 
 /// For scores of 0 or more: the highest becomes 100, and 0 stays 0.
 pub fn share_of_highest(scores: &mut [f64]) {
     let (_, high) = range(scores);
     if high > 0.0 {
-        scores.iter_mut().for_each(|score| *score = *score / high * 100.0);
+        scores
+            .iter_mut()
+            .for_each(|score| *score = *score / high * 100.0);
     }
 }
 
@@ -27,7 +36,9 @@ pub fn share_of_highest(scores: &mut [f64]) {
 pub fn stretch(scores: &mut [f64]) {
     let (low, high) = range(scores);
     let span = if high > low { high - low } else { 1.0 };
-    scores.iter_mut().for_each(|score| *score = (*score - low) / span * 100.0);
+    scores
+        .iter_mut()
+        .for_each(|score| *score = (*score - low) / span * 100.0);
 }
 
 /// Follows one of the others when a lower raw score is better.
@@ -46,8 +57,14 @@ mod tests {
 
     #[test]
     fn scores_end_between_0_and_100() {
-        assert_eq!(after(share_of_highest, [1.0, 2.0, 0.0, 2.0, 4.0]), [25.0, 50.0, 0.0, 50.0, 100.0]);
-        assert_eq!(after(stretch, [2.0, 0.0, -1.0, 0.0, -2.0]), [100.0, 50.0, 25.0, 50.0, 0.0]);
+        assert_eq!(
+            after(share_of_highest, [1.0, 2.0, 0.0, 2.0, 4.0]),
+            [25.0, 50.0, 0.0, 50.0, 100.0]
+        );
+        assert_eq!(
+            after(stretch, [2.0, 0.0, -1.0, 0.0, -2.0]),
+            [100.0, 50.0, 25.0, 50.0, 0.0]
+        );
         assert_eq!(after(share_of_highest, [0.0; 5]), [0.0; 5]);
         assert_eq!(after(stretch, [7.0; 5]), [0.0; 5]);
     }

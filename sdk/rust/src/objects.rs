@@ -8,7 +8,9 @@ use crate::imports::objects;
 
 /// One object. The namespace of a cluster-scoped one is empty.
 pub fn get<T: DeserializeOwned>(kind: &str, namespace: &str, name: &str) -> Result<Option<T>> {
-    objects::get(kind, namespace, name).map(|json| decode(kind, &json)).transpose()
+    objects::get(kind, namespace, name)
+        .map(|json| decode(kind, &json))
+        .transpose()
 }
 
 /// The objects whose fields equal all the given values. The first field is looked up in an index.
@@ -17,9 +19,15 @@ pub fn find<T: DeserializeOwned>(kind: &str, matching: &[(&str, &str)]) -> Resul
 }
 
 /// As [`find`], giving only one field of each object that has it.
-pub fn select<T: DeserializeOwned>(kind: &str, matching: &[(&str, &str)], field: &str) -> Result<Vec<T>> {
-    let matching: Vec<_> =
-        matching.iter().map(|(path, value)| ((*path).to_owned(), (*value).to_owned())).collect();
+pub fn select<T: DeserializeOwned>(
+    kind: &str,
+    matching: &[(&str, &str)],
+    field: &str,
+) -> Result<Vec<T>> {
+    let matching: Vec<_> = matching
+        .iter()
+        .map(|(path, value)| ((*path).to_owned(), (*value).to_owned()))
+        .collect();
     decode(kind, &objects::find(kind, &matching, field))
 }
 

@@ -60,7 +60,9 @@ impl<T: Filter> BatchFilter for T {
 
     fn filter_batch(&self, (): &(), _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(0);
-        verdicts.codes = each_node(self, nodes, |pod, node| verdicts.code_of(self.filter(pod, node)));
+        verdicts.codes = each_node(self, nodes, |pod, node| {
+            verdicts.code_of(self.filter(pod, node))
+        });
         Ok(verdicts)
     }
 }
@@ -112,13 +114,22 @@ pub trait Unreserve: Plugin {
 
 pub(crate) fn configure<T: Plugin>(config: &str) -> Result<T> {
     // A unit struct deserialises only from null.
-    let as_unit =
-        |error| if config == "{}" { serde_json::from_str("null").or(Err(error)) } else { Err(error) };
+    let as_unit = |error| {
+        if config == "{}" {
+            serde_json::from_str("null").or(Err(error))
+        } else {
+            Err(error)
+        }
+    };
     let plugin: T = serde_json::from_str(config).or_else(as_unit)?;
     plugin.validate()?;
     Ok(plugin)
 }
 
 pub(crate) fn declarations<T: Plugin>(plugin: &T) -> Vec<String> {
-    T::READS.iter().map(|read| (*read).to_owned()).chain(plugin.reads()).collect()
+    T::READS
+        .iter()
+        .map(|read| (*read).to_owned())
+        .chain(plugin.reads())
+        .collect()
 }

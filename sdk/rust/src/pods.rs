@@ -26,11 +26,17 @@ impl Selection {
 
     /// A term with no namespaces and no namespace selector matches nothing.
     pub fn of_terms(terms: Vec<PodAffinityTerm>) -> Self {
-        Self { terms, include_terminating: false }
+        Self {
+            terms,
+            include_terminating: false,
+        }
     }
 
     pub fn with_terminating(self) -> Self {
-        Self { include_terminating: true, ..self }
+        Self {
+            include_terminating: true,
+            ..self
+        }
     }
 
     pub(crate) fn to_json(&self) -> String {

@@ -24,7 +24,11 @@ pub struct Wait(wit::Wait);
 
 impl Default for Reservation {
     fn default() -> Self {
-        Self(wit::Reservation { annotations: Vec::new(), writes: Vec::new(), waits: Vec::new() })
+        Self(wit::Reservation {
+            annotations: Vec::new(),
+            writes: Vec::new(),
+            waits: Vec::new(),
+        })
     }
 }
 
@@ -39,7 +43,10 @@ impl Reservation {
     pub fn write(mut self, object: ObjectRef, patch: &impl serde::Serialize) -> Self {
         // Berth refuses an empty patch, so one that cannot be written fails the call.
         let patch = serde_json::to_string(patch).unwrap_or_default();
-        self.0.writes.push(wit::Write { object: object.0, patch });
+        self.0.writes.push(wit::Write {
+            object: object.0,
+            patch,
+        });
         self
     }
 
@@ -56,25 +63,40 @@ impl Reservation {
 impl ObjectRef {
     /// The kind is written like `v1/ConfigMap`.
     pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
-        Self(wit::ObjectRef { kind: kind.into(), namespace: namespace.into(), name: name.into() })
+        Self(wit::ObjectRef {
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        })
     }
 }
 
 impl Wait {
     pub fn new(object: ObjectRef, timeout: Duration) -> Self {
         let timeout_ms = timeout.as_millis().try_into().unwrap_or(u32::MAX);
-        Self(wit::Wait { object: object.0, until: Vec::new(), as_long_as: Vec::new(), timeout_ms })
+        Self(wit::Wait {
+            object: object.0,
+            until: Vec::new(),
+            as_long_as: Vec::new(),
+            timeout_ms,
+        })
     }
 
     /// Waits for the field to have this value or, with None, any value.
     pub fn until(mut self, field: &str, value: Option<&str>) -> Self {
-        self.0.until.push(wit::Expectation { field: field.into(), value: value.map(Into::into) });
+        self.0.until.push(wit::Expectation {
+            field: field.into(),
+            value: value.map(Into::into),
+        });
         self
     }
 
     /// Drops the reservation as soon as the field does not have this value or, with None, any value.
     pub fn as_long_as(mut self, field: &str, value: Option<&str>) -> Self {
-        self.0.as_long_as.push(wit::Expectation { field: field.into(), value: value.map(Into::into) });
+        self.0.as_long_as.push(wit::Expectation {
+            field: field.into(),
+            value: value.map(Into::into),
+        });
         self
     }
 }

@@ -16,30 +16,45 @@ impl Rejection {
     /// The pod's message counts the nodes for each reason, as in "3 node(s) were too far away".
     #[inline]
     pub fn new(reason: impl Into<Reason>) -> Self {
-        Self { reason: reason.into(), further_reasons: Vec::new(), preemption_may_help: true, retry_at: None }
+        Self {
+            reason: reason.into(),
+            further_reasons: Vec::new(),
+            preemption_may_help: true,
+            retry_at: None,
+        }
     }
 
     /// A rejection that removing pods cannot change, which spares preemption from trying.
     #[inline]
     pub fn unresolvable(reason: impl Into<Reason>) -> Self {
-        Self { preemption_may_help: false, ..Self::new(reason) }
+        Self {
+            preemption_may_help: false,
+            ..Self::new(reason)
+        }
     }
 
     /// Tries the pod again at this time, in Unix milliseconds, even if nothing has changed.
     pub fn retry_at(self, time: i64) -> Self {
-        Self { retry_at: Some(time), ..self }
+        Self {
+            retry_at: Some(time),
+            ..self
+        }
     }
 
     /// Both objections at once.
     pub fn and(mut self, other: Self) -> Self {
-        self.further_reasons.extend([other.reason].into_iter().chain(other.further_reasons));
+        self.further_reasons
+            .extend([other.reason].into_iter().chain(other.further_reasons));
         self.preemption_may_help &= other.preemption_may_help;
         self.retry_at = self.retry_at.max(other.retry_at);
         self
     }
 
     pub fn reasons(&self) -> impl Iterator<Item = &str> {
-        [&self.reason].into_iter().chain(&self.further_reasons).map(|reason| &**reason)
+        [&self.reason]
+            .into_iter()
+            .chain(&self.further_reasons)
+            .map(|reason| &**reason)
     }
 
     pub fn preemption_may_help(&self) -> bool {
@@ -62,7 +77,11 @@ impl Verdict {
     /// Passes if the condition holds, and otherwise rejects.
     #[inline]
     pub fn require(condition: bool, reason: impl Into<Reason>) -> Self {
-        if condition { Self::Pass } else { Self::reject(reason) }
+        if condition {
+            Self::Pass
+        } else {
+            Self::reject(reason)
+        }
     }
 }
 
@@ -81,7 +100,10 @@ pub struct Verdicts {
 
 impl Verdicts {
     pub fn passing(nodes: usize) -> Self {
-        Self { codes: vec![0; nodes], rejections: Vec::new() }
+        Self {
+            codes: vec![0; nodes],
+            rejections: Vec::new(),
+        }
     }
 
     /// Rejects each flagged node that still passes.
@@ -109,8 +131,14 @@ impl Verdicts {
         for (code, _) in self.codes.iter_mut().zip(flags).filter(|(_, flag)| *flag) {
             let successor = &mut successors[*code as usize];
             if *successor == 0 {
-                let earlier = code.checked_sub(1).map(|position| self.rejections[position as usize].clone());
-                self.rejections.push(earlier.into_iter().fold(rejection.clone(), |new, old| old.and(new)));
+                let earlier = code
+                    .checked_sub(1)
+                    .map(|position| self.rejections[position as usize].clone());
+                self.rejections.push(
+                    earlier
+                        .into_iter()
+                        .fold(rejection.clone(), |new, old| old.and(new)),
+                );
                 *successor = self.rejections.len() as u32;
             }
             *code = *successor;
@@ -118,12 +146,16 @@ impl Verdicts {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Option<&Rejection>> {
-        self.codes.iter().map(|code| self.rejections.get(code.checked_sub(1)? as usize))
+        self.codes
+            .iter()
+            .map(|code| self.rejections.get(code.checked_sub(1)? as usize))
     }
 
     #[inline]
     pub(crate) fn code_of(&mut self, verdict: Verdict) -> u32 {
-        let Verdict::Reject(rejection) = verdict else { return 0 };
+        let Verdict::Reject(rejection) = verdict else {
+            return 0;
+        };
         // Berth adds up equal reasons anyway, so only the latest few are searched.
         let recent = self.rejections.iter().enumerate().rev().take(8);
         if let Some((position, _)) = { recent }.find(|(_, known)| known.is_identical(&rejection)) {
@@ -139,7 +171,8 @@ impl Rejection {
     #[inline]
     fn is_identical(&self, other: &Self) -> bool {
         (std::ptr::eq(&*self.reason, &*other.reason) || self.reason == other.reason)
-            && (self.preemption_may_help, self.retry_at) == (other.preemption_may_help, other.retry_at)
+            && (self.preemption_may_help, self.retry_at)
+                == (other.preemption_may_help, other.retry_at)
             && self.further_reasons == other.further_reasons
     }
 }
@@ -148,7 +181,10 @@ impl FromIterator<Verdict> for Verdicts {
     #[inline]
     fn from_iter<I: IntoIterator<Item = Verdict>>(each: I) -> Self {
         let mut verdicts = Self::passing(0);
-        verdicts.codes = each.into_iter().map(|verdict| verdicts.code_of(verdict)).collect();
+        verdicts.codes = each
+            .into_iter()
+            .map(|verdict| verdicts.code_of(verdict))
+            .collect();
         verdicts
     }
 }

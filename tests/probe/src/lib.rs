@@ -1,8 +1,8 @@
 //! A plugin for tests. It logs each call, and its configuration says how it behaves.
 
 use berth_sdk::{
-    BatchFilter, BatchScore, Node, Nodes, ObjectRef, Plugin, Pod, PreFilter, Rejection, Reservation, Reserve,
-    Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, objects,
+    BatchFilter, BatchScore, Node, Nodes, ObjectRef, Plugin, Pod, PreFilter, Rejection,
+    Reservation, Reserve, Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, objects,
 };
 use serde::Deserialize;
 
@@ -32,7 +32,11 @@ berth_sdk::export!(Probe: BatchFilter, BatchScore, Reserve, Unreserve);
 impl Plugin for Probe {
     fn reads(&self) -> Vec<String> {
         let names = ["pod:metadata.name", "node:metadata.name"].map(String::from);
-        names.into_iter().filter(|_| !self.reads.is_empty()).chain(self.reads.clone()).collect()
+        names
+            .into_iter()
+            .filter(|_| !self.reads.is_empty())
+            .chain(self.reads.clone())
+            .collect()
     }
 }
 
@@ -41,12 +45,21 @@ impl BatchFilter for Probe {
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<()>> {
         host::debug(&format!("pre-filter {}", pod.name()));
-        assert!(self.panics_on.as_ref().is_none_or(|label| pod.label(label).is_none()), "poisoned");
+        assert!(
+            self.panics_on
+                .as_ref()
+                .is_none_or(|label| pod.label(label).is_none()),
+            "poisoned"
+        );
         if let Some(time) = self.opens_at.filter(|time| host::now() < *time) {
-            return Ok(PreFilter::Reject(Rejection::new("too early").retry_at(time)));
+            return Ok(PreFilter::Reject(
+                Rejection::new("too early").retry_at(time),
+            ));
         }
         match &self.gate {
-            Some(kind) if objects::get::<serde::de::IgnoredAny>(kind, "default", "gate")?.is_none() => {
+            Some(kind)
+                if objects::get::<serde::de::IgnoredAny>(kind, "default", "gate")?.is_none() =>
+            {
                 Ok(PreFilter::Reject(Rejection::new("the gate is shut")))
             }
             _ => Ok(PreFilter::Proceed(())),
@@ -75,7 +88,13 @@ impl BatchScore for Probe {
         host::debug(&format!("score {}", nodes.len()));
         Ok(nodes
             .iter()
-            .map(|node| if self.favourite.as_deref() == Some(node.name()) { 100.0 } else { 0.0 })
+            .map(|node| {
+                if self.favourite.as_deref() == Some(node.name()) {
+                    100.0
+                } else {
+                    0.0
+                }
+            })
             .collect())
     }
 }
@@ -90,8 +109,13 @@ impl Reserve for Probe {
         if self.uses_ledger {
             let ledger = ObjectRef::new("v1/ConfigMap", "default", "ledger");
             reservation = reservation
-                .write(ledger.clone(), &serde_json::json!({"data": {"node": node.name()}}))
-                .wait(Wait::new(ledger, std::time::Duration::from_secs(60)).until("data.ready", None));
+                .write(
+                    ledger.clone(),
+                    &serde_json::json!({"data": {"node": node.name()}}),
+                )
+                .wait(
+                    Wait::new(ledger, std::time::Duration::from_secs(60)).until("data.ready", None),
+                );
         }
         Ok(Reserved::Accept(reservation))
     }

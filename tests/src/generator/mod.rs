@@ -11,8 +11,12 @@ const NAMESPACES: [&str; 3] = ["default", "shop", "batch"];
 const APPS: [&str; 4] = ["web", "db", "cache", "job"];
 const ZONES: [&str; 3] = ["x", "y", "z"];
 /// Each with its size in MiB.
-const IMAGES: [(&str, u64); 4] =
-    [("small:1", 30), ("medium:latest", 400), ("large:2", 1500), ("huge:3", 4000)];
+const IMAGES: [(&str, u64); 4] = [
+    ("small:1", 30),
+    ("medium:latest", 400),
+    ("large:2", 1500),
+    ("huge:3", 4000),
+];
 /// Each with its value and its preemption policy.
 const PRIORITIES: [(&str, i32, &str); 4] = [
     ("low", -5, "PreemptLowerPriority"),
@@ -32,7 +36,9 @@ impl Generator {
     pub fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
-            node_names: (0..random.usize(3..14)).map(|number| format!("node-{number}")).collect(),
+            node_names: (0..random.usize(3..14))
+                .map(|number| format!("node-{number}"))
+                .collect(),
             random,
             started: 0,
         }
@@ -56,11 +62,17 @@ impl Generator {
 
     /// Null, which `with` leaves out, in the other cases.
     fn maybe(&mut self, percent: u32, make: impl FnOnce(&mut Self) -> Value) -> Value {
-        if self.chance(percent) { make(self) } else { Value::Null }
+        if self.chance(percent) {
+            make(self)
+        } else {
+            Value::Null
+        }
     }
 
     fn one_or_two(&mut self, mut make: impl FnMut(&mut Self) -> Value) -> Value {
-        (0..if self.chance(25) { 2 } else { 1 }).map(|_| make(self)).collect()
+        (0..if self.chance(25) { 2 } else { 1 })
+            .map(|_| make(self))
+            .collect()
     }
 
     pub fn node(&mut self, name: &str) -> Value {
@@ -78,12 +90,16 @@ impl Generator {
             ("slow", "PreferNoSchedule", 25),
             ("old", "PreferNoSchedule", 15),
         ];
-        let taints = taints.into_iter().filter(|(_, _, percent)| self.chance(*percent));
-        let taints: Vec<_> =
-            taints.map(|(key, effect, _)| json!({"key": key, "value": "yes", "effect": effect})).collect();
+        let taints = taints
+            .into_iter()
+            .filter(|(_, _, percent)| self.chance(*percent));
+        let taints: Vec<_> = taints
+            .map(|(key, effect, _)| json!({"key": key, "value": "yes", "effect": effect}))
+            .collect();
         let images = IMAGES.into_iter().filter(|_| self.chance(40));
-        let images: Vec<_> =
-            images.map(|(name, mib)| json!({"names": [name], "sizeBytes": mib << 20})).collect();
+        let images: Vec<_> = images
+            .map(|(name, mib)| json!({"names": [name], "sizeBytes": mib << 20}))
+            .collect();
         let spec = json!({"unschedulable": self.chance(7), "taints": taints});
         object(
             "v1/Node",
@@ -94,8 +110,9 @@ impl Generator {
 
     /// What must exist before pods can. It is the same for every seed.
     pub fn foundation() -> Vec<Value> {
-        let namespaces =
-            NAMESPACES[1..].iter().map(|name| object("v1/Namespace", name, json!({})).label("team", name));
+        let namespaces = NAMESPACES[1..]
+            .iter()
+            .map(|name| object("v1/Namespace", name, json!({})).label("team", name));
         let classes = PRIORITIES.map(|(name, value, policy)| {
             object(
                 "scheduling.k8s.io/v1/PriorityClass",
@@ -109,14 +126,24 @@ impl Generator {
     /// Services, ReplicaSets, disruption budgets and storage. Each call draws on the same names.
     pub fn objects(&mut self) -> Vec<Value> {
         let mut objects = self.storage();
-        for (namespace, app) in NAMESPACES.into_iter().flat_map(|namespace| APPS.map(|app| (namespace, app)))
+        for (namespace, app) in NAMESPACES
+            .into_iter()
+            .flat_map(|namespace| APPS.map(|app| (namespace, app)))
         {
             let (labels, selector) = (json!({"app": app}), json!({"matchLabels": {"app": app}}));
             let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "app"}]}});
             let status = json!({"disruptionsAllowed": self.below(2), "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
             for (kind, percent, rest) in [
-                ("v1/Service", 25, json!({"spec": {"selector": labels, "clusterIP": "None"}})),
-                ("apps/v1/ReplicaSet", 40, json!({"spec": {"selector": selector, "template": template}})),
+                (
+                    "v1/Service",
+                    25,
+                    json!({"spec": {"selector": labels, "clusterIP": "None"}}),
+                ),
+                (
+                    "apps/v1/ReplicaSet",
+                    40,
+                    json!({"spec": {"selector": selector, "template": template}}),
+                ),
                 (
                     "policy/v1/PodDisruptionBudget",
                     30,
@@ -124,7 +151,9 @@ impl Generator {
                 ),
             ] {
                 if self.chance(percent) {
-                    objects.push(object(kind, app, rest).with(json!({"metadata": {"namespace": namespace}})));
+                    objects.push(
+                        object(kind, app, rest).with(json!({"metadata": {"namespace": namespace}})),
+                    );
                 }
             }
         }
@@ -137,7 +166,8 @@ impl Generator {
         for name in self.node_names.clone() {
             cluster.push(self.node(&name));
             cluster.extend(
-                (0..self.below(6)).map(|number| self.running_pod(&format!("{name}-pod-{number}"), &name)),
+                (0..self.below(6))
+                    .map(|number| self.running_pod(&format!("{name}-pod-{number}"), &name)),
             );
         }
         cluster

@@ -6,15 +6,30 @@ use crate::objects::{Extend, HOSTNAME, PREFERRED, REQUIRED, ZONE, object};
 impl Generator {
     pub fn running_pod(&mut self, name: &str, node: &str) -> Value {
         self.started += 1;
-        let start = format!("2026-01-01T00:{:02}:{:02}Z", self.started * 37 % 60, self.started / 60 % 60);
-        self.pod(name).on(node).with(json!({"status": {"phase": "Running", "startTime": start}}))
+        let start = format!(
+            "2026-01-01T00:{:02}:{:02}Z",
+            self.started * 37 % 60,
+            self.started / 60 % 60
+        );
+        self.pod(name)
+            .on(node)
+            .with(json!({"status": {"phase": "Running", "startTime": start}}))
     }
 
     pub fn pod(&mut self, name: &str) -> Value {
-        let (namespace, app) =
-            (self.pick(&["default", "default", "default", NAMESPACES[1], NAMESPACES[2]]), self.pick(&APPS));
+        let (namespace, app) = (
+            self.pick(&[
+                "default",
+                "default",
+                "default",
+                NAMESPACES[1],
+                NAMESPACES[2],
+            ]),
+            self.pick(&APPS),
+        );
         let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": "1", "controller": true}]);
-        let metadata = json!({"namespace": namespace, "labels": {"app": app, "rev": self.pick(&["1", "2"])}});
+        let metadata =
+            json!({"namespace": namespace, "labels": {"app": app, "rev": self.pick(&["1", "2"])}});
         let mut pod = object(
             "v1/Pod",
             name,
@@ -31,7 +46,9 @@ impl Generator {
             pod["spec"]["containers"][0]["resources"] = json!({});
             pod = pod.spec(json!({"resources": whole}));
         } else if self.chance(25) {
-            let sidecar = self.container("sidecar").with(json!({"restartPolicy": "Always", "ports": null}));
+            let sidecar = self
+                .container("sidecar")
+                .with(json!({"restartPolicy": "Always", "ports": null}));
             let init = [sidecar, self.container("init")];
             pod = pod.spec(json!({"initContainers": init[self.below(2)..]}));
         }
@@ -58,14 +75,27 @@ impl Generator {
             "memory": self.maybe(80, |it| it.pick(&["64Mi", "512Mi", "1G", "3Gi"]).into()),
             "ephemeral-storage": self.maybe(6, |_| "9Gi".into()),
         }));
-        let resources =
-            if self.chance(15) { json!({"limits": amounts}) } else { json!({"requests": amounts}) };
+        let resources = if self.chance(15) {
+            json!({"limits": amounts})
+        } else {
+            json!({"requests": amounts})
+        };
         let gpu = json!({"nvidia.com/gpu": "1"});
-        let resources =
-            if self.chance(8) { resources.with(json!({"requests": gpu, "limits": gpu})) } else { resources };
+        let resources = if self.chance(8) {
+            resources.with(json!({"requests": gpu, "limits": gpu}))
+        } else {
+            resources
+        };
         let port = |it: &mut Self| {
-            let (protocol, ip) = (it.pick(&["TCP", "TCP", "UDP"]), it.pick(&["", "10.0.0.1", "10.0.0.2"]));
-            let number = if name == "main" { it.pick(&[80, 81]) } else { 82 + name.len() };
+            let (protocol, ip) = (
+                it.pick(&["TCP", "TCP", "UDP"]),
+                it.pick(&["", "10.0.0.1", "10.0.0.2"]),
+            );
+            let number = if name == "main" {
+                it.pick(&[80, 81])
+            } else {
+                82 + name.len()
+            };
             json!([{"containerPort": number, "hostPort": number, "protocol": protocol, "hostIP": ip}])
         };
         let image = self.pick(&IMAGES).0.trim_end_matches(":latest");
@@ -84,14 +114,22 @@ impl Generator {
     }
 
     fn node_affinity(&mut self) -> Value {
-        let requirement =
-            |it: &mut Self| match it.pick(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) {
-                operator @ ("In" | "NotIn") => {
-                    json!({"key": ZONE, "operator": operator, "values": [it.pick(&ZONES), it.pick(&ZONES)]})
-                }
-                operator @ ("Gt" | "Lt") => json!({"key": "gen", "operator": operator, "values": ["2"]}),
-                operator => json!({"key": "pool", "operator": operator}),
-            };
+        let requirement = |it: &mut Self| match it.pick(&[
+            "In",
+            "NotIn",
+            "Exists",
+            "DoesNotExist",
+            "Gt",
+            "Lt",
+        ]) {
+            operator @ ("In" | "NotIn") => {
+                json!({"key": ZONE, "operator": operator, "values": [it.pick(&ZONES), it.pick(&ZONES)]})
+            }
+            operator @ ("Gt" | "Lt") => {
+                json!({"key": "gen", "operator": operator, "values": ["2"]})
+            }
+            operator => json!({"key": "pool", "operator": operator}),
+        };
         let term = |it: &mut Self| {
             if it.chance(85) {
                 return json!({"matchExpressions": it.one_or_two(requirement)});
@@ -108,7 +146,9 @@ impl Generator {
     fn selector(&mut self, app: &str) -> Value {
         match self.below(12) {
             0 => json!({}),
-            1 => json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [app]}]}),
+            1 => {
+                json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [app]}]})
+            }
             2 | 3 => {
                 json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [app, self.pick(&APPS)]}]})
             }
@@ -135,7 +175,11 @@ impl Generator {
         let (first, count) = (self.below(2), 1 + self.below(2));
         let constraint = |key: &&str| {
             let is_hard = self.chance(50);
-            let when = if is_hard { "DoNotSchedule" } else { "ScheduleAnyway" };
+            let when = if is_hard {
+                "DoNotSchedule"
+            } else {
+                "ScheduleAnyway"
+            };
             let policy = |it: &mut Self| it.pick(&["Honor", "Ignore"]).into();
             json!({"topologyKey": key, "maxSkew": 1 + self.below(2), "whenUnsatisfiable": when, "labelSelector": self.selector(app)}).with(json!({
                 "minDomains": self.maybe(if is_hard { 25 } else { 0 }, |it| (2 + it.below(3)).into()),
@@ -144,6 +188,9 @@ impl Generator {
                 "nodeTaintsPolicy": self.maybe(30, policy),
             }))
         };
-        [ZONE, HOSTNAME, "pool"][first..first + count].iter().map(constraint).collect()
+        [ZONE, HOSTNAME, "pool"][first..first + count]
+            .iter()
+            .map(constraint)
+            .collect()
     }
 }

@@ -20,8 +20,13 @@ impl Generator {
             |it| json!([{"matchLabelExpressions": [{"key": ZONE, "values": ZONES[it.below(3)..]}]}]),
         );
         let mut objects = vec![
-            class("local", "kubernetes.io/no-provisioner", "WaitForFirstConsumer"),
-            class("dynamic", DRIVER, "WaitForFirstConsumer").with(json!({"allowedTopologies": topologies})),
+            class(
+                "local",
+                "kubernetes.io/no-provisioner",
+                "WaitForFirstConsumer",
+            ),
+            class("dynamic", DRIVER, "WaitForFirstConsumer")
+                .with(json!({"allowedTopologies": topologies})),
             class("instant", DRIVER, "Immediate"),
             object(
                 "storage.k8s.io/v1/CSIDriver",
@@ -32,12 +37,15 @@ impl Generator {
         for zone in ZONES {
             let capacity = json!({"metadata": {"namespace": "default"}, "storageClassName": "dynamic",
                 "capacity": self.pick(&["1Gi", "6Gi", "50Gi"]), "nodeTopology": {"matchLabels": {ZONE: zone}}});
-            objects.push(object("storage.k8s.io/v1/CSIStorageCapacity", zone, capacity));
+            objects.push(object(
+                "storage.k8s.io/v1/CSIStorageCapacity",
+                zone,
+                capacity,
+            ));
         }
         for node in self.node_names.clone() {
             if self.chance(70) {
-                let driver =
-                    json!({"name": DRIVER, "nodeID": node, "allocatable": {"count": 1 + self.below(3)}});
+                let driver = json!({"name": DRIVER, "nodeID": node, "allocatable": {"count": 1 + self.below(3)}});
                 objects.push(object(
                     "storage.k8s.io/v1/CSINode",
                     &node,
@@ -45,9 +53,14 @@ impl Generator {
                 ));
             }
             if self.chance(25) {
-                let source = json!({"persistentVolumeName": format!("bound-{}", self.below(CLAIMS))});
+                let source =
+                    json!({"persistentVolumeName": format!("bound-{}", self.below(CLAIMS))});
                 let spec = json!({"attacher": DRIVER, "nodeName": node, "source": source});
-                objects.push(object("storage.k8s.io/v1/VolumeAttachment", &node, json!({"spec": spec})));
+                objects.push(object(
+                    "storage.k8s.io/v1/VolumeAttachment",
+                    &node,
+                    json!({"spec": spec}),
+                ));
             }
         }
         for number in 0..CLAIMS {
@@ -66,12 +79,17 @@ impl Generator {
     }
 
     fn volume(&mut self, name: &str, class: &str) -> Value {
-        let (key, value) =
-            if self.chance(50) { (HOSTNAME, self.node_name()) } else { (ZONE, self.pick(&ZONES).into()) };
+        let (key, value) = if self.chance(50) {
+            (HOSTNAME, self.node_name())
+        } else {
+            (ZONE, self.pick(&ZONES).into())
+        };
         let affinity = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]}});
         // No two sizes are equal, so that the smallest volume that fits is never a tie.
-        let size =
-            format!("{}Mi", self.pick(&[1024, 5120, 10240]) + name.bytes().map(usize::from).sum::<usize>());
+        let size = format!(
+            "{}Mi",
+            self.pick(&[1024, 5120, 10240]) + name.bytes().map(usize::from).sum::<usize>()
+        );
         let spec = json!({"storageClassName": class, "capacity": {"storage": size}, "csi": {"driver": DRIVER, "volumeHandle": name},
             "accessModes": self.pick(&[&["ReadWriteOnce"][..], &["ReadWriteOnce", "ReadWriteMany"]])});
         object("v1/PersistentVolume", name, json!({"spec": spec}))
@@ -81,7 +99,9 @@ impl Generator {
 
     /// With its volume, if it is bound.
     fn claim(&mut self, number: usize) -> Vec<Value> {
-        let class = self.pick(&["local", "local", "local", "dynamic", "dynamic", "dynamic", "instant"]);
+        let class = self.pick(&[
+            "local", "local", "local", "dynamic", "dynamic", "dynamic", "instant",
+        ]);
         let spec = json!({"storageClassName": class, "resources": {"requests": {"storage": format!("{}Mi", self.pick(&[1000, 5000]) + number)}},
             "accessModes": [self.pick(&["ReadWriteOnce", "ReadWriteOnce", "ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod"])]});
         let name = format!("claim-{number}");
@@ -98,7 +118,9 @@ impl Generator {
             ..5 => vec![claim],
             _ => {
                 let volume_name = format!("bound-{number}");
-                let mut volume = self.volume(&volume_name, class).with(json!({"status": {"phase": "Bound"}}));
+                let mut volume = self
+                    .volume(&volume_name, class)
+                    .with(json!({"status": {"phase": "Bound"}}));
                 if self.chance(35) {
                     volume = volume.label(
                         self.pick(&[ZONE, "failure-domain.beta.kubernetes.io/zone"]),
@@ -108,8 +130,13 @@ impl Generator {
                 let claim = claim
                     .annotation("pv.kubernetes.io/bind-completed", "yes")
                     .spec(json!({"volumeName": volume_name}));
-                let volume = volume.spec(json!({"claimRef": {"namespace": "default", "name": name}}));
-                if self.chance(95) { vec![claim, volume] } else { vec![claim] }
+                let volume =
+                    volume.spec(json!({"claimRef": {"namespace": "default", "name": name}}));
+                if self.chance(95) {
+                    vec![claim, volume]
+                } else {
+                    vec![claim]
+                }
             }
         }
     }

@@ -41,12 +41,17 @@ fn parse_node(node: &Value) -> Node {
 
 fn label_shop(cluster: &mut Cluster, team: &str) {
     let shop = object("v1/Namespace", "shop", json!({})).label("team", team);
-    cluster.apply_object(&Kind::namespace(), Object::parse(&shop.to_string()).unwrap());
+    cluster.apply_object(
+        &Kind::namespace(),
+        Object::parse(&shop.to_string()).unwrap(),
+    );
 }
 
 fn change(generator: &mut Generator, cluster: &mut Cluster, truth: &mut Truth) {
     let (node, name) = (generator.node_name(), format!("p{}", generator.below(25)));
-    let mut pod = generator.pod(&name).with(json!({"metadata": {"uid": name}}));
+    let mut pod = generator
+        .pod(&name)
+        .with(json!({"metadata": {"uid": name}}));
     if generator.chance(10) {
         pod = pod.spec(json!({"containers": [{"resources": {"requests": {"memory": "6E"}}}]}));
     }
@@ -54,14 +59,20 @@ fn change(generator: &mut Generator, cluster: &mut Cluster, truth: &mut Truth) {
         pod = pod.with(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
     }
     let pod = Arc::new(Pod::parse(&pod.to_string()).unwrap());
-    let is_confirmed = truth.pods.get(&name).is_some_and(|(_, _, assumed)| !assumed);
+    let is_confirmed = truth
+        .pods
+        .get(&name)
+        .is_some_and(|(_, _, assumed)| !assumed);
     match generator.below(12) {
         0..3 => {
             let written = generator.node(&node);
             cluster.apply_node(parse_node(&written));
             truth.nodes.insert(node, written);
         }
-        3 => assert_eq!(cluster.remove_node(&node), truth.nodes.remove(&node).is_some()),
+        3 => assert_eq!(
+            cluster.remove_node(&node),
+            truth.nodes.remove(&node).is_some()
+        ),
         4..7 => {
             cluster.confirm(pod.clone(), node.as_str().into());
             truth.pods.insert(name, (pod, node, false));
@@ -72,8 +83,14 @@ fn change(generator: &mut Generator, cluster: &mut Cluster, truth: &mut Truth) {
                 truth.pods.insert(name, (pod, node, true));
             }
         }
-        9 => assert_eq!(cluster.forget(&name).is_some(), !is_confirmed && truth.pods.remove(&name).is_some()),
-        10 => assert_eq!(cluster.remove_pod(&name).is_some(), truth.pods.remove(&name).is_some()),
+        9 => assert_eq!(
+            cluster.forget(&name).is_some(),
+            !is_confirmed && truth.pods.remove(&name).is_some()
+        ),
+        10 => assert_eq!(
+            cluster.remove_pod(&name).is_some(),
+            truth.pods.remove(&name).is_some()
+        ),
         _ => {
             truth.team = generator.pick(&["shop", "other"]);
             label_shop(cluster, truth.team);
@@ -84,8 +101,14 @@ fn change(generator: &mut Generator, cluster: &mut Cluster, truth: &mut Truth) {
 fn rebuild(truth: &Truth) -> Cluster {
     let mut cluster = Cluster::default();
     label_shop(&mut cluster, truth.team);
-    truth.nodes.values().for_each(|node| _ = cluster.apply_node(parse_node(node)));
-    truth.pods.values().for_each(|(pod, node, _)| _ = cluster.confirm(pod.clone(), node.as_str().into()));
+    truth
+        .nodes
+        .values()
+        .for_each(|node| _ = cluster.apply_node(parse_node(node)));
+    truth
+        .pods
+        .values()
+        .for_each(|(pod, node, _)| _ = cluster.confirm(pod.clone(), node.as_str().into()));
     cluster
 }
 
@@ -127,7 +150,10 @@ fn answers(cluster: &mut Cluster, incoming: &Pod) -> BTreeMap<String, Vec<String
     let terms = cluster.terms_selecting(incoming);
     let of_node = |(id, node): (usize, &Node)| {
         let carried = terms.iter().flat_map(|(term, nodes)| {
-            nodes.iter().filter(|it| **it as usize == id).map(move |_| format!("{term:?}"))
+            nodes
+                .iter()
+                .filter(|it| **it as usize == id)
+                .map(move |_| format!("{term:?}"))
         });
         let mut carried: Vec<_> = carried.collect();
         carried.sort();

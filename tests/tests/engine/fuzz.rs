@@ -87,7 +87,11 @@ fn mutate_value(random: &mut Rng, value: &mut Value) {
 
 fn mutated(random: &mut Rng, mut value: Value) -> String {
     (0..random.u8(1..4)).for_each(|_| mutate_value(random, &mut value));
-    if random.u8(..5) == 0 { mutate_text(random, &value.to_string()) } else { value.to_string() }
+    if random.u8(..5) == 0 {
+        mutate_text(random, &value.to_string())
+    } else {
+        value.to_string()
+    }
 }
 
 /// Runs each seed, and checks that the inputs were neither all good nor all bad.
@@ -100,7 +104,10 @@ fn fuzz(few: u64, mut is_accepted: impl FnMut(u64, &mut Rng) -> bool) {
         outcome.unwrap_or_else(|_| panic!("seed {seed}"))
     });
     let accepted = accepted.count();
-    assert!(accepted > 0 && accepted < seeds.count(), "{accepted} inputs were accepted");
+    assert!(
+        accepted > 0 && accepted < seeds.count(),
+        "{accepted} inputs were accepted"
+    );
 }
 
 #[test]
@@ -110,12 +117,23 @@ fn objects_and_what_guests_ask_about_them() {
         "namespaces": ["default"], "namespaceSelector": {}}]});
     fuzz(3000, |seed, random| {
         let (mut generator, mut cluster) = (Generator::new(seed), Cluster::default());
-        let (node, pod) = (mutated(random, generator.node("a")), mutated(random, generator.pod("p")));
+        let (node, pod) = (
+            mutated(random, generator.node("a")),
+            mutated(random, generator.pod("p")),
+        );
         berth_preview::scrubbed(&Kind::pod(), &pod);
         let _ = Object::parse(&pod);
-        Node::parse(&node).ok().or_else(|| Node::salvage(&node)).map(|node| cluster.apply_node(node));
-        let Some(salvaged) = Pod::salvage(&pod).map(Arc::new) else { return false };
-        let _ = (salvaged.unbound(), salvaged.with_annotations(&[("a".into(), "b".into())]));
+        Node::parse(&node)
+            .ok()
+            .or_else(|| Node::salvage(&node))
+            .map(|node| cluster.apply_node(node));
+        let Some(salvaged) = Pod::salvage(&pod).map(Arc::new) else {
+            return false;
+        };
+        let _ = (
+            salvaged.unbound(),
+            salvaged.with_annotations(&[("a".into(), "b".into())]),
+        );
         cluster.confirm(salvaged.clone(), "a".into());
 
         let [declaration, path, column, values, kind] = [
@@ -157,11 +175,17 @@ fn configuration_files() {
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     let paths = ["config", "host/tests/cli/bad-configs"]
         .map(|folder| fs::read_dir(format!("{root}/{folder}")).unwrap());
-    let mut paths: Vec<_> = paths.into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> = paths
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.retain(|path| path.extension().is_some_and(|it| it == "yaml"));
     paths.sort();
-    let (corpus, folder): (Vec<_>, _) =
-        (paths.iter().map(|path| fs::read(path).unwrap()).collect(), TempDir::new().unwrap());
+    let (corpus, folder): (Vec<_>, _) = (
+        paths.iter().map(|path| fs::read(path).unwrap()).collect(),
+        TempDir::new().unwrap(),
+    );
     let path = folder.path().join("berth.yaml");
     fuzz(3000, |_, random| {
         let original = random.choice(&corpus).unwrap();
@@ -180,19 +204,31 @@ fn manifests() {
         let template = Generator::new(seed).pod("p").label("app", "web");
         let spec = json!({"spec": {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template,
             "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {}}]}});
-        let kind = random.choice(["apps/v1/Deployment", "apps/v1/StatefulSet", "batch/v1/Job"]).unwrap();
+        let kind = random
+            .choice(["apps/v1/Deployment", "apps/v1/StatefulSet", "batch/v1/Job"])
+            .unwrap();
         let limits = json!({"spec": {"limits": [{"type": "Container", "default": {"cpu": "1"}}]}});
-        let objects =
-            [node("a", 1), pod("q", "1"), object(kind, "web", spec), object("v1/LimitRange", "l", limits)];
+        let objects = [
+            node("a", 1),
+            pod("q", "1"),
+            object(kind, "web", spec),
+            object("v1/LimitRange", "l", limits),
+        ];
         let input = match random.u8(..4) {
             0 => mutate_bytes(random, include_bytes!("../../../config/demo/cluster.yaml")),
-            _ => mutated(random, serde_json::from_str::<Value>(&list(objects)).unwrap()).into(),
+            _ => mutated(
+                random,
+                serde_json::from_str::<Value>(&list(objects)).unwrap(),
+            )
+            .into(),
         };
         fs::write(&paths[0], input).unwrap();
         let read = Manifests::read(&paths)
             .inspect_err(|error| assert!(error.to_string().contains("input"), "{error}"));
         read.is_ok_and(|manifests| {
-            manifests.objects(&Kind::parse("v1/PersistentVolumeClaim").unwrap()).is_ok()
+            manifests
+                .objects(&Kind::parse("v1/PersistentVolumeClaim").unwrap())
+                .is_ok()
         })
     });
 }
@@ -204,7 +240,11 @@ fn modules() {
         let mut wasm = wasm.clone();
         let position = random.usize(..wasm.len());
         wasm[position] ^= 1 << random.u8(..8);
-        let wasm = if random.u8(..4) == 0 { mutate_bytes(random, &wasm) } else { wasm };
+        let wasm = if random.u8(..4) == 0 {
+            mutate_bytes(random, &wasm)
+        } else {
+            wasm
+        };
         runtime
             .compile(&wasm)
             .is_ok_and(|module| Plugin::new("Fuzzed".into(), module, Settings::default()).is_ok())
@@ -215,10 +255,15 @@ fn modules() {
 fn replies_that_pass_the_checks_are_safe_to_use() {
     let module = Runtime::new(None)
         .unwrap()
-        .compile(&berth_tests::guests::assemble(include_str!("../../guests/noise.wat")))
+        .compile(&berth_tests::guests::assemble(include_str!(
+            "../../guests/noise.wat"
+        )))
         .unwrap();
     let mut plugin = Plugin::new("Noise".into(), module, Settings::default()).unwrap();
-    let (mut cluster, pod) = (Cluster::default(), Arc::new(Pod::parse(&pod("p", "1").to_string()).unwrap()));
+    let (mut cluster, pod) = (
+        Cluster::default(),
+        Arc::new(Pod::parse(&pod("p", "1").to_string()).unwrap()),
+    );
     cluster.apply_node(Node::parse(&node("a", 1).to_string()).unwrap());
     fuzz(10_000, |seed, random| {
         let call = Call {
@@ -231,11 +276,17 @@ fn replies_that_pass_the_checks_are_safe_to_use() {
         match random.u8(..5) {
             0 => plugin.pre_filter(call).is_ok(),
             1 => plugin.filter(call, &[0]).is_ok_and(|verdicts| {
-                assert!(verdicts.codes.len() == 1 && verdicts.codes[0] as usize <= verdicts.rejections.len());
+                assert!(
+                    verdicts.codes.len() == 1
+                        && verdicts.codes[0] as usize <= verdicts.rejections.len()
+                );
                 assert!(verdicts.rejections.iter().all(|it| !it.reasons.is_empty()));
                 true
             }),
-            2 => plugin.score(call, &[0]).inspect(|it| assert!(it.len() == 1 && it[0].is_finite())).is_ok(),
+            2 => plugin
+                .score(call, &[0])
+                .inspect(|it| assert!(it.len() == 1 && it[0].is_finite()))
+                .is_ok(),
             3 => plugin
                 .normalize(call, vec![1.0])
                 .inspect(|it| assert!(it.len() == 1 && (0.0..=100.0).contains(&it[0])))

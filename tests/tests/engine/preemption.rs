@@ -29,7 +29,9 @@ fn a_disruption_budget_outweighs_a_lower_priority() {
             ranked("web", "1", 2).on("b"),
         ]);
         rig.apply([
-            budget.clone().with(json!({"status": {"disruptionsAllowed": allowed}})),
+            budget
+                .clone()
+                .with(json!({"status": {"disruptionsAllowed": allowed}})),
             ranked("p", "1", 9),
         ]);
         assert_eq!(rig.run()[0], expected);
@@ -38,20 +40,35 @@ fn a_disruption_budget_outweighs_a_lower_priority() {
 
 #[test]
 fn a_users_filter_rules_out_nodes_for_preemption_too() {
-    let config =
-        "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {only: b}}]}";
+    let config = "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {only: b}}]}";
     let mut rig = Files::new(config, &[("P", probe())]).rig();
-    rig.apply([node("a", 1), node("b", 1), ranked("least", "1", 1).on("a"), ranked("more", "1", 2).on("b")]);
-    assert_eq!(rig.apply([ranked("p", "1", 9)]).run()[0], "preempt more on b for p");
+    rig.apply([
+        node("a", 1),
+        node("b", 1),
+        ranked("least", "1", 1).on("a"),
+        ranked("more", "1", 2).on("b"),
+    ]);
+    assert_eq!(
+        rig.apply([ranked("p", "1", 9)]).run()[0],
+        "preempt more on b for p"
+    );
 }
 
 /// `p` has been nominated to `a`, where `x` and `y` must go.
 fn nominated() -> Rig {
     let mut rig = Rig::new();
-    rig.apply([node("a", 2), ranked("x", "1", 1).on("a"), ranked("y", "1", 1).on("a"), ranked("p", "2", 5)]);
+    rig.apply([
+        node("a", 2),
+        ranked("x", "1", 1).on("a"),
+        ranked("y", "1", 1).on("a"),
+        ranked("p", "2", 5),
+    ]);
     assert_eq!(
         rig.run(),
-        ["preempt x,y on a for p", "reject p: 0/1 nodes are available: 1 Insufficient cpu."]
+        [
+            "preempt x,y on a for p",
+            "reject p: 0/1 nodes are available: 1 Insufficient cpu."
+        ]
     );
     rig
 }
@@ -59,16 +76,23 @@ fn nominated() -> Rig {
 #[test]
 fn freed_room_is_kept_for_the_nominee_and_victims_are_chosen_once() {
     let mut rig = nominated();
-    let commands =
-        rig.delete(pod("x", "1")).apply([ranked("small", "1", 1)]).run_for(Duration::from_secs(20));
-    assert!(commands.iter().all(|command| command.starts_with("reject")), "{commands:?}");
+    let commands = rig
+        .delete(pod("x", "1"))
+        .apply([ranked("small", "1", 1)])
+        .run_for(Duration::from_secs(20));
+    assert!(
+        commands.iter().all(|command| command.starts_with("reject")),
+        "{commands:?}"
+    );
     assert_eq!(rig.delete(pod("y", "1")).run(), ["bind p a"]);
 }
 
 #[test]
 fn room_that_was_kept_for_a_deleted_nominee_goes_to_others() {
     let mut rig = nominated();
-    rig.delete(pod("x", "1")).apply([ranked("small", "1", 1)]).run();
+    rig.delete(pod("x", "1"))
+        .apply([ranked("small", "1", 1)])
+        .run();
     assert_eq!(rig.delete(pod("p", "2")).run(), ["bind small a"]);
 }
 
@@ -84,11 +108,18 @@ fn a_failed_preemption_is_tried_again_after_a_backoff() {
     let parse = |pod: Value| Arc::new(Pod::parse(&pod.to_string()).unwrap());
     let victims = vec![parse(pod("x", "1")), parse(pod("y", "1"))];
     rig.send(Event::PreemptionFailed(
-        Preemption { pod: parse(pod("p", "2")), node: "a".into(), victims },
+        Preemption {
+            pod: parse(pod("p", "2")),
+            node: "a".into(),
+            victims,
+        },
         "denied".into(),
     ));
     assert_eq!(rig.run(), ["fail p: denied"]);
-    assert_eq!(rig.run_for(Duration::from_secs(1))[0], "preempt x,y on a for p");
+    assert_eq!(
+        rig.run_for(Duration::from_secs(1))[0],
+        "preempt x,y on a for p"
+    );
 }
 
 #[test]
@@ -101,7 +132,10 @@ fn a_pod_preempts_once_an_equal_has_left_enough_to_take() {
         ranked("p", "2", 5),
     ]);
     assert!(rig.run()[0].ends_with("preemption: 0/1 nodes are available: 1 Insufficient cpu."));
-    assert_eq!(rig.delete(pod("equal", "1")).run()[0], "preempt low on a for p");
+    assert_eq!(
+        rig.delete(pod("equal", "1")).run()[0],
+        "preempt low on a for p"
+    );
 }
 
 #[test]
@@ -109,26 +143,43 @@ fn a_victim_that_only_waits_for_its_binding_gives_its_room_back_at_once() {
     let config = "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P,
         config: {usesLedger: true, reads: ['objects:v1/ConfigMap']}, access: {write: [v1/ConfigMap]}}]}";
     let mut rig = Files::new(config, &[("P", probe())]).rig();
-    let ledger = object("v1/ConfigMap", "ledger", json!({"metadata": {"namespace": "default"}}));
-    rig.apply([node("a", 1), ledger, ranked("low", "1", 1)]).run();
+    let ledger = object(
+        "v1/ConfigMap",
+        "ledger",
+        json!({"metadata": {"namespace": "default"}}),
+    );
+    rig.apply([node("a", 1), ledger, ranked("low", "1", 1)])
+        .run();
     let commands = rig.apply([ranked("p", "1", 9)]).run();
-    assert_eq!(commands[..2], ["fail low: preempted by default/p", "preempt  on a for p"]);
-    assert!(rig.engine.cluster().placement("default/p").is_some(), "{commands:?}");
+    assert_eq!(
+        commands[..2],
+        ["fail low: preempted by default/p", "preempt  on a for p"]
+    );
+    assert!(
+        rig.engine.cluster().placement("default/p").is_some(),
+        "{commands:?}"
+    );
 }
 
 #[test]
 fn another_schedulers_nomination_holds_room_only_while_it_stands() {
     let foreign = || pod("foreign", "1").spec(json!({"schedulerName": "other"}));
     let mut rig = Rig::new();
-    rig.apply([node("a", 1), foreign(), foreign().with(json!({"status": {"nominatedNodeName": "a"}}))]);
-    assert_eq!(rig.apply([pod("p", "1")]).run(), ["reject p: 0/1 nodes are available: 1 Insufficient cpu."]);
+    rig.apply([
+        node("a", 1),
+        foreign(),
+        foreign().with(json!({"status": {"nominatedNodeName": "a"}})),
+    ]);
+    assert_eq!(
+        rig.apply([pod("p", "1")]).run(),
+        ["reject p: 0/1 nodes are available: 1 Insufficient cpu."]
+    );
     assert_eq!(rig.apply([foreign()]).run(), ["bind p a"]);
 }
 
 #[test]
 fn a_fruitless_search_for_victims_is_not_repeated_at_every_change() {
-    let config =
-        "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {only: none}}]}";
+    let config = "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {only: none}}]}";
     let mut rig = Files::new(config, &[("P", probe())]).rig();
     for name in (0..20).map(|number| format!("n{number}")) {
         rig.apply([node(&name, 4), ranked(&name, "1", 1).on(&name)]);
@@ -136,7 +187,8 @@ fn a_fruitless_search_for_victims_is_not_repeated_at_every_change() {
     rig.apply([ranked("p", "1", 9)]).run_for(Duration::ZERO);
     take_calls();
     for number in 0..8 {
-        rig.apply([pod(&format!("other-{number}"), "0").on("n0")]).run_for(Duration::from_millis(1));
+        rig.apply([pod(&format!("other-{number}"), "0").on("n0")])
+            .run_for(Duration::from_millis(1));
     }
     assert!(take_calls().is_empty());
     rig.run_for(Duration::from_secs(1));
@@ -154,7 +206,10 @@ fn a_standby_follows_the_leaders_nominations_and_honours_them_when_it_takes_over
         ranked("x", "1", 1).on("a").with(leaving),
         ranked("y", "1", 0).on("b"),
     ]);
-    rig.apply([ranked("p", "1", 9), ranked("p", "1", 9).with(json!({"status": {"nominatedNodeName": "a"}}))]);
+    rig.apply([
+        ranked("p", "1", 9),
+        ranked("p", "1", 9).with(json!({"status": {"nominatedNodeName": "a"}})),
+    ]);
     let commands = rig.run();
     assert!(
         commands.len() == 1 && commands[0].contains("terminating pod on the nominated node"),

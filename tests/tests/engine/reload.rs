@@ -24,8 +24,14 @@ impl Files {
     /// Reloads, and says what then becomes of a pod on one node.
     fn outcome(&mut self) -> String {
         self.loader.reload();
-        let command = self.rig().apply([node("a", 1), pod("p", "1")]).run().remove(0);
-        command.trim_start_matches("reject p: 0/1 nodes are available: ").to_owned()
+        let command = self
+            .rig()
+            .apply([node("a", 1), pod("p", "1")])
+            .run()
+            .remove(0);
+        command
+            .trim_start_matches("reject p: 0/1 nodes are available: ")
+            .to_owned()
     }
 }
 
@@ -74,30 +80,50 @@ fn one_bad_file_holds_back_no_other_change() {
 #[test]
 fn a_configuration_may_come_before_the_module_that_it_names() {
     let mut files = Files::new("plugins: {}", &[]);
-    assert_eq!(files.write("berth.yaml", "plugins: {filter: [{name: Rule}]}").outcome(), "bind p a");
+    assert_eq!(
+        files
+            .write("berth.yaml", "plugins: {filter: [{name: Rule}]}")
+            .outcome(),
+        "bind p a"
+    );
     assert_eq!(files.write("Rule.wasm", closed()).outcome(), "1 closed.");
 }
 
 #[test]
 fn settings_that_the_plugin_refuses_and_an_emptied_file_change_nothing() {
-    let config = |settings: &str| format!("{AUTOLOAD}\npluginsConfig: [{{name: P, config: {settings}}}]");
+    let config =
+        |settings: &str| format!("{AUTOLOAD}\npluginsConfig: [{{name: P, config: {settings}}}]");
     let mut files = Files::new(&config("{only: b}"), &[("P", probe())]);
     for bad in [config("{only: [1]}"), String::new()] {
-        assert_eq!(files.write("berth.yaml", bad).outcome(), "1 node(s) were not the chosen one.");
+        assert_eq!(
+            files.write("berth.yaml", bad).outcome(),
+            "1 node(s) were not the chosen one."
+        );
     }
-    assert_eq!(files.write("berth.yaml", config("{only: a}")).outcome(), "bind p a");
+    assert_eq!(
+        files.write("berth.yaml", config("{only: a}")).outcome(),
+        "bind p a"
+    );
 }
 
 #[test]
 fn removing_a_file_disables_it_or_restores_the_stock_one_unless_it_is_named() {
     for (config, name, after) in [
         (AUTOLOAD, "Rule", "bind p a"),
-        ("plugins: {filter: [{name: NodeName}]}", "NodeName", "bind p a"),
+        (
+            "plugins: {filter: [{name: NodeName}]}",
+            "NodeName",
+            "bind p a",
+        ),
         ("plugins: {filter: [{name: Rule}]}", "Rule", "1 closed."),
     ] {
         let mut files = Files::new(config, &[(name, &closed())]);
         assert_eq!(files.outcome(), "1 closed.");
-        assert_eq!(files.remove(&format!("{name}.wasm")).outcome(), after, "{config}");
+        assert_eq!(
+            files.remove(&format!("{name}.wasm")).outcome(),
+            after,
+            "{config}"
+        );
     }
 }
 
@@ -114,13 +140,19 @@ fn a_reload_wakes_parked_pods_once_what_the_new_policy_reads_is_listed() {
         .reload();
     rig.send(Event::Reloaded(policy.unwrap()));
     assert!(rig.run().is_empty());
-    rig.send(Event::Object(berth_cluster::Kind::parse("v1/Service").unwrap(), Change::Listed(Vec::new())));
+    rig.send(Event::Object(
+        berth_cluster::Kind::parse("v1/Service").unwrap(),
+        Change::Listed(Vec::new()),
+    ));
     assert_eq!(rig.run(), ["bind p a"]);
 }
 
 #[test]
 fn settings_left_behind_by_a_removed_module_are_no_typo() {
     let config = format!("{AUTOLOAD}\npluginsConfig: [{{name: RuleA}}]");
-    let mut files = Files::new(&config, &[("RuleA", &closed()), ("RuleB", &handwritten("filter", ""))]);
+    let mut files = Files::new(
+        &config,
+        &[("RuleA", &closed()), ("RuleB", &handwritten("filter", ""))],
+    );
     assert_eq!(files.remove("RuleA.wasm").outcome(), "bind p a");
 }

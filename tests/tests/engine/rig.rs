@@ -14,7 +14,11 @@ use tempfile::TempDir;
 
 pub const START: Time = Duration::from_secs(1_800_000_000);
 
-const OPTIONS: Options = Options { seed: 1, result_cache: true, simulation: false };
+const OPTIONS: Options = Options {
+    seed: 1,
+    result_cache: true,
+    simulation: false,
+};
 
 /// A configuration file and a plugin directory.
 pub struct Files {
@@ -27,10 +31,13 @@ impl Files {
         capture_log();
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("berth.yaml"), config).unwrap();
-        modules
-            .iter()
-            .for_each(|(name, wasm)| fs::write(folder.path().join(format!("{name}.wasm")), wasm).unwrap());
-        Self { loader: Loader::open(sources(folder.path())).unwrap().0, folder }
+        modules.iter().for_each(|(name, wasm)| {
+            fs::write(folder.path().join(format!("{name}.wasm")), wasm).unwrap()
+        });
+        Self {
+            loader: Loader::open(sources(folder.path())).unwrap().0,
+            folder,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -48,7 +55,11 @@ impl Files {
     /// Starts as `berth run --state-dir` does.
     pub fn restart(&mut self) -> Result<Rig, String> {
         let (state_dir, monitor) = (Some(self.path("state")), Some(Default::default()));
-        let opened = Loader::open(Sources { state_dir, monitor, ..sources(self.folder.path()) });
+        let opened = Loader::open(Sources {
+            state_dir,
+            monitor,
+            ..sources(self.folder.path())
+        });
         let policy;
         (self.loader, policy) = opened.map_err(|error| format!("{error:#}"))?;
         Ok(Rig::running(policy, OPTIONS))
@@ -108,7 +119,9 @@ impl Rig {
     }
 
     pub fn apply(&mut self, objects: impl IntoIterator<Item = Value>) -> &mut Self {
-        objects.into_iter().for_each(|object| self.send(event(&object, false)));
+        objects
+            .into_iter()
+            .for_each(|object| self.send(event(&object, false)));
         self
     }
 
@@ -119,16 +132,25 @@ impl Rig {
 
     pub fn relist_pods(&mut self, pods: impl IntoIterator<Item = Value>) -> &mut Self {
         self.send(Event::Pod(Change::Listed(
-            pods.into_iter().map(|pod| Pod::parse(&pod.to_string()).unwrap()).collect(),
+            pods.into_iter()
+                .map(|pod| Pod::parse(&pod.to_string()).unwrap())
+                .collect(),
         )));
         self
     }
 
     /// Shows the pod's last binding as landed.
     pub fn confirm(&mut self, name: &str) -> Value {
-        let Binding { pod, node, annotations, .. } = self.bindings.remove(name).unwrap();
+        let Binding {
+            pod,
+            node,
+            annotations,
+            ..
+        } = self.bindings.remove(name).unwrap();
         let pod = serde_json::from_str::<Value>(pod.json()).unwrap().on(&node);
-        let pod = annotations.iter().fold(pod, |pod, (key, value)| pod.annotation(key, value));
+        let pod = annotations
+            .iter()
+            .fold(pod, |pod, (key, value)| pod.annotation(key, value));
         self.apply([pod.clone()]);
         pod
     }
@@ -151,10 +173,18 @@ impl Rig {
             if self.engine.step(self.now) {
                 continue;
             }
-            let next = self.engine.next_deadline().filter(|deadline| *deadline <= end);
+            let next = self
+                .engine
+                .next_deadline()
+                .filter(|deadline| *deadline <= end);
             self.now = next.unwrap_or(end).max(self.now);
             if next.is_none() {
-                return self.engine.commands().into_iter().map(|command| self.describe(command)).collect();
+                return self
+                    .engine
+                    .commands()
+                    .into_iter()
+                    .map(|command| self.describe(command))
+                    .collect();
             }
         }
         panic!("the engine never comes to rest");
@@ -168,17 +198,33 @@ impl Rig {
                 text
             }
             Command::Report(it) => {
-                format!("{} {}: {}", if it.is_error { "fail" } else { "reject" }, it.pod.name, it.message)
+                format!(
+                    "{} {}: {}",
+                    if it.is_error { "fail" } else { "reject" },
+                    it.pod.name,
+                    it.message
+                )
             }
             Command::Preempt(it) => {
                 let victims: Vec<_> = it.victims.iter().map(|victim| &*victim.name).collect();
-                format!("preempt {} on {} for {}", victims.join(","), it.node, it.pod.name)
+                format!(
+                    "preempt {} on {} for {}",
+                    victims.join(","),
+                    it.node,
+                    it.pod.name
+                )
             }
-            Command::Shadowed(it) => format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion),
+            Command::Shadowed(it) => {
+                format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion)
+            }
             Command::ClearNomination(pod) => format!("clear {}", pod.name),
             Command::Write(ticket, writes) => {
                 self.writing.push(ticket);
-                writes.iter().map(|write| format!("write {}", write.object)).collect::<Vec<_>>().join(", ")
+                writes
+                    .iter()
+                    .map(|write| format!("write {}", write.object))
+                    .collect::<Vec<_>>()
+                    .join(", ")
             }
         }
     }
@@ -190,13 +236,20 @@ impl Rig {
 
 fn event(object: &Value, is_deleted: bool) -> Event {
     fn change<T>(item: T, is_deleted: bool) -> Change<T> {
-        if is_deleted { Change::Deleted(item) } else { Change::Applied(item) }
+        if is_deleted {
+            Change::Deleted(item)
+        } else {
+            Change::Applied(item)
+        }
     }
     let json = object.to_string();
     match &*kind_of(object) {
         "v1/Node" => Event::Node(change(Node::parse(&json).unwrap(), is_deleted)),
         "v1/Pod" => Event::Pod(change(Pod::salvage(&json).unwrap(), is_deleted)),
-        kind => Event::Object(Kind::parse(kind).unwrap(), change(Object::parse(&json).unwrap(), is_deleted)),
+        kind => Event::Object(
+            Kind::parse(kind).unwrap(),
+            change(Object::parse(&json).unwrap(), is_deleted),
+        ),
     }
 }
 
@@ -235,7 +288,10 @@ pub fn take_log() -> String {
 /// The lines that plugins have logged since the last call, as `Plugin: text`.
 pub fn take_calls() -> Vec<String> {
     let call = |line: &str| {
-        let (plugin, text) = line.split_once("guest: plugin=\"")?.1.split_once("\" text=\"")?;
+        let (plugin, text) = line
+            .split_once("guest: plugin=\"")?
+            .1
+            .split_once("\" text=\"")?;
         Some(format!("{plugin}: {}", text.trim_end_matches('"')))
     };
     take_log().lines().filter_map(call).collect()

@@ -35,7 +35,9 @@ impl World {
     fn new(seed: u64, files: &mut Files) -> Self {
         let mut generator = Generator::new(seed);
         let templates = (0..7).map(|number| {
-            let template = generator.pod("template").spec(json!({"schedulerName": "berth"}));
+            let template = generator
+                .pod("template")
+                .spec(json!({"schedulerName": "berth"}));
             match number {
                 0 => template.annotation("berth.dev/gpu-share", "0.4"),
                 1 => template.annotation("berth.dev/max-price", "2"),
@@ -43,9 +45,20 @@ impl World {
             }
         });
         let templates = templates.collect();
-        let rigs = [true, false]
-            .map(|result_cache| files.rig_with(Options { seed, result_cache, simulation: false }));
-        let mut world = Self { generator, rigs, templates, pods: BTreeMap::new(), made: 0 };
+        let rigs = [true, false].map(|result_cache| {
+            files.rig_with(Options {
+                seed,
+                result_cache,
+                simulation: false,
+            })
+        });
+        let mut world = Self {
+            generator,
+            rigs,
+            templates,
+            pods: BTreeMap::new(),
+            made: 0,
+        };
         for object in [Generator::foundation(), world.generator.cluster()].concat() {
             world.apply(object);
         }
@@ -56,18 +69,27 @@ impl World {
         if kind_of(&object) == "v1/Pod" {
             self.pods.insert(name_of(&object).into(), object.clone());
         }
-        self.rigs.iter_mut().for_each(|rig| _ = rig.apply([object.clone()]));
+        self.rigs
+            .iter_mut()
+            .for_each(|rig| _ = rig.apply([object.clone()]));
     }
 
     fn delete(&mut self, object: Value) {
         if self.pods.remove(name_of(&object)).is_some() {
-            self.rigs.iter_mut().for_each(|rig| _ = rig.bindings.remove(name_of(&object)));
+            self.rigs
+                .iter_mut()
+                .for_each(|rig| _ = rig.bindings.remove(name_of(&object)));
         }
-        self.rigs.iter_mut().for_each(|rig| _ = rig.delete(object.clone()));
+        self.rigs
+            .iter_mut()
+            .for_each(|rig| _ = rig.delete(object.clone()));
     }
 
     fn any_pod(&mut self) -> Option<Value> {
-        self.pods.values().nth(self.generator.below(self.pods.len() + 1)).cloned()
+        self.pods
+            .values()
+            .nth(self.generator.below(self.pods.len() + 1))
+            .cloned()
     }
 
     fn change(&mut self, files: &mut Files) {
@@ -83,14 +105,21 @@ impl World {
                 self.apply(pod);
             }
             14..22 => self.any_pod().into_iter().for_each(|pod| self.delete(pod)),
-            22 | 23 => self.any_pod().into_iter().for_each(|pod| self.apply(pod.label("app", "web"))),
+            22 | 23 => self
+                .any_pod()
+                .into_iter()
+                .for_each(|pod| self.apply(pod.label("app", "web"))),
             24..28 => self.apply(node),
             28 => self.delete(node),
             29..34 => {
                 let objects = self.generator.objects();
                 (0..6).for_each(|_| {
                     let object = self.generator.pick(&objects);
-                    if self.generator.chance(85) { self.apply(object) } else { self.delete(object) }
+                    if self.generator.chance(85) {
+                        self.apply(object)
+                    } else {
+                        self.delete(object)
+                    }
                 });
             }
             34 | 35 => {
@@ -116,9 +145,10 @@ impl World {
                         .retain(|name, _| self.pods.contains_key(name));
                 }
             }
-            _ if self.generator.chance(30) => {
-                self.rigs.iter_mut().for_each(|rig| rig.send(Event::Reloaded(files.loader.policy().unwrap())))
-            }
+            _ if self.generator.chance(30) => self
+                .rigs
+                .iter_mut()
+                .for_each(|rig| rig.send(Event::Reloaded(files.loader.policy().unwrap()))),
             _ => {}
         }
     }
@@ -135,40 +165,65 @@ impl World {
                 _ => {}
             }
         }
-        let outcome = if self.generator.chance(80) { Ok(()) } else { Err("conflict".to_owned()) };
+        let outcome = if self.generator.chance(80) {
+            Ok(())
+        } else {
+            Err("conflict".to_owned())
+        };
         for rig in &mut self.rigs {
             std::mem::take(&mut rig.writing)
                 .into_iter()
                 .for_each(|ticket| rig.send(Event::Written(ticket, outcome.clone())));
         }
-        let victims =
-            commands.iter().filter_map(|command| command.strip_prefix("preempt ")?.split(' ').next());
+        let victims = commands
+            .iter()
+            .filter_map(|command| command.strip_prefix("preempt ")?.split(' ').next());
         for victim in victims.flat_map(|list| list.split(',')) {
-            self.pods.get(victim).cloned().into_iter().for_each(|pod| self.delete(pod));
+            self.pods
+                .get(victim)
+                .cloned()
+                .into_iter()
+                .for_each(|pod| self.delete(pod));
         }
     }
 
     fn assert_room_for(&self, name: &str, context: &str) {
         let (binding, cluster) = (&self.rigs[0].bindings[name], self.rigs[0].engine.cluster());
         // One that waited for a volume was given its room earlier, when the node may have been larger.
-        let Some(id) = cluster.node_id(&binding.node).filter(|_| binding.pod.field("claims").is_none())
+        let Some(id) = cluster
+            .node_id(&binding.node)
+            .filter(|_| binding.pod.field("claims").is_none())
         else {
             return;
         };
         for (resource, _) in binding.pod.requests.iter().chain([("pods", 1)]) {
-            let (used, total) =
-                (cluster.requested(&binding.node, resource), cluster.node(id).allocatable.get(resource));
-            assert!(used <= total, "{context}: {name} overcommits {resource} on {}", binding.node);
+            let (used, total) = (
+                cluster.requested(&binding.node, resource),
+                cluster.node(id).allocatable.get(resource),
+            );
+            assert!(
+                used <= total,
+                "{context}: {name} overcommits {resource} on {}",
+                binding.node
+            );
         }
     }
 
     /// Compares every score as well, and shows that no pod which fits was left waiting.
     fn assert_at_rest(&mut self, has_failed: impl Fn(&str) -> bool, context: &str) {
-        for (name, pod) in self.pods.iter().filter(|(_, pod)| pod["spec"]["nodeName"].is_null()) {
+        for (name, pod) in self
+            .pods
+            .iter()
+            .filter(|(_, pod)| pod["spec"]["nodeName"].is_null())
+        {
             let pod = Arc::new(Pod::parse(&pod.to_string()).unwrap());
-            let [cached, fresh] = self.rigs.each_mut().map(|rig| rig.engine.explain(&pod, rig.now));
+            let [cached, fresh] = self
+                .rigs
+                .each_mut()
+                .map(|rig| rig.engine.explain(&pod, rig.now));
             assert_eq!(cached.nodes, fresh.nodes, "{context}: {name}");
-            let is_waiting = self.rigs[0].engine.cluster().placement(&pod.uid).is_none() && !has_failed(name);
+            let is_waiting =
+                self.rigs[0].engine.cluster().placement(&pod.uid).is_none() && !has_failed(name);
             assert!(
                 !is_waiting || fresh.node.is_none(),
                 "{context}: {name} fits {:?} and was left waiting",
@@ -181,7 +236,10 @@ impl World {
 #[test]
 fn the_result_cache_changes_no_decision_and_no_pod_that_fits_is_left_waiting() {
     let mut files = Files::new(EVERY_PLUGIN, &[]);
-    assert_eq!(files.loader.policy().unwrap().profiles[0].members.len(), files.loader.list().unwrap().len());
+    assert_eq!(
+        files.loader.policy().unwrap().profiles[0].members.len(),
+        files.loader.list().unwrap().len()
+    );
     let (mut bound, mut hits) = (0, 0);
     for seed in seeds(8) {
         let mut world = World::new(seed, &mut files);
@@ -196,16 +254,28 @@ fn the_result_cache_changes_no_decision_and_no_pod_that_fits_is_left_waiting() {
             let [cached, fresh] = world.rigs.each_mut().map(|rig| rig.run_for(duration));
             assert_eq!(cached, fresh, "{context}");
             commands = cached;
-            for name in commands.iter().filter_map(|command| command.strip_prefix("bind ")?.split(' ').next())
+            for name in commands
+                .iter()
+                .filter_map(|command| command.strip_prefix("bind ")?.split(' ').next())
             {
-                assert!(world.pods[name]["spec"]["nodeName"].is_null(), "{context}: {name} is bound twice");
+                assert!(
+                    world.pods[name]["spec"]["nodeName"].is_null(),
+                    "{context}: {name} is bound twice"
+                );
                 world.assert_room_for(name, &context);
                 bound += 1;
             }
-            assert!(!commands.iter().any(|command| command.contains("failed in")), "{context}: {commands:?}");
+            assert!(
+                !commands.iter().any(|command| command.contains("failed in")),
+                "{context}: {commands:?}"
+            );
             if rests {
                 world.assert_at_rest(
-                    |name| commands.iter().any(|it| it.starts_with(&format!("fail {name}:"))),
+                    |name| {
+                        commands
+                            .iter()
+                            .any(|it| it.starts_with(&format!("fail {name}:")))
+                    },
                     &context,
                 );
             }
@@ -213,5 +283,8 @@ fn the_result_cache_changes_no_decision_and_no_pod_that_fits_is_left_waiting() {
         hits += world.rigs[0].engine.cache_hits();
         assert_eq!(world.rigs[1].engine.cache_hits(), 0);
     }
-    assert!(bound > 100 && hits > 1000, "only {bound} bindings and {hits} cache hits were compared");
+    assert!(
+        bound > 100 && hits > 1000,
+        "only {bound} bindings and {hits} cache hits were compared"
+    );
 }

@@ -76,14 +76,22 @@ impl<'a> IntegerColumn<'a> {
         }
         let (family, key) = name.strip_suffix(']')?.split_once('[')?;
         let (facet, read): (_, Option<ReadAmount>) = match family {
-            "allocatable" => (Facet::Allocatable, Some(|state, key| state.node.allocatable.get(key))),
+            "allocatable" => (
+                Facet::Allocatable,
+                Some(|state, key| state.node.allocatable.get(key)),
+            ),
             "requested" => (Facet::Requested, Some(NodeState::requested)),
             "limits" => (Facet::Requested, Some(NodeState::limits)),
             "nonZeroRequested" => (Facet::Requested, Some(NodeState::non_zero_requested)),
             "imageBytes" => (Facet::Images, None),
             _ => return None,
         };
-        Some(Self { name, key, facet, read })
+        Some(Self {
+            name,
+            key,
+            facet,
+            read,
+        })
     }
 
     pub fn facet(self) -> Facet {
@@ -101,7 +109,11 @@ impl<'a> ValueColumn<'a> {
     }
 
     pub fn facet(self) -> Facet {
-        if self.0.starts_with("pods:") { Facet::Pods } else { Facet::of_path(self.0) }
+        if self.0.starts_with("pods:") {
+            Facet::Pods
+        } else {
+            Facet::of_path(self.0)
+        }
     }
 
     fn read(self, state: &NodeState) -> Option<Cow<'_, str>> {
@@ -109,9 +121,14 @@ impl<'a> ValueColumn<'a> {
             return state.node.raw_field(self.0).map(canonical);
         };
         let rows = state.pods.iter().filter_map(|pod| {
-            let mut cells = fields.split(',').map(|field| pod.raw_field(Path::new(field)));
+            let mut cells = fields
+                .split(',')
+                .map(|field| pod.raw_field(Path::new(field)));
             let first = cells.next()??;
-            let row: Vec<_> = [first].into_iter().chain(cells.map(|cell| cell.unwrap_or("null"))).collect();
+            let row: Vec<_> = [first]
+                .into_iter()
+                .chain(cells.map(|cell| cell.unwrap_or("null")))
+                .collect();
             Some(canonical(&format!("[{}]", row.join(","))).into_owned())
         });
         // Sorted, so that the value does not depend on the order in which pods arrived.
@@ -154,20 +171,29 @@ impl<T: Default> Registry<T> {
 
     fn trim(&mut self) {
         let text_bytes = |columns: &HashMap<_, Column<T>>| {
-            columns.values().map(|it| it.interner.text_bytes).sum::<usize>()
+            columns
+                .values()
+                .map(|it| it.interner.text_bytes)
+                .sum::<usize>()
         };
         while self.columns.len() > MAX_COLUMNS || text_bytes(&self.columns) > MAX_TEXT_BYTES {
-            let mut ages: Vec<_> =
-                self.columns.values().map(|column| self.reads - column.last_read).collect();
+            let mut ages: Vec<_> = self
+                .columns
+                .values()
+                .map(|column| self.reads - column.last_read)
+                .collect();
             let (_, youngest_dropped, _) = ages.select_nth_unstable(self.columns.len() / 2);
-            self.columns.retain(|_, column| self.reads - column.last_read < *youngest_dropped);
+            self.columns
+                .retain(|_, column| self.reads - column.last_read < *youngest_dropped);
         }
     }
 }
 
 fn resized<T: Copy + Default>(cells: &mut Arc<[T]>, length: usize) -> &mut [T] {
     if cells.len() != length {
-        *cells = (0..length).map(|position| cells.get(position).copied().unwrap_or_default()).collect();
+        *cells = (0..length)
+            .map(|position| cells.get(position).copied().unwrap_or_default())
+            .collect();
     }
     Arc::make_mut(cells)
 }
@@ -175,29 +201,45 @@ fn resized<T: Copy + Default>(cells: &mut Arc<[T]>, length: usize) -> &mut [T] {
 impl Cluster {
     pub fn integers(&mut self, column: IntegerColumn, scope: Scope) -> Arc<[i64]> {
         let Some(read) = column.read else {
-            return self.images.column(column.key, scope, self.nodes.len()).into();
+            return self
+                .images
+                .column(column.key, scope, self.nodes.len())
+                .into();
         };
-        self.columns.integers.read(column.name, |Column { cells, synced, .. }| {
-            let editable = resized(cells, self.nodes.len());
-            self.history.changed(column.facet.into(), *synced, |id| {
-                editable[id as usize] = read(&self.nodes[id as usize], column.key);
-            });
-            *synced = self.history.now;
-            scope.gather(cells)
-        })
+        self.columns
+            .integers
+            .read(column.name, |Column { cells, synced, .. }| {
+                let editable = resized(cells, self.nodes.len());
+                self.history.changed(column.facet.into(), *synced, |id| {
+                    editable[id as usize] = read(&self.nodes[id as usize], column.key);
+                });
+                *synced = self.history.now;
+                scope.gather(cells)
+            })
     }
 
     pub fn values(&mut self, column: ValueColumn, scope: Scope) -> Arc<[u32]> {
-        self.columns.values.read(column.0, |Column { cells, synced, interner, .. }| {
-            cells.iter().skip(self.nodes.len()).for_each(|id| interner.release(*id));
-            let editable = resized(cells, self.nodes.len());
-            self.history.changed(column.facet().into(), *synced, |id| {
-                let value = interner.acquire(column.read(&self.nodes[id as usize]).as_deref());
-                interner.release(std::mem::replace(&mut editable[id as usize], value));
-            });
-            *synced = self.history.now;
-            scope.gather(cells)
-        })
+        self.columns.values.read(
+            column.0,
+            |Column {
+                 cells,
+                 synced,
+                 interner,
+                 ..
+             }| {
+                cells
+                    .iter()
+                    .skip(self.nodes.len())
+                    .for_each(|id| interner.release(*id));
+                let editable = resized(cells, self.nodes.len());
+                self.history.changed(column.facet().into(), *synced, |id| {
+                    let value = interner.acquire(column.read(&self.nodes[id as usize]).as_deref());
+                    interner.release(std::mem::replace(&mut editable[id as usize], value));
+                });
+                *synced = self.history.now;
+                scope.gather(cells)
+            },
+        )
     }
 
     /// The value behind an id that `values` returned.
@@ -207,7 +249,11 @@ impl Cluster {
 
     /// The reverse of `text`, and 0 if no node has the value.
     pub fn id_of(&self, column: ValueColumn, text: &str) -> u32 {
-        self.columns.values.columns.get(column.0).map_or(0, |column| column.interner.id_of(text))
+        self.columns
+            .values
+            .columns
+            .get(column.0)
+            .map_or(0, |column| column.interner.id_of(text))
     }
 
     pub fn column_count(&self) -> usize {

@@ -56,8 +56,9 @@ impl Facet {
 
     /// The narrowest facet that changes whenever this part of the Node object does.
     pub fn of_path(path: &str) -> Self {
-        let covering =
-            Self::PATHS.iter().find(|(outer, _)| crate::Path::new(outer).covers(crate::Path::new(path)));
+        let covering = Self::PATHS
+            .iter()
+            .find(|(outer, _)| crate::Path::new(outer).covers(crate::Path::new(path)));
         covering.map_or(Self::Object, |(_, facet)| *facet)
     }
 }
@@ -125,12 +126,17 @@ impl History {
     pub fn touch(&mut self, node: NodeId, facets: Facets) {
         let now = self.now.advance();
         for position in facets.positions() {
-            let Log { latest, by_node, entries } = &mut self.facets[position];
+            let Log {
+                latest,
+                by_node,
+                entries,
+            } = &mut self.facets[position];
             *latest = now;
             by_node[node as usize] = now;
             entries.push((now, node));
             if entries.len() > 2 * by_node.len() + 64 {
-                entries.retain(|(generation, node)| by_node.get(*node as usize) == Some(generation));
+                entries
+                    .retain(|(generation, node)| by_node.get(*node as usize) == Some(generation));
             }
         }
     }
@@ -144,14 +150,24 @@ impl History {
     }
 
     pub fn latest(&self, facets: Facets) -> Generation {
-        facets.positions().map(|position| self.facets[position].latest).max().unwrap_or_default()
+        facets
+            .positions()
+            .map(|position| self.facets[position].latest)
+            .max()
+            .unwrap_or_default()
     }
 
     /// Visits each node once for each of the facets that changed after `since`.
     pub fn changed(&self, facets: Facets, since: Generation, mut visit: impl FnMut(NodeId)) {
         for position in facets.positions() {
-            let Log { by_node, entries, .. } = &self.facets[position];
-            for (generation, node) in entries.iter().rev().take_while(|(generation, _)| *generation > since) {
+            let Log {
+                by_node, entries, ..
+            } = &self.facets[position];
+            for (generation, node) in entries
+                .iter()
+                .rev()
+                .take_while(|(generation, _)| *generation > since)
+            {
                 if by_node.get(*node as usize) == Some(generation) {
                     visit(*node);
                 }

@@ -17,8 +17,15 @@ impl Images {
     pub fn add(&mut self, id: NodeId, node: &Node) {
         for image in node.images() {
             for name in image.names {
-                let first = || Image { bytes: image.size_bytes.max(0), nodes: HashSet::default() };
-                self.0.entry(name.0.into()).or_insert_with(first).nodes.insert(id);
+                let first = || Image {
+                    bytes: image.size_bytes.max(0),
+                    nodes: HashSet::default(),
+                };
+                self.0
+                    .entry(name.0.into())
+                    .or_insert_with(first)
+                    .nodes
+                    .insert(id);
             }
         }
     }
@@ -45,11 +52,14 @@ impl Images {
     }
 
     pub fn column(&self, name: &str, scope: Scope, node_count: usize) -> Vec<i64> {
-        let Some(Image { bytes, nodes }) = self.0.get(name) else { return vec![0; scope.len(node_count)] };
+        let Some(Image { bytes, nodes }) = self.0.get(name) else {
+            return vec![0; scope.len(node_count)];
+        };
         match scope {
-            Scope::Batch(batch) => {
-                batch.iter().map(|id| if nodes.contains(id) { *bytes } else { 0 }).collect()
-            }
+            Scope::Batch(batch) => batch
+                .iter()
+                .map(|id| if nodes.contains(id) { *bytes } else { 0 })
+                .collect(),
             Scope::Cluster => {
                 let mut column = vec![0; node_count];
                 nodes.iter().for_each(|id| column[*id as usize] = *bytes);

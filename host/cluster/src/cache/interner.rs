@@ -31,7 +31,9 @@ impl Interner {
     }
 
     pub fn release(&mut self, id: u32) {
-        let Some((value, users)) = id.checked_sub(1).map(|position| &mut self.values[position as usize])
+        let Some((value, users)) = id
+            .checked_sub(1)
+            .map(|position| &mut self.values[position as usize])
         else {
             return;
         };

@@ -65,7 +65,10 @@ impl Cluster {
         match scope {
             Scope::Batch(batch) if batch.len() <= FEW => {
                 let matches = |pod: &&Arc<Pod>| selection.matches(&pod.identity, &self.objects);
-                batch.iter().map(|id| self.pods_on(*id).iter().filter(matches).count() as u32).collect()
+                batch
+                    .iter()
+                    .map(|id| self.pods_on(*id).iter().filter(matches).count() as u32)
+                    .collect()
             }
             _ => {
                 let mut counts = vec![0; self.nodes.len()];

@@ -48,18 +48,32 @@ impl Sums {
     }
 
     fn get(&self, resource: &str) -> i64 {
-        self.0.iter().find(|(name, _)| name == resource).map_or(0, |(_, total)| saturate(*total))
+        self.0
+            .iter()
+            .find(|(name, _)| name == resource)
+            .map_or(0, |(_, total)| saturate(*total))
     }
 
     fn to_resources(&self) -> Resources {
-        self.0.iter().map(|(name, total)| (name, saturate(*total))).collect()
+        self.0
+            .iter()
+            .map(|(name, total)| (name, saturate(*total)))
+            .collect()
     }
 }
 
 impl NodeState {
     pub fn new(node: Node) -> Self {
         let (pods, last_pod_added, pod_count, requested, limits, non_zero) = Default::default();
-        Self { node, pods, last_pod_added, pod_count, requested, limits, non_zero }
+        Self {
+            node,
+            pods,
+            last_pod_added,
+            pod_count,
+            requested,
+            limits,
+            non_zero,
+        }
     }
 
     pub fn add(&mut self, pod: &Arc<Pod>) {
@@ -69,7 +83,9 @@ impl NodeState {
 
     /// Refunds the stored copy, since the caller's may be newer or older.
     pub fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
-        let pod = self.pods.swap_remove(self.pods.iter().rposition(|pod| &*pod.uid == uid)?);
+        let pod = self
+            .pods
+            .swap_remove(self.pods.iter().rposition(|pod| &*pod.uid == uid)?);
         self.charge(&pod, -1);
         Some(pod)
     }
@@ -84,11 +100,19 @@ impl NodeState {
     }
 
     pub fn requested(&self, resource: &str) -> i64 {
-        if resource == "pods" { self.pod_count } else { self.requested.get(resource) }
+        if resource == "pods" {
+            self.pod_count
+        } else {
+            self.requested.get(resource)
+        }
     }
 
     pub fn limits(&self, resource: &str) -> i64 {
-        if resource == "pods" { self.pod_count } else { self.limits.get(resource) }
+        if resource == "pods" {
+            self.pod_count
+        } else {
+            self.limits.get(resource)
+        }
     }
 
     pub fn non_zero_requested(&self, resource: &str) -> i64 {

@@ -26,7 +26,8 @@ impl Cluster {
 
     /// The sum of a resource over the node's bound and assumed pods.
     pub fn requested(&self, node: &str, resource: &str) -> i64 {
-        self.node_id(node).map_or(0, |id| self.nodes[id as usize].requested(resource))
+        self.node_id(node)
+            .map_or(0, |id| self.nodes[id as usize].requested(resource))
     }
 
     /// Adds or updates a node, and returns what changed.
@@ -77,7 +78,9 @@ impl Cluster {
 
     /// Returns whether the node was known. Its pods stay, and count again if the name returns.
     pub fn remove_node(&mut self, name: &str) -> bool {
-        let Some(id) = self.node_ids.remove(name) else { return false };
+        let Some(id) = self.node_ids.remove(name) else {
+            return false;
+        };
         let last = self.nodes.len() as NodeId - 1;
         let left_behind = self.detach_all(id);
         let moving = self.detach_all(last);

@@ -52,12 +52,17 @@ impl Store {
         };
         for (field, index) in &mut self.indexes {
             if let Some(value) = old.as_ref().and_then(|old| old.view.field(field))
-                && index.get_mut(&*value).is_some_and(|keys| keys.remove(&key) && keys.is_empty())
+                && index
+                    .get_mut(&*value)
+                    .is_some_and(|keys| keys.remove(&key) && keys.is_empty())
             {
                 index.remove(&*value);
             }
             if let Some(value) = new.as_ref().and_then(|new| new.field(field)) {
-                index.entry(value.into_owned()).or_default().insert(key.clone());
+                index
+                    .entry(value.into_owned())
+                    .or_default()
+                    .insert(key.clone());
             }
         }
         self.generation = now;
@@ -72,16 +77,34 @@ impl Store {
                 if self.indexes.len() >= MAX_INDEXES && !self.indexes.contains_key(field) {
                     self.indexes.clear();
                 }
-                let index =
-                    self.indexes.entry(field.clone()).or_insert_with(|| index_by(&self.entries, field));
-                index.get(value).into_iter().flatten().filter_map(|key| self.entries.get(key)).collect()
+                let index = self
+                    .indexes
+                    .entry(field.clone())
+                    .or_insert_with(|| index_by(&self.entries, field));
+                index
+                    .get(value)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|key| self.entries.get(key))
+                    .collect()
             }
         };
         let matches = |view: &&Object| {
-            matching.iter().all(|(field, value)| view.field(field).is_some_and(|it| it == **value))
+            matching
+                .iter()
+                .all(|(field, value)| view.field(field).is_some_and(|it| it == **value))
         };
-        let views = candidates.into_iter().map(|entry| &*entry.view).filter(matches);
-        format!("[{}]", views.filter_map(|view| view.raw_field(select)).collect::<Vec<_>>().join(","))
+        let views = candidates
+            .into_iter()
+            .map(|entry| &*entry.view)
+            .filter(matches);
+        format!(
+            "[{}]",
+            views
+                .filter_map(|view| view.raw_field(select))
+                .collect::<Vec<_>>()
+                .join(",")
+        )
     }
 }
 
@@ -89,7 +112,10 @@ fn index_by(entries: &BTreeMap<Key, Entry>, field: &str) -> HashMap<String, BTre
     let mut index = HashMap::<_, BTreeSet<_>>::default();
     for (key, entry) in entries {
         if let Some(value) = entry.view.field(field) {
-            index.entry(value.into_owned()).or_default().insert(key.clone());
+            index
+                .entry(value.into_owned())
+                .or_default()
+                .insert(key.clone());
         }
     }
     index
@@ -97,20 +123,41 @@ fn index_by(entries: &BTreeMap<Key, Entry>, field: &str) -> HashMap<String, BTre
 
 impl Objects {
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&Object> {
-        Some(&self.0.get(kind)?.entries.get(&(namespace.into(), name.into()))?.view)
+        Some(
+            &self
+                .0
+                .get(kind)?
+                .entries
+                .get(&(namespace.into(), name.into()))?
+                .view,
+        )
     }
 
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Object> + use<'_> {
-        self.0.get(kind).into_iter().flat_map(|store| store.entries.values().map(|entry| &*entry.view))
+        self.0
+            .get(kind)
+            .into_iter()
+            .flat_map(|store| store.entries.values().map(|entry| &*entry.view))
     }
 
     /// When an object of this kind last changed.
     pub fn generation(&self, kind: &str) -> Generation {
-        self.0.get(kind).map(|store| store.generation).unwrap_or_default()
+        self.0
+            .get(kind)
+            .map(|store| store.generation)
+            .unwrap_or_default()
     }
 
     pub(crate) fn namespace_labels(&self, name: &Name) -> Option<&Labels> {
-        Some(&self.0.get(Kind::NAMESPACE)?.entries.get(&(Name::default(), name.clone()))?.view.labels)
+        Some(
+            &self
+                .0
+                .get(Kind::NAMESPACE)?
+                .entries
+                .get(&(Name::default(), name.clone()))?
+                .view
+                .labels,
+        )
     }
 }
 
@@ -131,8 +178,13 @@ impl Cluster {
     pub fn replace_objects(&mut self, kind: &Kind, objects: Vec<Object>) -> bool {
         let listed: HashSet<Key> = objects.iter().map(key_of).collect();
         let known = self.objects.all(kind.as_str()).map(key_of);
-        let gone: Vec<_> = known.filter(|key| !listed.contains(key)).map(|key| (key, None)).collect();
-        let present = objects.into_iter().map(|object| (key_of(&object), Some(object)));
+        let gone: Vec<_> = known
+            .filter(|key| !listed.contains(key))
+            .map(|key| (key, None))
+            .collect();
+        let present = objects
+            .into_iter()
+            .map(|object| (key_of(&object), Some(object)));
         self.change_objects(kind, gone.into_iter().chain(present))
     }
 
@@ -151,21 +203,33 @@ impl Cluster {
             changed = true;
             relabelled |= old.map(|old| &old.labels) != new.as_ref().map(|new| &new.labels);
             // A new version ends pending writes: it either has them, or makes them fail as conflicts.
-            let entry = new.map(Arc::new).map(|seen| Entry { view: seen.clone(), seen, pending: Vec::new() });
+            let entry = new.map(Arc::new).map(|seen| Entry {
+                view: seen.clone(),
+                seen,
+                pending: Vec::new(),
+            });
             store.replace(key, entry, self.history.now.advance());
         }
         if relabelled && kind.as_str() == Kind::NAMESPACE {
             // A namespace's labels decide which selectors match its pods.
             for id in 0..self.nodes.len() as u32 {
-                self.history.touch(id, Facets::from(Facet::Pods) | Facet::Terms);
+                self.history
+                    .touch(id, Facets::from(Facet::Pods) | Facet::Terms);
             }
         }
         changed
     }
 
     /// A JSON array with the `select` field of each object whose fields equal the given values.
-    pub fn find_objects(&mut self, kind: &str, matching: Vec<(String, String)>, select: String) -> Name {
-        let Some(store) = self.objects.0.get_mut(kind) else { return "[]".into() };
+    pub fn find_objects(
+        &mut self,
+        kind: &str,
+        matching: Vec<(String, String)>,
+        select: String,
+    ) -> Name {
+        let Some(store) = self.objects.0.get_mut(kind) else {
+            return "[]".into();
+        };
         let query = (matching, select);
         if let Some(answer) = store.answers.get(&query) {
             return answer.clone();
@@ -175,8 +239,13 @@ impl Cluster {
             store.answers.clear();
             store.answer_bytes = 0;
         }
-        let query_bytes: usize = query.0.iter().map(|(field, value)| field.len() + value.len()).sum();
-        store.answer_bytes += answer.len() + query_bytes + query.1.len() + size_of::<(Query, Name)>();
+        let query_bytes: usize = query
+            .0
+            .iter()
+            .map(|(field, value)| field.len() + value.len())
+            .sum();
+        store.answer_bytes +=
+            answer.len() + query_bytes + query.1.len() + size_of::<(Query, Name)>();
         store.answers.insert(query, answer.clone());
         answer
     }
@@ -190,26 +259,57 @@ impl Cluster {
         patch: Value,
     ) -> Result<(), DecodeError> {
         let key = (namespace.into(), name.into());
-        let missing = || DecodeError { path: String::new(), cause: "it does not exist".into() };
+        let missing = || DecodeError {
+            path: String::new(),
+            cause: "it does not exist".into(),
+        };
         let store = self.objects.0.get_mut(kind).ok_or_else(missing)?;
         let old = store.entries.get(&key).ok_or_else(missing)?;
         let view = Arc::new(old.view.patched(&patch)?);
-        let pending = old.pending.iter().cloned().chain([(writer, patch)]).collect();
-        let entry = Entry { seen: old.seen.clone(), pending, view };
+        let pending = old
+            .pending
+            .iter()
+            .cloned()
+            .chain([(writer, patch)])
+            .collect();
+        let entry = Entry {
+            seen: old.seen.clone(),
+            pending,
+            view,
+        };
         store.replace(key, Some(entry), self.history.now.advance());
         Ok(())
     }
 
-    pub fn withdraw_write(&mut self, writer: WriterId, kind: &str, (namespace, name): (&str, &str)) {
+    pub fn withdraw_write(
+        &mut self,
+        writer: WriterId,
+        kind: &str,
+        (namespace, name): (&str, &str),
+    ) {
         let key = (namespace.into(), name.into());
-        let Some(store) = self.objects.0.get_mut(kind) else { return };
-        let Some(old) = store.entries.get(&key) else { return };
-        let pending: Vec<_> = old.pending.iter().filter(|(other, _)| *other != writer).cloned().collect();
+        let Some(store) = self.objects.0.get_mut(kind) else {
+            return;
+        };
+        let Some(old) = store.entries.get(&key) else {
+            return;
+        };
+        let pending: Vec<_> = old
+            .pending
+            .iter()
+            .filter(|(other, _)| *other != writer)
+            .cloned()
+            .collect();
         if pending.len() < old.pending.len() {
-            let apply =
-                |view: Arc<Object>, (_, patch): &(_, Value)| view.patched(patch).map_or(view, Arc::new);
+            let apply = |view: Arc<Object>, (_, patch): &(_, Value)| {
+                view.patched(patch).map_or(view, Arc::new)
+            };
             let view = pending.iter().fold(old.seen.clone(), apply);
-            let entry = Entry { seen: old.seen.clone(), pending, view };
+            let entry = Entry {
+                seen: old.seen.clone(),
+                pending,
+                view,
+            };
             store.replace(key, Some(entry), self.history.now.advance());
         }
     }

@@ -29,29 +29,47 @@ impl PodIndex {
 
     pub fn remove(&mut self, node: NodeId, pod: &Pod) {
         self.identities.remove(&pod.identity, node);
-        pod.terms.iter().for_each(|term| self.terms.remove(term, node));
+        pod.terms
+            .iter()
+            .for_each(|term| self.terms.remove(term, node));
     }
 
     /// Adds each node's number of matching pods to `counts`.
     pub fn count(&self, selection: &Selection, objects: &Objects, counts: &mut [u32]) {
         let searches = selection.terms.iter().flat_map(searches);
         let cheapest = searches.min_by_key(|anchors| self.identities.cost(anchors));
-        for tally in self.identities.find(cheapest.as_deref().unwrap_or(&[Anchor::ANY])) {
+        for tally in self
+            .identities
+            .find(cheapest.as_deref().unwrap_or(&[Anchor::ANY]))
+        {
             if selection.matches(&tally.key, objects) {
-                tally.nodes.iter().for_each(|(node, count)| counts[*node as usize] += count);
+                tally
+                    .nodes
+                    .iter()
+                    .for_each(|(node, count)| counts[*node as usize] += count);
             }
         }
     }
 
     /// Each term that selects the pod, with the node of each pod that carries it, in a fixed order.
-    pub fn terms_selecting(&self, pod: &Pod, objects: &Objects) -> Vec<(&AffinityTerm, Vec<NodeId>)> {
+    pub fn terms_selecting(
+        &self,
+        pod: &Pod,
+        objects: &Objects,
+    ) -> Vec<(&AffinityTerm, Vec<NodeId>)> {
         if self.terms.is_empty() {
             return Vec::new();
         }
         let mut found: Vec<_> = (self.terms.find(&pod.identity.anchors()))
-            .filter(|tally| tally.key.selector.matches(&pod.identity, |name| objects.namespace_labels(name)))
+            .filter(|tally| {
+                tally
+                    .key
+                    .selector
+                    .matches(&pod.identity, |name| objects.namespace_labels(name))
+            })
             .map(|tally| {
-                let repeated = |(node, count): (&NodeId, &u32)| std::iter::repeat_n(*node, *count as usize);
+                let repeated =
+                    |(node, count): (&NodeId, &u32)| std::iter::repeat_n(*node, *count as usize);
                 let mut nodes: Vec<_> = tally.nodes.iter().flat_map(repeated).collect();
                 nodes.sort_unstable();
                 (&*tally.key, nodes)
@@ -67,37 +85,61 @@ impl PodIndex {
 impl Selection {
     pub(crate) fn matches(&self, pod: &Identity, objects: &Objects) -> bool {
         (self.include_terminating || !pod.terminating)
-            && self.terms.iter().all(|term| term.matches(pod, |name| objects.namespace_labels(name)))
+            && self
+                .terms
+                .iter()
+                .all(|term| term.matches(pod, |name| objects.namespace_labels(name)))
     }
 }
 
 /// Ways to find a selector's pods. Each matching pod has at least one anchor of every way.
 fn searches(selector: &PodSelector) -> Vec<Vec<Anchor>> {
-    let Some(labels) = &selector.label_selector else { return vec![Vec::new()] };
-    let by_label = labels.requirements.iter().filter_map(|requirement| match requirement.operator {
-        Operator::In => {
-            Some(requirement.values.iter().map(|value| Anchor::label(&requirement.key, value)).collect())
-        }
-        Operator::Exists => Some(vec![Anchor::key(&requirement.key)]),
-        Operator::NotIn | Operator::DoesNotExist => None,
-    });
+    let Some(labels) = &selector.label_selector else {
+        return vec![Vec::new()];
+    };
+    let by_label =
+        labels
+            .requirements
+            .iter()
+            .filter_map(|requirement| match requirement.operator {
+                Operator::In => Some(
+                    requirement
+                        .values
+                        .iter()
+                        .map(|value| Anchor::label(&requirement.key, value))
+                        .collect(),
+                ),
+                Operator::Exists => Some(vec![Anchor::key(&requirement.key)]),
+                Operator::NotIn | Operator::DoesNotExist => None,
+            });
     let by_namespace = match selector.namespace_selector {
         Some(_) => vec![Anchor::ANY],
-        None => selector.namespaces.iter().map(|name| Anchor::namespace(name)).collect(),
+        None => selector
+            .namespaces
+            .iter()
+            .map(|name| Anchor::namespace(name))
+            .collect(),
     };
     by_label.chain([by_namespace]).collect()
 }
 
 impl Anchored for Identity {
     fn anchors(&self) -> Vec<Anchor> {
-        let labels =
-            self.labels.iter().flat_map(|(key, value)| [Anchor::key(key), Anchor::label(key, value)]);
-        labels.chain([Anchor::namespace(&self.namespace), Anchor::ANY]).collect()
+        let labels = self
+            .labels
+            .iter()
+            .flat_map(|(key, value)| [Anchor::key(key), Anchor::label(key, value)]);
+        labels
+            .chain([Anchor::namespace(&self.namespace), Anchor::ANY])
+            .collect()
     }
 }
 
 impl Anchored for AffinityTerm {
     fn anchors(&self) -> Vec<Anchor> {
-        searches(&self.selector).into_iter().next().unwrap_or_default()
+        searches(&self.selector)
+            .into_iter()
+            .next()
+            .unwrap_or_default()
     }
 }

@@ -34,17 +34,31 @@ impl Cluster {
 
     /// Charges a pod to the node chosen for it, unless it is confirmed already. It never expires.
     pub fn assume(&mut self, pod: Arc<Pod>, node: Name) {
-        if self.placement(&pod.uid).is_none_or(|placement| placement.assumed) {
-            self.place(Placement { pod, node, assumed: true });
+        if self
+            .placement(&pod.uid)
+            .is_none_or(|placement| placement.assumed)
+        {
+            self.place(Placement {
+                pod,
+                node,
+                assumed: true,
+            });
         }
     }
 
     /// Records a pod as bound, and returns the placement that this replaces.
     pub fn confirm(&mut self, pod: Arc<Pod>, node: Name) -> Option<Placement> {
-        if let Some(id) = self.node_id(&node).filter(|_| !self.pods.contains_key(&pod.uid)) {
+        if let Some(id) = self
+            .node_id(&node)
+            .filter(|_| !self.pods.contains_key(&pod.uid))
+        {
             self.note_creation(id, &pod);
         }
-        self.place(Placement { pod, node, assumed: false })
+        self.place(Placement {
+            pod,
+            node,
+            assumed: false,
+        })
     }
 
     pub fn note_pod_added(&mut self, node: &str, time: Time) {
@@ -67,7 +81,11 @@ impl Cluster {
 
     /// Undoes `assume`. A confirmed pod stays.
     pub fn forget(&mut self, uid: &str) -> Option<Placement> {
-        if self.placement(uid)?.assumed { self.remove_pod(uid) } else { None }
+        if self.placement(uid)?.assumed {
+            self.remove_pod(uid)
+        } else {
+            None
+        }
     }
 
     pub fn remove_pod(&mut self, uid: &str) -> Option<Placement> {
@@ -91,7 +109,10 @@ impl Cluster {
             && old.pod.counts_as(pod)
         {
             // Most updates are of status alone, and should leave most cached results valid.
-            let stored = self.nodes[id as usize].pods.iter_mut().rfind(|stored| stored.uid == pod.uid)?;
+            let stored = self.nodes[id as usize]
+                .pods
+                .iter_mut()
+                .rfind(|stored| stored.uid == pod.uid)?;
             *stored = pod.clone();
             self.history.touch(id, Facet::Pods.into());
             return Some(std::mem::replace(old, placement));
@@ -99,7 +120,11 @@ impl Cluster {
         let old = self.remove_pod(&pod.uid);
         match id {
             Some(id) => self.attach(id, pod),
-            None => self.stranded.entry(node.clone()).or_default().push(pod.clone()),
+            None => self
+                .stranded
+                .entry(node.clone())
+                .or_default()
+                .push(pod.clone()),
         }
         self.pods.insert(pod.uid.clone(), placement);
         old
@@ -121,7 +146,9 @@ impl Cluster {
     }
 
     pub fn detach(&mut self, node: NodeId, uid: &str) {
-        let Some(pod) = self.nodes[node as usize].remove(uid) else { return };
+        let Some(pod) = self.nodes[node as usize].remove(uid) else {
+            return;
+        };
         self.pod_index.remove(node, &pod);
         match self.priorities.get_mut(&pod.priority) {
             Some(count) if *count > 1 => *count -= 1,
@@ -136,11 +163,20 @@ impl Pod {
     pub fn counts_as(&self, other: &Self) -> bool {
         (self.priority, self.non_zero_placed) == (other.priority, other.non_zero_placed)
             && (&self.requests, self.limits(), &self.identity, &self.terms)
-                == (&other.requests, other.limits(), &other.identity, &other.terms)
+                == (
+                    &other.requests,
+                    other.limits(),
+                    &other.identity,
+                    &other.terms,
+                )
     }
 }
 
 fn facets_of(pod: &Pod) -> Facets {
     let always = Facets::from(Facet::Pods) | Facet::Requested;
-    if pod.terms.is_empty() { always } else { always | Facet::Terms }
+    if pod.terms.is_empty() {
+        always
+    } else {
+        always | Facet::Terms
+    }
 }

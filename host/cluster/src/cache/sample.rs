@@ -8,7 +8,10 @@ use crate::Node;
 impl Cluster {
     /// Each node's id is its position. Names may repeat, so each is keyed by its cluster as well.
     pub fn of_sample<'a>(nodes: impl IntoIterator<Item = (&'a str, Node, &'a Totals)>) -> Self {
-        let mut sample = Self { is_sample: true, ..Self::default() };
+        let mut sample = Self {
+            is_sample: true,
+            ..Self::default()
+        };
         for (position, (cluster, mut node, totals)) in nodes.into_iter().enumerate() {
             node.name = format!("{position}/{cluster}/{}", node.name).into();
             sample.apply_node(node);
@@ -28,16 +31,28 @@ impl Cluster {
     /// Nodes with equal loads have equal totals, and this copies nothing.
     pub fn load(&self, node: NodeId, with_last_pod_added: bool) -> impl Hash + Eq {
         let state = &self.nodes[node as usize];
-        (state.load(), with_last_pod_added.then_some(state.last_pod_added))
+        (
+            state.load(),
+            with_last_pod_added.then_some(state.last_pod_added),
+        )
     }
 
     /// Visits the nodes that have one of these names. In a sample, several may have the same.
     pub fn for_each_named(&self, names: &[String], visit: impl FnMut(NodeId)) {
         if !self.is_sample {
-            return names.iter().filter_map(|name| self.node_id(name)).for_each(visit);
+            return names
+                .iter()
+                .filter_map(|name| self.node_id(name))
+                .for_each(visit);
         }
-        let is_named =
-            |node: &Node| node.field("metadata.name").is_some_and(|own| names.iter().any(|it| *it == own));
-        (0..).zip(self.nodes()).filter(|(_, node)| is_named(node)).map(|(id, _)| id).for_each(visit);
+        let is_named = |node: &Node| {
+            node.field("metadata.name")
+                .is_some_and(|own| names.iter().any(|it| *it == own))
+        };
+        (0..)
+            .zip(self.nodes())
+            .filter(|(_, node)| is_named(node))
+            .map(|(id, _)| id)
+            .for_each(visit);
     }
 }

@@ -73,13 +73,24 @@ impl<K: Anchored> Tallies<K> {
             }
             slot
         });
-        let empty = || Tally { key: key.clone(), nodes: IndexMap::default() };
-        *self.tallies[slot as usize].get_or_insert_with(empty).nodes.entry(node).or_default() += 1;
+        let empty = || Tally {
+            key: key.clone(),
+            nodes: IndexMap::default(),
+        };
+        *self.tallies[slot as usize]
+            .get_or_insert_with(empty)
+            .nodes
+            .entry(node)
+            .or_default() += 1;
     }
 
     pub fn remove(&mut self, key: &K, node: NodeId) {
-        let Some(&slot) = self.slots.get(key) else { return };
-        let Some(tally) = &mut self.tallies[slot as usize] else { return };
+        let Some(&slot) = self.slots.get(key) else {
+            return;
+        };
+        let Some(tally) = &mut self.tallies[slot as usize] else {
+            return;
+        };
         match tally.nodes.get_mut(&node) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(tally.nodes.swap_remove(&node)),
@@ -91,7 +102,11 @@ impl<K: Anchored> Tallies<K> {
         self.slots.remove(key);
         self.free.push(slot);
         for anchor in key.anchors() {
-            if self.postings.get_mut(&anchor).is_some_and(|slots| slots.remove(&slot) && slots.is_empty()) {
+            if self
+                .postings
+                .get_mut(&anchor)
+                .is_some_and(|slots| slots.remove(&slot) && slots.is_empty())
+            {
                 self.postings.remove(&anchor);
             }
         }
@@ -103,17 +118,27 @@ impl<K: Anchored> Tallies<K> {
 
     /// How much work `find` would do.
     pub fn cost(&self, anchors: &[Anchor]) -> usize {
-        anchors.iter().filter_map(|anchor| self.postings.get(anchor)).map(HashSet::len).sum()
+        anchors
+            .iter()
+            .filter_map(|anchor| self.postings.get(anchor))
+            .map(HashSet::len)
+            .sum()
     }
 
     /// The tallies filed under any of the anchors, once each.
     pub fn find(&self, anchors: &[Anchor]) -> impl Iterator<Item = &Tally<K>> + use<'_, K> {
-        let mut slots: Vec<u32> =
-            anchors.iter().filter_map(|anchor| self.postings.get(anchor)).flatten().copied().collect();
+        let mut slots: Vec<u32> = anchors
+            .iter()
+            .filter_map(|anchor| self.postings.get(anchor))
+            .flatten()
+            .copied()
+            .collect();
         if anchors.len() > 1 {
             slots.sort_unstable();
             slots.dedup();
         }
-        slots.into_iter().filter_map(|slot| self.tallies[slot as usize].as_ref())
+        slots
+            .into_iter()
+            .filter_map(|slot| self.tallies[slot as usize].as_ref())
     }
 }

@@ -27,9 +27,14 @@ impl PodSelector {
         let selects_namespace = |selector: &Selector| {
             selector.matches(namespace_labels(&pod.namespace).unwrap_or(&Labels::default()))
         };
-        self.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+        self.label_selector
+            .as_ref()
+            .is_some_and(|selector| selector.matches(&pod.labels))
             && (self.namespaces.contains(&pod.namespace)
-                || self.namespace_selector.as_ref().is_some_and(selects_namespace))
+                || self
+                    .namespace_selector
+                    .as_ref()
+                    .is_some_and(selects_namespace))
     }
 }
 
@@ -58,9 +63,15 @@ struct Affinity {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Rules {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", deserialize_with = "or_default")]
+    #[serde(
+        rename = "requiredDuringSchedulingIgnoredDuringExecution",
+        deserialize_with = "or_default"
+    )]
     required: Vec<PodSelector>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "or_default")]
+    #[serde(
+        rename = "preferredDuringSchedulingIgnoredDuringExecution",
+        deserialize_with = "or_default"
+    )]
     preferred: Vec<Weighted>,
 }
 
@@ -79,15 +90,30 @@ impl AffinityTerm {
     pub(crate) fn decode_all(decoder: &mut Decoder, namespace: &Name) -> Box<[Arc<Self>]> {
         let affinity: Affinity = decoder.read("spec", "affinity");
         let mut terms = Vec::new();
-        for (anti, rules) in [(false, affinity.pod_affinity), (true, affinity.pod_anti_affinity)] {
-            let Rules { required, preferred } = rules.unwrap_or_default();
+        for (anti, rules) in [
+            (false, affinity.pod_affinity),
+            (true, affinity.pod_anti_affinity),
+        ] {
+            let Rules {
+                required,
+                preferred,
+            } = rules.unwrap_or_default();
             let required = required.into_iter().map(|selector| (true, 0, selector));
-            let preferred = preferred.into_iter().map(|term| (false, term.weight, term.pod_affinity_term));
+            let preferred = preferred
+                .into_iter()
+                .map(|term| (false, term.weight, term.pod_affinity_term));
             for (required, weight, mut selector) in required.chain(preferred) {
                 if selector.namespaces.is_empty() && selector.namespace_selector.is_none() {
                     selector.namespaces.push(namespace.clone());
                 }
-                terms.push(Arc::new(Self { kind: TermKind { anti, required, weight }, selector }));
+                terms.push(Arc::new(Self {
+                    kind: TermKind {
+                        anti,
+                        required,
+                        weight,
+                    },
+                    selector,
+                }));
             }
         }
         terms.into()

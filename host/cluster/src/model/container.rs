@@ -58,7 +58,10 @@ pub(crate) struct Containers<'a> {
 
 impl<'a> Containers<'a> {
     pub fn decode(decoder: &mut Decoder<'a>) -> Self {
-        Self { init: decoder.read("spec", "initContainers"), regular: decoder.read("spec", "containers") }
+        Self {
+            init: decoder.read("spec", "initContainers"),
+            regular: decoder.read("spec", "containers"),
+        }
     }
 
     /// Ordinary init containers have exited before the pod runs, so their ports do not count.
@@ -66,7 +69,11 @@ impl<'a> Containers<'a> {
         fn or<'t>(Text(text): &'t Text, default: &'t str) -> &'t str {
             if text.is_empty() { default } else { text }
         }
-        let running = self.init.iter().filter(|container| container.is_sidecar()).chain(&self.regular);
+        let running = self
+            .init
+            .iter()
+            .filter(|container| container.is_sidecar())
+            .chain(&self.regular);
         running
             .flat_map(|container| &container.ports)
             .filter(|port| port.host_port > 0)
@@ -79,9 +86,15 @@ impl<'a> Containers<'a> {
     }
 
     pub fn images(&self) -> Vec<String> {
-        let tagged = |Container { image: Text(image), .. }: &Container| {
+        let tagged = |Container {
+                          image: Text(image), ..
+                      }: &Container| {
             // A colon before the last slash belongs to a registry's port.
-            let tag = if image.rfind(':') > image.rfind('/') { "" } else { ":latest" };
+            let tag = if image.rfind(':') > image.rfind('/') {
+                ""
+            } else {
+                ":latest"
+            };
             [image, tag].concat()
         };
         self.init.iter().chain(&self.regular).map(tagged).collect()

@@ -15,7 +15,10 @@ impl From<serde_json::Error> for DecodeError {
     fn from(error: serde_json::Error) -> Self {
         // The position counts from the start of a fragment, so it would mislead.
         let position = format!(" at line {} column {}", error.line(), error.column());
-        Self { path: String::new(), cause: error.to_string().trim_end_matches(&position).to_owned() }
+        Self {
+            path: String::new(),
+            cause: error.to_string().trim_end_matches(&position).to_owned(),
+        }
     }
 }
 
@@ -27,7 +30,10 @@ pub(crate) struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(document: &'a Document) -> Self {
-        let mut decoder = Self { document, defects: Vec::new() };
+        let mut decoder = Self {
+            document,
+            defects: Vec::new(),
+        };
         for section in ["metadata", "spec"] {
             if document.has_malformed(section) {
                 decoder.report(section.to_owned(), "expected a map");
@@ -38,15 +44,28 @@ impl<'a> Decoder<'a> {
 
     /// The member, or the default if it is absent or bad.
     pub fn read<T: Deserialize<'a> + Default>(&mut self, section: &str, key: &str) -> T {
-        let Some(json) = self.document.member(section, key) else { return T::default() };
+        let Some(json) = self.document.member(section, key) else {
+            return T::default();
+        };
         serde_json::from_str(json).unwrap_or_else(|error| {
             // Tracking the path is slow, so it is done only after a failure.
-            let traced =
-                serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-            let inner = traced.err().map(|traced| traced.path().to_string()).filter(|path| path != ".");
+            let traced = serde_path_to_error::deserialize::<_, T>(
+                &mut serde_json::Deserializer::from_str(json),
+            );
+            let inner = traced
+                .err()
+                .map(|traced| traced.path().to_string())
+                .filter(|path| path != ".");
             let inner = inner.unwrap_or_default();
-            let dot = if inner.is_empty() || inner.starts_with('[') { "" } else { "." };
-            self.report(format!("{section}.{key}{dot}{inner}"), DecodeError::from(error).cause);
+            let dot = if inner.is_empty() || inner.starts_with('[') {
+                ""
+            } else {
+                "."
+            };
+            self.report(
+                format!("{section}.{key}{dot}{inner}"),
+                DecodeError::from(error).cause,
+            );
             T::default()
         })
     }
@@ -60,13 +79,19 @@ impl<'a> Decoder<'a> {
     /// `metadata.name`, without which nothing can be salvaged.
     pub fn own_name(&mut self) -> Result<Name, DecodeError> {
         self.name("metadata", "name").ok_or_else(|| {
-            let missing = DecodeError { path: "metadata.name".into(), cause: "is missing".into() };
+            let missing = DecodeError {
+                path: "metadata.name".into(),
+                cause: "is missing".into(),
+            };
             self.defects.pop().unwrap_or(missing)
         })
     }
 
     pub fn report(&mut self, path: String, cause: impl ToString) {
-        self.defects.push(DecodeError { path, cause: cause.to_string() });
+        self.defects.push(DecodeError {
+            path,
+            cause: cause.to_string(),
+        });
     }
 }
 

@@ -34,12 +34,19 @@ struct Member {
 impl Document {
     pub fn parse(json: &str) -> serde_json::Result<Self> {
         // Server-side apply's bookkeeping is often half of an object, and of no use here.
-        Self::parse_without(json, |section, key| (section, key) == ("metadata", "managedFields"))
+        Self::parse_without(json, |section, key| {
+            (section, key) == ("metadata", "managedFields")
+        })
     }
 
-    pub fn parse_without(json: &str, omit: impl Fn(&str, &str) -> bool) -> serde_json::Result<Self> {
+    pub fn parse_without(
+        json: &str,
+        omit: impl Fn(&str, &str) -> bool,
+    ) -> serde_json::Result<Self> {
         if json.len() > MAX_BYTES {
-            return Err(serde::de::Error::custom("the object is larger than 256 MiB"));
+            return Err(serde::de::Error::custom(
+                "the object is larger than 256 MiB",
+            ));
         }
         let mut text = String::with_capacity(json.len());
         let mut members = Vec::with_capacity(32);
@@ -58,13 +65,21 @@ impl Document {
                 let key = push_key(&mut text, &key);
                 let start = text.len() as u32;
                 text.push_str(value);
-                members.push(Member { key, value: start, end: text.len() as u32 });
+                members.push(Member {
+                    key,
+                    value: start,
+                    end: text.len() as u32,
+                });
             }
             text.push('}');
             sections[section] = (first, members.len() as u32);
         }
         text.push('}');
-        Ok(Self { text: text.into(), members: members.into(), sections })
+        Ok(Self {
+            text: text.into(),
+            members: members.into(),
+            sections,
+        })
     }
 
     pub fn text(&self) -> &str {
@@ -74,9 +89,12 @@ impl Document {
     /// The JSON of a member of `metadata`, `spec` or `status`, unless it is absent or null.
     pub fn member(&self, section: &str, key: &str) -> Option<&str> {
         let (first, end) = self.sections[SECTIONS.iter().position(|name| *name == section)?];
-        let found = self.members[first as usize..end as usize].iter().rfind(|member| {
-            &self.text.as_bytes()[member.key as usize..member.value as usize - "\":".len()] == key.as_bytes()
-        })?;
+        let found = self.members[first as usize..end as usize]
+            .iter()
+            .rfind(|member| {
+                &self.text.as_bytes()[member.key as usize..member.value as usize - "\":".len()]
+                    == key.as_bytes()
+            })?;
         Some(&self.text[found.value as usize..found.end as usize]).filter(|json| *json != "null")
     }
 
@@ -93,9 +111,14 @@ impl Document {
 
     /// Whether a section is present as something other than a map.
     pub fn has_malformed(&self, section: &str) -> bool {
-        let indexed =
-            SECTIONS.iter().zip(self.sections).any(|(name, (first, end))| *name == section && first < end);
-        !indexed && self.get(Path::new(section)).is_some_and(|json| !json.starts_with('{'))
+        let indexed = SECTIONS
+            .iter()
+            .zip(self.sections)
+            .any(|(name, (first, end))| *name == section && first < end);
+        !indexed
+            && self
+                .get(Path::new(section))
+                .is_some_and(|json| !json.starts_with('{'))
     }
 
     /// The JSON after a merge patch.
@@ -123,20 +146,30 @@ fn push_key(text: &mut String, key: &str) -> u32 {
 
 /// The JSON at a path within `json`, unless it is absent or null.
 pub(crate) fn descend<'a>(json: &'a str, mut path: Path<'_>) -> Option<&'a str> {
-    let child =
-        |json, wanted| Members::parse(json).ok()?.rfind(|(key, _)| key == wanted).map(|(_, json)| json);
+    let child = |json, wanted| {
+        Members::parse(json)
+            .ok()?
+            .rfind(|(key, _)| key == wanted)
+            .map(|(_, json)| json)
+    };
     path.try_fold(json, child).filter(|json| *json != "null")
 }
 
 /// How plugins receive a value: a string as it is, anything else as JSON.
 pub(crate) fn unquoted(json: &str) -> Cow<'_, str> {
-    let string = json.starts_with('"').then(|| serde_json::from_str::<Text>(json).ok()).flatten();
+    let string = json
+        .starts_with('"')
+        .then(|| serde_json::from_str::<Text>(json).ok())
+        .flatten();
     string.map_or(Cow::Borrowed(json), |Text(text)| text)
 }
 
 /// As `unquoted`, with one spelling for equal values, whatever their spacing and key order.
 pub(crate) fn canonical(json: &str) -> Cow<'_, str> {
-    match json.starts_with(['{', '[']).then(|| serde_json::from_str::<Value>(json)) {
+    match json
+        .starts_with(['{', '['])
+        .then(|| serde_json::from_str::<Value>(json))
+    {
         Some(Ok(mut value)) => {
             value.sort_all_objects();
             Cow::Owned(value.to_string())
@@ -198,7 +231,13 @@ mod tests {
         assert_eq!(get("metadata.labels[a.b/c]").unwrap(), "d");
         assert_eq!(get("data[a.b]").unwrap(), "x\ny");
         assert_eq!(get("status").unwrap(), "Odd");
-        for absent in ["metadata.uid", "metadata.managedFields", "spec.x", "kind.x", "status.phase"] {
+        for absent in [
+            "metadata.uid",
+            "metadata.managedFields",
+            "spec.x",
+            "kind.x",
+            "status.phase",
+        ] {
             assert_eq!(get(absent), None, "{absent}");
         }
     }
@@ -206,7 +245,10 @@ mod tests {
     #[test]
     fn only_managed_fields_are_lost() {
         let mut expected: Value = serde_json::from_str(JSON).unwrap();
-        expected["metadata"].as_object_mut().unwrap().remove("managedFields");
+        expected["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .remove("managedFields");
         let kept: Value = serde_json::from_str(Document::parse(JSON).unwrap().text()).unwrap();
         assert_eq!(kept, expected);
     }

@@ -47,12 +47,19 @@ impl Node {
 
     /// A node that `parse` refused, less its bad fields. It offers no room, as its rules are unknown.
     pub fn salvage(json: &str) -> Option<Self> {
-        let (Self { name, document, .. }, defects) = Self::decode(Document::parse(json).ok()?).ok()?;
+        let (Self { name, document, .. }, defects) =
+            Self::decode(Document::parse(json).ok()?).ok()?;
         let is_bad = |section: &str, key: &str| {
-            defects.iter().any(|defect| Path::new(&defect.path).take(2).eq([section, key]))
+            defects
+                .iter()
+                .any(|defect| Path::new(&defect.path).take(2).eq([section, key]))
         };
         let document = Document::parse_without(document.text(), is_bad).ok()?;
-        Some(Self { name, allocatable: Resources::default(), document })
+        Some(Self {
+            name,
+            allocatable: Resources::default(),
+            document,
+        })
     }
 
     fn decode(document: Document) -> Result<(Self, Vec<DecodeError>), DecodeError> {
@@ -66,7 +73,14 @@ impl Node {
         let allocatable =
             Quantities::decode(&allocatable, &mut decoder, || "status.allocatable".into()).round();
         let defects = decoder.defects;
-        Ok((Self { name, allocatable, document }, defects))
+        Ok((
+            Self {
+                name,
+                allocatable,
+                document,
+            },
+            defects,
+        ))
     }
 
     pub fn json(&self) -> &str {
@@ -84,14 +98,20 @@ impl Node {
     }
 
     pub fn with_label(&self, key: &str, value: &str) -> Result<Self, DecodeError> {
-        let patched = self.document.patched(&serde_json::json!({"metadata": {"labels": {key: value}}}))?;
-        Ok(Self { document: Document::parse(&patched)?, ..self.clone() })
+        let patched = self
+            .document
+            .patched(&serde_json::json!({"metadata": {"labels": {key: value}}}))?;
+        Ok(Self {
+            document: Document::parse(&patched)?,
+            ..self.clone()
+        })
     }
 
     /// Decoded on demand: the list is most of a node's bytes, and rarely changes.
     pub(crate) fn images(&self) -> Vec<Image<'_>> {
         let json = self.document.member("status", "images");
-        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        json.and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
     }
 }
 

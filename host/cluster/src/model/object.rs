@@ -36,7 +36,9 @@ impl Kind {
         // The API version goes into URLs, so it must not be able to name another path.
         let is_label = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '.' || c == '-')
+                && part
+                    .chars()
+                    .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '.' || c == '-')
         };
         let valid = api_version.split('/').count() <= 2
             && api_version.split('/').all(is_label)
@@ -46,7 +48,9 @@ impl Kind {
     }
 
     pub fn api_version(&self) -> &str {
-        self.0.rsplit_once('/').map_or("", |(api_version, _)| api_version)
+        self.0
+            .rsplit_once('/')
+            .map_or("", |(api_version, _)| api_version)
     }
 
     pub fn name(&self) -> &str {
@@ -91,7 +95,12 @@ impl Object {
         let labels = decoder.read("metadata", "labels");
         match decoder.defects.pop() {
             Some(defect) => Err(defect),
-            None => Ok(Self { namespace, name, labels, document }),
+            None => Ok(Self {
+                namespace,
+                name,
+                labels,
+                document,
+            }),
         }
     }
 
@@ -113,7 +122,10 @@ impl Object {
         if (&patched.namespace, &patched.name) == (&self.namespace, &self.name) {
             Ok(patched)
         } else {
-            Err(DecodeError { path: "metadata".into(), cause: "a patch cannot rename an object".into() })
+            Err(DecodeError {
+                path: "metadata".into(),
+                cause: "a patch cannot rename an object".into(),
+            })
         }
     }
 }
@@ -125,8 +137,19 @@ mod tests {
     #[test]
     fn a_kind_is_an_api_version_and_a_capitalised_name() {
         let kind = Kind::parse("storage.k8s.io/v1/CSINode").unwrap();
-        assert_eq!((kind.api_version(), kind.name()), ("storage.k8s.io/v1", "CSINode"));
-        for text in ["ConfigMap", "v1/configmaps", "/Pod", "a/b/c/Pod", "../v1/Pod", "v1?x/Pod", "v1/"] {
+        assert_eq!(
+            (kind.api_version(), kind.name()),
+            ("storage.k8s.io/v1", "CSINode")
+        );
+        for text in [
+            "ConfigMap",
+            "v1/configmaps",
+            "/Pod",
+            "a/b/c/Pod",
+            "../v1/Pod",
+            "v1?x/Pod",
+            "v1/",
+        ] {
             assert_eq!(Kind::parse(text), None, "{text}");
         }
     }

@@ -17,7 +17,9 @@ impl<'a> Path<'a> {
     /// Iteration accepts any text; this catches the mistakes that would silently name nothing.
     pub fn is_well_formed(mut self) -> bool {
         let opened = self.0.matches('[').count();
-        opened == self.0.matches(']').count() && !self.0.ends_with('.') && self.all(|key| !key.is_empty())
+        opened == self.0.matches(']').count()
+            && !self.0.ends_with('.')
+            && self.all(|key| !key.is_empty())
     }
 }
 

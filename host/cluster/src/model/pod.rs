@@ -67,8 +67,16 @@ struct Gate {
 
 impl Pod {
     /// The fields that the host derives, beside the pod's own.
-    pub const FACTS: [&str; 8] =
-        ["requests", "limits", "nonZeroRequests", "hostPorts", "images", "claims", "claimOwner", "disks"];
+    pub const FACTS: [&str; 8] = [
+        "requests",
+        "limits",
+        "nonZeroRequests",
+        "hostPorts",
+        "images",
+        "claims",
+        "claimOwner",
+        "disks",
+    ];
 
     pub fn parse(json: &str) -> Result<Self, DecodeError> {
         let mut pod = Self::decode(json)?;
@@ -84,18 +92,27 @@ impl Pod {
         let document = Document::parse(json)?;
         let mut decoder = Decoder::new(&document);
         let name = decoder.own_name()?;
-        let namespace = decoder.name("metadata", "namespace").unwrap_or_else(|| "default".into());
-        let uid = decoder.name("metadata", "uid").unwrap_or_else(|| format!("{namespace}/{name}").into());
+        let namespace = decoder
+            .name("metadata", "namespace")
+            .unwrap_or_else(|| "default".into());
+        let uid = decoder
+            .name("metadata", "uid")
+            .unwrap_or_else(|| format!("{namespace}/{name}").into());
         let terminating = document.member("metadata", "deletionTimestamp").is_some();
         let labels = decoder.read("metadata", "labels");
 
         let conditions: Vec<Condition> = decoder.read("status", "conditions");
         let has_condition = |name: &str, reason: &str| {
-            conditions.iter().any(|it| it.r#type.0 == name && it.status.0 == "True" && it.reason.0 == reason)
+            conditions
+                .iter()
+                .any(|it| it.r#type.0 == name && it.status.0 == "True" && it.reason.0 == reason)
         };
         let containers = Containers::decode(&mut decoder);
-        let requests =
-            Requests::decode(&mut decoder, &containers, has_condition("PodResizePending", "Infeasible"));
+        let requests = Requests::decode(
+            &mut decoder,
+            &containers,
+            has_condition("PodResizePending", "Infeasible"),
+        );
         let storage = Storage::decode(&mut decoder, &namespace, &name);
         let [cpu, memory] = requests.non_zero_incoming;
         let facts = [
@@ -105,7 +122,12 @@ impl Pod {
             unless_empty(&containers.host_ports()),
             to_json(&containers.images()),
             unless_empty(&storage.claims),
-            storage.claims.iter().any(|claim| claim.ephemeral).then(|| to_json(&uid)).flatten(),
+            storage
+                .claims
+                .iter()
+                .any(|claim| claim.ephemeral)
+                .then(|| to_json(&uid))
+                .flatten(),
             unless_empty(&storage.disks),
         ];
 
@@ -118,7 +140,10 @@ impl Pod {
             may_preempt: decoder.read::<Text>("spec", "preemptionPolicy").0 != "Never",
             nominated_node: decoder.name("status", "nominatedNodeName"),
             preempted: has_condition("DisruptionTarget", "PreemptionByScheduler"),
-            finished: matches!(&*decoder.read::<Text>("status", "phase").0, "Succeeded" | "Failed"),
+            finished: matches!(
+                &*decoder.read::<Text>("status", "phase").0,
+                "Succeeded" | "Failed"
+            ),
             started: decoder.read("status", "startTime"),
             gates: decoder
                 .read::<Vec<Gate>>("spec", "schedulingGates")
@@ -127,7 +152,11 @@ impl Pod {
                 .collect(),
             terms: AffinityTerm::decode_all(&mut decoder, &namespace),
             defect: decoder.defects.into_iter().next().map(Box::new),
-            identity: Arc::new(Identity { namespace: namespace.clone(), labels, terminating }),
+            identity: Arc::new(Identity {
+                namespace: namespace.clone(),
+                labels,
+                terminating,
+            }),
             requests: requests.effective,
             limits: requests.limits,
             non_zero_placed: requests.non_zero_placed,
@@ -150,7 +179,9 @@ impl Pod {
     }
 
     pub fn created(&self) -> Option<jiff::Timestamp> {
-        unquoted(self.document.member("metadata", "creationTimestamp")?).parse().ok()
+        unquoted(self.document.member("metadata", "creationTimestamp")?)
+            .parse()
+            .ok()
     }
 
     pub fn labels(&self) -> &Labels {
@@ -165,7 +196,10 @@ impl Pod {
     /// A field or a derived fact, as JSON.
     pub fn raw_field(&self, path: Path<'_>) -> Option<&str> {
         let mut rest = path;
-        match rest.next().and_then(|first| Self::FACTS.iter().position(|fact| *fact == first)) {
+        match rest
+            .next()
+            .and_then(|first| Self::FACTS.iter().position(|fact| *fact == first))
+        {
             Some(fact) => descend(self.facts[fact].as_deref()?, rest),
             None => self
                 .document
@@ -176,18 +210,26 @@ impl Pod {
 
     /// Whether the two differ in anything but their status and the API server's bookkeeping.
     pub fn differs_from(&self, other: &Self) -> bool {
-        let differs = |path| self.document.get(Path::new(path)) != other.document.get(Path::new(path));
+        let differs =
+            |path| self.document.get(Path::new(path)) != other.document.get(Path::new(path));
         self.identity != other.identity
             || self.requests != other.requests
-            || ["spec", "metadata.annotations", "metadata.ownerReferences", "status.resourceClaimStatuses"]
-                .into_iter()
-                .any(differs)
+            || [
+                "spec",
+                "metadata.annotations",
+                "metadata.ownerReferences",
+                "status.resourceClaimStatuses",
+            ]
+            .into_iter()
+            .any(differs)
     }
 
     /// Whether it is a DaemonSet's or a static pod, and so could run on no other node.
     pub fn belongs_to_node(&self) -> bool {
-        let owners =
-            self.document.member("metadata", "ownerReferences").map(serde_json::from_str::<Vec<Value>>);
+        let owners = self
+            .document
+            .member("metadata", "ownerReferences")
+            .map(serde_json::from_str::<Vec<Value>>);
         owners
             .into_iter()
             .flatten()
@@ -197,13 +239,23 @@ impl Pod {
 
     /// The pod as it was before it had a node.
     pub fn unbound(&self) -> Result<Self, DecodeError> {
-        Self::decode(&self.document.patched(&json!({"spec": {"nodeName": null}, "status": null}))?)
+        Self::decode(
+            &self
+                .document
+                .patched(&json!({"spec": {"nodeName": null}, "status": null}))?,
+        )
     }
 
     pub fn with_annotations(&self, annotations: &[(String, String)]) -> Result<Self, DecodeError> {
-        let annotations: Map<_, _> =
-            annotations.iter().map(|(key, value)| (key.clone(), Value::from(&**value))).collect();
-        Self::decode(&self.document.patched(&json!({"metadata": {"annotations": annotations}}))?)
+        let annotations: Map<_, _> = annotations
+            .iter()
+            .map(|(key, value)| (key.clone(), Value::from(&**value)))
+            .collect();
+        Self::decode(
+            &self
+                .document
+                .patched(&json!({"metadata": {"annotations": annotations}}))?,
+        )
     }
 }
 
@@ -218,7 +270,11 @@ fn to_json(value: &impl Serialize) -> Option<Box<str>> {
 }
 
 fn unless_empty(list: &[impl Serialize]) -> Option<Box<str>> {
-    if list.is_empty() { None } else { to_json(&list) }
+    if list.is_empty() {
+        None
+    } else {
+        to_json(&list)
+    }
 }
 
 #[cfg(test)]
@@ -226,11 +282,15 @@ mod tests {
     use super::*;
 
     fn pod_json(spec: Value) -> String {
-        json!({"metadata": {"name": "p", "namespace": "shop", "uid": "u"}, "spec": spec}).to_string()
+        json!({"metadata": {"name": "p", "namespace": "shop", "uid": "u"}, "spec": spec})
+            .to_string()
     }
 
     fn field(spec: Value, path: &str) -> Option<String> {
-        Pod::parse(&pod_json(spec)).unwrap().field(path).map(Cow::into_owned)
+        Pod::parse(&pod_json(spec))
+            .unwrap()
+            .field(path)
+            .map(Cow::into_owned)
     }
 
     #[test]
@@ -250,7 +310,10 @@ mod tests {
     fn untagged_images_are_latest() {
         let images = ["a", "a:1", "host:5000/a", "a@sha256:0"].map(|image| json!({"image": image}));
         let expected = r#"["a:latest","a:1","host:5000/a:latest","a@sha256:0"]"#;
-        assert_eq!(field(json!({"containers": images}), "images").unwrap(), expected);
+        assert_eq!(
+            field(json!({"containers": images}), "images").unwrap(),
+            expected
+        );
     }
 
     #[test]
@@ -266,7 +329,10 @@ mod tests {
             {"namespace": "shop", "name": "p-b", "ephemeral": true}]);
         assert_eq!(claims, expected);
         assert_eq!(field(spec.clone(), "claimOwner").unwrap(), "u");
-        assert_eq!(field(spec, "disks").unwrap(), r#"[{"iscsi":{"iqn":"x"},"name":"c"}]"#);
+        assert_eq!(
+            field(spec, "disks").unwrap(),
+            r#"[{"iscsi":{"iqn":"x"},"name":"c"}]"#
+        );
     }
 
     #[test]
@@ -280,12 +346,21 @@ mod tests {
                 json!({"containers": [{"ports": [{"hostPort": "http"}]}]}),
                 r#"spec.containers[0].ports[0].hostPort: invalid type: string "http", expected i32"#,
             ),
-            (json!({"priority": []}), "spec.priority: invalid type: sequence, expected i32"),
+            (
+                json!({"priority": []}),
+                "spec.priority: invalid type: sequence, expected i32",
+            ),
             (json!("text"), "spec: expected a map"),
         ] {
-            assert_eq!(Pod::parse(&pod_json(spec)).unwrap_err().to_string(), expected);
+            assert_eq!(
+                Pod::parse(&pod_json(spec)).unwrap_err().to_string(),
+                expected
+            );
         }
-        assert_eq!(Pod::parse("{}").unwrap_err().to_string(), "metadata.name: is missing");
+        assert_eq!(
+            Pod::parse("{}").unwrap_err().to_string(),
+            "metadata.name: is missing"
+        );
     }
 
     #[test]
@@ -293,7 +368,10 @@ mod tests {
         let spec = json!({"nodeName": "a", "affinity": 3,
             "containers": [{"resources": {"requests": {"cpu": "2", "memory": "lots"}}}]});
         let pod = Pod::salvage(&pod_json(spec)).unwrap();
-        assert_eq!((pod.node_name.as_deref(), pod.requests.get("cpu")), (Some("a"), 2000));
+        assert_eq!(
+            (pod.node_name.as_deref(), pod.requests.get("cpu")),
+            (Some("a"), 2000)
+        );
         assert!(pod.defect.is_some());
     }
 }

@@ -27,7 +27,9 @@ impl Quantity {
         let malformed = || Error::Malformed(text.to_owned());
         let trimmed = text.trim();
         let unsigned = trimmed.strip_prefix(['+', '-']).unwrap_or(trimmed);
-        let length = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let length = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(length);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if fraction.contains('.') || whole.len() + fraction.len() == 0 {
@@ -50,7 +52,11 @@ impl Quantity {
         }
         let mantissa = (mantissa + u128::from(inexact)) << power_of_two;
         let factor = 10_u128.saturating_pow(exponent.unsigned_abs().min(64) as u32);
-        Ok(Self(if exponent < 0 { mantissa.div_ceil(factor) } else { mantissa.saturating_mul(factor) }))
+        Ok(Self(if exponent < 0 {
+            mantissa.div_ceil(factor)
+        } else {
+            mantissa.saturating_mul(factor)
+        }))
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -59,7 +65,11 @@ impl Quantity {
 
     /// Rounded up to millicores for `cpu`, and to whole units for any other resource.
     pub fn amount(self, resource: &str) -> i64 {
-        let unit = if resource == "cpu" { NANOS / 1000 } else { NANOS };
+        let unit = if resource == "cpu" {
+            NANOS / 1000
+        } else {
+            NANOS
+        };
         i64::try_from(self.0.div_ceil(unit)).unwrap_or(i64::MAX)
     }
 }
@@ -99,16 +109,30 @@ mod tests {
             ("1e-999999", "memory", 1),
             ("0e999999", "memory", 0),
             ("8Ei", "memory", i64::MAX),
-            ("99999999999999999999999999999999999999999Ei", "cpu", i64::MAX),
+            (
+                "99999999999999999999999999999999999999999Ei",
+                "cpu",
+                i64::MAX,
+            ),
         ] {
-            assert_eq!(Quantity::parse(text).unwrap().amount(resource), amount, "{text}");
+            assert_eq!(
+                Quantity::parse(text).unwrap().amount(resource),
+                amount,
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn other_spellings_are_refused() {
-        for text in ["", ".", "Gi", "1GB", "1K", "1.2.3", "1 Gi", "1e", "1e1.5", "1,5", "１"] {
-            assert_eq!(Quantity::parse(text), Err(Error::Malformed(text.into())), "{text}");
+        for text in [
+            "", ".", "Gi", "1GB", "1K", "1.2.3", "1 Gi", "1e", "1e1.5", "1,5", "１",
+        ] {
+            assert_eq!(
+                Quantity::parse(text),
+                Err(Error::Malformed(text.into())),
+                "{text}"
+            );
         }
         assert_eq!(Quantity::parse("-1m"), Err(Error::Negative("-1m".into())));
     }

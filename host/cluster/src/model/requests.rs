@@ -8,8 +8,10 @@ use super::quantity::Quantity;
 use super::resources::Quantities;
 
 /// What scoring assumes of a container that requests none, so that such pods still spread.
-const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] =
-    [("cpu", Quantity::millis(100)), ("memory", Quantity::units(200 << 20))];
+const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] = [
+    ("cpu", Quantity::millis(100)),
+    ("memory", Quantity::units(200 << 20)),
+];
 
 /// A pod's effective requests, as Kubernetes computes them.
 pub(crate) struct Requests {
@@ -49,7 +51,9 @@ impl Requests {
         };
         let non_zero_incoming = non_zero(&NON_ZERO_DEFAULTS, &Quantities::default());
         let non_zero_placed = if parts.pod_level.iter().any(|(name, _)| is_pod_level(name)) {
-            let absent = NON_ZERO_DEFAULTS.into_iter().filter(|(name, _)| !effective.contains(name));
+            let absent = NON_ZERO_DEFAULTS
+                .into_iter()
+                .filter(|(name, _)| !effective.contains(name));
             non_zero(&absent.collect::<Vec<_>>(), &parts.pod_level)
         } else {
             non_zero_incoming
@@ -57,14 +61,23 @@ impl Requests {
         let mut limits = Quantities::default();
         for (index, container) in containers.regular.iter().enumerate() {
             let path = || format!("spec.containers[{index}].resources.limits");
-            limits.add(&Quantities::decode(&container.resources.limits, decoder, path));
+            limits.add(&Quantities::decode(
+                &container.resources.limits,
+                decoder,
+                path,
+            ));
         }
         let has_limits = limits.iter().next().is_some();
         let limits = has_limits.then(|| {
             limits.raise_to(&effective);
             limits.round()
         });
-        Self { effective: effective.round(), limits, non_zero_incoming, non_zero_placed }
+        Self {
+            effective: effective.round(),
+            limits,
+            non_zero_incoming,
+            non_zero_placed,
+        }
     }
 }
 
@@ -73,15 +86,25 @@ impl Parts {
         let mut statuses: Vec<Status> = decoder.read("status", "containerStatuses");
         statuses.extend(decoder.read::<Vec<Status>>("status", "initContainerStatuses"));
         let pod_level: Requirements = decoder.read("spec", "resources");
-        let pod_level = Quantities::decode(&pod_level.requests, decoder, || "spec.resources.requests".into());
-        let overhead =
-            Quantities::decode(&decoder.read("spec", "overhead"), decoder, || "spec.overhead".into());
+        let pod_level = Quantities::decode(&pod_level.requests, decoder, || {
+            "spec.resources.requests".into()
+        });
+        let overhead = Quantities::decode(&decoder.read("spec", "overhead"), decoder, || {
+            "spec.overhead".into()
+        });
 
         let mut requests = |list: &str, index: usize, container: &Container, resizable: bool| {
             let path = || format!("spec.{list}[{index}].resources.requests");
             let wanted = Quantities::decode(&container.resources.requests, decoder, path);
-            let status = statuses.iter().find(|status| resizable && status.name.0 == container.name.0);
-            let Some(Status { resources: Some(actual), allocated_resources, name }) = status else {
+            let status = statuses
+                .iter()
+                .find(|status| resizable && status.name.0 == container.name.0);
+            let Some(Status {
+                resources: Some(actual),
+                allocated_resources,
+                name,
+            }) = status
+            else {
                 return wanted;
             };
             // During a resize the node may have to honour the old size or the new one.
@@ -94,19 +117,35 @@ impl Parts {
             held
         };
         let regular = containers.regular.iter().enumerate();
-        let regular =
-            regular.map(|(index, container)| requests("containers", index, container, true)).collect();
-        let init = containers.init.iter().enumerate().map(|(index, container)| {
-            let sidecar = container.is_sidecar();
-            (requests("initContainers", index, container, sidecar), sidecar)
-        });
-        Self { regular, init: init.collect(), pod_level, overhead }
+        let regular = regular
+            .map(|(index, container)| requests("containers", index, container, true))
+            .collect();
+        let init = containers
+            .init
+            .iter()
+            .enumerate()
+            .map(|(index, container)| {
+                let sidecar = container.is_sidecar();
+                (
+                    requests("initContainers", index, container, sidecar),
+                    sidecar,
+                )
+            });
+        Self {
+            regular,
+            init: init.collect(),
+            pod_level,
+            overhead,
+        }
     }
 
     fn total(&self, defaults: &[(&str, Quantity)], pod_level: &Quantities) -> Quantities {
         let add = |sum: &mut Quantities, container: &Quantities| {
             sum.add(container);
-            for (name, default) in defaults.iter().filter(|(name, _)| !container.contains(name)) {
+            for (name, default) in defaults
+                .iter()
+                .filter(|(name, _)| !container.contains(name))
+            {
                 let entry = sum.entry(name);
                 *entry = entry.plus(*default);
             }
@@ -153,7 +192,8 @@ mod tests {
     }
 
     fn pod(spec: Value, status: Value) -> Pod {
-        Pod::parse(&json!({"metadata": {"name": "p"}, "spec": spec, "status": status}).to_string()).unwrap()
+        Pod::parse(&json!({"metadata": {"name": "p"}, "spec": spec, "status": status}).to_string())
+            .unwrap()
     }
 
     #[test]
@@ -161,27 +201,55 @@ mod tests {
         for (spec, millicores) in [
             (json!({"containers": [cpu("1"), cpu("250m")]}), 1250),
             (json!({"containers": [cpu("500u"), cpu("500u")]}), 1),
-            (json!({"containers": [cpu("1")], "initContainers": [cpu("3"), cpu("2")]}), 3000),
-            (json!({"containers": [cpu("1")], "initContainers": [sidecar("2")]}), 3000),
-            (json!({"containers": [cpu("1")], "initContainers": [sidecar("2"), cpu("3")]}), 5000),
-            (json!({"containers": [cpu("1")], "initContainers": [cpu("4"), sidecar("2")]}), 4000),
-            (json!({"containers": [cpu("1")], "overhead": {"cpu": 0.25}}), 1250),
+            (
+                json!({"containers": [cpu("1")], "initContainers": [cpu("3"), cpu("2")]}),
+                3000,
+            ),
+            (
+                json!({"containers": [cpu("1")], "initContainers": [sidecar("2")]}),
+                3000,
+            ),
+            (
+                json!({"containers": [cpu("1")], "initContainers": [sidecar("2"), cpu("3")]}),
+                5000,
+            ),
+            (
+                json!({"containers": [cpu("1")], "initContainers": [cpu("4"), sidecar("2")]}),
+                4000,
+            ),
+            (
+                json!({"containers": [cpu("1")], "overhead": {"cpu": 0.25}}),
+                1250,
+            ),
             (
                 json!({"containers": [cpu("1")], "resources": {"requests": {"cpu": 4}}, "overhead": {"cpu": 1}}),
                 5000,
             ),
             (json!({"containers": [cpu("6E"), cpu("6E")]}), i64::MAX),
-            (json!({"containers": [{"resources": null, "ports": null}]}), 0),
+            (
+                json!({"containers": [{"resources": null, "ports": null}]}),
+                0,
+            ),
         ] {
-            assert_eq!(pod(spec.clone(), json!({})).requests.get("cpu"), millicores, "{spec}");
+            assert_eq!(
+                pod(spec.clone(), json!({})).requests.get("cpu"),
+                millicores,
+                "{spec}"
+            );
         }
     }
 
     #[test]
     fn pod_level_requests_do_not_replace_extended_resources() {
         let gpus = |count| json!({"requests": {"example.com/gpu": count, "hugepages-2Mi": count}});
-        let pod = pod(json!({"containers": [{"resources": gpus(1)}], "resources": gpus(4)}), json!({}));
-        assert_eq!(pod.field("requests").unwrap(), r#"{"example.com/gpu":1,"hugepages-2Mi":4}"#);
+        let pod = pod(
+            json!({"containers": [{"resources": gpus(1)}], "resources": gpus(4)}),
+            json!({}),
+        );
+        assert_eq!(
+            pod.field("requests").unwrap(),
+            r#"{"example.com/gpu":1,"hugepages-2Mi":4}"#
+        );
     }
 
     #[test]
@@ -192,7 +260,9 @@ mod tests {
                     {"name": "c", "resources": {"requests": {"cpu": "2"}}, "allocatedResources": {"cpu": "3"}}],
                 "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
             });
-            pod(json!({"containers": [cpu(wanted)]}), status).requests.get("cpu")
+            pod(json!({"containers": [cpu(wanted)]}), status)
+                .requests
+                .get("cpu")
         };
         assert_eq!(resizing("1", "Deferred"), 3000);
         assert_eq!(resizing("8", "Deferred"), 8000);
@@ -202,14 +272,20 @@ mod tests {
     #[test]
     fn non_zero_defaults_apply_to_each_container_that_is_silent() {
         let pod = pod(json!({"containers": [cpu("0"), cpu("1"), {}]}), json!({}));
-        assert_eq!(pod.field("nonZeroRequests").unwrap(), r#"{"cpu":1100,"memory":629145600}"#);
+        assert_eq!(
+            pod.field("nonZeroRequests").unwrap(),
+            r#"{"cpu":1100,"memory":629145600}"#
+        );
     }
 
     #[test]
     fn a_placed_pod_with_pod_level_requests_defaults_only_what_is_absent_everywhere() {
         let spec = json!({"containers": [cpu("1"), {}], "resources": {"requests": {"memory": 5}}});
         let pod = pod(spec, json!({}));
-        assert_eq!(pod.field("nonZeroRequests").unwrap(), r#"{"cpu":1100,"memory":419430400}"#);
+        assert_eq!(
+            pod.field("nonZeroRequests").unwrap(),
+            r#"{"cpu":1100,"memory":419430400}"#
+        );
         assert_eq!(pod.non_zero_placed, [1000, 5]);
     }
 }

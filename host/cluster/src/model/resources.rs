@@ -10,7 +10,9 @@ pub struct Resources(Box<[(Cow<'static, str>, i64)]>);
 
 impl Resources {
     pub fn get(&self, name: &str) -> i64 {
-        self.iter().find(|(known, _)| *known == name).map_or(0, |(_, amount)| amount)
+        self.iter()
+            .find(|(known, _)| *known == name)
+            .map_or(0, |(_, amount)| amount)
     }
 
     /// In order of name.
@@ -26,8 +28,9 @@ impl Resources {
 impl<Text: AsRef<str>> FromIterator<(Text, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Text, i64)>>(amounts: I) -> Self {
         let amounts = amounts.into_iter().filter(|(_, amount)| *amount > 0);
-        let mut amounts: Box<[_]> =
-            amounts.map(|(name, amount)| (shared_name(name.as_ref()), amount)).collect();
+        let mut amounts: Box<[_]> = amounts
+            .map(|(name, amount)| (shared_name(name.as_ref()), amount))
+            .collect();
         amounts.sort_unstable();
         Self(amounts)
     }
@@ -35,7 +38,11 @@ impl<Text: AsRef<str>> FromIterator<(Text, i64)> for Resources {
 
 impl<'de> serde::Deserialize<'de> for Resources {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(std::collections::BTreeMap::<String, i64>::deserialize(deserializer)?.into_iter().collect())
+        Ok(
+            std::collections::BTreeMap::<String, i64>::deserialize(deserializer)?
+                .into_iter()
+                .collect(),
+        )
     }
 }
 
@@ -71,10 +78,14 @@ impl Quantities {
     }
 
     pub fn entry(&mut self, name: &str) -> &mut Quantity {
-        let position = self.0.binary_search_by(|(known, _)| (**known).cmp(name)).unwrap_or_else(|position| {
-            self.0.insert(position, (shared_name(name), Quantity::default()));
-            position
-        });
+        let position = self
+            .0
+            .binary_search_by(|(known, _)| (**known).cmp(name))
+            .unwrap_or_else(|position| {
+                self.0
+                    .insert(position, (shared_name(name), Quantity::default()));
+                position
+            });
         &mut self.0[position].1
     }
 
@@ -104,6 +115,8 @@ impl Quantities {
 
 /// Spares an allocation for the names that nearly every object has.
 fn shared_name(name: &str) -> Cow<'static, str> {
-    let common = ["cpu", "memory", "pods", "ephemeral-storage"].into_iter().find(|common| *common == name);
+    let common = ["cpu", "memory", "pods", "ephemeral-storage"]
+        .into_iter()
+        .find(|common| *common == name);
     common.map_or_else(|| Cow::Owned(name.to_owned()), Cow::Borrowed)
 }

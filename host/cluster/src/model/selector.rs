@@ -13,13 +13,19 @@ pub struct Labels(Box<[(Box<str>, Box<str>)]>);
 
 impl From<StringMap> for Labels {
     fn from(map: StringMap) -> Self {
-        Self(map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect())
+        Self(
+            map.into_iter()
+                .map(|(key, value)| (key, value.unwrap_or_default()))
+                .collect(),
+        )
     }
 }
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+        self.iter()
+            .find(|(known, _)| *known == key)
+            .map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -66,9 +72,14 @@ struct Written {
 impl From<Written> for Selector {
     fn from(written: Written) -> Self {
         let labels = written.match_labels.0.into_iter();
-        let labels =
-            labels.map(|(key, value)| Requirement { key, operator: Operator::In, values: vec![value] });
-        Self { requirements: labels.chain(written.match_expressions).collect() }
+        let labels = labels.map(|(key, value)| Requirement {
+            key,
+            operator: Operator::In,
+            values: vec![value],
+        });
+        Self {
+            requirements: labels.chain(written.match_expressions).collect(),
+        }
     }
 }
 
@@ -78,16 +89,22 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.requirements.iter().all(|Requirement { key, operator, values }| {
-            let value = labels.get(key);
-            let listed = || values.iter().any(|listed| Some(&**listed) == value);
-            match operator {
-                Operator::In => listed(),
-                Operator::NotIn => !listed(),
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        })
+        self.requirements.iter().all(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| {
+                let value = labels.get(key);
+                let listed = || values.iter().any(|listed| Some(&**listed) == value);
+                match operator {
+                    Operator::In => listed(),
+                    Operator::NotIn => !listed(),
+                    Operator::Exists => value.is_some(),
+                    Operator::DoesNotExist => value.is_none(),
+                }
+            },
+        )
     }
 }
 
@@ -110,8 +127,7 @@ mod tests {
             ("app", "DoesNotExist", false),
             ("tier", "DoesNotExist", true),
         ] {
-            let written =
-                json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["web"]}]});
+            let written = json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["web"]}]});
             assert_eq!(
                 from_value::<Selector>(written).unwrap().matches(&labels),
                 expected,

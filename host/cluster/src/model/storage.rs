@@ -38,19 +38,35 @@ impl<'a> Storage<'a> {
         let mut storage = Self::default();
         for Members(volume) in decoder.read::<Vec<Members>>("spec", "volumes") {
             let get = |wanted| {
-                volume.iter().find(|(key, json)| key == wanted && *json != "null").map(|found| found.1)
+                volume
+                    .iter()
+                    .find(|(key, json)| key == wanted && *json != "null")
+                    .map(|found| found.1)
             };
             if let Some(source) = get("persistentVolumeClaim") {
-                let name = descend(source, Path::new("claimName")).map(unquoted).unwrap_or_default();
-                storage.claims.push(Claim { namespace, name: name.into_owned(), ephemeral: false });
+                let name = descend(source, Path::new("claimName"))
+                    .map(unquoted)
+                    .unwrap_or_default();
+                storage.claims.push(Claim {
+                    namespace,
+                    name: name.into_owned(),
+                    ephemeral: false,
+                });
             } else if get("ephemeral").is_some() {
                 let name = format!("{pod}-{}", get("name").map(unquoted).unwrap_or_default());
-                storage.claims.push(Claim { namespace, name, ephemeral: true });
+                storage.claims.push(Claim {
+                    namespace,
+                    name,
+                    ephemeral: true,
+                });
             } else if DISK_SOURCES.into_iter().any(|source| get(source).is_some()) {
                 let decoded = |json| serde_json::from_str(json).unwrap_or_default();
-                storage
-                    .disks
-                    .push(volume.iter().map(|(key, json)| (key.to_string(), decoded(json))).collect());
+                storage.disks.push(
+                    volume
+                        .iter()
+                        .map(|(key, json)| (key.to_string(), decoded(json)))
+                        .collect(),
+                );
             }
         }
         storage

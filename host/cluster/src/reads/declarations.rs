@@ -32,13 +32,22 @@ pub(super) struct Grant {
 impl Declarations {
     pub fn parse(declarations: &[String]) -> Result<Self, String> {
         // Each is looked at for every pod, outside the plugin's time limit.
-        if declarations.len() > MAX_DECLARATIONS || declarations.iter().any(|text| text.len() > MAX_BYTES) {
-            return Err(format!("it may have {MAX_DECLARATIONS} declarations of up to {MAX_BYTES} bytes"));
+        if declarations.len() > MAX_DECLARATIONS
+            || declarations.iter().any(|text| text.len() > MAX_BYTES)
+        {
+            return Err(format!(
+                "it may have {MAX_DECLARATIONS} declarations of up to {MAX_BYTES} bytes"
+            ));
         }
-        let mut parsed =
-            Self { written: declarations.to_vec(), everything: declarations.is_empty(), ..Self::default() };
+        let mut parsed = Self {
+            written: declarations.to_vec(),
+            everything: declarations.is_empty(),
+            ..Self::default()
+        };
         for text in declarations {
-            parsed.add(text).map_err(|cause| format!("the declaration {text:?} {cause}"))?;
+            parsed
+                .add(text)
+                .map_err(|cause| format!("the declaration {text:?} {cause}"))?;
         }
         Ok(parsed)
     }
@@ -50,16 +59,20 @@ impl Declarations {
             Err("time") => self.time = true,
             Err("random") => self.random = true,
             Ok(("pod", path)) if names_a_part(path, &Pod::FACTS) => self.pod.push(path.into()),
-            Ok(("pod", _)) => return Err("names no part of a pod; write it like pod:metadata.labels[app]"),
+            Ok(("pod", _)) => {
+                return Err("names no part of a pod; write it like pod:metadata.labels[app]");
+            }
             Ok((scope @ ("node" | "cluster"), IntegerColumn::LAST_POD_ADDED)) => {
                 self.last_pod_added = true;
-                self.grants.push(Grant::parse("requested", scope == "cluster")?);
+                self.grants
+                    .push(Grant::parse("requested", scope == "cluster")?);
             }
             Ok(("node", subject)) => self.grants.push(Grant::parse(subject, false)?),
             Ok(("cluster", subject)) => self.grants.push(Grant::parse(subject, true)?),
             Ok(("objects", kind)) => {
-                self.kinds
-                    .push(Kind::parse(kind).ok_or("names no kind; write it like objects:v1/ConfigMap")?);
+                self.kinds.push(
+                    Kind::parse(kind).ok_or("names no kind; write it like objects:v1/ConfigMap")?,
+                );
             }
             _ => {
                 return Err(
@@ -82,28 +95,49 @@ impl Declarations {
 
     /// Whether a rejection could end now that these facets have changed.
     pub fn could_be_helped(&self, changed: Facets, by_freeing: bool) -> bool {
-        self.facets(|grant| by_freeing || !grant.only_when_freed).intersects(changed)
+        self.facets(|grant| by_freeing || !grant.only_when_freed)
+            .intersects(changed)
     }
 
     /// A declaration of something that samples of other clusters lack.
     pub fn beyond_samples(&self) -> Option<&str> {
         let lacking = ["cluster:", "objects:", "node:pods"];
-        self.written.iter().map(String::as_str).find(|text| lacking.iter().any(|it| text.starts_with(it)))
+        self.written
+            .iter()
+            .map(String::as_str)
+            .find(|text| lacking.iter().any(|it| text.starts_with(it)))
     }
 
     /// The paths of the Node object that a sample must carry.
     pub fn node_parts(&self) -> Vec<&str> {
-        let images = |grant: &Grant| grant.facets.intersects(Facet::Images).then_some("status.images");
-        let declared = self.grants.iter().filter_map(|grant| grant.path.as_deref().or(images(grant)));
+        let images = |grant: &Grant| {
+            grant
+                .facets
+                .intersects(Facet::Images)
+                .then_some("status.images")
+        };
+        let declared = self
+            .grants
+            .iter()
+            .filter_map(|grant| grant.path.as_deref().or(images(grant)));
         // Nodes that are alike travel as one, unless their names tell them apart.
         let names = (self.feasible || self.random).then_some("metadata.name");
-        declared.chain(names).chain(self.everything.then_some("")).collect()
+        declared
+            .chain(names)
+            .chain(self.everything.then_some(""))
+            .collect()
     }
 
     fn facets(&self, counts: impl Fn(&Grant) -> bool) -> Facets {
-        let always = if self.everything { Facets::ALL } else { Facets::NONE };
+        let always = if self.everything {
+            Facets::ALL
+        } else {
+            Facets::NONE
+        };
         let grants = self.grants.iter().filter(|grant| counts(grant));
-        grants.fold(always, |facets, grant| facets | grant.facets | Facet::Identity)
+        grants.fold(always, |facets, grant| {
+            facets | grant.facets | Facet::Identity
+        })
     }
 }
 
@@ -114,20 +148,33 @@ impl Grant {
         let (facets, path) = match subject {
             "requested" => (Facet::Requested.into(), None),
             "pods" => (Facets::from(Facet::Pods) | Facet::Terms, None),
-            _ if only_when_freed => return Err("has @freed, which goes only with requested and pods"),
+            _ if only_when_freed => {
+                return Err("has @freed, which goes only with requested and pods");
+            }
             "allocatable" => (Facet::Allocatable.into(), None),
             "imageBytes" => (Facet::Images.into(), None),
             path if names_a_part(path, &[]) => (Facet::of_path(path).into(), Some(path.into())),
-            _ => return Err("names no part of a node; write it like node:spec.taints or node:allocatable"),
+            _ => {
+                return Err(
+                    "names no part of a node; write it like node:spec.taints or node:allocatable",
+                );
+            }
         };
-        Ok(Self { facets, path, cluster_wide, only_when_freed })
+        Ok(Self {
+            facets,
+            path,
+            cluster_wide,
+            only_when_freed,
+        })
     }
 }
 
 fn names_a_part(path: &str, facts: &[&str]) -> bool {
     let mut path = Path::new(path);
     path.is_well_formed()
-        && path.next().is_none_or(|first| SECTIONS.contains(&first) || facts.contains(&first))
+        && path
+            .next()
+            .is_none_or(|first| SECTIONS.contains(&first) || facts.contains(&first))
 }
 
 #[cfg(test)]
@@ -140,9 +187,14 @@ mod tests {
 
     #[test]
     fn a_declaration_that_could_never_match_a_read_is_an_error() {
-        for text in
-            ["labels", "pod:labels", "node:taints", "node:spec..a", "node:spec@freed", "objects:Secret"]
-        {
+        for text in [
+            "labels",
+            "pod:labels",
+            "node:taints",
+            "node:spec..a",
+            "node:spec@freed",
+            "objects:Secret",
+        ] {
             assert!(parse(text).unwrap_err().contains(text), "{text}");
         }
     }

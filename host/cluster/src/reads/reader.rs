@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use super::Declarations;
 use crate::{
-    AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, Path, Pod, Scope,
-    ValueColumn,
+    AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, Path, Pod,
+    Scope, ValueColumn,
 };
 
 // A read cannot be interrupted and a column lives in the host's memory, so their sizes need bounds.
@@ -33,7 +33,10 @@ impl ReadLog {
     pub fn is_outdated(&self, cluster: &Cluster, since: Generation) -> bool {
         self.volatile
             || cluster.last_change(self.cluster_wide) > since
-            || self.kinds.iter().any(|kind| cluster.objects().generation(kind.as_str()) > since)
+            || self
+                .kinds
+                .iter()
+                .any(|kind| cluster.objects().generation(kind.as_str()) > since)
     }
 }
 
@@ -51,21 +54,25 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn pod_field(&self, path: &str) -> Result<Option<Cow<'a, str>>, Refusal> {
         let covers = |outer: &str| outer == path || Path::new(outer).covers(Path::new(path));
-        self.require(self.declared.pod.iter().any(|outer| covers(outer)), || format!("pod:{path}"))?;
+        self.require(self.declared.pod.iter().any(|outer| covers(outer)), || {
+            format!("pod:{path}")
+        })?;
         Ok(self.pod.field(path))
     }
 
     pub fn node_count(&mut self) -> Result<u32, Refusal> {
         self.require_whole_cluster(true)?;
-        self.require(!self.declared.cluster_wide().is_empty(), || "cluster:metadata.name".into())?;
+        self.require(!self.declared.cluster_wide().is_empty(), || {
+            "cluster:metadata.name".into()
+        })?;
         self.log.cluster_wide |= Facet::Identity;
         Ok(self.cluster.node_count() as u32)
     }
 
     pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[i64]>, Refusal> {
         self.check_column(name)?;
-        let column =
-            IntegerColumn::parse(name).ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
+        let column = IntegerColumn::parse(name)
+            .ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
         let is_declared = name != IntegerColumn::LAST_POD_ADDED || self.declared.last_pod_added;
         self.require(is_declared, || format!("{}:{name}", prefix(all_nodes)))?;
         let subject = match column.facet() {
@@ -98,9 +105,12 @@ impl<'a> Reader<'a> {
 
     pub fn count_pods(&mut self, selection: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
         let scope = self.derived("pods", Facet::Pods, all_nodes)?;
-        within_limit(selection.len() <= MAX_SELECTION_BYTES, "a selection has at most 64 KiB")?;
-        let selection =
-            serde_json::from_str(selection).map_err(|error| Refusal(format!("bad selection: {error}")))?;
+        within_limit(
+            selection.len() <= MAX_SELECTION_BYTES,
+            "a selection has at most 64 KiB",
+        )?;
+        let selection = serde_json::from_str(selection)
+            .map_err(|error| Refusal(format!("bad selection: {error}")))?;
         Ok(self.cluster.count_pods(&selection, scope))
     }
 
@@ -111,9 +121,18 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.terms_selecting(self.pod))
     }
 
-    pub fn object(&mut self, kind: &str, namespace: &str, name: &str) -> Result<Option<&str>, Refusal> {
+    pub fn object(
+        &mut self,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<&str>, Refusal> {
         self.watched(kind)?;
-        Ok(self.cluster.objects().get(kind, namespace, name).map(|object| object.json()))
+        Ok(self
+            .cluster
+            .objects()
+            .get(kind, namespace, name)
+            .map(|object| object.json()))
     }
 
     pub fn find_objects(
@@ -123,7 +142,10 @@ impl<'a> Reader<'a> {
         select: String,
     ) -> Result<Name, Refusal> {
         self.watched(kind)?;
-        let longest = matching.iter().map(|(path, _)| path.len()).fold(select.len(), usize::max);
+        let longest = matching
+            .iter()
+            .map(|(path, _)| path.len())
+            .fold(select.len(), usize::max);
         let is_short = matching.len() <= MAX_FIELDS && longest <= MAX_NAME_BYTES;
         within_limit(is_short, "a search has at most 8 fields of 1,024 bytes")?;
         Ok(self.cluster.find_objects(kind, matching, select))
@@ -140,7 +162,11 @@ impl<'a> Reader<'a> {
     }
 
     fn watched(&mut self, kind: &str) -> Result<(), Refusal> {
-        let declared = self.declared.kinds.iter().find(|declared| declared.as_str() == kind);
+        let declared = self
+            .declared
+            .kinds
+            .iter()
+            .find(|declared| declared.as_str() == kind);
         let declared = declared.ok_or_else(|| undeclared(&format!("objects:{kind}")))?;
         if !self.log.kinds.contains(declared) {
             self.log.kinds.push(declared.clone());
@@ -148,7 +174,12 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn derived(&mut self, subject: &str, facet: Facet, all_nodes: bool) -> Result<Scope<'a>, Refusal> {
+    fn derived(
+        &mut self,
+        subject: &str,
+        facet: Facet,
+        all_nodes: bool,
+    ) -> Result<Scope<'a>, Refusal> {
         self.require_derived(subject, facet, all_nodes)?;
         Ok(self.record(facet, all_nodes))
     }
@@ -165,7 +196,11 @@ impl<'a> Reader<'a> {
 
     fn require_derived(&self, subject: &str, facet: Facet, all_nodes: bool) -> Result<(), Refusal> {
         self.require_whole_cluster(all_nodes || facet == Facet::Pods)?;
-        let mut grants = self.declared.grants.iter().filter(|grant| grant.cluster_wide || !all_nodes);
+        let mut grants = self
+            .declared
+            .grants
+            .iter()
+            .filter(|grant| grant.cluster_wide || !all_nodes);
         let allowed = grants.any(|grant| grant.path.is_none() && grant.facets.intersects(facet));
         self.require(allowed, || format!("{}:{subject}", prefix(all_nodes)))
     }
@@ -175,7 +210,11 @@ impl<'a> Reader<'a> {
             return self.require_derived("pods", Facet::Pods, all_nodes);
         }
         self.require_whole_cluster(all_nodes)?;
-        let grants = self.declared.grants.iter().filter(|grant| grant.cluster_wide || !all_nodes);
+        let grants = self
+            .declared
+            .grants
+            .iter()
+            .filter(|grant| grant.cluster_wide || !all_nodes);
         let mut paths = grants.filter_map(|grant| grant.path.as_deref());
         let allowed = paths.any(|outer| Path::new(outer).covers(Path::new(name)));
         self.require(allowed, || format!("{}:{name}", prefix(all_nodes)))
@@ -190,12 +229,19 @@ impl<'a> Reader<'a> {
     }
 
     fn require(&self, allowed: bool, declaration: impl FnOnce() -> String) -> Result<(), Refusal> {
-        if allowed || self.declared.everything { Ok(()) } else { Err(undeclared(&declaration())) }
+        if allowed || self.declared.everything {
+            Ok(())
+        } else {
+            Err(undeclared(&declaration()))
+        }
     }
 
     fn check_column(&self, name: &str) -> Result<(), Refusal> {
         let is_short = name.len() <= MAX_NAME_BYTES && name.matches(',').count() < MAX_FIELDS;
-        within_limit(is_short, "a column's name has at most 1,024 bytes and 8 fields")?;
+        within_limit(
+            is_short,
+            "a column's name has at most 1,024 bytes and 8 fields",
+        )?;
         within_limit(
             self.cluster.column_count() < self.max_columns,
             "it read too many new columns in one call",
@@ -204,7 +250,11 @@ impl<'a> Reader<'a> {
 }
 
 fn within_limit(is_within: bool, limit: &str) -> Result<(), Refusal> {
-    if is_within { Ok(()) } else { Err(Refusal(limit.into())) }
+    if is_within {
+        Ok(())
+    } else {
+        Err(Refusal(limit.into()))
+    }
 }
 
 fn prefix(all_nodes: bool) -> &'static str {

@@ -16,7 +16,9 @@ impl Backend {
     pub async fn create(&self, key: &Key, manifest: Submission) -> Result<Option<Pod>, Error> {
         match self {
             Self::Real(gateway) => gateway.create(&key.0, manifest.object()).await,
-            Self::Simulated(cluster) => cluster.create(key, manifest).await.map_err(Error::NoAnswer),
+            Self::Simulated(cluster) => {
+                cluster.create(key, manifest).await.map_err(Error::NoAnswer)
+            }
         }
     }
 
@@ -44,16 +46,19 @@ impl Backend {
     pub async fn write(&self, writes: Vec<Write>) -> Result<(), String> {
         match self {
             Self::Real(gateway) => gateway.write(writes).await,
-            Self::Simulated(_) => Err("a simulated cluster takes no writes from Reserve plugins".into()),
+            Self::Simulated(_) => {
+                Err("a simulated cluster takes no writes from Reserve plugins".into())
+            }
         }
     }
 
     pub async fn bind(&self, binding: &Binding) -> Outcome {
         match self {
             Self::Real(gateway) => gateway.bind(binding).await,
-            Self::Simulated(cluster) => {
-                cluster.bind(binding).await.map_or_else(Outcome::Refused, |()| Outcome::Bound)
-            }
+            Self::Simulated(cluster) => cluster
+                .bind(binding)
+                .await
+                .map_or_else(Outcome::Refused, |()| Outcome::Bound),
         }
     }
 }

@@ -50,9 +50,20 @@ impl Order {
     pub fn new(pod: Submission, node: Name, ticket: Option<String>) -> Result<Self, String> {
         let (key, digest) = (pod.key()?, pod.digest());
         let mut manifest = pod.manifest(AGENT_SCHEDULER_NAME, &digest);
-        manifest.annotate(&Vec::from_iter(ticket.iter().map(|ticket| (TICKET.into(), ticket.clone()))));
-        let stand_in = manifest.clone().into_pod(Some(&format!("stand-in-{:016x}", unique_number())))?;
-        Ok(Self { key, node, ticket, stand_in: Arc::new(stand_in), manifest, digest })
+        manifest.annotate(&Vec::from_iter(
+            ticket.iter().map(|ticket| (TICKET.into(), ticket.clone())),
+        ));
+        let stand_in = manifest
+            .clone()
+            .into_pod(Some(&format!("stand-in-{:016x}", unique_number())))?;
+        Ok(Self {
+            key,
+            node,
+            ticket,
+            stand_in: Arc::new(stand_in),
+            manifest,
+            digest,
+        })
     }
 }
 
@@ -67,18 +78,26 @@ impl Agent {
         let mut watch = Stopwatch::start();
         let (_running, _name) = (self.running.read().await, self.names.lock(&order.key).await);
         timings.node_lock_time = watch.lap();
-        let is_first = order.ticket.as_ref().is_none_or(|ticket| self.tickets.spend(ticket, &order.node));
+        let is_first = order
+            .ticket
+            .as_ref()
+            .is_none_or(|ticket| self.tickets.spend(ticket, &order.node));
         let attempt = if is_first {
             self.attempt(order, timings, on_reserved).await
         } else {
-            Err(Failure::Conflict("the ticket is spent or has expired".into()))
+            Err(Failure::Conflict(
+                "the ticket is spent or has expired".into(),
+            ))
         };
         if let (Err(failure), Some(ticket), true) = (&attempt, &order.ticket, is_first) {
             self.tickets.note_failure(ticket, &order.node, failure);
         }
         let outcome = match attempt {
             Ok(()) => Ok(order.node.clone()),
-            Err(failure) => self.resolve(order).await.and_then(|node| node.ok_or(failure)),
+            Err(failure) => self
+                .resolve(order)
+                .await
+                .and_then(|node| node.ok_or(failure)),
         };
         let result = match outcome {
             Ok(_) => "committed",
@@ -86,7 +105,9 @@ impl Agent {
             Err(Failure::Rejected(_)) => "rejected",
             Err(Failure::Unknown(_)) => "unknown",
         };
-        self.commits.get_or_create(&labels([("result", result)])).inc();
+        self.commits
+            .get_or_create(&labels([("result", result)]))
+            .inc();
         outcome
     }
 
@@ -94,11 +115,16 @@ impl Agent {
         let (_running, _name) = (self.running.read().await, self.names.lock(&order.key).await);
         self.tickets.spend(ticket, &order.node);
         if let Some(node) = self.resolve(order).await? {
-            return Ok(Settled::Committed { node_name: node.to_string() });
+            return Ok(Settled::Committed {
+                node_name: node.to_string(),
+            });
         }
         let failure = self.tickets.failure(ticket, &order.node);
         let rejected = matches!(failure, Some(Failure::Rejected(_)));
-        Ok(Settled::Aborted { message: failure.map(|it| it.cause().into()), rejected })
+        Ok(Settled::Aborted {
+            message: failure.map(|it| it.cause().into()),
+            rejected,
+        })
     }
 
     async fn attempt(
@@ -107,15 +133,22 @@ impl Agent {
         timings: &mut Timings,
         on_reserved: impl FnOnce(Timings),
     ) -> Result<(), Failure> {
-        let (stand_in, node, mut watch) = (order.stand_in.clone(), order.node.clone(), Stopwatch::start());
-        let claiming = self.core.ask(move |core| (watch.lap(), core.claim(stand_in, &node), watch.lap()));
+        let (stand_in, node, mut watch) = (
+            order.stand_in.clone(),
+            order.node.clone(),
+            Stopwatch::start(),
+        );
+        let claiming = self
+            .core
+            .ask(move |core| (watch.lap(), core.claim(stand_in, &node), watch.lap()));
         let claim;
         (timings.queue_time, claim, timings.binding_pipeline) = claiming.await;
         let mut steps = claim.map_err(Failure::Conflict)?;
         on_reserved(*timings);
         let (stand_in, mut created) = (order.stand_in.uid.clone(), None);
         let outcome = self.follow(order, &mut steps, &mut created, timings).await;
-        self.core.tell(move |core| core.finish(&stand_in, created.as_ref()));
+        self.core
+            .tell(move |core| core.finish(&stand_in, created.as_ref()));
         outcome
     }
 
@@ -133,9 +166,9 @@ impl Agent {
                 None => steps.recv().await,
                 Some(_) => timeout(WATCH_PATIENCE, steps.recv()).await.ok().flatten(),
             };
-            match step
-                .ok_or_else(|| Failure::Conflict("the created pod did not appear in the watch".into()))?
-            {
+            match step.ok_or_else(|| {
+                Failure::Conflict("the created pod did not appear in the watch".into())
+            })? {
                 Step::Fail(cause) => return Err(Failure::Conflict(cause)),
                 Step::Write(ticket, writes) => {
                     let written = Event::Written(ticket, self.backend.write(writes).await);
@@ -151,12 +184,12 @@ impl Agent {
                     (timings.create_binding, timings.commit_decision) = (watch.lap(), whole.lap());
                     return match outcome {
                         Outcome::Bound => Ok(()),
-                        Outcome::Superseded => {
-                            Err(Failure::Conflict("the pod changed before it was bound".into()))
-                        }
-                        Outcome::Refused(cause) => {
-                            Err(Failure::Rejected(format!("the binding was refused: {cause}")))
-                        }
+                        Outcome::Superseded => Err(Failure::Conflict(
+                            "the pod changed before it was bound".into(),
+                        )),
+                        Outcome::Refused(cause) => Err(Failure::Rejected(format!(
+                            "the binding was refused: {cause}"
+                        ))),
                     };
                 }
             }
@@ -164,26 +197,40 @@ impl Agent {
     }
 
     async fn create(&self, order: &Order) -> Result<Name, Failure> {
-        match self.backend.create(&order.key, order.manifest.clone()).await {
+        match self
+            .backend
+            .create(&order.key, order.manifest.clone())
+            .await
+        {
             Ok(Some(pod)) => Ok(pod.uid),
-            Ok(None) => Err(Failure::Rejected(format!("the name {}/{} is taken", order.key.0, order.key.1))),
+            Ok(None) => Err(Failure::Rejected(format!(
+                "the name {}/{} is taken",
+                order.key.0, order.key.1
+            ))),
             // If it lands after all, nobody binds it, and a sweep deletes it.
-            Err(error) => Err(Failure::Rejected(format!("the pod was not created: {error}"))),
+            Err(error) => Err(Failure::Rejected(format!(
+                "the pod was not created: {error}"
+            ))),
         }
     }
 
     /// Asks the cluster whether the pod is bound, and deletes it if not, so that no binding can land later.
     async fn resolve(&self, order: &Order) -> Result<Option<Name>, Failure> {
-        let unknown =
-            |error| Failure::Unknown(format!("the cluster does not say whether the pod exists: {error}"));
+        let unknown = |error| {
+            Failure::Unknown(format!(
+                "the cluster does not say whether the pod exists: {error}"
+            ))
+        };
         let mut backoff = Backoff::default();
         loop {
             let found = self.backend.find(&order.key).await.map_err(unknown)?;
-            let Some(pod) = found.filter(|pod| digest_of(pod).as_ref() == Some(&order.digest)) else {
+            let Some(pod) = found.filter(|pod| digest_of(pod).as_ref() == Some(&order.digest))
+            else {
                 return Ok(None);
             };
             // A pod that is going away may be an earlier life of the same name.
-            let is_this_commits = order.ticket.is_some() && annotation(&pod, TICKET) == order.ticket;
+            let is_this_commits =
+                order.ticket.is_some() && annotation(&pod, TICKET) == order.ticket;
             if pod.terminating && (!is_this_commits || pod.node_name.is_none()) {
                 return Ok(None);
             } else if pod.node_name.is_some() {

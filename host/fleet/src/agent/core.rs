@@ -38,7 +38,13 @@ pub struct Core {
 impl Core {
     pub fn new(engine: Engine, mut feed: Feed, monitor: Arc<Monitor>) -> Self {
         feed.follow_kinds(&engine);
-        Self { engine, feed, monitor, commits: HashMap::default(), awaited: Vec::new() }
+        Self {
+            engine,
+            feed,
+            monitor,
+            commits: HashMap::default(),
+            awaited: Vec::new(),
+        }
     }
 
     /// Samples may lag by `interval`. Commits never do.
@@ -50,8 +56,13 @@ impl Core {
             let wait_ends = self.engine.tick(self.feed.now());
             self.dispatch();
             let until_wait_ends = wait_ends.map(|end| end.saturating_sub(self.feed.now()));
-            let pauses = publisher.publish(&self.engine, has_changed).into_iter().chain(until_wait_ends);
-            let wakes = pauses.map(|pause| Instant::now() + pause).fold(next_update, Instant::min);
+            let pauses = publisher
+                .publish(&self.engine, has_changed)
+                .into_iter()
+                .chain(until_wait_ends);
+            let wakes = pauses
+                .map(|pause| Instant::now() + pause)
+                .fold(next_update, Instant::min);
             if wakes < alarm.deadline() || alarm.is_elapsed() {
                 alarm.as_mut().reset(wakes);
             }
@@ -107,9 +118,14 @@ impl Core {
     }
 
     fn dispatch(&mut self) {
-        let shown: Vec<_> = self.awaited.extract_if(.., |(uid, _)| self.engine.is_pending(uid)).collect();
+        let shown: Vec<_> = self
+            .awaited
+            .extract_if(.., |(uid, _)| self.engine.is_pending(uid))
+            .collect();
         for (uid, stand_in) in shown {
-            let Some(commit) = self.commits.remove(&stand_in) else { continue };
+            let Some(commit) = self.commits.remove(&stand_in) else {
+                continue;
+            };
             if let Err(cause) = self.engine.hand_over(&stand_in, &uid) {
                 let _ = commit.send(Step::Fail(cause));
             }
@@ -120,7 +136,9 @@ impl Core {
                 Command::Write(ticket, writes) => (ticket.uid.clone(), Step::Write(ticket, writes)),
                 Command::Bind(binding) => (binding.ticket.uid.clone(), Step::Bind(binding)),
                 Command::Report(report) => (report.pod.uid.clone(), Step::Fail(report.message)),
-                Command::Preempt(_) | Command::ClearNomination(_) | Command::Shadowed(_) => continue,
+                Command::Preempt(_) | Command::ClearNomination(_) | Command::Shadowed(_) => {
+                    continue;
+                }
             };
             if let Some(commit) = self.commits.get(&uid) {
                 let _ = commit.send(step);

@@ -49,7 +49,10 @@ pub struct Settings {
 }
 
 pub enum Cluster {
-    Real { kubeconfig: Option<PathBuf>, election: Option<Election> },
+    Real {
+        kubeconfig: Option<PathBuf>,
+        election: Option<Election>,
+    },
     Simulated(Manifests),
 }
 
@@ -79,7 +82,13 @@ pub fn run<T>(
     engine: Engine,
     follow: impl FnOnce(Reload) -> anyhow::Result<T>,
 ) -> anyhow::Result<()> {
-    let Settings { config, cluster, security, listen, monitor } = settings;
+    let Settings {
+        config,
+        cluster,
+        security,
+        listen,
+        monitor,
+    } = settings;
     let server = Server::new(&config.listen, security)?;
     let (runtime, (handle, jobs)) = (io_runtime()?, Handle::<Core>::new());
     let reloads = handle.clone();
@@ -110,8 +119,12 @@ async fn connect(
     monitor: &Monitor,
 ) -> anyhow::Result<(Backend, Feed, Option<Lease>)> {
     match cluster {
-        Cluster::Real { kubeconfig, election } => {
-            let mut gateway = Gateway::connect(kubeconfig.as_deref(), config.binding_pipelines).await?;
+        Cluster::Real {
+            kubeconfig,
+            election,
+        } => {
+            let mut gateway =
+                Gateway::connect(kubeconfig.as_deref(), config.binding_pipelines).await?;
             let lease = election.map(|election| gateway.stand_for(election, monitor));
             let feed = gateway.feed(config.update_queue);
             Ok((Backend::Real(gateway), feed, lease))
@@ -124,10 +137,19 @@ async fn connect(
 }
 
 impl Agent {
-    fn new(config: berth_config::Agent, core: Handle<Core>, backend: Backend, monitor: Arc<Monitor>) -> Self {
+    fn new(
+        config: berth_config::Agent,
+        core: Handle<Core>,
+        backend: Backend,
+        monitor: Arc<Monitor>,
+    ) -> Self {
         let (commits, samples) = (Family::default(), Family::default());
-        monitor.metrics.register("berth_agent_commits", "Commits, by result", commits.clone());
-        monitor.metrics.register("berth_agent_samples", "Samples, by result", samples.clone());
+        monitor
+            .metrics
+            .register("berth_agent_commits", "Commits, by result", commits.clone());
+        monitor
+            .metrics
+            .register("berth_agent_samples", "Samples, by result", samples.clone());
         Self {
             sample_slots: Semaphore::new(config.sampling_pipelines),
             commit_slots: Arc::new(Semaphore::new(MOST_COMMITS)),
@@ -149,7 +171,11 @@ impl Agent {
         self.is_in_charge.load(Ordering::Acquire) && self.monitor.is_ready()
     }
 
-    async fn serve(self: Arc<Self>, mut lease: Option<Lease>, mut signals: Signals) -> anyhow::Result<()> {
+    async fn serve(
+        self: Arc<Self>,
+        mut lease: Option<Lease>,
+        mut signals: Signals,
+    ) -> anyhow::Result<()> {
         if let Some(lease) = &mut lease {
             tokio::select! {
                 _ = lease.acquire() => tracing::info!("elected"),

@@ -41,7 +41,14 @@ impl NameLocks {
         let mut locks = lock(&self.0);
         let (users, mutex) = locks.entry(key.clone()).or_default();
         *users += 1;
-        (NameGuard { locks: self, key: key.clone(), held: None }, mutex.clone())
+        (
+            NameGuard {
+                locks: self,
+                key: key.clone(),
+                held: None,
+            },
+            mutex.clone(),
+        )
     }
 }
 

@@ -12,20 +12,33 @@ use crate::submission::Key;
 use crate::wire::Timings;
 
 const MOST_IN_CUSTODY: usize = 4096;
-const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(250), max: Duration::from_secs(30) };
-const EVERY_NODE: Draw = Draw { strategy: Strategy::Random, basis_points: 10_000, only_with_room: true };
+const BACKOFF: Backoff = Backoff {
+    initial: Duration::from_millis(250),
+    max: Duration::from_secs(30),
+};
+const EVERY_NODE: Draw = Draw {
+    strategy: Strategy::Random,
+    basis_points: 10_000,
+    only_with_room: true,
+};
 
 impl Agent {
     /// None if it has this pod already, or too many. The commit must then answer after its write.
     pub(super) fn take_custody(&self, key: &Key) -> Option<NameGuard<'_>> {
-        self.custody.try_lock(key).filter(|_| self.custody.len() <= MOST_IN_CUSTODY)
+        self.custody
+            .try_lock(key)
+            .filter(|_| self.custody.len() <= MOST_IN_CUSTODY)
     }
 
     pub(super) async fn requeue(&self, mut order: Order, mut failure: Failure) {
         let name = format!("{}/{}", order.key.0, order.key.1);
         for failures in 1.. {
             let cause = failure.cause();
-            tracing::warn!(pod = name, cause, "a provisional commit failed, and the pod is queued here");
+            tracing::warn!(
+                pod = name,
+                cause,
+                "a provisional commit failed, and the pod is queued here"
+            );
             tokio::time::sleep(BACKOFF.after(failures)).await;
             let pod = order.stand_in.clone();
             let best = self.core.ask(move |core| {
@@ -35,7 +48,9 @@ impl Agent {
             });
             order.node = best.await.unwrap_or(order.node);
             match self.commit(&order, &mut Timings::default(), |_| {}).await {
-                Ok(node) => return tracing::info!(pod = name, node = &*node, "a queued pod is placed"),
+                Ok(node) => {
+                    return tracing::info!(pod = name, node = &*node, "a queued pod is placed");
+                }
                 Err(next) => failure = next,
             }
         }

@@ -34,23 +34,36 @@ impl Agent {
         }
     }
 
-    pub(super) async fn answer_sample(&self, strategy: Strategy, request: &[u8]) -> Result<Reply, Reply> {
+    pub(super) async fn answer_sample(
+        &self,
+        strategy: Strategy,
+        request: &[u8],
+    ) -> Result<Reply, Reply> {
         self.require_open()?;
         let (status, body) = self.sample(strategy, request).await;
         Ok(Reply::json(status, &body))
     }
 
-    pub(super) async fn answer_batch(&self, strategy: Strategy, body: &[u8]) -> Result<Reply, Reply> {
+    pub(super) async fn answer_batch(
+        &self,
+        strategy: Strategy,
+        body: &[u8],
+    ) -> Result<Reply, Reply> {
         self.require_open()?;
-        let requests =
-            serde_json::from_slice::<Vec<&RawValue>>(body).ok().filter(|it| it.len() <= MOST_IN_A_BATCH);
+        let requests = serde_json::from_slice::<Vec<&RawValue>>(body)
+            .ok()
+            .filter(|it| it.len() <= MOST_IN_A_BATCH);
         let Some(requests) = requests else {
             return Err(Reply::bad_request(format_args!(
                 "expected a list of up to {MOST_IN_A_BATCH} requests"
             )));
         };
-        let answers =
-            join_all(requests.iter().map(|request| self.sample(strategy, request.get().as_bytes()))).await;
+        let answers = join_all(
+            requests
+                .iter()
+                .map(|request| self.sample(strategy, request.get().as_bytes())),
+        )
+        .await;
         Ok(Reply::json(
             StatusCode::OK,
             &Vec::from_iter(answers.iter().map(|(status, body)| (status.as_u16(), body))),
@@ -64,14 +77,23 @@ impl Agent {
             Err(cause) => return error(StatusCode::BAD_REQUEST, cause),
         };
         let _slot = self.sample_slots.acquire().await;
-        let draw = Draw { strategy, basis_points, only_with_room: wanted.is_some() };
+        let draw = Draw {
+            strategy,
+            basis_points,
+            only_with_room: wanted.is_some(),
+        };
         let wanted = wanted.map(|wanted| (wanted, self.tickets.issue()));
-        let (result, answer) =
-            match self.core.ask(move |core| draw_and_encode(core, &pod, draw, wanted)).await {
-                Ok((result, body)) => (result, (StatusCode::OK, body)),
-                Err(cause) => ("error", error(StatusCode::INTERNAL_SERVER_ERROR, cause)),
-            };
-        self.samples.get_or_create(&labels([("result", result)])).inc();
+        let (result, answer) = match self
+            .core
+            .ask(move |core| draw_and_encode(core, &pod, draw, wanted))
+            .await
+        {
+            Ok((result, body)) => (result, (StatusCode::OK, body)),
+            Err(cause) => ("error", error(StatusCode::INTERNAL_SERVER_ERROR, cause)),
+        };
+        self.samples
+            .get_or_create(&labels([("result", result)]))
+            .inc();
         answer
     }
 }
@@ -89,7 +111,11 @@ fn parse(request: &[u8]) -> Result<(Arc<Pod>, u32, Option<Wanted>), String> {
         }
         pod.into_pod(Some("sampled"))?
     };
-    Ok((Arc::new(pod), request.optional("nodesToSampleBp")?.unwrap_or_default(), wanted))
+    Ok((
+        Arc::new(pod),
+        request.optional("nodesToSampleBp")?.unwrap_or_default(),
+        wanted,
+    ))
 }
 
 /// Also returns the result, for the metric. A Berth peer has what it wants, and a ticket.
@@ -100,7 +126,14 @@ fn draw_and_encode(
     peer: Option<(Wanted, String)>,
 ) -> Result<(&'static str, Body), String> {
     let sample = core.sample(pod, draw)?;
-    let (cluster, result) = (core.engine.cluster(), if sample.nodes.is_empty() { "empty" } else { "found" });
+    let (cluster, result) = (
+        core.engine.cluster(),
+        if sample.nodes.is_empty() {
+            "empty"
+        } else {
+            "found"
+        },
+    );
     let body = match peer {
         Some((wanted, ticket)) => {
             compact::encode(sample, cluster, &wanted, ticket).map(|berth| Body::Compact { berth })
@@ -108,5 +141,6 @@ fn draw_and_encode(
         None if sample.nodes.is_empty() => Ok(Body::Plain(Value::Null)),
         None => plain::encode(&sample, cluster, |pod| core.is_committing(pod)).map(Body::Plain),
     };
-    body.map(|body| (result, body)).map_err(|error| error.to_string())
+    body.map(|body| (result, body))
+        .map_err(|error| error.to_string())
 }

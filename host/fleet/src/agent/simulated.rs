@@ -18,13 +18,30 @@ pub struct Simulated {
 
 impl Simulated {
     pub async fn start(mut manifests: Manifests, batches: usize) -> (Self, Feed) {
-        let (nodes, pods) = (std::mem::take(&mut manifests.nodes), std::mem::take(&mut manifests.pods));
+        let (nodes, pods) = (
+            std::mem::take(&mut manifests.nodes),
+            std::mem::take(&mut manifests.pods),
+        );
         let feed = Feed::simulated(batches, move |kind| {
-            manifests.objects(kind).inspect_err(|error| tracing::error!("{error}")).unwrap_or_default()
+            manifests
+                .objects(kind)
+                .inspect_err(|error| tracing::error!("{error}"))
+                .unwrap_or_default()
         });
         let by_name = pods.iter().map(|pod| (key_of(pod), pod.clone())).collect();
-        feed.inbox.send(vec![Event::Node(Change::Listed(nodes)), Event::Pod(Change::Listed(pods))]).await;
-        (Self { pods: Mutex::new(by_name), watch: feed.inbox.clone() }, feed)
+        feed.inbox
+            .send(vec![
+                Event::Node(Change::Listed(nodes)),
+                Event::Pod(Change::Listed(pods)),
+            ])
+            .await;
+        (
+            Self {
+                pods: Mutex::new(by_name),
+                watch: feed.inbox.clone(),
+            },
+            feed,
+        )
     }
 
     pub async fn create(&self, key: &Key, manifest: Submission) -> Result<Option<Pod>, String> {
@@ -42,7 +59,9 @@ impl Simulated {
 
     pub async fn discard(&self, pod: &Pod) -> bool {
         lock(&self.pods).remove(&key_of(pod));
-        self.watch.send(vec![Event::Pod(Change::Deleted(pod.clone()))]).await;
+        self.watch
+            .send(vec![Event::Pod(Change::Deleted(pod.clone()))])
+            .await;
         true
     }
 
@@ -56,6 +75,8 @@ impl Simulated {
 
     async fn store(&self, pod: Pod) {
         lock(&self.pods).insert(key_of(&pod), pod.clone());
-        self.watch.send(vec![Event::Pod(Change::Applied(pod))]).await;
+        self.watch
+            .send(vec![Event::Pod(Change::Applied(pod))])
+            .await;
     }
 }

@@ -26,7 +26,10 @@ impl Agent {
                 }
                 Ok(false) => backoff.pause().await,
                 Err(error) => {
-                    tracing::warn!(cause = error.to_string(), "cannot look for pods that were left unbound");
+                    tracing::warn!(
+                        cause = error.to_string(),
+                        "cannot look for pods that were left unbound"
+                    );
                     backoff.pause().await;
                 }
             }

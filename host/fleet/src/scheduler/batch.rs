@@ -82,13 +82,22 @@ impl Peer {
         let outcome = if others.is_empty() {
             self.post(route, request).await
         } else {
-            let requests: Vec<&[u8]> =
-                [&request].into_iter().chain(others.iter().map(|it| &it.0)).map(|it| &**it).collect();
+            let requests: Vec<&[u8]> = [&request]
+                .into_iter()
+                .chain(others.iter().map(|it| &it.0))
+                .map(|it| &**it)
+                .collect();
             let body = [&b"["[..], &requests.join(&b','), b"]"].concat();
-            let mut outcomes =
-                split(self.post(&format!("{route}/batch"), body.into()).await, requests.len()).into_iter();
+            let mut outcomes = split(
+                self.post(&format!("{route}/batch"), body.into()).await,
+                requests.len(),
+            )
+            .into_iter();
             let own = outcomes.next().unwrap_or_else(|| Err(unreadable()));
-            others.into_iter().zip(outcomes).for_each(|((_, other), outcome)| _ = other.send(outcome));
+            others
+                .into_iter()
+                .zip(outcomes)
+                .for_each(|((_, other), outcome)| _ = other.send(outcome));
             own
         };
         lock(line).in_flight -= 1;
@@ -98,14 +107,30 @@ impl Peer {
 }
 
 fn split(outcome: Outcome, count: usize) -> Vec<Outcome> {
-    let Ok(Answer { status: StatusCode::OK, body }) = outcome else { return vec![outcome; count] };
+    let Ok(Answer {
+        status: StatusCode::OK,
+        body,
+    }) = outcome
+    else {
+        return vec![outcome; count];
+    };
     let answer = |(status, json): (u16, &RawValue)| {
         let status = StatusCode::from_u16(status).map_err(|_| unreadable())?;
-        Ok(Answer { status, body: body.slice_ref(json.get().as_bytes()) })
+        Ok(Answer {
+            status,
+            body: body.slice_ref(json.get().as_bytes()),
+        })
     };
-    serde_json::from_slice::<Vec<_>>(&body).unwrap_or_default().into_iter().map(answer).collect()
+    serde_json::from_slice::<Vec<_>>(&body)
+        .unwrap_or_default()
+        .into_iter()
+        .map(answer)
+        .collect()
 }
 
 fn unreadable() -> NoAnswer {
-    NoAnswer { cause: "the answer to a batch cannot be read".into(), may_have_arrived: true }
+    NoAnswer {
+        cause: "the answer to a batch cannot be read".into(),
+        may_have_arrived: true,
+    }
 }

@@ -69,16 +69,27 @@ pub struct Book {
 impl Job {
     pub fn new(key: Key, record: Accepted, pod: Submission) -> Result<Self, String> {
         let pod = Arc::new(pod.into_pod(Some(&record.digest))?);
-        Ok(Self { key, record: Arc::new(record), pod, intent: None })
+        Ok(Self {
+            key,
+            record: Arc::new(record),
+            pod,
+            intent: None,
+        })
     }
 
     pub fn rank(&self) -> Rank {
-        (Reverse(self.pod.priority), self.pod.created().unwrap_or(self.record.accepted_at))
+        (
+            Reverse(self.pod.priority),
+            self.pod.created().unwrap_or(self.record.accepted_at),
+        )
     }
 
     fn entry(&self, state: State) -> Entry {
         let status = Status::new(&self.key, state, self.record.accepted_at);
-        Entry { record: self.record.clone(), status }
+        Entry {
+            record: self.record.clone(),
+            status,
+        }
     }
 }
 
@@ -92,12 +103,23 @@ impl Book {
             let job = job
                 .map_err(|cause| anyhow!(cause))
                 .with_context(|| format!("the stored pod {}/{}", key.0, key.1))?;
-            entries.insert(key, job.entry(intent.as_ref().map_or(State::Waiting, State::of)));
+            entries.insert(
+                key,
+                job.entry(intent.as_ref().map_or(State::Waiting, State::of)),
+            );
             jobs.push(Job { intent, ..job });
         }
         jobs.sort_by_cached_key(Job::rank);
         size.set(entries.len() as i64);
-        Ok((Self { entries: Mutex::new(entries), store, capacity, size }, jobs))
+        Ok((
+            Self {
+                entries: Mutex::new(entries),
+                store,
+                capacity,
+                size,
+            },
+            jobs,
+        ))
     }
 
     /// Returns whether the job is new, and so has to be started. It replaces a different pod that still waits.
@@ -112,15 +134,25 @@ impl Book {
             None => _ = self.size.inc(),
         }
         entries.insert(job.key.clone(), job.entry(State::Waiting));
-        Ok((true, self.store.write(&job.key, Change::Accept(job.record.clone()))))
+        Ok((
+            true,
+            self.store
+                .write(&job.key, Change::Accept(job.record.clone())),
+        ))
     }
 
     pub fn status(&self, key: &Key) -> Result<Status, Refusal> {
-        Ok(self.look_up(&lock(&self.entries), key)?.ok_or(Refusal::Unknown)?.1)
+        Ok(self
+            .look_up(&lock(&self.entries), key)?
+            .ok_or(Refusal::Unknown)?
+            .1)
     }
 
     pub fn unplaced(&self) -> Vec<Status> {
-        let mut all: Vec<_> = lock(&self.entries).values().map(|entry| entry.status.clone()).collect();
+        let mut all: Vec<_> = lock(&self.entries)
+            .values()
+            .map(|entry| entry.status.clone())
+            .collect();
         all.retain(|status| !matches!(status.state, State::Placed { .. }));
         all.sort_by_key(|status| status.accepted_at);
         all
@@ -159,10 +191,19 @@ impl Book {
     }
 
     pub async fn place(&self, job: &Job, cluster: Name, node: Name) {
-        let state = State::Placed { cluster: cluster.clone(), node: node.clone() };
-        let placed =
-            Placed { cluster, node, digest: job.record.digest.clone(), accepted_at: job.record.accepted_at };
-        let Some(written) = self.advance(job, state, Change::Place(placed)) else { return };
+        let state = State::Placed {
+            cluster: cluster.clone(),
+            node: node.clone(),
+        };
+        let placed = Placed {
+            cluster,
+            node,
+            digest: job.record.digest.clone(),
+            accepted_at: job.record.accepted_at,
+        };
+        let Some(written) = self.advance(job, state, Change::Place(placed)) else {
+            return;
+        };
         written.durable().await;
         let mut entries = lock(&self.entries);
         if entries.get(&job.key).is_some_and(|entry| entry.is_of(job)) {
@@ -173,7 +214,9 @@ impl Book {
 
     fn advance(&self, job: &Job, state: State, change: Change) -> Option<Written> {
         self.update(job, |status| {
-            status.reason.take_if(|_| matches!(state, State::Placed { .. }));
+            status
+                .reason
+                .take_if(|_| matches!(state, State::Placed { .. }));
             status.state = state;
             self.store.write(&job.key, change)
         })
@@ -187,14 +230,28 @@ impl Book {
     }
 
     /// The pod's digest and status.
-    fn look_up(&self, entries: &HashMap<Key, Entry>, key: &Key) -> Result<Option<(String, Status)>, Refusal> {
+    fn look_up(
+        &self,
+        entries: &HashMap<Key, Entry>,
+        key: &Key,
+    ) -> Result<Option<(String, Status)>, Refusal> {
         if let Some(entry) = entries.get(key) {
             return Ok(Some((entry.record.digest.clone(), entry.status.clone())));
         }
         let placed = self.store.placed(key).map_err(Refusal::Unreadable)?;
-        Ok(placed.map(|Placed { cluster, node, digest, accepted_at }| {
-            (digest, Status::new(key, State::Placed { cluster, node }, accepted_at))
-        }))
+        Ok(placed.map(
+            |Placed {
+                 cluster,
+                 node,
+                 digest,
+                 accepted_at,
+             }| {
+                (
+                    digest,
+                    Status::new(key, State::Placed { cluster, node }, accepted_at),
+                )
+            },
+        ))
     }
 }
 
@@ -206,13 +263,22 @@ impl Entry {
 
 impl State {
     fn of(intent: &Intent) -> Self {
-        Self::Committing { cluster: intent.cluster.clone(), node: intent.node.clone() }
+        Self::Committing {
+            cluster: intent.cluster.clone(),
+            node: intent.node.clone(),
+        }
     }
 }
 
 impl Status {
     fn new((namespace, name): &Key, state: State, accepted_at: Timestamp) -> Self {
-        Self { namespace: namespace.clone(), name: name.clone(), state, reason: None, accepted_at }
+        Self {
+            namespace: namespace.clone(),
+            name: name.clone(),
+            state,
+            reason: None,
+            accepted_at,
+        }
     }
 
     fn require_waiting(&self) -> Result<(), Refusal> {

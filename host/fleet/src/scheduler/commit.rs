@@ -66,19 +66,31 @@ impl Scheduler {
         verdict
     }
 
-    async fn deliver(&self, job: &Job, peer: &Peer, intent: &Intent, mut is_open: bool) -> Option<Verdict> {
+    async fn deliver(
+        &self,
+        job: &Job,
+        peer: &Peer,
+        intent: &Intent,
+        mut is_open: bool,
+    ) -> Option<Verdict> {
         let body = match request(job, intent) {
             Ok(body) => body,
             Err(cause) => return Some(refused(cause, false)),
         };
-        let (mut backoff, mut timings, mut has_complained) = (Backoff::default(), Timings::default(), false);
+        let (mut backoff, mut timings, mut has_complained) =
+            (Backoff::default(), Timings::default(), false);
         loop {
             let reading = match (is_open, &intent.ticket) {
-                (false, _) => {
-                    read_commit(peer.post(wire::COMMIT, body.clone()).await, intent.ticket.is_none())
+                (false, _) => read_commit(
+                    peer.post(wire::COMMIT, body.clone()).await,
+                    intent.ticket.is_none(),
+                ),
+                (true, Some(_)) => {
+                    read_settlement(peer.post(wire::SETTLE, body.clone()).await, timings)
                 }
-                (true, Some(_)) => read_settlement(peer.post(wire::SETTLE, body.clone()).await, timings),
-                (true, None) => read_repeat(peer.post(wire::COMMIT, body.clone()).await, &intent.node),
+                (true, None) => {
+                    read_repeat(peer.post(wire::COMMIT, body.clone()).await, &intent.node)
+                }
             };
             match reading {
                 Reading::Final(verdict) => return Some(verdict),
@@ -87,7 +99,10 @@ impl Scheduler {
                     if !std::mem::replace(&mut has_complained, true) {
                         tracing::warn!(pod = %job, cluster = &*peer.name, cause, "the outcome of a commit is unknown");
                     }
-                    self.book.explain(job, format!("the outcome of the commit is unknown: {cause}"));
+                    self.book.explain(
+                        job,
+                        format!("the outcome of the commit is unknown: {cause}"),
+                    );
                     backoff.pause().await;
                 }
             }
@@ -96,32 +111,57 @@ impl Scheduler {
     }
 }
 
-fn request(job: &Job, Intent { node, ticket, annotations, .. }: &Intent) -> Result<Bytes, String> {
+fn request(
+    job: &Job,
+    Intent {
+        node,
+        ticket,
+        annotations,
+        ..
+    }: &Intent,
+) -> Result<Bytes, String> {
     let mut annotated = None;
     if !annotations.is_empty() {
         let mut pod = Submission::parse(job.record.pod.get().as_bytes())?;
         pod.annotate(annotations);
         annotated = Some(to_raw_value(pod.object()).map_err(|error| error.to_string())?);
     }
-    let (pod, berth) =
-        (annotated.as_ref().unwrap_or(&job.record.pod), ticket.clone().map(|ticket| Attempt { ticket }));
-    serde_json::to_vec(&Decision { pod, node_name: node, berth })
-        .map(Bytes::from)
-        .map_err(|error| error.to_string())
+    let (pod, berth) = (
+        annotated.as_ref().unwrap_or(&job.record.pod),
+        ticket.clone().map(|ticket| Attempt { ticket }),
+    );
+    serde_json::to_vec(&Decision {
+        pod,
+        node_name: node,
+        berth,
+    })
+    .map(Bytes::from)
+    .map_err(|error| error.to_string())
 }
 
 fn read_commit(answer: Result<Answer, NoAnswer>, is_from_vela: bool) -> Reading {
     let answer = match answer {
         Ok(answer) => answer,
-        Err(NoAnswer { cause, may_have_arrived: true }) => return Reading::Doubt(cause),
+        Err(NoAnswer {
+            cause,
+            may_have_arrived: true,
+        }) => return Reading::Doubt(cause),
         Err(NoAnswer { cause, .. }) => return Reading::Final(refused(cause, true)),
     };
     if answer.status == StatusCode::CREATED {
         return match serde_json::from_slice::<Committed>(&answer.body) {
-            Ok(it) if it.berth.as_ref().is_some_and(|standing| standing.provisional) => {
+            Ok(it)
+                if it
+                    .berth
+                    .as_ref()
+                    .is_some_and(|standing| standing.provisional) =>
+            {
                 Reading::Provisional(it.timings.unwrap_or_default())
             }
-            Ok(it) => Reading::Final(Verdict::Placed(it.node_name.into(), it.timings.unwrap_or_default())),
+            Ok(it) => Reading::Final(Verdict::Placed(
+                it.node_name.into(),
+                it.timings.unwrap_or_default(),
+            )),
             Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
         };
     }
@@ -135,7 +175,10 @@ fn read_commit(answer: Result<Answer, NoAnswer>, is_from_vela: bool) -> Reading 
         None if status.is_client_error() && ![408, 429, 499].contains(&status.as_u16()) => {
             Reading::Final(refused(message, true))
         }
-        None if is_from_vela && status == StatusCode::INTERNAL_SERVER_ERROR && answer.body.is_empty() => {
+        None if is_from_vela
+            && status == StatusCode::INTERNAL_SERVER_ERROR
+            && answer.body.is_empty() =>
+        {
             Reading::Final(refused("the agent does not know the node".into(), false))
         }
         None => Reading::Doubt(message),
@@ -144,12 +187,15 @@ fn read_commit(answer: Result<Answer, NoAnswer>, is_from_vela: bool) -> Reading 
 
 fn read_settlement(answer: Result<Answer, NoAnswer>, timings: Timings) -> Reading {
     match answer {
-        Ok(answer) if answer.status == StatusCode::OK => match serde_json::from_slice(&answer.body) {
+        Ok(answer) if answer.status == StatusCode::OK => match serde_json::from_slice(&answer.body)
+        {
             Ok(Settled::Committed { node_name }) => {
                 Reading::Final(Verdict::Placed(node_name.into(), timings))
             }
             Ok(Settled::Aborted { message, rejected }) => Reading::Final(refused(
-                message.as_deref().map_or("the commit was aborted".into(), shorten),
+                message
+                    .as_deref()
+                    .map_or("the commit was aborted".into(), shorten),
                 rejected,
             )),
             Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
@@ -173,5 +219,8 @@ fn read_repeat(answer: Result<Answer, NoAnswer>, node: &Name) -> Reading {
 }
 
 fn refused(cause: String, by_whole_cluster: bool) -> Verdict {
-    Verdict::Refused { cause, by_whole_cluster }
+    Verdict::Refused {
+        cause,
+        by_whole_cluster,
+    }
 }

@@ -41,9 +41,16 @@ impl Judge {
     pub fn new(policy: Policy, options: Options, monitor: Arc<Monitor>) -> Self {
         let rules = Rules::of(&policy);
         let mut engine = Engine::new(policy, options);
-        engine.apply(Event::Object(Kind::namespace(), Change::Listed(Vec::new())), now());
+        engine.apply(
+            Event::Object(Kind::namespace(), Change::Listed(Vec::new())),
+            now(),
+        );
         monitor.follow_members(&engine);
-        Self { rules: Arc::new(Mutex::new(Arc::new(rules.with_needs(&engine)))), engine, monitor }
+        Self {
+            rules: Arc::new(Mutex::new(Arc::new(rules.with_needs(&engine)))),
+            engine,
+            monitor,
+        }
     }
 
     pub fn rules(&self) -> Arc<Mutex<Arc<Rules>>> {
@@ -58,10 +65,18 @@ impl Judge {
     }
 
     /// An error says why no node passes.
-    pub fn judge(&mut self, pod: &Arc<Pod>, offers: &[Offer], rules: &Arc<Rules>) -> Result<Scores, String> {
+    pub fn judge(
+        &mut self,
+        pod: &Arc<Pod>,
+        offers: &[Offer],
+        rules: &Arc<Rules>,
+    ) -> Result<Scores, String> {
         self.require_current(rules)?;
         let nodes = groups(offers).filter_map(|(origin, offer, group)| {
-            Some((origin, (&*offer.peer.name, rules.node(offer, group)?, &group.totals)))
+            Some((
+                origin,
+                (&*offer.peer.name, rules.node(offer, group)?, &group.totals),
+            ))
         });
         let (origins, nodes): (Vec<_>, Vec<_>) = nodes.unzip();
         let judgement = self.engine.judge(pod, Cluster::of_sample(nodes), now())?;
@@ -72,8 +87,13 @@ impl Judge {
             ));
         }
         let weight = total_weight(&judgement.weights);
-        let scores = judgement.nodes.into_iter().map(|(id, score)| (origins[id as usize], score));
-        Ok(scores.map(|(origin, score)| (origin, final_score(offers, origin, score, weight))).collect())
+        let scores = judgement
+            .nodes
+            .into_iter()
+            .map(|(id, score)| (origins[id as usize], score));
+        Ok(scores
+            .map(|(origin, score)| (origin, final_score(offers, origin, score, weight)))
+            .collect())
     }
 
     pub fn promise(
@@ -87,7 +107,12 @@ impl Judge {
         self.require_current(rules)?;
         let (offer, group) = (&offers[offer], &offers[offer].groups[group]);
         let node = rules.node(offer, group).ok_or("the node cannot be read")?;
-        self.engine.promise(pod, Cluster::of_sample([(&*offer.peer.name, node, &group.totals)]), name, now())
+        self.engine.promise(
+            pod,
+            Cluster::of_sample([(&*offer.peer.name, node, &group.totals)]),
+            name,
+            now(),
+        )
     }
 
     pub fn take_back(&mut self, promise: Promise, pod: &Arc<Pod>, node: &str) {
@@ -97,7 +122,11 @@ impl Judge {
     /// A sample has only what the plugins read when it was asked for.
     fn require_current(&self, rules: &Arc<Rules>) -> Result<(), String> {
         let is_current = Arc::ptr_eq(&lock(&self.rules), rules);
-        if is_current { Ok(()) } else { Err("the policy changed during the attempt".into()) }
+        if is_current {
+            Ok(())
+        } else {
+            Err("the policy changed during the attempt".into())
+        }
     }
 }
 
@@ -123,14 +152,21 @@ impl Rules {
         let (mut parts, has_reserve) = (engine.node_parts(), engine.has_reserve());
         parts.extend(has_reserve.then(|| "metadata.name".into()));
         let label = format!("metadata.labels[{CLUSTER_LABEL}]");
-        let reads_cluster_label = parts.iter().any(|part| Path::new(part).covers(Path::new(&label)));
+        let reads_cluster_label = parts
+            .iter()
+            .any(|part| Path::new(part).covers(Path::new(&label)));
         let wanted = Wanted {
             parts,
             last_pod_added: engine.reads_last_pod_added(),
             most_names: None,
             defaulted: true,
         };
-        Self { wanted, has_reserve, reads_cluster_label, ..self }
+        Self {
+            wanted,
+            has_reserve,
+            reads_cluster_label,
+            ..self
+        }
     }
 
     fn node(&self, offer: &Offer, group: &Group) -> Option<Node> {
@@ -145,12 +181,18 @@ impl Rules {
 
 /// For a scheduler without plugins of its own.
 pub fn agents_scores(offers: &[Offer]) -> Scores {
-    groups(offers).map(|(origin, ..)| (origin, final_score(offers, origin, 0.0, 0.0))).collect()
+    groups(offers)
+        .map(|(origin, ..)| (origin, final_score(offers, origin, 0.0, 0.0)))
+        .collect()
 }
 
 fn groups(offers: &[Offer]) -> impl Iterator<Item = (Origin, &Offer, &Group)> {
     offers.iter().enumerate().flat_map(|(position, offer)| {
-        offer.groups.iter().enumerate().map(move |(within, group)| ((position, within), offer, group))
+        offer
+            .groups
+            .iter()
+            .enumerate()
+            .map(move |(within, group)| ((position, within), offer, group))
     })
 }
 

@@ -24,7 +24,11 @@ pub struct Pass<'a>(&'a Gate);
 
 impl Gate {
     pub fn new(free: usize) -> Self {
-        Self(Mutex::new(Line { free, arrivals: 0, waiting: BTreeMap::new() }))
+        Self(Mutex::new(Line {
+            free,
+            arrivals: 0,
+            waiting: BTreeMap::new(),
+        }))
     }
 
     /// Must be awaited to its end, or a pass may be lost.
@@ -65,7 +69,8 @@ mod tests {
     #[test]
     fn higher_priority_enters_first_then_the_older_then_the_earlier() {
         let gate = Gate::new(1);
-        let queue = |(priority, second)| gate.queue((Reverse(priority), Timestamp::constant(second, 0)));
+        let queue =
+            |(priority, second)| gate.queue((Reverse(priority), Timestamp::constant(second, 0)));
         assert!(queue((0, 0)).is_none());
         let mut line = [(0, 2), (0, 1), (9, 3), (0, 1)].map(|rank| queue(rank).unwrap());
         let order = [(); 4].map(|()| {

@@ -68,19 +68,34 @@ pub fn run<T>(
     policy: Policy,
     follow: impl FnOnce(Reload) -> anyhow::Result<T>,
 ) -> anyhow::Result<()> {
-    let Settings { config, state_dir, security, listen, monitor } = settings;
+    let Settings {
+        config,
+        state_dir,
+        security,
+        listen,
+        monitor,
+    } = settings;
     let server = Server::new(&config.listen, security)?;
     let metrics = Metrics::register(&monitor);
-    let peers = config.clusters.iter().map(|cluster| Peer::new(cluster, &metrics).map(Arc::new));
+    let peers = config
+        .clusters
+        .iter()
+        .map(|cluster| Peer::new(cluster, &metrics).map(Arc::new));
     let peers = peers.collect::<anyhow::Result<_>>()?;
     let (store, broken) = Store::open(&state_dir)?;
     let (book, jobs) = Book::open(store, config.buffer, metrics.unplaced.clone())?;
 
-    let options = Options { seed: crate::unique_number(), result_cache: false, simulation: false };
+    let options = Options {
+        seed: crate::unique_number(),
+        result_cache: false,
+        simulation: false,
+    };
     let mut judge = Judge::new(policy, options, monitor.clone());
     let (handle, mut questions) = Handle::<Judge>::new();
     let reloads = handle.clone();
-    let _follower = follow(Box::new(move |policy| reloads.tell(|judge| judge.reload(policy))))?;
+    let _follower = follow(Box::new(move |policy| {
+        reloads.tell(|judge| judge.reload(policy))
+    }))?;
     let scheduler = Arc::new(Scheduler {
         book,
         peers,
@@ -100,7 +115,11 @@ pub fn run<T>(
             monitor.clone().listen(address).await?;
         }
         server.start(scheduler.clone()).await?;
-        tracing::info!(clusters = scheduler.peers.len(), unplaced = jobs.len(), "taking pods");
+        tracing::info!(
+            clusters = scheduler.peers.len(),
+            unplaced = jobs.len(),
+            "taking pods"
+        );
         jobs.into_iter().for_each(|job| scheduler.start(job));
         monitor.set_ready(true);
         let judging = async {

@@ -62,8 +62,10 @@ impl Peer {
             .token_file
             .as_ref()
             .map(|file| Tokens::follow(Path::new(&file.name)).map_err(|it| located(file, it)));
-        let roots =
-            cluster.ca_file.as_ref().map(|file| roots(Path::new(&file.name)).map_err(|it| located(file, it)));
+        let roots = cluster
+            .ca_file
+            .as_ref()
+            .map(|file| roots(Path::new(&file.name)).map_err(|it| located(file, it)));
         let is_local = match cluster.base_uri.host() {
             Some(url::Host::Ipv4(address)) => address.is_loopback(),
             Some(url::Host::Ipv6(address)) => address.is_loopback(),
@@ -71,7 +73,10 @@ impl Peer {
         };
         let is_plain = cluster.base_uri.scheme() == "http";
         if is_plain && !is_local && tokens.is_some() {
-            tracing::warn!(cluster = cluster.name, "without TLS, the token travels in the clear");
+            tracing::warn!(
+                cluster = cluster.name,
+                "without TLS, the token travels in the clear"
+            );
         }
         berth_remote::choose_cryptography();
         let mut client = reqwest::Client::builder()
@@ -83,8 +88,10 @@ impl Peer {
         if let Some(roots) = roots.transpose()?.or(is_plain.then(Vec::new)) {
             client = client.tls_certs_only(roots);
         }
-        let overdue_commits =
-            metrics.overdue_commits.get_or_create(&labels([("cluster", &cluster.name)])).clone();
+        let overdue_commits = metrics
+            .overdue_commits
+            .get_or_create(&labels([("cluster", &cluster.name)]))
+            .clone();
         Ok(Self {
             name: cluster.name.as_str().into(),
             pace: Pace::default(),
@@ -106,25 +113,40 @@ impl Peer {
 
     pub async fn post(&self, route: &str, body: Bytes) -> Result<Answer, NoAnswer> {
         let omits_version = self.omits_version.load(Ordering::Relaxed);
-        let mut answer = self.send(self.url(route, omits_version), body.clone()).await;
-        if answer.as_ref().is_ok_and(|it| it.status == StatusCode::NOT_FOUND)
+        let mut answer = self
+            .send(self.url(route, omits_version), body.clone())
+            .await;
+        if answer
+            .as_ref()
+            .is_ok_and(|it| it.status == StatusCode::NOT_FOUND)
             && self.url(route, true) != self.url(route, false)
         {
             answer = self.send(self.url(route, !omits_version), body).await;
-            if answer.as_ref().is_ok_and(|it| it.status != StatusCode::NOT_FOUND) {
+            if answer
+                .as_ref()
+                .is_ok_and(|it| it.status != StatusCode::NOT_FOUND)
+            {
                 self.omits_version.store(!omits_version, Ordering::Relaxed);
             }
         }
         let status = answer.as_ref().map_or("none", |it| it.status.as_str());
         self.requests
-            .get_or_create(&labels([("cluster", &self.name), ("route", route), ("status", status)]))
+            .get_or_create(&labels([
+                ("cluster", &self.name),
+                ("route", route),
+                ("status", status),
+            ]))
             .inc();
         answer
     }
 
     fn url(&self, route: &str, omits_version: bool) -> Url {
-        let mut segments: Vec<_> =
-            self.base.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let mut segments: Vec<_> = self
+            .base
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
         segments.pop_if(|last| omits_version && *last == "v1");
         segments.push(route);
         let mut url = self.base.clone();
@@ -134,24 +156,38 @@ impl Peer {
 
     async fn send(&self, url: Url, body: Bytes) -> Result<Answer, NoAnswer> {
         let json = http::HeaderValue::from_static("application/json");
-        let mut request = self.client.post(url).header(CONTENT_TYPE, &json).header(ACCEPT, json).body(body);
+        let mut request = self
+            .client
+            .post(url)
+            .header(CONTENT_TYPE, &json)
+            .header(ACCEPT, json)
+            .body(body);
         if let Some(tokens) = &self.tokens {
             request = request.bearer_auth(tokens.get().first());
         }
-        let response =
-            request.send().await.map_err(|error| NoAnswer::new(!error.is_connect(), error.into()))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| NoAnswer::new(!error.is_connect(), error.into()))?;
         let status = response.status();
-        let body = Limited::new(reqwest::Body::from(response), MAX_REPLY_BYTES).collect().await;
+        let body = Limited::new(reqwest::Body::from(response), MAX_REPLY_BYTES)
+            .collect()
+            .await;
         Ok(Answer {
             status,
-            body: body.map_err(|it| NoAnswer::new(true, anyhow::Error::from_boxed(it)))?.to_bytes(),
+            body: body
+                .map_err(|it| NoAnswer::new(true, anyhow::Error::from_boxed(it)))?
+                .to_bytes(),
         })
     }
 }
 
 impl NoAnswer {
     fn new(may_have_arrived: bool, error: anyhow::Error) -> Self {
-        Self { cause: format!("no answer: {}", error.root_cause()), may_have_arrived }
+        Self {
+            cause: format!("no answer: {}", error.root_cause()),
+            may_have_arrived,
+        }
     }
 }
 
@@ -170,5 +206,8 @@ pub fn shorten(message: &str) -> String {
 }
 
 fn roots(path: &Path) -> anyhow::Result<Vec<reqwest::Certificate>> {
-    Ok(certificates(path)?.iter().map(|der| reqwest::Certificate::from_der(der)).collect::<Result<_, _>>()?)
+    Ok(certificates(path)?
+        .iter()
+        .map(|der| reqwest::Certificate::from_der(der))
+        .collect::<Result<_, _>>()?)
 }

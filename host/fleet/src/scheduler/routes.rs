@@ -21,22 +21,34 @@ impl Routes for Scheduler {
 
     async fn answer(
         self: &Arc<Self>,
-        Request { method, path, query, body }: Request<'_>,
+        Request {
+            method,
+            path,
+            query,
+            body,
+        }: Request<'_>,
     ) -> Result<Reply, Reply> {
         let key = |namespace: &str, name: &str| (namespace.into(), name.into());
         match (method, path) {
-            (&Method::GET, ["status"]) => {
-                Ok(Reply::json(StatusCode::OK, &json!({"application": "polaris-scheduler", "status": "ok"})))
-            }
+            (&Method::GET, ["status"]) => Ok(Reply::json(
+                StatusCode::OK,
+                &json!({"application": "polaris-scheduler", "status": "ok"}),
+            )),
             (&Method::POST, ["pods"]) => self.submit(job(&body).map_err(Reply::bad_request)?).await,
-            (&Method::GET, ["pods"]) => {
-                Ok(Reply::json(StatusCode::OK, &json!({"pods": self.book.unplaced()})))
-            }
-            (&Method::GET, ["pods", namespace, name]) => {
-                Ok(Reply::json(StatusCode::OK, &self.book.status(&key(namespace, name))?))
-            }
+            (&Method::GET, ["pods"]) => Ok(Reply::json(
+                StatusCode::OK,
+                &json!({"pods": self.book.unplaced()}),
+            )),
+            (&Method::GET, ["pods", namespace, name]) => Ok(Reply::json(
+                StatusCode::OK,
+                &self.book.status(&key(namespace, name))?,
+            )),
             (&Method::DELETE, ["pods", namespace, name]) => {
-                self.cancel(&key(namespace, name), query.split('&').any(|pair| pair == "force=true")).await
+                self.cancel(
+                    &key(namespace, name),
+                    query.split('&').any(|pair| pair == "force=true"),
+                )
+                .await
             }
             _ => Err(Reply::no_route()),
         }
@@ -64,15 +76,24 @@ impl Scheduler {
 
 fn job(body: &[u8]) -> Result<Job, String> {
     let mut pod = Submission::parse(body)?;
-    if let Some(prefix) =
-        pod.object()["metadata"]["generateName"].as_str().filter(|it| !it.is_empty() && !pod.has_name())
+    if let Some(prefix) = pod.object()["metadata"]["generateName"]
+        .as_str()
+        .filter(|it| !it.is_empty() && !pod.has_name())
     {
         // Longer than an API server's suffix, since a clash here replaces a pod.
         let name = format!("{prefix}{:012x}", crate::unique_number() >> 16);
         pod.set_name(&name);
     }
     let json = to_raw_value(pod.object()).map_err(|error| error.to_string())?;
-    Job::new(pod.key()?, Accepted { pod: json, digest: pod.digest(), accepted_at: Timestamp::now() }, pod)
+    Job::new(
+        pod.key()?,
+        Accepted {
+            pod: json,
+            digest: pod.digest(),
+            accepted_at: Timestamp::now(),
+        },
+        pod,
+    )
 }
 
 impl From<Refusal> for Reply {
@@ -84,7 +105,9 @@ impl From<Refusal> for Reply {
             ),
             Refusal::TooLate(place) => Self::error(
                 StatusCode::CONFLICT,
-                format_args!("{place}; once it is gone from there, DELETE it here with ?force=true"),
+                format_args!(
+                    "{place}; once it is gone from there, DELETE it here with ?force=true"
+                ),
             ),
             Refusal::Unknown => Self::error(StatusCode::NOT_FOUND, "no such pod was accepted"),
             Refusal::Unreadable(error) => Self::error(

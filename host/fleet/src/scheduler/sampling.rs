@@ -65,7 +65,11 @@ impl Breadth {
     pub fn after(failures: u32, clusters: usize, percent: usize, basis_points: u32) -> Self {
         let asked = ((clusters * percent).div_ceil(100).max(1) << failures.min(16)).min(clusters);
         let basis_points = (basis_points.max(1) << (2 * failures.min(7))).min(10_000);
-        Self { clusters: asked, basis_points, is_whole: asked == clusters && basis_points == 10_000 }
+        Self {
+            clusters: asked,
+            basis_points,
+            is_whole: asked == clusters && basis_points == 10_000,
+        }
     }
 }
 
@@ -78,33 +82,61 @@ impl Survey {
         route: &str,
         request: &Bytes,
     ) -> Self {
-        let mut peers: Vec<_> = peers.iter().map(|peer| (peer, *lock(&peer.pace.0))).collect();
+        let mut peers: Vec<_> = peers
+            .iter()
+            .map(|peer| (peer, *lock(&peer.pace.0)))
+            .collect();
         fastrand::shuffle(&mut peers);
-        let patience = peers.iter().map(|(_, timing)| timing.latest).min().unwrap_or_default() * 2 + LEEWAY;
-        let most_probes = if breadth.is_whole { MOST_PROBES.1 } else { MOST_PROBES.0 };
-        let ((sender, replies), slots) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(at_once)));
-        let mut survey =
-            Self { offers: Vec::new(), reasons: Vec::new(), replies, silent: Vec::new(), patience };
+        let patience = peers
+            .iter()
+            .map(|(_, timing)| timing.latest)
+            .min()
+            .unwrap_or_default()
+            * 2
+            + LEEWAY;
+        let most_probes = if breadth.is_whole {
+            MOST_PROBES.1
+        } else {
+            MOST_PROBES.0
+        };
+        let ((sender, replies), slots) =
+            (mpsc::unbounded_channel(), Arc::new(Semaphore::new(at_once)));
+        let mut survey = Self {
+            offers: Vec::new(),
+            reasons: Vec::new(),
+            replies,
+            silent: Vec::new(),
+            patience,
+        };
         let mut prompt = 0;
         for (peer, timing) in peers {
             let is_prompt = timing.latest < patience;
             if prompt == breadth.clusters {
                 break;
             } else if peer.is_stalled() && !breadth.is_whole {
-                survey.reasons.push((peer.name.clone(), "it leaves commits open".into()));
+                survey
+                    .reasons
+                    .push((peer.name.clone(), "it leaves commits open".into()));
                 continue;
             } else if !is_prompt && timing.open_requests >= most_probes {
-                survey.reasons.push((peer.name.clone(), "the agent is not answering".into()));
+                survey
+                    .reasons
+                    .push((peer.name.clone(), "the agent is not answering".into()));
                 continue;
             }
             prompt += usize::from(is_prompt);
             survey.silent.push((peer.clone(), is_prompt));
             lock(&peer.pace.0).open_requests += 1;
-            let (peer, route, request, sender) =
-                (peer.clone(), route.to_owned(), request.clone(), sender.clone());
+            let (peer, route, request, sender) = (
+                peer.clone(),
+                route.to_owned(),
+                request.clone(),
+                sender.clone(),
+            );
             let slots = is_prompt.then(|| slots.clone());
             tokio::spawn(async move {
-                let _slot = futures::future::OptionFuture::from(slots.map(Semaphore::acquire_owned)).await;
+                let _slot =
+                    futures::future::OptionFuture::from(slots.map(Semaphore::acquire_owned)).await;
                 sender.send((peer.name.clone(), ask(peer, &route, request).await))
             });
         }
@@ -115,7 +147,9 @@ impl Survey {
     pub async fn await_prompt(&mut self) {
         let deadline = Instant::now() + self.patience;
         while self.silent.iter().any(|(_, is_prompt)| *is_prompt) {
-            let Ok(Some(reply)) = timeout_at(deadline, self.replies.recv()).await else { break };
+            let Ok(Some(reply)) = timeout_at(deadline, self.replies.recv()).await else {
+                break;
+            };
             self.take(reply);
         }
         for (peer, _) in self.silent.iter().filter(|(_, is_prompt)| *is_prompt) {
@@ -125,7 +159,11 @@ impl Survey {
 
     /// Returns false if there is none.
     pub async fn await_straggler(&mut self) -> bool {
-        self.replies.recv().await.map(|reply| self.take(reply)).is_some()
+        self.replies
+            .recv()
+            .await
+            .map(|reply| self.take(reply))
+            .is_some()
     }
 
     pub fn silent(&self) -> impl Iterator<Item = &Name> {
@@ -159,15 +197,25 @@ async fn ask(peer: Arc<Peer>, route: &str, request: Bytes) -> Result<Offer, Stri
     let was_failing = {
         let mut timing = lock(&peer.pace.0);
         timing.open_requests -= 1;
-        timing.latest = if sample.is_ok() { started.elapsed() } else { TIMEOUT };
+        timing.latest = if sample.is_ok() {
+            started.elapsed()
+        } else {
+            TIMEOUT
+        };
         std::mem::replace(&mut timing.is_failing, sample.is_err())
     };
     match &sample {
-        Err(cause) if !was_failing => tracing::warn!(cluster = &*peer.name, cause, "cannot sample a cluster"),
-        Ok(_) if was_failing => tracing::info!(cluster = &*peer.name, "a cluster can be sampled again"),
+        Err(cause) if !was_failing => {
+            tracing::warn!(cluster = &*peer.name, cause, "cannot sample a cluster")
+        }
+        Ok(_) if was_failing => {
+            tracing::info!(cluster = &*peer.name, "a cluster can be sampled again")
+        }
         _ => {}
     }
-    sample?.unwrap_or_default().into_offer(peer, started.into_std())
+    sample?
+        .unwrap_or_default()
+        .into_offer(peer, started.into_std())
 }
 
 #[derive(Default, Deserialize)]
@@ -179,15 +227,25 @@ struct Sample {
 
 impl Sample {
     fn into_offer(self, peer: Arc<Peer>, asked_at: std::time::Instant) -> Result<Offer, String> {
-        let (mut offer, mut message) =
-            (Offer { peer, asked_at, ticket: None, weight: 0.0, groups: Vec::new() }, None);
+        let (mut offer, mut message) = (
+            Offer {
+                peer,
+                asked_at,
+                ticket: None,
+                weight: 0.0,
+                groups: Vec::new(),
+            },
+            None,
+        );
         offer.peer.batches.allow(self.berth.is_some());
         if let Some(reply) = self.berth {
-            (offer.ticket, offer.groups, message) = (Some(reply.ticket), reply.groups, reply.message);
+            (offer.ticket, offer.groups, message) =
+                (Some(reply.ticket), reply.groups, reply.message);
             offer.weight = total_weight(&reply.weights);
         }
         for sampled in self.nodes.into_iter().flatten() {
-            let Some((node, totals)) = Node::salvage(sampled.node.get()).zip(sampled.totals().ok()) else {
+            let Some((node, totals)) = Node::salvage(sampled.node.get()).zip(sampled.totals().ok())
+            else {
                 continue;
             };
             let score = sampled.score.unwrap_or_default();
@@ -219,12 +277,24 @@ mod tests {
     #[test]
     fn the_sample_widens_to_every_node_of_every_cluster() {
         let widening = (0..5).map(|failures| Breadth::after(failures, 10, 33, 200));
-        let widening: Vec<_> = widening.map(|it| (it.clusters, it.basis_points, it.is_whole)).collect();
+        let widening: Vec<_> = widening
+            .map(|it| (it.clusters, it.basis_points, it.is_whole))
+            .collect();
         assert_eq!(
             widening,
-            [(4, 200, false), (8, 800, false), (10, 3200, false), (10, 10_000, true), (10, 10_000, true)]
+            [
+                (4, 200, false),
+                (8, 800, false),
+                (10, 3200, false),
+                (10, 10_000, true),
+                (10, 10_000, true)
+            ]
         );
         assert_eq!(Breadth::after(0, 10, 0, 1).clusters, 1);
-        assert!([1, 10_000].iter().all(|bp| Breadth::after(u32::MAX, 50_000, 0, *bp).is_whole));
+        assert!(
+            [1, 10_000]
+                .iter()
+                .all(|bp| Breadth::after(u32::MAX, 50_000, 0, *bp).is_whole)
+        );
     }
 }

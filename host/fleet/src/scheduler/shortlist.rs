@@ -50,7 +50,10 @@ pub struct Shortlist {
 impl Refusals {
     /// Enough names of each group to fill a shortlist with new nodes, and to see whether there are more.
     pub fn wanted(&self, rules: &Rules) -> Wanted {
-        Wanted { most_names: Some(rules.candidates + self.nodes.len() + 1), ..rules.wanted.clone() }
+        Wanted {
+            most_names: Some(rules.candidates + self.nodes.len() + 1),
+            ..rules.wanted.clone()
+        }
     }
 
     /// Returns whether this is news.
@@ -79,18 +82,25 @@ impl Recent {
 
     fn has_filled(&self, node: &Name, group: &Group, sampled_at: Instant, pod: &Pod) -> bool {
         let recent = lock(&self.0);
-        let since = recent.iter().take_while(|claim| claim.started + LONGEST_JOURNEY > sampled_at);
-        let unseen =
-            since.filter(|claim| claim.node == *node && claim.ended.get().is_none_or(|at| *at > sampled_at));
+        let since = recent
+            .iter()
+            .take_while(|claim| claim.started + LONGEST_JOURNEY > sampled_at);
+        let unseen = since.filter(|claim| {
+            claim.node == *node && claim.ended.get().is_none_or(|at| *at > sampled_at)
+        });
         let rivals: Vec<_> = unseen.map(|claim| &claim.pod).collect();
         let is_short = |node: &Node, resource, amount: i64| {
             let amounts = rivals.iter().map(|rival| rival.requests.get(resource));
-            let needed =
-                amounts.chain([group.totals.requested.get(resource)]).fold(amount, i64::saturating_add);
+            let needed = amounts
+                .chain([group.totals.requested.get(resource)])
+                .fold(amount, i64::saturating_add);
             needed > node.allocatable.get(resource)
         };
-        let is_full =
-            |node: Node| pod.requests.iter().any(|(resource, amount)| is_short(&node, resource, amount));
+        let is_full = |node: Node| {
+            pod.requests
+                .iter()
+                .any(|(resource, amount)| is_short(&node, resource, amount))
+        };
         !rivals.is_empty() && Node::parse(group.node.get()).is_ok_and(is_full)
     }
 }
@@ -105,7 +115,12 @@ pub fn shortlist(
 ) -> Shortlist {
     let (mut ranked, mut eligible, mut is_stale) = (Vec::new(), 0_usize, false);
     for (origin, score) in scores {
-        let Offer { peer, groups, asked_at, .. } = &offers[origin.0];
+        let Offer {
+            peer,
+            groups,
+            asked_at,
+            ..
+        } = &offers[origin.0];
         let group @ Group { names, count, .. } = &groups[origin.1];
         eligible = eligible.saturating_add(*count);
         for node in names {
@@ -121,16 +136,29 @@ pub fn shortlist(
             ranked.push((doubts, *score, draw, *origin, node));
         }
     }
-    ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.total_cmp(&b.2)));
+    ranked.sort_unstable_by(|a, b| {
+        a.0.cmp(&b.0)
+            .then(b.1.total_cmp(&a.1))
+            .then(a.2.total_cmp(&b.2))
+    });
     // Vela's samples may name a node twice.
     let mut seen = HashSet::default();
-    let mut distinct = ranked.iter().filter(|(.., origin, node)| seen.insert((origin.0, *node)));
+    let mut distinct = ranked
+        .iter()
+        .filter(|(.., origin, node)| seen.insert((origin.0, *node)));
     let best = distinct.by_ref().take(length);
-    let candidates =
-        best.map(|(.., origin, node)| Candidate { origin: *origin, node: Name::clone(node) }).collect();
+    let candidates = best
+        .map(|(.., origin, node)| Candidate {
+            origin: *origin,
+            node: Name::clone(node),
+        })
+        .collect();
     Shortlist {
         candidates,
         eligible,
-        has_more: is_stale || distinct.next().is_some_and(|((has_refused, ..), ..)| !has_refused),
+        has_more: is_stale
+            || distinct
+                .next()
+                .is_some_and(|((has_refused, ..), ..)| !has_refused),
     }
 }

@@ -88,14 +88,20 @@ impl Store {
     /// The receiver tells of a failed write, after which no change is stored.
     pub fn open(dir: &Path) -> anyhow::Result<(Self, oneshot::Receiver<anyhow::Error>)> {
         let path = dir.join(FILE);
-        let database = Arc::new(open(&path).with_context(|| format!("cannot open {}", path.display()))?);
+        let database =
+            Arc::new(open(&path).with_context(|| format!("cannot open {}", path.display()))?);
         let ((writer, requests), (fail, broken)) = (mpsc::channel(), oneshot::channel());
-        let store = Self { database: database.clone(), writer };
-        std::thread::Builder::new().name("store".into()).spawn(move || {
-            if let Err(error) = keep_writing(&database, &requests) {
-                let _ = fail.send(error.context(format!("cannot write to {}", path.display())));
-            }
-        })?;
+        let store = Self {
+            database: database.clone(),
+            writer,
+        };
+        std::thread::Builder::new()
+            .name("store".into())
+            .spawn(move || {
+                if let Err(error) = keep_writing(&database, &requests) {
+                    let _ = fail.send(error.context(format!("cannot write to {}", path.display())));
+                }
+            })?;
         Ok((store, broken))
     }
 
@@ -108,7 +114,9 @@ impl Store {
     pub fn placed(&self, key: &Key) -> anyhow::Result<Option<Placed>> {
         let table = self.database.begin_read()?.open_table(PLACED)?;
         let found = table.get((&*key.0, &*key.1))?;
-        Ok(found.map(|json| serde_json::from_slice(json.value())).transpose()?)
+        Ok(found
+            .map(|json| serde_json::from_slice(json.value()))
+            .transpose()?)
     }
 
     pub fn unplaced(&self) -> anyhow::Result<Vec<(Key, Accepted, Option<Intent>)>> {
@@ -118,7 +126,9 @@ impl Store {
             let (key, accepted) = row?;
             let (namespace, name) = key.value();
             let damaged = || format!("the record of {namespace}/{name} in {FILE} is damaged");
-            let intent = intents.get(key.value())?.map(|json| serde_json::from_slice(json.value()));
+            let intent = intents
+                .get(key.value())?
+                .map(|json| serde_json::from_slice(json.value()));
             let accepted = serde_json::from_slice(accepted.value()).with_context(damaged)?;
             found.push((
                 (namespace.into(), name.into()),
@@ -146,14 +156,20 @@ fn open(path: &Path) -> anyhow::Result<Database> {
     match meta.insert("format", FORMAT)?.map(|old| old.value()) {
         None | Some(FORMAT) => {}
         Some(newer) => {
-            bail!("it has format {newer}, and this version of Berth reads format {FORMAT}; upgrade Berth")
+            bail!(
+                "it has format {newer}, and this version of Berth reads format {FORMAT}; upgrade Berth"
+            )
         }
     }
     drop(meta);
-    [ACCEPTED, INTENTS, PLACED].into_iter().try_for_each(|table| writing.open_table(table).map(drop))?;
+    [ACCEPTED, INTENTS, PLACED]
+        .into_iter()
+        .try_for_each(|table| writing.open_table(table).map(drop))?;
     writing.commit()?;
     // Or a power cut could take the new file's name, and every pod with it.
-    path.parent().map(|dir| std::fs::File::open(dir)?.sync_all()).transpose()?;
+    path.parent()
+        .map(|dir| std::fs::File::open(dir)?.sync_all())
+        .transpose()?;
     Ok(database)
 }
 
@@ -173,7 +189,8 @@ fn keep_writing(database: &Database, requests: &mpsc::Receiver<Request>) -> anyh
 }
 
 fn apply(writing: &redb::WriteTransaction, group: &[Request]) -> anyhow::Result<()> {
-    let [accepted, intents, placed] = [ACCEPTED, INTENTS, PLACED].map(|table| writing.open_table(table));
+    let [accepted, intents, placed] =
+        [ACCEPTED, INTENTS, PLACED].map(|table| writing.open_table(table));
     let (mut accepted, mut intents, mut placed) = (accepted?, intents?, placed?);
     for ((namespace, name), change, _) in group {
         let key = (&**namespace, &**name);
@@ -198,14 +215,21 @@ mod tests {
     use super::*;
 
     fn prepare(dir: &Path, format: u64, records: &[(Records, &str, &str)]) {
-        let writing = Database::create(dir.join("pods.redb")).unwrap().begin_write().unwrap();
+        let writing = Database::create(dir.join("pods.redb"))
+            .unwrap()
+            .begin_write()
+            .unwrap();
         writing
             .open_table(TableDefinition::<&str, u64>::new("meta"))
             .unwrap()
             .insert("format", format)
             .unwrap();
         for (table, name, json) in records {
-            writing.open_table(*table).unwrap().insert(("shop", *name), json.as_bytes()).unwrap();
+            writing
+                .open_table(*table)
+                .unwrap()
+                .insert(("shop", *name), json.as_bytes())
+                .unwrap();
         }
         writing.commit().unwrap();
     }
@@ -215,22 +239,39 @@ mod tests {
     fn format_1_opens_whole() {
         let dir = tempfile::tempdir().unwrap();
         let records = [
-            ("accepted", "cart", r#"{"pod":{"spec":{}},"digest":"d1","acceptedAt":"2026-01-02T03:04:05Z"}"#),
-            ("intents", "cart", r#"{"cluster":"edge","node":"n1","ticket":"t","annotations":[["k","v"]]}"#),
+            (
+                "accepted",
+                "cart",
+                r#"{"pod":{"spec":{}},"digest":"d1","acceptedAt":"2026-01-02T03:04:05Z"}"#,
+            ),
+            (
+                "intents",
+                "cart",
+                r#"{"cluster":"edge","node":"n1","ticket":"t","annotations":[["k","v"]]}"#,
+            ),
             (
                 "placed",
                 "db",
                 r#"{"cluster":"cloud","node":"n2","digest":"d2","acceptedAt":"2026-01-02T03:04:05Z"}"#,
             ),
         ];
-        prepare(dir.path(), 1, &records.map(|(table, name, json)| (Records::new(table), name, json)));
+        prepare(
+            dir.path(),
+            1,
+            &records.map(|(table, name, json)| (Records::new(table), name, json)),
+        );
 
         let (store, _) = Store::open(dir.path()).unwrap();
-        let [(key, accepted, intent)] = &store.unplaced().unwrap()[..] else { panic!("expected one pod") };
+        let [(key, accepted, intent)] = &store.unplaced().unwrap()[..] else {
+            panic!("expected one pod")
+        };
         let placed = store.placed(&("shop".into(), "db".into())).unwrap();
         assert_eq!(*key, ("shop".into(), "cart".into()));
-        let read =
-            [serde_json::to_string(accepted), serde_json::to_string(intent), serde_json::to_string(&placed)];
+        let read = [
+            serde_json::to_string(accepted),
+            serde_json::to_string(intent),
+            serde_json::to_string(&placed),
+        ];
         assert_eq!(read.map(Result::unwrap), records.map(|record| record.2));
     }
 

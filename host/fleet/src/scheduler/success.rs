@@ -29,9 +29,13 @@ pub struct Success {
 
 impl Success {
     pub fn starting(job: &Job) -> Self {
-        let (cluster, node, refusals, sampled_nodes, eligible_nodes, candidates) = Default::default();
+        let (cluster, node, refusals, sampled_nodes, eligible_nodes, candidates) =
+            Default::default();
         let (sampled, decided, committed, agent) = Default::default();
-        let queued = Timestamp::now().duration_since(job.record.accepted_at).try_into().unwrap_or_default();
+        let queued = Timestamp::now()
+            .duration_since(job.record.accepted_at)
+            .try_into()
+            .unwrap_or_default();
         let started = Instant::now();
         Self {
             cluster,
@@ -50,7 +54,10 @@ impl Success {
     }
 
     pub fn sampled(&mut self, offers: &[Offer]) {
-        let counts = offers.iter().flat_map(|offer| &offer.groups).map(|group| group.count);
+        let counts = offers
+            .iter()
+            .flat_map(|offer| &offer.groups)
+            .map(|group| group.count);
         self.sampled_nodes = counts.fold(self.sampled_nodes, usize::saturating_add);
         self.sampled = self.started.elapsed();
     }
@@ -62,7 +69,13 @@ impl Success {
     }
 
     pub fn placed(self, cluster: Name, node: Name, agent: Timings) -> Self {
-        Self { cluster, node, agent, committed: self.started.elapsed(), ..self }
+        Self {
+            cluster,
+            node,
+            agent,
+            committed: self.started.elapsed(),
+            ..self
+        }
     }
 
     pub fn log(&self, job: &Job) {

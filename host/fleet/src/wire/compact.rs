@@ -48,14 +48,26 @@ pub fn encode(
     wanted: &Wanted,
     ticket: String,
 ) -> serde_json::Result<Reply> {
-    let (mut alike, mut positions) = (Vec::<(f64, Vec<NodeId>)>::new(), foldhash::HashMap::default());
+    let (mut alike, mut positions) = (
+        Vec::<(f64, Vec<NodeId>)>::new(),
+        foldhash::HashMap::default(),
+    );
     for (id, score) in sample.nodes {
         let node = cluster.node(id);
-        let part = |path: &String| if path.is_empty() { Some(&*node.name) } else { node.raw_field(path) };
-        let (load, parts) =
-            (cluster.load(id, wanted.last_pod_added), Vec::from_iter(wanted.parts.iter().map(part)));
-        let position =
-            *positions.entry((score.to_bits(), &node.allocatable, load, parts)).or_insert(alike.len());
+        let part = |path: &String| {
+            if path.is_empty() {
+                Some(&*node.name)
+            } else {
+                node.raw_field(path)
+            }
+        };
+        let (load, parts) = (
+            cluster.load(id, wanted.last_pod_added),
+            Vec::from_iter(wanted.parts.iter().map(part)),
+        );
+        let position = *positions
+            .entry((score.to_bits(), &node.allocatable, load, parts))
+            .or_insert(alike.len());
         match alike.get_mut(position) {
             Some((_, ids)) => ids.push(id),
             None => alike.push((score, vec![id])),
@@ -74,19 +86,35 @@ pub fn encode(
             names,
         })
     };
-    let groups = alike.into_iter().map(group).collect::<serde_json::Result<_>>()?;
-    Ok(Reply { ticket, weights: sample.weights, message: sample.message, groups })
+    let groups = alike
+        .into_iter()
+        .map(group)
+        .collect::<serde_json::Result<_>>()?;
+    Ok(Reply {
+        ticket,
+        weights: sample.weights,
+        message: sample.message,
+        groups,
+    })
 }
 
 fn excerpt(node: &Node, wanted: &Wanted) -> serde_json::Result<Box<RawValue>> {
     let mut sections = BTreeMap::<_, BTreeMap<_, &RawValue>>::new();
-    for path in wanted.parts.iter().map(String::as_str).chain(["metadata.name", "status.allocatable"]) {
+    for path in wanted
+        .parts
+        .iter()
+        .map(String::as_str)
+        .chain(["metadata.name", "status.allocatable"])
+    {
         let mut segments = Path::new(path);
         let (Some(section), Some(key)) = (segments.next(), segments.next()) else {
             return RawValue::from_string(node.json().into());
         };
         if let Some(json) = node.raw_field(&format!("{section}[{key}]")) {
-            sections.entry(section).or_default().insert(key, serde_json::from_str(json)?);
+            sections
+                .entry(section)
+                .or_default()
+                .insert(key, serde_json::from_str(json)?);
         }
     }
     to_raw_value(&sections)

@@ -22,18 +22,24 @@ pub struct Envelope<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
 
 impl<'a> Envelope<'a> {
     pub fn parse(json: &'a [u8]) -> Result<Self, String> {
-        serde_json::from_slice(json).map_err(|error| format!("the body is not a JSON object: {error}"))
+        serde_json::from_slice(json)
+            .map_err(|error| format!("the body is not a JSON object: {error}"))
     }
 
     pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>, String> {
-        let Some((_, json)) = self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) else {
+        let Some((_, json)) = self
+            .0
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(key))
+        else {
             return Ok(None);
         };
         serde_json::from_str(json.get()).map_err(|error| format!("{key}: {error}"))
     }
 
     pub fn required<T: Deserialize<'a>>(&self, key: &str) -> Result<T, String> {
-        self.optional(key)?.ok_or_else(|| format!("{key}: it is required"))
+        self.optional(key)?
+            .ok_or_else(|| format!("{key}: it is required"))
     }
 }
 
@@ -99,7 +105,11 @@ pub struct Timings {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "state",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Settled {
     Committed {
         node_name: String,

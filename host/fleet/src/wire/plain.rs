@@ -54,7 +54,11 @@ pub fn encode(
         let (node, totals) = (cluster.node(*id), cluster.totals(*id));
         let pods = |queued| {
             Value::from_iter(
-                cluster.pods_on(*id).iter().filter(|it| is_queued(it) == queued).map(|it| summary(it)),
+                cluster
+                    .pods_on(*id)
+                    .iter()
+                    .filter(|it| is_queued(it) == queued)
+                    .map(|it| summary(it)),
             )
         };
         let left = node
@@ -71,8 +75,10 @@ pub fn encode(
         object["availableResources"] = json!(Amounts::from_iter(left));
         object["totalResources"] = json!(Amounts::from_iter(node.allocatable.iter()));
         object["lastPodAddedTimestamp"] = (totals.last_pod_added / 1000).into();
-        let score =
-            Score { accumulated_score: score.round() as i64, score_plugins_count: sample.weights.len() };
+        let score = Score {
+            accumulated_score: score.round() as i64,
+            score_plugins_count: sample.weights.len(),
+        };
         let score = Some(score).filter(|score| score.score_plugins_count > 0);
         Ok(json!({"node": object, "SamplingScore": score, "clusterName": ""}))
     };
@@ -80,7 +86,9 @@ pub fn encode(
 }
 
 fn summary(pod: &Pod) -> Value {
-    let affinity = pod.field("spec.affinity").and_then(|json| serde_json::from_str::<Value>(&json).ok());
+    let affinity = pod
+        .field("spec.affinity")
+        .and_then(|json| serde_json::from_str::<Value>(&json).ok());
     let resources = Amounts::from_iter(pod.limits().iter());
     json!({"Namespace": pod.namespace, "Name": pod.name, "Affinity": affinity, "TotalResources": resources})
 }
@@ -90,11 +98,22 @@ impl Sampled {
     pub fn totals(&self) -> serde_json::Result<Totals> {
         let usage: Usage = serde_json::from_str(self.node.get())?;
         let total = usage.total_resources.unwrap_or_default();
-        let available: Resources = usage.available_resources.as_ref().unwrap_or(&total).iter().collect();
-        let used = total.iter().map(|(name, total)| (name, total.saturating_sub(available.get(name)).max(0)));
+        let available: Resources = usage
+            .available_resources
+            .as_ref()
+            .unwrap_or(&total)
+            .iter()
+            .collect();
+        let used = total
+            .iter()
+            .map(|(name, total)| (name, total.saturating_sub(available.get(name)).max(0)));
         let used: Resources = used.collect();
         Ok(Totals {
-            pods: [usage.pods, usage.queued_pods].iter().flatten().map(Vec::len).sum::<usize>() as u32,
+            pods: [usage.pods, usage.queued_pods]
+                .iter()
+                .flatten()
+                .map(Vec::len)
+                .sum::<usize>() as u32,
             non_zero_requested: ["cpu", "memory"].map(|name| used.get(name).unsigned_abs()),
             requested: used.clone(),
             limits: used,
@@ -105,7 +124,11 @@ impl Sampled {
 
 impl Amounts {
     fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        let extended = self.extended_resources.iter().flatten().map(|(name, amount)| (&**name, *amount));
+        let extended = self
+            .extended_resources
+            .iter()
+            .flatten()
+            .map(|(name, amount)| (&**name, *amount));
         [
             ("cpu", self.milli_cpu),
             ("memory", self.memory_bytes),
@@ -124,7 +147,12 @@ impl<'a> FromIterator<(&'a str, i64)> for Amounts {
                 "cpu" => amounts.milli_cpu = amount,
                 "memory" => amounts.memory_bytes = amount,
                 "ephemeral-storage" => amounts.ephemeral_storage = amount,
-                _ => _ = amounts.extended_resources.get_or_insert_default().insert(name.into(), amount),
+                _ => {
+                    _ = amounts
+                        .extended_resources
+                        .get_or_insert_default()
+                        .insert(name.into(), amount)
+                }
             }
         }
         amounts

@@ -28,8 +28,13 @@ impl Cycle<'_> {
     /// The nodes that fit. The diagnosis is whole if none does, or if `explain` is set.
     pub fn find_feasible(&mut self, explain: bool) -> Result<(NodeSet, Diagnosis), Failure> {
         let filtered = self.filter(self.scene.all_nodes(), |_| true)?;
-        let promised = self.nominations.nodes().filter_map(|name| self.scene.cluster.node_id(name));
-        let promised: Vec<_> = promised.filter(|id| filtered.feasible.contains(*id as usize)).collect();
+        let promised = self
+            .nominations
+            .nodes()
+            .filter_map(|name| self.scene.cluster.node_id(name));
+        let promised: Vec<_> = promised
+            .filter(|id| filtered.feasible.contains(*id as usize))
+            .collect();
         let mut diagnosis = Diagnosis::default();
         if explain || filtered.feasible.count_ones(..) == promised.len() {
             diagnosis = self.diagnose(&filtered);
@@ -46,18 +51,42 @@ impl Cycle<'_> {
 
     /// The slots of the custom plugins that reject nodes which all the standard ones pass.
     pub fn custom_blockers(&mut self, diagnosis: &Diagnosis) -> Vec<usize> {
-        let is_standard: Vec<_> = self.pipeline.slots.iter().map(|slot| slot.is_standard).collect();
-        let custom = || diagnosis.groups.iter().filter(|group| !is_standard[group.slot]);
+        let is_standard: Vec<_> = self
+            .pipeline
+            .slots
+            .iter()
+            .map(|slot| slot.is_standard)
+            .collect();
+        let custom = || {
+            diagnosis
+                .groups
+                .iter()
+                .filter(|group| !is_standard[group.slot])
+        };
         let mut nodes = self.scene.no_nodes();
-        nodes.extend(custom().flat_map(|group| &group.nodes).map(|node| *node as usize));
+        nodes.extend(
+            custom()
+                .flat_map(|group| &group.nodes)
+                .map(|node| *node as usize),
+        );
         if nodes.is_clear() {
             return Vec::new();
         }
         let Ok(Filtered { feasible, .. }) = self.filter(nodes, |slot| is_standard[slot]) else {
             return Vec::new();
         };
-        let blocks = |group: &&Group| group.nodes.iter().any(|node| feasible.contains(*node as usize));
-        custom().filter(blocks).map(|group| group.slot).collect::<BTreeSet<_>>().into_iter().collect()
+        let blocks = |group: &&Group| {
+            group
+                .nodes
+                .iter()
+                .any(|node| feasible.contains(*node as usize))
+        };
+        custom()
+            .filter(blocks)
+            .map(|group| group.slot)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Why the pod does not fit a node, with or without the pods that are nominated to it.
@@ -70,15 +99,23 @@ impl Cycle<'_> {
 
     fn obstacle_beside_nominees(&mut self, node: NodeId) -> Result<Option<Group>, Failure> {
         let pod = self.scene.pod;
-        let nominees = self.nominations.on(&self.scene.cluster.node(node).name).iter();
-        let rivals: Vec<&Arc<Pod>> =
-            nominees.filter(|it| it.uid != pod.uid && it.priority >= pod.priority).collect();
+        let nominees = self
+            .nominations
+            .on(&self.scene.cluster.node(node).name)
+            .iter();
+        let rivals: Vec<&Arc<Pod>> = nominees
+            .filter(|it| it.uid != pod.uid && it.priority >= pod.priority)
+            .collect();
         if rivals.is_empty() {
             return Ok(None);
         }
-        rivals.iter().for_each(|rival| self.scene.cluster.attach(node, rival));
+        rivals
+            .iter()
+            .for_each(|rival| self.scene.cluster.attach(node, rival));
         let obstacle = self.obstacle_among(node, |_| true);
-        rivals.iter().for_each(|rival| self.scene.cluster.detach(node, &rival.uid));
+        rivals
+            .iter()
+            .for_each(|rival| self.scene.cluster.detach(node, &rival.uid));
         obstacle
     }
 
@@ -111,14 +148,18 @@ impl Cycle<'_> {
                 continue;
             }
             let called = self.pre_filter(slot);
-            let Some(called) = self.settle_filter(slot, called)? else { continue };
+            let Some(called) = self.settle_filter(slot, called)? else {
+                continue;
+            };
             match &self.pipeline.slots[slot].memo.class.verdicts.table.prepared {
                 None | Some(PreFiltered::Skip) => {}
                 Some(PreFiltered::Proceed) => proceeding.push((slot, called)),
                 Some(PreFiltered::Only(names)) => {
                     proceeding.push((slot, called));
                     let mut others = nodes.clone();
-                    self.scene.cluster.for_each_named(names, |id| others.remove(id as usize));
+                    self.scene
+                        .cluster
+                        .for_each_named(names, |id| others.remove(id as usize));
                     nodes.difference_with(&others);
                     exclusions.push((slot, Exclusion::NotNamed, others));
                 }
@@ -132,7 +173,9 @@ impl Cycle<'_> {
             }
         }
         if let Some((slot, exclusion)) = outright {
-            exclusions.iter().for_each(|(_, _, others)| nodes.union_with(others));
+            exclusions
+                .iter()
+                .for_each(|(_, _, others)| nodes.union_with(others));
             return Ok(Filtered {
                 feasible: self.scene.no_nodes(),
                 exclusions: vec![(slot, exclusion, nodes)],
@@ -152,7 +195,10 @@ impl Cycle<'_> {
                 exclusions.push((slot, Exclusion::ByVerdicts, excluded));
             }
         }
-        Ok(Filtered { feasible: nodes, exclusions })
+        Ok(Filtered {
+            feasible: nodes,
+            exclusions,
+        })
     }
 
     /// Brings the plugin's table up to date, and returns whether that took a call of PreFilter.
@@ -166,8 +212,10 @@ impl Cycle<'_> {
         verdicts.refresh(self.scene.cluster);
         let needs_call = verdicts.table.prepared.is_none();
         if needs_call {
-            verdicts.table.prepared =
-                Some(slot.plugin.pre_filter(self.scene.call(&mut verdicts.table.reads))?);
+            verdicts.table.prepared = Some(
+                slot.plugin
+                    .pre_filter(self.scene.call(&mut verdicts.table.reads))?,
+            );
         }
         Ok(needs_call)
     }
@@ -186,27 +234,46 @@ impl Cycle<'_> {
         }
         let reads = &mut verdicts.table.reads;
         // The outcome of PreFilter is cached, but the state that it leaves in the guest is not.
-        let outcome =
-            if is_prepared { PreFiltered::Proceed } else { plugin.pre_filter(self.scene.call(reads))? };
+        let outcome = if is_prepared {
+            PreFiltered::Proceed
+        } else {
+            plugin.pre_filter(self.scene.call(reads))?
+        };
         let answer = match outcome {
-            PreFiltered::Proceed | PreFiltered::Only(_) => plugin.filter(self.scene.call(reads), &batch)?,
-            PreFiltered::Skip => Verdicts { codes: vec![0; batch.len()], rejections: Vec::new() },
-            PreFiltered::Reject(rejection) => {
-                Verdicts { codes: vec![1; batch.len()], rejections: vec![rejection] }
+            PreFiltered::Proceed | PreFiltered::Only(_) => {
+                plugin.filter(self.scene.call(reads), &batch)?
             }
+            PreFiltered::Skip => Verdicts {
+                codes: vec![0; batch.len()],
+                rejections: Vec::new(),
+            },
+            PreFiltered::Reject(rejection) => Verdicts {
+                codes: vec![1; batch.len()],
+                rejections: vec![rejection],
+            },
         };
         verdicts.fill(&unknown, &batch, answer);
         Ok(())
     }
 
-    fn settle_filter<T>(&mut self, slot: usize, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    fn settle_filter<T>(
+        &mut self,
+        slot: usize,
+        result: Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
         self.pipeline.slots[slot].settle(result, OnFailure::Reject, self.scene.pod, self.scene.now)
     }
 
     pub fn diagnose(&self, filtered: &Filtered) -> Diagnosis {
         let mut diagnosis = Diagnosis::default();
         for (slot, exclusion, nodes) in &filtered.exclusions {
-            let mut add = |rejection, nodes| diagnosis.groups.push(Group { slot: *slot, rejection, nodes });
+            let mut add = |rejection, nodes| {
+                diagnosis.groups.push(Group {
+                    slot: *slot,
+                    rejection,
+                    nodes,
+                })
+            };
             match exclusion {
                 Exclusion::Outright(rejection) => {
                     add(rejection.clone(), ids(nodes));
@@ -214,21 +281,30 @@ impl Cycle<'_> {
                 }
                 Exclusion::NotNamed if nodes.is_clear() => {}
                 Exclusion::NotNamed => {
-                    let reason =
-                        format!("node(s) didn't satisfy plugin(s) [{}]", self.pipeline.name_of(*slot));
+                    let reason = format!(
+                        "node(s) didn't satisfy plugin(s) [{}]",
+                        self.pipeline.name_of(*slot)
+                    );
                     add(
-                        Rejection { reasons: vec![reason], preemption_may_help: false, retry_at: None },
+                        Rejection {
+                            reasons: vec![reason],
+                            preemption_may_help: false,
+                            retry_at: None,
+                        },
                         ids(nodes),
                     );
                 }
                 Exclusion::ByVerdicts => {
                     let verdicts = &self.pipeline.slots[*slot].memo.class.verdicts;
                     let mut by_code = vec![Vec::new(); verdicts.rejections.len()];
-                    nodes
-                        .ones()
-                        .for_each(|id| by_code[verdicts.table.cells[id] as usize - 1].push(id as NodeId));
-                    let groups =
-                        verdicts.rejections.iter().zip(by_code).filter(|(_, nodes)| !nodes.is_empty());
+                    nodes.ones().for_each(|id| {
+                        by_code[verdicts.table.cells[id] as usize - 1].push(id as NodeId)
+                    });
+                    let groups = verdicts
+                        .rejections
+                        .iter()
+                        .zip(by_code)
+                        .filter(|(_, nodes)| !nodes.is_empty());
                     groups.for_each(|(rejection, nodes)| add(rejection.clone(), nodes));
                 }
             }

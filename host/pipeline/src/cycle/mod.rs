@@ -52,7 +52,13 @@ impl Cycle<'_> {
 
 impl Scene<'_> {
     pub fn call<'a>(&'a mut self, reads: &'a mut ReadLog) -> Call<'a> {
-        Call { cluster: self.cluster, pod: self.pod, now: self.now, seed: self.seed, reads }
+        Call {
+            cluster: self.cluster,
+            pod: self.pod,
+            now: self.now,
+            seed: self.seed,
+            reads,
+        }
     }
 
     pub fn no_nodes(&self) -> NodeSet {

@@ -40,12 +40,19 @@ impl Cycle<'_> {
         doomed: &HashSet<Name>,
         random: &mut fastrand::Rng,
     ) -> Result<Preempted, Failure> {
-        let Some(search) = self.pipeline.profile.preemption.filter(|_| self.has_potential_victims()) else {
+        let Some(search) = self
+            .pipeline
+            .profile
+            .preemption
+            .filter(|_| self.has_potential_victims())
+        else {
             return Ok(Preempted::Nowhere(String::new(), Vec::new()));
         };
         let mut nodes = diagnosis.resolvable_nodes();
         if !self.scene.pod.may_preempt {
-            return Ok(Preempted::Ineligible(" preemption: not eligible due to preemptionPolicy=Never."));
+            return Ok(Preempted::Ineligible(
+                " preemption: not eligible due to preemptionPolicy=Never.",
+            ));
         }
         if self.awaits_victims(&nodes, doomed) {
             return Ok(Preempted::Ineligible(
@@ -61,7 +68,9 @@ impl Cycle<'_> {
         let mut obstacles = Diagnosis::default();
         let mut without_victims = 0;
         for node in &nodes {
-            if candidates.len() >= enough && candidates.iter().any(|candidate| candidate.violations == 0) {
+            if candidates.len() >= enough
+                && candidates.iter().any(|candidate| candidate.violations == 0)
+            {
                 break;
             }
             let mut lower = self.outranked_on(*node);
@@ -69,9 +78,13 @@ impl Cycle<'_> {
                 without_victims += 1;
                 continue;
             }
-            lower.iter().for_each(|pod| self.scene.cluster.detach(*node, &pod.uid));
+            lower
+                .iter()
+                .for_each(|pod| self.scene.cluster.detach(*node, &pod.uid));
             let found = self.select_victims(*node, &mut lower, &budgets, &mut obstacles);
-            lower.iter().for_each(|pod| self.scene.cluster.attach(*node, pod));
+            lower
+                .iter()
+                .for_each(|pod| self.scene.cluster.attach(*node, pod));
             candidates.extend(found?);
         }
         if let Some(best) = candidates.into_iter().min_by_key(Candidate::harm) {
@@ -79,34 +92,55 @@ impl Cycle<'_> {
         }
         let node_count = self.scene.cluster.node_count();
         let others = [
-            ("No preemption victims found for incoming pod", without_victims),
-            ("Preemption is not helpful for scheduling", node_count - nodes.len()),
+            (
+                "No preemption victims found for incoming pod",
+                without_victims,
+            ),
+            (
+                "Preemption is not helpful for scheduling",
+                node_count - nodes.len(),
+            ),
         ];
         let summary = summary(node_count, obstacles.reasons().chain(others));
-        Ok(Preempted::Nowhere(format!(" preemption: {summary}"), obstacles.slots()))
+        Ok(Preempted::Nowhere(
+            format!(" preemption: {summary}"),
+            obstacles.slots(),
+        ))
     }
 
     /// Whether the `wanted` Filters would pass the node without the pods that this one outranks.
     pub fn could_make_room(&mut self, node: NodeId, wanted: impl Fn(usize) -> bool) -> bool {
         let lower = self.outranked_on(node);
-        lower.iter().for_each(|pod| self.scene.cluster.detach(node, &pod.uid));
+        lower
+            .iter()
+            .for_each(|pod| self.scene.cluster.detach(node, &pod.uid));
         let could = !lower.is_empty() && !matches!(self.obstacle_among(node, wanted), Ok(Some(_)));
-        lower.iter().for_each(|pod| self.scene.cluster.attach(node, pod));
+        lower
+            .iter()
+            .for_each(|pod| self.scene.cluster.attach(node, pod));
         could
     }
 
     fn outranked_on(&self, node: NodeId) -> Vec<Arc<Pod>> {
         let pods = self.scene.cluster.pods_on(node).iter();
-        pods.filter(|it| it.priority < self.scene.pod.priority).cloned().collect()
+        pods.filter(|it| it.priority < self.scene.pod.priority)
+            .cloned()
+            .collect()
     }
 
     fn awaits_victims(&self, resolvable: &[NodeId], doomed: &HashSet<Name>) -> bool {
         let (cluster, pod) = (&self.scene.cluster, self.scene.pod);
-        let nominated = self.nominations.node_of(&pod.uid).and_then(|name| cluster.node_id(name));
+        let nominated = self
+            .nominations
+            .node_of(&pod.uid)
+            .and_then(|name| cluster.node_id(name));
         let is_leaving = |it: &Arc<Pod>| it.terminating && it.preempted || doomed.contains(&it.uid);
         nominated.is_some_and(|node| {
             resolvable.contains(&node)
-                && cluster.pods_on(node).iter().any(|it| it.priority < pod.priority && is_leaving(it))
+                && cluster
+                    .pods_on(node)
+                    .iter()
+                    .any(|it| it.priority < pod.priority && is_leaving(it))
         })
     }
 
@@ -126,8 +160,10 @@ impl Cycle<'_> {
             (Reverse(a.priority), start(a), &a.uid).cmp(&(Reverse(b.priority), start(b), &b.uid))
         });
         let mut allowed: Vec<_> = budgets.iter().map(|budget| budget.allowed).collect();
-        let mut turns: Vec<_> =
-            removed.iter().map(|pod| (violates(pod, budgets, &mut allowed), pod.clone())).collect();
+        let mut turns: Vec<_> = removed
+            .iter()
+            .map(|pod| (violates(pod, budgets, &mut allowed), pod.clone()))
+            .collect();
         turns.sort_by_key(|(violates, _)| !violates);
 
         let mut violations = 0;
@@ -142,7 +178,11 @@ impl Cycle<'_> {
                 }
             }
         }
-        Ok((!removed.is_empty()).then(|| Candidate { node, victims: removed.clone(), violations }))
+        Ok((!removed.is_empty()).then(|| Candidate {
+            node,
+            victims: removed.clone(),
+            violations,
+        }))
     }
 }
 
@@ -150,7 +190,11 @@ impl Candidate {
     /// kube-scheduler's order of preference.
     fn harm(&self) -> impl Ord + use<> {
         // The offset makes each victim add to the sum, even at a negative priority.
-        let sum: i64 = self.victims.iter().map(|pod| i64::from(pod.priority) + (1 << 31)).sum();
+        let sum: i64 = self
+            .victims
+            .iter()
+            .map(|pod| i64::from(pod.priority) + (1 << 31))
+            .sum();
         let top = self.victims.first();
         (
             self.violations,
@@ -177,7 +221,11 @@ struct Budget {
 
 impl Budget {
     fn all(cluster: &Cluster) -> Vec<Self> {
-        cluster.objects().all(Kind::disruption_budget().as_str()).filter_map(Self::parse).collect()
+        cluster
+            .objects()
+            .all(Kind::disruption_budget().as_str())
+            .filter_map(Self::parse)
+            .collect()
     }
 
     fn parse(object: &Object) -> Option<Self> {
@@ -186,7 +234,8 @@ impl Budget {
         }
         Some(Self {
             namespace: object.namespace.clone(),
-            selector: field(object, "spec.selector").filter(|selector: &Selector| !selector.is_empty())?,
+            selector: field(object, "spec.selector")
+                .filter(|selector: &Selector| !selector.is_empty())?,
             allowed: field(object, "status.disruptionsAllowed").unwrap_or(0),
             disrupted: field(object, "status.disruptedPods").unwrap_or_default(),
         })
@@ -201,7 +250,10 @@ fn violates(pod: &Pod, budgets: &[Budget], allowed: &mut [i64]) -> bool {
             && budget.selector.matches(pod.labels())
             && !budget.disrupted.contains_key(&*pod.name)
     };
-    let charged = budgets.iter().zip(allowed).filter(|(budget, _)| covers(budget));
+    let charged = budgets
+        .iter()
+        .zip(allowed)
+        .filter(|(budget, _)| covers(budget));
     charged.fold(false, |overdrawn, (_, allowed)| {
         *allowed = allowed.saturating_sub(1);
         overdrawn | (*allowed < 0)

@@ -13,7 +13,10 @@ pub(crate) struct Ranking {
 
 impl Ranking {
     pub fn unscored(nodes: Vec<NodeId>) -> Self {
-        Self { totals: vec![0.0; nodes.len()], nodes }
+        Self {
+            totals: vec![0.0; nodes.len()],
+            nodes,
+        }
     }
 
     /// Puts a node behind all those that were not demoted.
@@ -36,10 +39,16 @@ impl Ranking {
     pub fn take_best(&mut self, random: &mut fastrand::Rng) -> Option<NodeId> {
         let larger = |a: f64, b: f64| if b > a { b } else { a };
         let (chunks, rest) = self.totals.as_chunks::<LANES>();
-        let lanes = chunks.iter().fold([f64::NEG_INFINITY; LANES], |lanes, chunk| {
-            std::array::from_fn(|lane| larger(lanes[lane], chunk[lane]))
-        });
-        let best = lanes.iter().chain(rest).copied().fold(f64::NEG_INFINITY, larger);
+        let lanes = chunks
+            .iter()
+            .fold([f64::NEG_INFINITY; LANES], |lanes, chunk| {
+                std::array::from_fn(|lane| larger(lanes[lane], chunk[lane]))
+            });
+        let best = lanes
+            .iter()
+            .chain(rest)
+            .copied()
+            .fold(f64::NEG_INFINITY, larger);
         if best == f64::NEG_INFINITY {
             return None;
         }
@@ -50,7 +59,11 @@ impl Ranking {
                 wanted = rest;
                 continue;
             }
-            let (node, total) = nodes.iter().zip(totals).filter(|(_, total)| **total == best).nth(wanted)?;
+            let (node, total) = nodes
+                .iter()
+                .zip(totals)
+                .filter(|(_, total)| **total == best)
+                .nth(wanted)?;
             *total = f64::NEG_INFINITY;
             return Some(*node);
         }
@@ -65,7 +78,10 @@ mod tests {
     #[test]
     fn nodes_come_out_once_each_from_best_to_worst() {
         let total = |node: NodeId| f64::from(node % 7) - 3.0;
-        let mut ranking = Ranking { nodes: (0..300).collect(), totals: (0..300).map(total).collect() };
+        let mut ranking = Ranking {
+            nodes: (0..300).collect(),
+            totals: (0..300).map(total).collect(),
+        };
         ranking.demote(6);
         let mut random = fastrand::Rng::with_seed(1);
         let mut order: Vec<_> = std::iter::from_fn(|| ranking.take_best(&mut random)).collect();

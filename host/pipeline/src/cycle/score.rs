@@ -41,15 +41,23 @@ impl Cycle<'_> {
         let mut totals = vec![0.0; list.len()];
         for (position, weight) in &self.pipeline.profile.score {
             let slot = &mut self.pipeline.slots[*position];
-            let result = slot.scores(&mut self.scene, nodes, &list, self.cache_hits).map(|scores| {
-                let Some(scores) = scores else { return };
-                observe(*position, &scores);
-                let weight = f64::from(*weight);
-                totals.iter_mut().zip(&*scores).for_each(|(total, score)| *total += weight * score);
-            });
+            let result = slot
+                .scores(&mut self.scene, nodes, &list, self.cache_hits)
+                .map(|scores| {
+                    let Some(scores) = scores else { return };
+                    observe(*position, &scores);
+                    let weight = f64::from(*weight);
+                    totals
+                        .iter_mut()
+                        .zip(&*scores)
+                        .for_each(|(total, score)| *total += weight * score);
+                });
             slot.settle(result, OnFailure::Skip, self.scene.pod, self.scene.now)?;
         }
-        Ok(Ranking { nodes: list, totals })
+        Ok(Ranking {
+            nodes: list,
+            totals,
+        })
     }
 }
 
@@ -73,7 +81,10 @@ impl Slot {
         }
         let unknown = table.unknown_among(nodes);
         if !unknown.is_clear() {
-            if !*table.prepared.insert(plugin.pre_score(scene.call(&mut table.reads), list)?) {
+            if !*table
+                .prepared
+                .insert(plugin.pre_score(scene.call(&mut table.reads), list)?)
+            {
                 return Ok(None);
             }
             let batch = ids(&unknown);
@@ -94,8 +105,11 @@ impl Slot {
         }
         // Normalising sees only the raw scores, and those of taints or affinity seldom change.
         let (last_raw, normalized) = &mut self.memo.last_normalized;
-        let is_same =
-            |(a, b): (&[f64], &[f64])| a.iter().zip(b).fold(true, |so_far, (a, b)| so_far & (a == b));
+        let is_same = |(a, b): (&[f64], &[f64])| {
+            a.iter()
+                .zip(b)
+                .fold(true, |so_far, (a, b)| so_far & (a == b))
+        };
         if last_raw.len() != raw.len() || !last_raw.chunks(64).zip(raw.chunks(64)).all(is_same) {
             *normalized = plugin.normalize(scene.call(&mut table.reads), raw.to_vec())?;
             if self.cacheable {

@@ -38,8 +38,16 @@ struct Budget {
 impl Trial {
     pub fn new(shadow: Shadow, simulation: bool) -> Self {
         let share = f64::from(shadow.percent_of_time) / 100.0;
-        let budget = (!simulation).then_some(Budget { share, seconds: 0.0, counted_until: Time::ZERO });
-        Self { shadow, is_ready: false, budget }
+        let budget = (!simulation).then_some(Budget {
+            share,
+            seconds: 0.0,
+            counted_until: Time::ZERO,
+        });
+        Self {
+            shadow,
+            is_ready: false,
+            budget,
+        }
     }
 }
 
@@ -54,13 +62,17 @@ impl Budget {
 
 impl Cycle<'_> {
     pub fn try_shadows(&mut self, enforced: &Enforced) -> Vec<Finding> {
-        let (mut trials, counts) =
-            (std::mem::take(&mut self.pipeline.trials), (*self.cache_hits, self.trials));
+        let (mut trials, counts) = (
+            std::mem::take(&mut self.pipeline.trials),
+            (*self.cache_hits, self.trials),
+        );
         let findings = trials.iter_mut().map(|trial| Finding {
             opinion: self.within_budget(trial, enforced),
             plugin: self.pipeline.name_of(trial.shadow.slot).clone(),
             pod: self.scene.pod.clone(),
-            enforced: enforced.node.map(|node| self.scene.cluster.node(node).name.clone()),
+            enforced: enforced
+                .node
+                .map(|node| self.scene.cluster.node(node).name.clone()),
         });
         let findings = findings.collect();
         self.pipeline.trials = trials;
@@ -69,8 +81,16 @@ impl Cycle<'_> {
     }
 
     fn within_budget(&mut self, trial: &mut Trial, enforced: &Enforced) -> Opinion {
-        let Trial { shadow, is_ready, budget } = trial;
-        if !*is_ready || budget.as_mut().is_some_and(|budget| !budget.has_time(self.scene.now)) {
+        let Trial {
+            shadow,
+            is_ready,
+            budget,
+        } = trial;
+        if !*is_ready
+            || budget
+                .as_mut()
+                .is_some_and(|budget| !budget.has_time(self.scene.now))
+        {
             return Opinion::Skipped;
         }
         let started = cpu_time();
@@ -93,8 +113,15 @@ impl Cycle<'_> {
         let objection = match enforced.node {
             Some(node) if feasible.contains(node as usize) => self.refusal(shadow, node)?,
             Some(node) => {
-                let group = diagnosis.groups.iter().find(|group| group.nodes.contains(&node));
-                Some(group.map(|group| group.rejection.reasons.join(", ")).unwrap_or_default())
+                let group = diagnosis
+                    .groups
+                    .iter()
+                    .find(|group| group.nodes.contains(&node));
+                Some(
+                    group
+                        .map(|group| group.rejection.reasons.join(", "))
+                        .unwrap_or_default(),
+                )
             }
             None => None,
         };
@@ -102,28 +129,54 @@ impl Cycle<'_> {
             feasible.remove(node as usize);
         } else if let Some(among) = enforced.among {
             feasible = self.scene.no_nodes();
-            feasible.extend(among.iter().chain(&enforced.node).map(|node| *node as usize));
-            diagnosis.groups.iter().flat_map(|it| &it.nodes).for_each(|node| feasible.remove(*node as usize));
+            feasible.extend(
+                among
+                    .iter()
+                    .chain(&enforced.node)
+                    .map(|node| *node as usize),
+            );
+            diagnosis
+                .groups
+                .iter()
+                .flat_map(|it| &it.nodes)
+                .for_each(|node| feasible.remove(*node as usize));
         }
         let best = self.best_among(&feasible, enforced.node)?;
         if best == enforced.node {
             return Ok(Opinion::Agrees);
         }
         let reason = objection.unwrap_or_else(|| {
-            if enforced.node.is_some() { "another node scores higher" } else { "the pod fits" }.into()
+            if enforced.node.is_some() {
+                "another node scores higher"
+            } else {
+                "the pod fits"
+            }
+            .into()
         });
-        Ok(Opinion::Differs { node: best.map(|node| self.scene.cluster.node(node).name.clone()), reason })
+        Ok(Opinion::Differs {
+            node: best.map(|node| self.scene.cluster.node(node).name.clone()),
+            reason,
+        })
     }
 
     /// A tie goes to `favourite`, since chance is no difference between two policies.
-    fn best_among(&mut self, nodes: &NodeSet, favourite: Option<NodeId>) -> Result<Option<NodeId>, Failure> {
+    fn best_among(
+        &mut self,
+        nodes: &NodeSet,
+        favourite: Option<NodeId>,
+    ) -> Result<Option<NodeId>, Failure> {
         if nodes.count_ones(..) <= 1 {
             return Ok(nodes.ones().next().map(|node| node as NodeId));
         }
         let ranking = self.score(nodes, |_, _| {})?;
-        let total =
-            |(node, total): &(&NodeId, &f64)| **total + if Some(**node) == favourite { TIE } else { 0.0 };
-        let best = ranking.nodes.iter().zip(&ranking.totals).max_by(|a, b| total(a).total_cmp(&total(b)));
+        let total = |(node, total): &(&NodeId, &f64)| {
+            **total + if Some(**node) == favourite { TIE } else { 0.0 }
+        };
+        let best = ranking
+            .nodes
+            .iter()
+            .zip(&ranking.totals)
+            .max_by(|a, b| total(a).total_cmp(&total(b)));
         Ok(best.map(|(node, _)| *node))
     }
 
@@ -137,7 +190,9 @@ impl Cycle<'_> {
             Reserved::Reject(rejection) => Ok(Some(rejection.reasons.join(", "))),
             Reserved::Accept(_) => {
                 let name = self.scene.cluster.node(node).name.clone();
-                plugin.unreserve(self.scene.call(&mut ReadLog::default()), &name).map(|()| None)
+                plugin
+                    .unreserve(self.scene.call(&mut ReadLog::default()), &name)
+                    .map(|()| None)
             }
         }
     }
@@ -150,7 +205,11 @@ mod tests {
     #[test]
     fn a_shadow_rests_until_its_share_of_time_has_paid_for_what_it_used() {
         let at = Duration::from_secs;
-        let mut budget = Budget { share: 0.1, seconds: 0.0, counted_until: Time::ZERO };
+        let mut budget = Budget {
+            share: 0.1,
+            seconds: 0.0,
+            counted_until: Time::ZERO,
+        };
         assert!(budget.has_time(at(1000)));
         budget.seconds -= 1.0;
         assert!(!budget.has_time(at(1004)) && budget.has_time(at(1006)));

@@ -45,20 +45,32 @@ impl Cycle<'_> {
         }
         let id_of = |name: &Name| self.scene.cluster.node_id(name);
         let refused = pending.refused_nodes.iter().filter_map(id_of);
-        let refused: Vec<_> = refused.filter(|id| feasible.contains(*id as usize)).collect();
+        let refused: Vec<_> = refused
+            .filter(|id| feasible.contains(*id as usize))
+            .collect();
         let (was_refused, untried) = (!refused.is_empty(), feasible.count_ones(..) - refused.len());
         let nominated = self.nominations.node_of(&pending.pod.uid).and_then(id_of);
-        let mut ranking = match nominated.filter(|id| feasible.contains(*id as usize) && !was_refused) {
-            Some(nominated) => Ranking::unscored(vec![nominated]),
-            None if feasible.count_ones(..) == 1 => Ranking::unscored(ids(&feasible)),
-            None => {
-                let sample = if was_refused { feasible } else { self.sample(feasible) };
-                self.score(&sample, |_, _| {})?
-            }
-        };
+        let mut ranking =
+            match nominated.filter(|id| feasible.contains(*id as usize) && !was_refused) {
+                Some(nominated) => Ranking::unscored(vec![nominated]),
+                None if feasible.count_ones(..) == 1 => Ranking::unscored(ids(&feasible)),
+                None => {
+                    let sample = if was_refused {
+                        feasible
+                    } else {
+                        self.sample(feasible)
+                    };
+                    self.score(&sample, |_, _| {})?
+                }
+            };
         let is_open = !was_refused && ranking.nodes.len() == untried;
         refused.into_iter().for_each(|node| ranking.demote(node));
-        Ok(Decision::Fits(Choice { ranking, diagnosis, untried, is_open }))
+        Ok(Decision::Fits(Choice {
+            ranking,
+            diagnosis,
+            untried,
+            is_open,
+        }))
     }
 
     /// `random` is a copy of what will break the tie for the first candidate.
@@ -66,18 +78,29 @@ impl Cycle<'_> {
         if self.pipeline.trials.is_empty() {
             return Vec::new();
         }
-        let Decision::Fits(Choice { ranking, is_open, .. }) = decision else {
-            return self.try_shadows(&Enforced { node: None, among: None });
+        let Decision::Fits(Choice {
+            ranking, is_open, ..
+        }) = decision
+        else {
+            return self.try_shadows(&Enforced {
+                node: None,
+                among: None,
+            });
         };
         let node = ranking.clone().take_best(&mut random);
-        self.try_shadows(&Enforced { node, among: (!is_open).then(|| ranking.undemoted()).as_deref() })
+        self.try_shadows(&Enforced {
+            node,
+            among: (!is_open).then(|| ranking.undemoted()).as_deref(),
+        })
     }
 }
 
 impl Engine {
     pub(super) fn attempt(&mut self, mut pending: Pending) {
         let pod = pending.pod.clone();
-        let Some(pipeline) = self.pipeline_of(&pod) else { return self.queue.hold(pending) };
+        let Some(pipeline) = self.pipeline_of(&pod) else {
+            return self.queue.hold(pending);
+        };
         pending.attempts = pending.attempts.saturating_add(1);
         if let Some(defect) = &pod.defect {
             return self.fail(pending, format!("the pod cannot be read: {defect}"));
@@ -85,7 +108,8 @@ impl Engine {
         if self.options.simulation {
             // With ties that owe nothing to earlier pods, two policies differ only where their rules do.
             let occasion = (self.options.seed, &pod.uid, pending.rejections);
-            self.random.seed(BuildHasherDefault::<DefaultHasher>::new().hash_one(occasion));
+            self.random
+                .seed(BuildHasherDefault::<DefaultHasher>::new().hash_one(occasion));
         }
         let mut random = self.random.fork();
         let (mut cycle, doomed) = self.cycle(pipeline, &pod);
@@ -98,13 +122,25 @@ impl Engine {
             Decision::Fits(choice) => self.commit(pipeline, pending, choice, random),
             Decision::Unschedulable(diagnosis, preempted) => {
                 let (custom, rests_until) = (cycle.custom_blockers(&diagnosis), cycle.rested_at());
-                let (by, until) = (diagnosis.slots(), diagnosis.retry_at().unwrap_or(Duration::MAX));
+                let (by, until) = (
+                    diagnosis.slots(),
+                    diagnosis.retry_at().unwrap_or(Duration::MAX),
+                );
                 let since = self.cluster.generation();
-                let blocked = Blocked { pipeline, by, custom, in_reserve: false, since, until, rests_until };
+                let blocked = Blocked {
+                    pipeline,
+                    by,
+                    custom,
+                    in_reserve: false,
+                    since,
+                    until,
+                    rests_until,
+                };
                 self.give_up(pending, &diagnosis, preempted, blocked);
             }
         }
-        self.commands.extend(findings.into_iter().map(Command::Shadowed));
+        self.commands
+            .extend(findings.into_iter().map(Command::Shadowed));
     }
 
     fn give_up(
@@ -144,11 +180,18 @@ impl Engine {
             pending.backoff_ends = self.now + self.backoff.after(pending.rejections);
         }
         // A time that has passed already would make the engine spin.
-        let earliest = if blocked.until > self.now { self.now } else { pending.backoff_ends };
+        let earliest = if blocked.until > self.now {
+            self.now
+        } else {
+            pending.backoff_ends
+        };
         blocked.until = blocked.until.min(self.now + SWEEP).max(earliest);
         let until = blocked.until;
         pending.blocked = Some(blocked);
-        self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Unschedulable });
+        self.last_attempt = Some(Attempt {
+            pod: pending.pod.clone(),
+            outcome: Outcome::Unschedulable,
+        });
         self.report(&mut pending, message);
         self.queue.park(pending, until);
     }
@@ -157,23 +200,33 @@ impl Engine {
     pub(super) fn fail(&mut self, mut pending: Pending, message: String) {
         pending.errors = pending.errors.saturating_add(1);
         pending.blocked = None;
-        self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Failed });
+        self.last_attempt = Some(Attempt {
+            pod: pending.pod.clone(),
+            outcome: Outcome::Failed,
+        });
         self.report(&mut pending, message);
         let until = self.now + self.backoff.after(pending.errors);
         self.queue.park(pending, until);
     }
 
     fn report(&mut self, pending: &mut Pending, message: String) {
-        self.queue.count_arrival("unschedulable", "ScheduleAttemptFailure");
+        self.queue
+            .count_arrival("unschedulable", "ScheduleAttemptFailure");
         self.queue.send_to_back(pending);
-        if pending.reported.as_ref().is_some_and(|(last, time)| *last == message && self.now < *time + SWEEP)
+        if pending
+            .reported
+            .as_ref()
+            .is_some_and(|(last, time)| *last == message && self.now < *time + SWEEP)
         {
             return;
         }
         pending.reported = Some((message.clone(), self.now));
         let nominated_node = self.nominations.node_of(&pending.pod.uid).cloned();
         let custom_blockers = pending.blocked.iter().flat_map(|blocked| {
-            blocked.custom.iter().map(|slot| self.pipelines[blocked.pipeline].name_of(*slot).clone())
+            blocked
+                .custom
+                .iter()
+                .map(|slot| self.pipelines[blocked.pipeline].name_of(*slot).clone())
         });
         self.commands.push(Command::Report(Report {
             pod: pending.pod.clone(),
@@ -184,20 +237,34 @@ impl Engine {
         }));
     }
 
-    fn evict_for(&mut self, pod: &Arc<Pod>, Candidate { node, mut victims, .. }: Candidate) {
+    fn evict_for(
+        &mut self,
+        pod: &Arc<Pod>,
+        Candidate {
+            node, mut victims, ..
+        }: Candidate,
+    ) {
         let name = self.cluster.node(node).name.clone();
         self.drop_nomination(&pod.uid);
         self.displace_nominees(node, pod.priority);
         self.nominations.insert(pod.clone(), name.clone());
         // A victim that was never sent to the node only has to give its room back.
         victims.retain(|victim| !self.withdraw(&victim.uid, &format!("preempted by {pod}")));
-        self.doomed.extend(victims.iter().map(|victim| victim.uid.clone()));
-        self.commands.push(Command::Preempt(Preemption { pod: pod.clone(), node: name, victims }));
+        self.doomed
+            .extend(victims.iter().map(|victim| victim.uid.clone()));
+        self.commands.push(Command::Preempt(Preemption {
+            pod: pod.clone(),
+            node: name,
+            victims,
+        }));
     }
 
     fn displace_nominees(&mut self, node: NodeId, priority: i32) {
         let nominees = self.nominations.on(&self.cluster.node(node).name).to_vec();
-        for nominee in nominees.into_iter().filter(|nominee| nominee.priority < priority) {
+        for nominee in nominees
+            .into_iter()
+            .filter(|nominee| nominee.priority < priority)
+        {
             self.drop_nomination(&nominee.uid);
             self.wake(&nominee.uid);
             self.commands.push(Command::ClearNomination(nominee));
@@ -209,7 +276,9 @@ impl Engine {
         Preemption { pod, node, victims }: &Preemption,
         cause: String,
     ) {
-        victims.iter().for_each(|victim| _ = self.doomed.remove(&victim.uid));
+        victims
+            .iter()
+            .for_each(|victim| _ = self.doomed.remove(&victim.uid));
         if self.nominations.node_of(&pod.uid) == Some(node)
             && let Some(mut pending) = self.queue.remove(&pod.uid)
         {

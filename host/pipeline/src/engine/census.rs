@@ -36,14 +36,21 @@ impl Engine {
             assumed: self.reservations.len(),
         };
         for pending in self.queue.all() {
-            census.gated += usize::from(!pending.pod.gates.is_empty() && self.is_ours(&pending.pod));
-            let Some(blocked) = &pending.blocked else { continue };
+            census.gated +=
+                usize::from(!pending.pod.gates.is_empty() && self.is_ours(&pending.pod));
+            let Some(blocked) = &pending.blocked else {
+                continue;
+            };
             let pipeline = &self.pipelines[blocked.pipeline];
-            for (slots, counts) in
-                [(&blocked.by, &mut census.rejected), (&blocked.custom, &mut census.blocked_by_custom)]
-            {
+            for (slots, counts) in [
+                (&blocked.by, &mut census.rejected),
+                (&blocked.custom, &mut census.blocked_by_custom),
+            ] {
                 for slot in slots {
-                    let key = (pipeline.name_of(*slot).clone(), pipeline.profile.scheduler_name.clone());
+                    let key = (
+                        pipeline.name_of(*slot).clone(),
+                        pipeline.profile.scheduler_name.clone(),
+                    );
                     *counts.entry(key).or_default() += 1;
                 }
             }

@@ -15,7 +15,9 @@ impl Engine {
     pub fn claim(&mut self, stand_in: Arc<Pod>, node: &Name, now: Time) -> Result<(), String> {
         self.now = self.now.max(now);
         let id = self.check_commit(&stand_in, node, &[])?;
-        let claims = self.reserve(0, &stand_in, id).map_err(|refused| format!("node {node}: {refused}"))?;
+        let claims = self
+            .reserve(0, &stand_in, id)
+            .map_err(|refused| format!("node {node}: {refused}"))?;
         self.stand_ins.insert(stand_in.uid.clone());
         let pending = self.queue.newcomer(stand_in, self.now);
         self.assume(pending, node.clone(), claims);
@@ -33,11 +35,18 @@ impl Engine {
     /// proves that the cache has every pod that was bound before.
     pub fn hand_over(&mut self, stand_in: &str, uid: &Name) -> Result<(), String> {
         let pending = self.queue.remove(uid).ok_or("the pod is gone")?;
-        let mut reservation = self.reservations.remove(stand_in).ok_or("the reservation is gone")?;
+        let mut reservation = self
+            .reservations
+            .remove(stand_in)
+            .ok_or("the reservation is gone")?;
         self.cluster.forget(stand_in);
         let (node, claims) = (reservation.node.clone(), &mut reservation.claims);
         // A plugin would find that its own writes have used up what it asks for.
-        let exempt = if claims.written.is_empty() { &[][..] } else { &claims.plugins };
+        let exempt = if claims.written.is_empty() {
+            &[][..]
+        } else {
+            &claims.plugins
+        };
         let checked = self.check_commit(&pending.pod, &node, exempt);
         claims.ticket.uid = uid.clone();
         let ticket = claims.ticket.clone();
@@ -59,8 +68,16 @@ impl Engine {
         self.waiting.first().map(|(deadline, _)| *deadline)
     }
 
-    fn check_commit(&mut self, pod: &Arc<Pod>, name: &str, exempt: &[Name]) -> Result<NodeId, String> {
-        let node = self.cluster.node_id(name).ok_or_else(|| format!("node {name} does not exist"))?;
+    fn check_commit(
+        &mut self,
+        pod: &Arc<Pod>,
+        name: &str,
+        exempt: &[Name],
+    ) -> Result<NodeId, String> {
+        let node = self
+            .cluster
+            .node_id(name)
+            .ok_or_else(|| format!("node {name} does not exist"))?;
         let (mut cycle, _) = self.cycle(0, pod);
         let mut only = cycle.scene.no_nodes();
         only.insert(node as usize);
@@ -68,15 +85,27 @@ impl Engine {
             return Err(format!("node {name} does not have enough resources"));
         }
         let profile = &cycle.pipeline.profile;
-        let further = profile.check_conflicts.iter().filter(|slot| !profile.filter.contains(slot));
+        let further = profile
+            .check_conflicts
+            .iter()
+            .filter(|slot| !profile.filter.contains(slot));
         let is_checked = |slot: &&usize| !exempt.contains(cycle.pipeline.name_of(**slot));
-        let slots = profile.filter.iter().chain(further).filter(is_checked).copied().collect();
+        let slots = profile
+            .filter
+            .iter()
+            .chain(further)
+            .filter(is_checked)
+            .copied()
+            .collect();
         let usual = std::mem::replace(&mut cycle.pipeline.profile.filter, slots);
         let obstacle = cycle.obstacle(node);
         cycle.pipeline.profile.filter = usual;
         match obstacle.map_err(|failure| failure.to_string())? {
             None => Ok(node),
-            Some(group) => Err(format!("node {name}: {}", group.rejection.reasons.join(", "))),
+            Some(group) => Err(format!(
+                "node {name}: {}",
+                group.rejection.reasons.join(", ")
+            )),
         }
     }
 }

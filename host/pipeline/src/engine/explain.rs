@@ -46,16 +46,25 @@ pub enum Verdict {
 impl Engine {
     pub fn explain(&mut self, pod: &Arc<Pod>, now: Time) -> Explanation {
         self.now = self.now.max(now);
-        let unplaced = |message: String| Explanation { message: Some(message), ..Explanation::default() };
+        let unplaced = |message: String| Explanation {
+            message: Some(message),
+            ..Explanation::default()
+        };
         let Some(pipeline) = self.pipeline_of(pod) else {
-            return unplaced(format!("no profile has the schedulerName {}", pod.scheduler_name));
+            return unplaced(format!(
+                "no profile has the schedulerName {}",
+                pod.scheduler_name
+            ));
         };
         let mut random = self.random.fork();
         let (mut cycle, doomed) = self.cycle(pipeline, pod);
         match cycle.explain(doomed, &mut random) {
             Err(failure) => unplaced(failure.to_string()),
             Ok(judged) if pod.gates.is_empty() => judged,
-            Ok(judged) => Explanation { nodes: judged.nodes, ..unplaced(GATED.into()) },
+            Ok(judged) => Explanation {
+                nodes: judged.nodes,
+                ..unplaced(GATED.into())
+            },
         }
     }
 }
@@ -70,38 +79,60 @@ impl Cycle<'_> {
         let mut explanation = Explanation::default();
         let mut verdicts = Vec::new();
         for group in &diagnosis.groups {
-            let (by, reasons) = (self.pipeline.name_of(group.slot).clone(), group.rejection.reasons.clone());
+            let (by, reasons) = (
+                self.pipeline.name_of(group.slot).clone(),
+                group.rejection.reasons.clone(),
+            );
             let verdict = Verdict::Rejected { by, reasons };
             verdicts.extend(group.nodes.iter().map(|node| (*node, verdict.clone())));
         }
 
         if feasible.is_clear() {
-            let message = explanation.message.insert(diagnosis.message(feasible.len()));
+            let message = explanation
+                .message
+                .insert(diagnosis.message(feasible.len()));
             match self.preempt(&diagnosis, doomed, random)? {
                 Preempted::Ineligible(ending) => *message += ending,
                 Preempted::Nowhere(ending, _) => *message += &ending,
                 Preempted::Found(found) => {
-                    let (pod, node) =
-                        (self.scene.pod.clone(), self.scene.cluster.node(found.node).name.clone());
-                    explanation.preemption = Some(Preemption { pod, node, victims: found.victims });
+                    let (pod, node) = (
+                        self.scene.pod.clone(),
+                        self.scene.cluster.node(found.node).name.clone(),
+                    );
+                    explanation.preemption = Some(Preemption {
+                        pod,
+                        node,
+                        victims: found.victims,
+                    });
                 }
             }
         } else {
             let mut columns = Vec::new();
-            let mut ranking = self.score(&feasible, |slot, scores| columns.push((slot, scores.to_vec())))?;
+            let mut ranking = self.score(&feasible, |slot, scores| {
+                columns.push((slot, scores.to_vec()))
+            })?;
             for (position, (node, total)) in ranking.nodes.iter().zip(&ranking.totals).enumerate() {
                 let scores = columns
                     .iter()
                     .map(|(slot, scores)| (self.pipeline.name_of(*slot).clone(), scores[position]));
-                verdicts.push((*node, Verdict::Feasible { scores: scores.collect(), total: *total }));
+                verdicts.push((
+                    *node,
+                    Verdict::Feasible {
+                        scores: scores.collect(),
+                        total: *total,
+                    },
+                ));
             }
-            explanation.node =
-                ranking.take_best(random).map(|node| self.scene.cluster.node(node).name.clone());
+            explanation.node = ranking
+                .take_best(random)
+                .map(|node| self.scene.cluster.node(node).name.clone());
         }
 
         verdicts.sort_by_key(|(node, _)| *node);
-        let named =
-            |(node, verdict)| NodeVerdict { name: self.scene.cluster.node(node).name.clone(), verdict };
+        let named = |(node, verdict)| NodeVerdict {
+            name: self.scene.cluster.node(node).name.clone(),
+            verdict,
+        };
         explanation.nodes = verdicts.into_iter().map(named).collect();
         Ok(explanation)
     }

@@ -48,7 +48,8 @@ impl Engine {
     pub(super) fn change_objects(&mut self, kind: &Kind, change: Change<Object>) {
         let is_list = matches!(change, Change::Listed(_));
         // A watch that was just stopped may still have events in flight.
-        let is_wanted = self.listed.kinds.contains(kind) || is_list && self.watched_kinds().contains(kind);
+        let is_wanted =
+            self.listed.kinds.contains(kind) || is_list && self.watched_kinds().contains(kind);
         if !is_wanted {
             return;
         }
@@ -71,9 +72,15 @@ impl Engine {
             Change::Applied(pod) => self.apply_pod(pod),
             Change::Deleted(pod) => self.remove_pod(&pod.uid),
             Change::Listed(pods) => {
-                let known =
-                    self.cluster.placements().map(|placement| &placement.pod.uid).chain(self.queue.uids());
-                for uid in missing(known, pods.iter().map(|pod| &pod.uid).chain(&self.stand_ins)) {
+                let known = self
+                    .cluster
+                    .placements()
+                    .map(|placement| &placement.pod.uid)
+                    .chain(self.queue.uids());
+                for uid in missing(
+                    known,
+                    pods.iter().map(|pod| &pod.uid).chain(&self.stand_ins),
+                ) {
                     self.remove_pod(&uid);
                 }
                 pods.into_iter().for_each(|pod| self.apply_pod(pod));
@@ -120,17 +127,24 @@ impl Engine {
             return self.admit(pending, "UnschedulablePodAdd");
         };
         // A pod's status lags behind what we decided. If another scheduler or replica decides, it is all we know.
-        if (!self.is_ours(&pod) || pending.attempts == 0) && pod.nominated_node != pending.pod.nominated_node
+        if (!self.is_ours(&pod) || pending.attempts == 0)
+            && pod.nominated_node != pending.pod.nominated_node
         {
             self.drop_nomination(&pod.uid);
-            pod.nominated_node.iter().for_each(|node| self.nominations.insert(pod.clone(), node.clone()));
+            pod.nominated_node
+                .iter()
+                .for_each(|node| self.nominations.insert(pod.clone(), node.clone()));
         } else if let Some(node) = self.nominations.node_of(&pod.uid).cloned() {
             self.nominations.insert(pod.clone(), node);
         }
         // Its status changes with each report, which must not wake it.
         let was_updated = pending.pod.differs_from(&pod);
         pending.pod = pod;
-        if was_updated { self.admit(pending, "UnschedulablePodUpdate") } else { self.queue.put_back(pending) }
+        if was_updated {
+            self.admit(pending, "UnschedulablePodUpdate")
+        } else {
+            self.queue.put_back(pending)
+        }
     }
 
     /// Queues a pod for a full attempt, unless it is gated or not ours.
@@ -149,7 +163,9 @@ impl Engine {
         self.drop_reservation(uid);
         self.doomed.remove(uid);
         self.stand_ins.remove(uid);
-        let Some(placement) = self.cluster.remove_pod(uid) else { return };
+        let Some(placement) = self.cluster.remove_pod(uid) else {
+            return;
+        };
         self.changes.note(Facets::PODS, true);
         for nominee in self.nominations.on(&placement.node).to_vec() {
             self.wake(&nominee.uid);
@@ -157,7 +173,11 @@ impl Engine {
     }
 
     pub(super) fn drop_nomination(&mut self, uid: &str) {
-        if let Some(node) = self.nominations.remove(uid).and_then(|name| self.cluster.node_id(&name)) {
+        if let Some(node) = self
+            .nominations
+            .remove(uid)
+            .and_then(|name| self.cluster.node_id(&name))
+        {
             self.cluster.release_claim_on(node);
             self.changes.note(Facets::PODS, true);
         }
@@ -165,7 +185,10 @@ impl Engine {
 }
 
 /// The known names that a list lacks. They are sorted, so that hash order decides nothing.
-fn missing<'a>(known: impl Iterator<Item = &'a Name>, listed: impl Iterator<Item = &'a Name>) -> Vec<Name> {
+fn missing<'a>(
+    known: impl Iterator<Item = &'a Name>,
+    listed: impl Iterator<Item = &'a Name>,
+) -> Vec<Name> {
     let mut missing: HashSet<_> = known.collect();
     listed.for_each(|name| _ = missing.remove(name));
     let mut missing: Vec<_> = missing.into_iter().cloned().collect();

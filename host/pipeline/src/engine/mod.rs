@@ -117,7 +117,9 @@ impl Engine {
             Event::Written(ticket, Err(cause)) | Event::BindingRefused(ticket, cause) => {
                 self.abandon(&ticket, cause)
             }
-            Event::PreemptionFailed(preemption, cause) => self.cancel_preemption(&preemption, cause),
+            Event::PreemptionFailed(preemption, cause) => {
+                self.cancel_preemption(&preemption, cause)
+            }
             Event::Reloaded(policy) => {
                 self.next_policy = Some(policy);
                 self.follow_policy();
@@ -137,7 +139,9 @@ impl Engine {
             self.expire_waits();
         }
         self.wake_on_changes();
-        let Some(pending) = self.queue.pop() else { return false };
+        let Some(pending) = self.queue.pop() else {
+            return false;
+        };
         if let Some(pending) = self.recheck(pending) {
             self.attempt(pending);
         }
@@ -165,10 +169,15 @@ impl Engine {
 
     /// The plugins in force, each with whether it is a shadow.
     pub fn members(&self) -> impl Iterator<Item = (&Plugin, bool)> {
-        self.pipelines.iter().flat_map(|Pipeline { slots, trials, .. }| {
-            let is_shadow = |position| trials.iter().any(|trial| trial.shadow.slot == position);
-            slots.iter().enumerate().map(move |(position, slot)| (&slot.plugin, is_shadow(position)))
-        })
+        self.pipelines
+            .iter()
+            .flat_map(|Pipeline { slots, trials, .. }| {
+                let is_shadow = |position| trials.iter().any(|trial| trial.shadow.slot == position);
+                slots
+                    .iter()
+                    .enumerate()
+                    .map(move |(position, slot)| (&slot.plugin, is_shadow(position)))
+            })
     }
 
     /// Whether a profile has the pod's `schedulerName`.
@@ -177,7 +186,10 @@ impl Engine {
     }
 
     pub fn scheduler_names(&self) -> Vec<Name> {
-        self.pipelines.iter().map(|it| it.profile.scheduler_name.clone()).collect()
+        self.pipelines
+            .iter()
+            .map(|it| it.profile.scheduler_name.clone())
+            .collect()
     }
 
     /// How many node results the result cache has supplied.
@@ -204,7 +216,11 @@ impl Engine {
             tracing::info!("the new policy is in force");
         }
         let watched = self.watched_kinds();
-        for kind in self.listed.kinds.extract_if(.., |kind| !watched.contains(kind)) {
+        for kind in self
+            .listed
+            .kinds
+            .extract_if(.., |kind| !watched.contains(kind))
+        {
             self.cluster.replace_objects(&kind, Vec::new());
         }
         for Pipeline { slots, trials, .. } in &mut self.pipelines {
@@ -227,19 +243,39 @@ impl Engine {
     }
 
     fn pipeline_of(&self, pod: &Pod) -> Option<usize> {
-        let named = self.pipelines.iter().position(|it| it.profile.scheduler_name == pod.scheduler_name);
+        let named = self
+            .pipelines
+            .iter()
+            .position(|it| it.profile.scheduler_name == pod.scheduler_name);
         let takes_any = self.options.simulation || self.cluster.is_sample();
         named.or((takes_any && !self.pipelines.is_empty()).then_some(0))
     }
 
     /// Also lends what a cycle's caller needs beside it.
-    fn cycle<'a>(&'a mut self, pipeline: usize, pod: &'a Arc<Pod>) -> (Cycle<'a>, &'a HashSet<Name>) {
+    fn cycle<'a>(
+        &'a mut self,
+        pipeline: usize,
+        pod: &'a Arc<Pod>,
+    ) -> (Cycle<'a>, &'a HashSet<Name>) {
         self.serial += 1;
         let (now, serial, seed) = (self.now, self.serial, self.random.u64(..));
-        let scene = Scene { cluster: &mut self.cluster, pod, now, serial, seed, is_recheck: false };
+        let scene = Scene {
+            cluster: &mut self.cluster,
+            pod,
+            now,
+            serial,
+            seed,
+            is_recheck: false,
+        };
         let (nominations, cache_hits) = (&self.nominations, &mut self.cache_hits);
         (
-            Cycle { pipeline: &mut self.pipelines[pipeline], scene, nominations, cache_hits, trials: 0 },
+            Cycle {
+                pipeline: &mut self.pipelines[pipeline],
+                scene,
+                nominations,
+                cache_hits,
+                trials: 0,
+            },
             &self.doomed,
         )
     }

@@ -54,16 +54,25 @@ impl Engine {
         choice: Choice,
         mut random: fastrand::Rng,
     ) {
-        let Choice { mut ranking, mut diagnosis, mut untried, .. } = choice;
+        let Choice {
+            mut ranking,
+            mut diagnosis,
+            mut untried,
+            ..
+        } = choice;
         for _ in 0..self.pipelines[pipeline].profile.commit_candidates {
-            let Some(node) = ranking.take_best(&mut random) else { break };
+            let Some(node) = ranking.take_best(&mut random) else {
+                break;
+            };
             let name = self.cluster.node(node).name.clone();
             match self.reserve(pipeline, &pending.pod, node) {
                 Ok(claims) => return self.assume(pending, name, claims),
                 Err(Refused::Failed(failure)) => return self.fail(pending, failure.to_string()),
-                Err(Refused::Rejected(slot, rejection)) => {
-                    diagnosis.groups.push(Group { slot, rejection, nodes: vec![node] })
-                }
+                Err(Refused::Rejected(slot, rejection)) => diagnosis.groups.push(Group {
+                    slot,
+                    rejection,
+                    nodes: vec![node],
+                }),
             }
             if !pending.refused_nodes.contains(&name) {
                 pending.refused_nodes.push(name);
@@ -75,13 +84,30 @@ impl Engine {
         if untried == 0 {
             pending.refused_nodes.clear();
         }
-        let until = if has_untried { self.now } else { diagnosis.retry_at().unwrap_or(Time::MAX) };
+        let until = if has_untried {
+            self.now
+        } else {
+            diagnosis.retry_at().unwrap_or(Time::MAX)
+        };
         let (by, since) = (diagnosis.slots(), self.cluster.generation());
-        let is_custom = |slot: &usize| !has_untried && !self.pipelines[pipeline].slots[*slot].is_standard;
+        let is_custom =
+            |slot: &usize| !has_untried && !self.pipelines[pipeline].slots[*slot].is_standard;
         let custom = by.iter().copied().filter(is_custom).collect();
-        let blocked = Blocked { pipeline, by, custom, in_reserve: true, since, until, rests_until: self.now };
+        let blocked = Blocked {
+            pipeline,
+            by,
+            custom,
+            in_reserve: true,
+            since,
+            until,
+            rests_until: self.now,
+        };
         let uid = pending.pod.uid.clone();
-        self.reject(pending, diagnosis.message(self.cluster.node_count()), blocked);
+        self.reject(
+            pending,
+            diagnosis.message(self.cluster.node_count()),
+            blocked,
+        );
         if has_untried && self.options.simulation {
             self.wake(&uid);
         }
@@ -94,9 +120,19 @@ impl Engine {
         node: NodeId,
     ) -> Result<Claims, Refused> {
         self.serial += 1;
-        let ticket = Ticket { uid: pod.uid.clone(), serial: self.serial };
+        let ticket = Ticket {
+            uid: pod.uid.clone(),
+            serial: self.serial,
+        };
         let (waits, plugins, annotations, written, writes) = Default::default();
-        let mut claims = Claims { ticket, waits, plugins, annotations, written, writes };
+        let mut claims = Claims {
+            ticket,
+            waits,
+            plugins,
+            annotations,
+            written,
+            writes,
+        };
         for position in 0..self.pipelines[pipeline].profile.reserve.len() {
             let slot = self.pipelines[pipeline].profile.reserve[position];
             if let Err(refused) = self.ask_to_reserve(pipeline, slot, pod, node, &mut claims) {
@@ -118,53 +154,97 @@ impl Engine {
     ) -> Result<(), Refused> {
         let (mut cycle, _) = self.cycle(pipeline, pod);
         let (member, scene) = (&mut cycle.pipeline.slots[slot], &mut cycle.scene);
-        let reply = member.plugin.reserve(scene.call(&mut ReadLog::default()), node);
-        let accepted =
-            match member.settle(reply, OnFailure::Reject, pod, scene.now).map_err(Refused::Failed)? {
-                None => return Ok(()),
-                Some(Reserved::Reject(rejection)) => return Err(Refused::Rejected(slot, rejection)),
-                Some(Reserved::Accept(accepted)) => accepted,
-            };
+        let reply = member
+            .plugin
+            .reserve(scene.call(&mut ReadLog::default()), node);
+        let accepted = match member
+            .settle(reply, OnFailure::Reject, pod, scene.now)
+            .map_err(Refused::Failed)?
+        {
+            None => return Ok(()),
+            Some(Reserved::Reject(rejection)) => return Err(Refused::Rejected(slot, rejection)),
+            Some(Reserved::Accept(accepted)) => accepted,
+        };
         let plugin = member.plugin.name().clone();
         claims.plugins.push(plugin.clone());
         claims.annotations.extend(accepted.annotations);
-        claims.waits.extend(accepted.waits.into_iter().map(|wait| (plugin.clone(), wait)));
+        claims.waits.extend(
+            accepted
+                .waits
+                .into_iter()
+                .map(|wait| (plugin.clone(), wait)),
+        );
         // Half of a plugin's writes would be worse than none, so `onFailure` has no say here.
         accepted
             .writes
             .into_iter()
             .try_for_each(|write| self.assume_write(write, claims))
-            .map_err(|cause| Refused::Failed(Failure { plugin, export: Export::Reserve, cause }))
+            .map_err(|cause| {
+                Refused::Failed(Failure {
+                    plugin,
+                    export: Export::Reserve,
+                    cause,
+                })
+            })
     }
 
-    fn assume_write(&mut self, write: berth_plugin::Write, claims: &mut Claims) -> Result<(), String> {
+    fn assume_write(
+        &mut self,
+        write: berth_plugin::Write,
+        claims: &mut Claims,
+    ) -> Result<(), String> {
         let berth_plugin::Write { object, patch } = write;
         let complaint =
             |cause: &dyn std::fmt::Display| format!("its patch for {object} cannot apply: {cause}");
-        let patch: serde_json::Value = serde_json::from_str(&patch).map_err(|error| complaint(&error))?;
-        let seen = self.cluster.objects().get(&object.kind, &object.namespace, &object.name);
-        let resource_version = seen.and_then(|seen| seen.field("metadata.resourceVersion")).map(String::from);
+        let patch: serde_json::Value =
+            serde_json::from_str(&patch).map_err(|error| complaint(&error))?;
+        let seen = self
+            .cluster
+            .objects()
+            .get(&object.kind, &object.namespace, &object.name);
+        let resource_version = seen
+            .and_then(|seen| seen.field("metadata.resourceVersion"))
+            .map(String::from);
         let key = (&*object.namespace, &*object.name);
         self.cluster
             .assume_write(claims.ticket.serial, &object.kind, key, patch.clone())
             .map_err(|error| complaint(&error))?;
         claims.written.push(object.clone());
-        claims.writes.push(Write { object, patch, resource_version });
+        claims.writes.push(Write {
+            object,
+            patch,
+            resource_version,
+        });
         Ok(())
     }
 
     pub(super) fn assume(&mut self, pending: Pending, node: Name, mut claims: Claims) {
-        let (uid, ticket, writes) =
-            (pending.pod.uid.clone(), claims.ticket.clone(), std::mem::take(&mut claims.writes));
+        let (uid, ticket, writes) = (
+            pending.pod.uid.clone(),
+            claims.ticket.clone(),
+            std::mem::take(&mut claims.writes),
+        );
         if self.nominations.node_of(&uid) == Some(&node) {
             self.nominations.remove(&uid);
         }
         self.drop_nomination(&uid);
-        self.cluster.assume(claims.annotate(&pending.pod), node.clone());
+        self.cluster
+            .assume(claims.annotate(&pending.pod), node.clone());
         self.cluster.note_pod_added(&node, self.now);
         self.changes.note(Facets::PODS, false);
-        self.last_attempt = Some(Attempt { pod: pending.pod.clone(), outcome: Outcome::Placed });
-        self.reservations.insert(uid.clone(), Reservation { pending, node, phase: Phase::Writing, claims });
+        self.last_attempt = Some(Attempt {
+            pod: pending.pod.clone(),
+            outcome: Outcome::Placed,
+        });
+        self.reservations.insert(
+            uid.clone(),
+            Reservation {
+                pending,
+                node,
+                phase: Phase::Writing,
+                claims,
+            },
+        );
         if self.options.simulation {
             self.bind(&uid);
             self.reservations.remove(&uid);
@@ -176,7 +256,13 @@ impl Engine {
     }
 
     pub(super) fn bind(&mut self, uid: &Name) {
-        let Some(Reservation { pending, node, phase, claims }) = self.reservations.get_mut(uid) else {
+        let Some(Reservation {
+            pending,
+            node,
+            phase,
+            claims,
+        }) = self.reservations.get_mut(uid)
+        else {
             return;
         };
         *phase = Phase::Binding;
@@ -192,9 +278,12 @@ impl Engine {
 
     /// The pod changed while its binding was under way.
     pub(super) fn update_reserved(&mut self, pod: Arc<Pod>) {
-        let Some(reservation) = self.reservations.get_mut(&pod.uid) else { return };
+        let Some(reservation) = self.reservations.get_mut(&pod.uid) else {
+            return;
+        };
         if reservation.pending.pod.differs_from(&pod) {
-            self.cluster.assume(reservation.claims.annotate(&pod), reservation.node.clone());
+            self.cluster
+                .assume(reservation.claims.annotate(&pod), reservation.node.clone());
             self.changes.note(Facets::PODS, true);
         }
         if std::mem::replace(&mut reservation.pending.pod, pod.clone()).requests != pod.requests {
@@ -204,8 +293,10 @@ impl Engine {
 
     /// The pod is bound. Returns whether that fulfils a reservation; any other is dropped.
     pub(super) fn confirm_reservation(&mut self, uid: &str, node: &Name) -> bool {
-        let is_fulfilled =
-            self.reservations.get(uid).is_some_and(|it| it.node == *node && it.phase == Phase::Binding);
+        let is_fulfilled = self
+            .reservations
+            .get(uid)
+            .is_some_and(|it| it.node == *node && it.phase == Phase::Binding);
         if is_fulfilled {
             self.reservations.remove(uid);
         } else {
@@ -216,7 +307,10 @@ impl Engine {
 
     /// Drops a reservation that cannot go on, and retries its pod.
     pub(super) fn abandon(&mut self, ticket: &Ticket, cause: String) {
-        if self.reservations.get(&ticket.uid).is_some_and(|it| it.claims.ticket == *ticket)
+        if self
+            .reservations
+            .get(&ticket.uid)
+            .is_some_and(|it| it.claims.ticket == *ticket)
             && let Some(mut pending) = self.drop_reservation(&ticket.uid)
         {
             // The driver may have written a condition of its own meanwhile.
@@ -227,18 +321,33 @@ impl Engine {
 
     /// Abandons a pod's reservation if no binding was sent yet, and returns whether it did.
     pub(super) fn withdraw(&mut self, uid: &str, cause: &str) -> bool {
-        let unsent = self.reservations.get(uid).filter(|it| it.phase != Phase::Binding);
-        unsent.map(|it| it.claims.ticket.clone()).map(|ticket| self.abandon(&ticket, cause.into())).is_some()
+        let unsent = self
+            .reservations
+            .get(uid)
+            .filter(|it| it.phase != Phase::Binding);
+        unsent
+            .map(|it| it.claims.ticket.clone())
+            .map(|ticket| self.abandon(&ticket, cause.into()))
+            .is_some()
     }
 
     pub(super) fn drop_reservation(&mut self, uid: &str) -> Option<Pending> {
-        let Reservation { pending, node, phase, claims } = self.reservations.remove(uid)?;
+        let Reservation {
+            pending,
+            node,
+            phase,
+            claims,
+        } = self.reservations.remove(uid)?;
         if let Phase::Waiting { deadline, .. } = phase {
             self.waiting.remove(&(deadline, pending.pod.uid.clone()));
         }
         self.cluster.forget(uid);
         self.changes.note(Facets::PODS, true);
-        for kind in claims.written.iter().filter_map(|object| self.watched.get(&*object.kind)) {
+        for kind in claims
+            .written
+            .iter()
+            .filter_map(|object| self.watched.get(&*object.kind))
+        {
             self.changes.note_kind(kind);
         }
         self.release(&claims, &pending.pod, &node);
@@ -254,13 +363,22 @@ impl Engine {
                 (&object.namespace, &object.name),
             );
         }
-        let Some(pipeline) = self.pipeline_of(pod) else { return };
+        let Some(pipeline) = self.pipeline_of(pod) else {
+            return;
+        };
         let (mut cycle, _) = self.cycle(pipeline, pod);
         for name in claims.plugins.iter().rev() {
-            let Some(slot) = cycle.pipeline.slots.iter_mut().find(|slot| slot.plugin.name() == name) else {
+            let Some(slot) = cycle
+                .pipeline
+                .slots
+                .iter_mut()
+                .find(|slot| slot.plugin.name() == name)
+            else {
                 continue;
             };
-            let reply = slot.plugin.unreserve(cycle.scene.call(&mut ReadLog::default()), node);
+            let reply = slot
+                .plugin
+                .unreserve(cycle.scene.call(&mut ReadLog::default()), node);
             // The reservation is gone whatever the plugin says, so a failure is only logged.
             let _ = slot.settle(reply, OnFailure::Skip, pod, cycle.scene.now);
         }
@@ -269,7 +387,8 @@ impl Engine {
 
 impl Claims {
     pub fn annotate(&self, pod: &Arc<Pod>) -> Arc<Pod> {
-        let annotated = (!self.annotations.is_empty()).then(|| pod.with_annotations(&self.annotations).ok());
+        let annotated =
+            (!self.annotations.is_empty()).then(|| pod.with_annotations(&self.annotations).ok());
         annotated.flatten().map_or_else(|| pod.clone(), Arc::new)
     }
 }

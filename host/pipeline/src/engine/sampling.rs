@@ -39,7 +39,13 @@ impl Engine {
         self.now = self.now.max(now);
         let mut random = self.random.fork();
         let (mut cycle, _) = self.cycle(0, pod);
-        let weights = cycle.pipeline.profile.score.iter().map(|(_, weight)| *weight).collect();
+        let weights = cycle
+            .pipeline
+            .profile
+            .score
+            .iter()
+            .map(|(_, weight)| *weight)
+            .collect();
         let (mut feasible, diagnosis) = cycle.find_feasible(false).map_err(|it| it.to_string())?;
         let node_count = feasible.len();
         let shortages = if draw.only_with_room && !feasible.is_clear() {
@@ -54,23 +60,40 @@ impl Engine {
                 let (_, others) = cycle.find_feasible(true).map_err(|it| it.to_string())?;
                 summary(
                     node_count,
-                    others.reasons().chain(shortages.iter().map(|(it, nodes)| (&**it, *nodes))),
+                    others
+                        .reasons()
+                        .chain(shortages.iter().map(|(it, nodes)| (&**it, *nodes))),
                 )
             };
-            return Ok(Sample { nodes: Vec::new(), weights, message: Some(message) });
+            return Ok(Sample {
+                nodes: Vec::new(),
+                weights,
+                message: Some(message),
+            });
         }
         let size = (node_count * draw.basis_points.min(10_000) as usize / 10_000).max(1);
         let drawn = match draw.strategy {
             Strategy::Random => cycle.draw_at_random(&feasible, size, &mut random),
             Strategy::RoundRobin => cycle.draw_in_turn(feasible, size),
         };
-        let ranking = cycle.score(&drawn, |_, _| {}).map_err(|it| it.to_string())?;
-        Ok(Sample { nodes: ranking.nodes.into_iter().zip(ranking.totals).collect(), weights, message: None })
+        let ranking = cycle
+            .score(&drawn, |_, _| {})
+            .map_err(|it| it.to_string())?;
+        Ok(Sample {
+            nodes: ranking.nodes.into_iter().zip(ranking.totals).collect(),
+            weights,
+            message: None,
+        })
     }
 }
 
 impl Cycle<'_> {
-    fn draw_at_random(&self, feasible: &NodeSet, size: usize, random: &mut fastrand::Rng) -> NodeSet {
+    fn draw_at_random(
+        &self,
+        feasible: &NodeSet,
+        size: usize,
+        random: &mut fastrand::Rng,
+    ) -> NodeSet {
         let (mut left, mut drawn) = (ids(feasible), self.scene.no_nodes());
         for _ in 0..size.min(left.len()) {
             drawn.insert(left.swap_remove(random.usize(..left.len())) as usize);
@@ -94,14 +117,25 @@ pub(super) fn keep_those_with_room(
         }
         let [total, used] = ["allocatable", "requested"].map(|family| {
             let name = [family, "[", resource, "]"].concat();
-            IntegerColumn::parse(&name).map(|it| cluster.integers(it, Scope::Cluster)).unwrap_or_default()
+            IntegerColumn::parse(&name)
+                .map(|it| cluster.integers(it, Scope::Cluster))
+                .unwrap_or_default()
         });
         // A node that states no limit on pods has none.
-        let is_short = |id: &usize| amount > total[*id] - used[*id] && (resource != "pods" || total[*id] > 0);
-        let short = batch.iter().map(|id| *id as usize).filter(is_short).map(|id| nodes.remove(id)).count();
+        let is_short =
+            |id: &usize| amount > total[*id] - used[*id] && (resource != "pods" || total[*id] > 0);
+        let short = batch
+            .iter()
+            .map(|id| *id as usize)
+            .filter(is_short)
+            .map(|id| nodes.remove(id))
+            .count();
         if short > 0 {
-            let reason =
-                if resource == "pods" { "Too many pods".into() } else { format!("Insufficient {resource}") };
+            let reason = if resource == "pods" {
+                "Too many pods".into()
+            } else {
+                format!("Insufficient {resource}")
+            };
             shortages.insert(reason, short);
         }
     }

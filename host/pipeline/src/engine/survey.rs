@@ -18,19 +18,26 @@ pub struct Objections {
 
 impl Engine {
     pub fn survey(&mut self, pod: &Arc<Pod>) -> Vec<Objections> {
-        let Some(pipeline) = self.pipeline_of(pod) else { return Vec::new() };
+        let Some(pipeline) = self.pipeline_of(pod) else {
+            return Vec::new();
+        };
         let (mut cycle, _) = self.cycle(pipeline, pod);
         let slots = cycle.pipeline.profile.filter.clone();
         let objections = slots.into_iter().map(|slot| {
-            let groups = cycle.filter(cycle.scene.all_nodes(), |other| other == slot).map(|filtered| {
-                cycle
-                    .diagnose(&filtered)
-                    .groups
-                    .into_iter()
-                    .map(|it| (it.rejection.reasons, it.nodes))
-                    .collect()
-            });
-            Objections { plugin: cycle.pipeline.name_of(slot).clone(), groups }
+            let groups = cycle
+                .filter(cycle.scene.all_nodes(), |other| other == slot)
+                .map(|filtered| {
+                    cycle
+                        .diagnose(&filtered)
+                        .groups
+                        .into_iter()
+                        .map(|it| (it.rejection.reasons, it.nodes))
+                        .collect()
+                });
+            Objections {
+                plugin: cycle.pipeline.name_of(slot).clone(),
+                groups,
+            }
         });
         objections.collect()
     }

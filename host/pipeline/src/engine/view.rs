@@ -28,30 +28,55 @@ impl Promise {
 impl Engine {
     /// The paths of the Node object that any plugin reads.
     pub fn node_parts(&self) -> BTreeSet<String> {
-        self.members().flat_map(|(plugin, _)| plugin.declared().node_parts()).map(String::from).collect()
+        self.members()
+            .flat_map(|(plugin, _)| plugin.declared().node_parts())
+            .map(String::from)
+            .collect()
     }
 
     pub fn reads_last_pod_added(&self) -> bool {
-        self.members().any(|(plugin, _)| plugin.declared().last_pod_added || plugin.declared().everything)
+        self.members()
+            .any(|(plugin, _)| plugin.declared().last_pod_added || plugin.declared().everything)
     }
 
     pub fn has_reserve(&self) -> bool {
-        self.pipelines.iter().any(|pipeline| !pipeline.profile.reserve.is_empty())
+        self.pipelines
+            .iter()
+            .any(|pipeline| !pipeline.profile.reserve.is_empty())
     }
 
     /// An error is a plugin's failure.
     pub fn judge(&mut self, pod: &Arc<Pod>, view: Cluster, now: Time) -> Result<Judgement, String> {
         self.look_at(view, now);
         let (mut cycle, _) = self.cycle(0, pod);
-        let weights = cycle.pipeline.profile.score.iter().map(|(_, weight)| *weight).collect();
+        let weights = cycle
+            .pipeline
+            .profile
+            .score
+            .iter()
+            .map(|(_, weight)| *weight)
+            .collect();
         let (feasible, diagnosis) = cycle.find_feasible(false).map_err(|it| it.to_string())?;
         if feasible.is_clear() {
-            let reasons: BTreeSet<_> = diagnosis.reasons().map(|(reason, _)| reason.to_owned()).collect();
-            return Ok(Judgement { nodes: Vec::new(), weights, reasons: reasons.into_iter().collect() });
+            let reasons: BTreeSet<_> = diagnosis
+                .reasons()
+                .map(|(reason, _)| reason.to_owned())
+                .collect();
+            return Ok(Judgement {
+                nodes: Vec::new(),
+                weights,
+                reasons: reasons.into_iter().collect(),
+            });
         }
-        let ranking = cycle.score(&feasible, |_, _| {}).map_err(|it| it.to_string())?;
+        let ranking = cycle
+            .score(&feasible, |_, _| {})
+            .map_err(|it| it.to_string())?;
         let nodes = ranking.nodes.into_iter().zip(ranking.totals).collect();
-        Ok(Judgement { nodes, weights, reasons: Vec::new() })
+        Ok(Judgement {
+            nodes,
+            weights,
+            reasons: Vec::new(),
+        })
     }
 
     /// Runs Reserve on a view of one node.
@@ -63,10 +88,14 @@ impl Engine {
         now: Time,
     ) -> Result<Promise, String> {
         self.look_at(view, now);
-        let claims = self.reserve(0, pod, 0).map_err(|refused| refused.to_string())?;
+        let claims = self
+            .reserve(0, pod, 0)
+            .map_err(|refused| refused.to_string())?;
         if let Some((plugin, _)) = claims.waits.first() {
             self.release(&claims, pod, node);
-            return Err(format!("{plugin} waits for an object, which only an agent can do"));
+            return Err(format!(
+                "{plugin} waits for an object, which only an agent can do"
+            ));
         }
         Ok(Promise(claims))
     }
@@ -77,7 +106,10 @@ impl Engine {
     }
 
     fn look_at(&mut self, view: Cluster, now: Time) {
-        debug_assert!(!self.options.result_cache, "node ids mean something else in each view");
+        debug_assert!(
+            !self.options.result_cache,
+            "node ids mean something else in each view"
+        );
         (self.cluster, self.now) = (view, self.now.max(now));
     }
 }

@@ -63,27 +63,44 @@ impl Engine {
     }
 
     pub(super) fn wake_on_changes(&mut self) {
-        let is_due = |due| if self.options.simulation { !self.queue.has_work() } else { due <= self.now };
+        let is_due = |due| {
+            if self.options.simulation {
+                !self.queue.has_work()
+            } else {
+                due <= self.now
+            }
+        };
         if !self.changes.due().is_some_and(is_due) {
             return;
         }
         let changes = std::mem::take(&mut self.changes);
         let is_concerned = |pending: &&Pending| {
             pending.blocked.as_ref().is_some_and(|blocked| {
-                let mut plugins =
-                    blocked.by.iter().map(|slot| &self.pipelines[blocked.pipeline].slots[*slot].plugin);
+                let mut plugins = blocked
+                    .by
+                    .iter()
+                    .map(|slot| &self.pipelines[blocked.pipeline].slots[*slot].plugin);
                 changes.facets.intersects(Facet::Identity)
                     || plugins.any(|plugin| changes.concern(plugin.declared()))
             })
         };
-        let concerned: Vec<_> =
-            self.queue.parked().filter(is_concerned).map(|it| it.pod.uid.clone()).collect();
+        let concerned: Vec<_> = self
+            .queue
+            .parked()
+            .filter(is_concerned)
+            .map(|it| it.pod.uid.clone())
+            .collect();
         let pause = PAUSE_FOR_EACH_PARKED * self.queue.parked().len() as u32
             + PAUSE_FOR_EACH_RECHECK * concerned.len() as u32;
         self.changes.next_round = self.now + pause.min(LONGEST_PAUSE);
         for uid in concerned {
-            let Some(pending) = self.queue.remove(&uid) else { continue };
-            let rests_until = pending.blocked.as_ref().map(|blocked| blocked.rests_until.min(blocked.until));
+            let Some(pending) = self.queue.remove(&uid) else {
+                continue;
+            };
+            let rests_until = pending
+                .blocked
+                .as_ref()
+                .map(|blocked| blocked.rests_until.min(blocked.until));
             match rests_until.filter(|time| *time > self.now && !self.options.simulation) {
                 Some(time) => self.queue.park(pending, time),
                 None => self.queue.activate(pending, self.now, "ClusterChange"),
@@ -93,7 +110,9 @@ impl Engine {
 
     /// Parks the pod again if its rejection stands, and otherwise hands it back.
     pub(super) fn recheck(&mut self, mut pending: Pending) -> Option<Pending> {
-        let Some(mut blocked) = pending.blocked.take() else { return Some(pending) };
+        let Some(mut blocked) = pending.blocked.take() else {
+            return Some(pending);
+        };
         let (mut cycle, _) = self.cycle(blocked.pipeline, &pending.pod);
         cycle.scene.is_recheck = true;
         if blocked.in_reserve || cycle.may_be_unblocked(&blocked) {
@@ -113,9 +132,16 @@ impl Cycle<'_> {
         let cluster = &*self.scene.cluster;
         let mut changed = self.scene.no_nodes();
         let mut local = Facets::from(Facet::Identity);
-        for declared in blocked.by.iter().map(|slot| self.pipeline.slots[*slot].plugin.declared()) {
+        for declared in blocked
+            .by
+            .iter()
+            .map(|slot| self.pipeline.slots[*slot].plugin.declared())
+        {
             local |= declared.local();
-            let kinds = declared.kinds.iter().map(|kind| cluster.objects().generation(kind.as_str()));
+            let kinds = declared
+                .kinds
+                .iter()
+                .map(|kind| cluster.objects().generation(kind.as_str()));
             if kinds
                 .chain([cluster.last_change(declared.cluster_wide())])
                 .any(|change| change > blocked.since)
@@ -127,14 +153,21 @@ impl Cycle<'_> {
             cluster.changed_nodes(local, blocked.since, |id| changed.insert(id as usize));
         }
         let is_blocker = |slot| blocked.by.contains(&slot);
-        let Ok(filtered) = self.filter(changed, is_blocker) else { return true };
+        let Ok(filtered) = self.filter(changed, is_blocker) else {
+            return true;
+        };
         if !filtered.feasible.is_clear() {
             return true;
         }
         let diagnosis = self.diagnose(&filtered);
         let could_preempt = self.scene.pod.may_preempt && self.has_potential_victims();
-        diagnosis.retry_at().is_some_and(|time| time < blocked.until)
+        diagnosis
+            .retry_at()
+            .is_some_and(|time| time < blocked.until)
             || could_preempt
-                && diagnosis.resolvable_nodes().into_iter().any(|node| self.could_make_room(node, is_blocker))
+                && diagnosis
+                    .resolvable_nodes()
+                    .into_iter()
+                    .any(|node| self.could_make_room(node, is_blocker))
     }
 }

@@ -19,6 +19,10 @@ pub(crate) struct StandIns {
 
 impl Default for StandIns {
     fn default() -> Self {
-        Self { clock: CLOCK_START, random: fastrand::Rng::with_seed(0), handles: 0 }
+        Self {
+            clock: CLOCK_START,
+            random: fastrand::Rng::with_seed(0),
+            handles: 0,
+        }
     }
 }

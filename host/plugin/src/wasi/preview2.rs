@@ -19,11 +19,16 @@ const STANDARD_ERROR: u32 = 2;
 pub fn link(linker: &mut Linker<Host>, component: &Component) -> Result<()> {
     let engine = linker.engine().clone();
     for (name, import) in component.component_type().imports(&engine) {
-        let interface =
-            name.strip_prefix("wasi:").and_then(|it| it.split_once("@0.2.")).map(|(interface, _)| interface);
-        let interface =
-            interface.filter(|it| it.split_once('/').is_some_and(|(package, _)| PACKAGES.contains(&package)));
-        let (Some(interface), ComponentItem::ComponentInstance(items)) = (interface, import.ty) else {
+        let interface = name
+            .strip_prefix("wasi:")
+            .and_then(|it| it.split_once("@0.2."))
+            .map(|(interface, _)| interface);
+        let interface = interface.filter(|it| {
+            it.split_once('/')
+                .is_some_and(|(package, _)| PACKAGES.contains(&package))
+        });
+        let (Some(interface), ComponentItem::ComponentInstance(items)) = (interface, import.ty)
+        else {
             continue;
         };
         let mut instance = linker.instance(name)?;
@@ -39,7 +44,10 @@ pub fn link(linker: &mut Linker<Host>, component: &Component) -> Result<()> {
                 ComponentItem::ComponentFunc(_) => {
                     instance.func_new(name, move |store, _, arguments, results| {
                         let result = call(store, &function, arguments)?;
-                        results.iter_mut().zip(result).for_each(|(slot, result)| *slot = result);
+                        results
+                            .iter_mut()
+                            .zip(result)
+                            .for_each(|(slot, result)| *slot = result);
                         Ok(())
                     })?
                 }
@@ -50,54 +58,78 @@ pub fn link(linker: &mut Linker<Host>, component: &Component) -> Result<()> {
     Ok(())
 }
 
-fn call(mut store: StoreContextMut<Host>, function: &str, arguments: &[Val]) -> Result<Option<Val>> {
+fn call(
+    mut store: StoreContextMut<Host>,
+    function: &str,
+    arguments: &[Val],
+) -> Result<Option<Val>> {
     let is_error = release(&mut store, arguments)? == Some(STANDARD_ERROR);
     let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
     let Host { wasi, log, now, .. } = store.data_mut();
     let (interface, name) = function.split_once('#').unwrap_or_default();
-    Ok(Some(match (interface, name.rsplit('.').next().unwrap_or(name), arguments) {
-        ("cli/environment", "initial-cwd", _) => Val::Option(None),
-        ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
-        ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => Val::Option(None),
-        ("cli/exit", ..) => bail!("it exited"),
-        ("cli/stderr", ..) => handle(store, STANDARD_ERROR)?,
-        ("cli/stdin" | "cli/stdout", ..) | ("io/streams", "subscribe", _) => handle(store, 0)?,
+    Ok(Some(
+        match (
+            interface,
+            name.rsplit('.').next().unwrap_or(name),
+            arguments,
+        ) {
+            ("cli/environment", "initial-cwd", _) => Val::Option(None),
+            ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
+            ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => {
+                Val::Option(None)
+            }
+            ("cli/exit", ..) => bail!("it exited"),
+            ("cli/stderr", ..) => handle(store, STANDARD_ERROR)?,
+            ("cli/stdin" | "cli/stdout", ..) | ("io/streams", "subscribe", _) => handle(store, 0)?,
 
-        ("io/streams", "check-write", _) => ok(Some(Val::U64(MAX_BYTES))),
-        ("io/streams", "flush" | "blocking-flush", _) => ok(None),
-        ("io/streams", "write" | "blocking-write-and-flush", [_, Val::List(bytes)]) => {
-            let bytes: Vec<_> = bytes
-                .iter()
-                .filter_map(|it| if let Val::U8(byte) = it { Some(*byte) } else { None })
-                .collect();
-            log.print(is_error, &bytes, *now);
-            ok(None)
-        }
-        ("io/streams", ..) => Val::Result(Err(Some(Box::new(Val::Variant("closed".into(), None))))),
-        ("io/poll", "block", _) => return Ok(None),
-        ("io/poll", "ready", _) => Val::Bool(true),
-        ("io/poll", "poll", [Val::List(all)]) => Val::List((0..all.len() as u32).map(Val::U32).collect()),
+            ("io/streams", "check-write", _) => ok(Some(Val::U64(MAX_BYTES))),
+            ("io/streams", "flush" | "blocking-flush", _) => ok(None),
+            ("io/streams", "write" | "blocking-write-and-flush", [_, Val::List(bytes)]) => {
+                let bytes: Vec<_> = bytes
+                    .iter()
+                    .filter_map(|it| {
+                        if let Val::U8(byte) = it {
+                            Some(*byte)
+                        } else {
+                            None
+                        }
+                    })
+                    .collect();
+                log.print(is_error, &bytes, *now);
+                ok(None)
+            }
+            ("io/streams", ..) => {
+                Val::Result(Err(Some(Box::new(Val::Variant("closed".into(), None)))))
+            }
+            ("io/poll", "block", _) => return Ok(None),
+            ("io/poll", "ready", _) => Val::Bool(true),
+            ("io/poll", "poll", [Val::List(all)]) => {
+                Val::List((0..all.len() as u32).map(Val::U32).collect())
+            }
 
-        ("clocks/monotonic-clock", "now", _) => Val::U64(wasi.tick()),
-        ("clocks/monotonic-clock", "resolution", _) => Val::U64(CLOCK_STEP),
-        ("clocks/monotonic-clock", sleep, [Val::U64(time)]) => {
-            wasi.clock = if sleep == "subscribe-instant" {
-                wasi.clock.max(*time)
-            } else {
-                wasi.clock.saturating_add(*time)
-            };
-            handle(store, 0)?
-        }
-        ("clocks/wall-clock", "now", _) => date(wasi.tick()),
-        ("clocks/wall-clock", "resolution", _) => date(CLOCK_STEP),
+            ("clocks/monotonic-clock", "now", _) => Val::U64(wasi.tick()),
+            ("clocks/monotonic-clock", "resolution", _) => Val::U64(CLOCK_STEP),
+            ("clocks/monotonic-clock", sleep, [Val::U64(time)]) => {
+                wasi.clock = if sleep == "subscribe-instant" {
+                    wasi.clock.max(*time)
+                } else {
+                    wasi.clock.saturating_add(*time)
+                };
+                handle(store, 0)?
+            }
+            ("clocks/wall-clock", "now", _) => date(wasi.tick()),
+            ("clocks/wall-clock", "resolution", _) => date(CLOCK_STEP),
 
-        ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(0), Val::U64(0)]),
-        ("random/random" | "random/insecure", _, []) => Val::U64(wasi.random.u64(..)),
-        ("random/random" | "random/insecure", _, [Val::U64(count @ ..=MAX_BYTES)]) => {
-            Val::List((0..*count).map(|_| Val::U8(wasi.random.u8(..))).collect())
-        }
-        _ => bail!("it called wasi:{function}, and a plugin has no files, sockets or environment"),
-    }))
+            ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(0), Val::U64(0)]),
+            ("random/random" | "random/insecure", _, []) => Val::U64(wasi.random.u64(..)),
+            ("random/random" | "random/insecure", _, [Val::U64(count @ ..=MAX_BYTES)]) => {
+                Val::List((0..*count).map(|_| Val::U8(wasi.random.u8(..))).collect())
+            }
+            _ => bail!(
+                "it called wasi:{function}, and a plugin has no files, sockets or environment"
+            ),
+        },
+    ))
 }
 
 /// Ends the borrows of a call's handles, and says what the last one stands for.
@@ -106,9 +138,15 @@ fn release(store: &mut StoreContextMut<Host>, arguments: &[Val]) -> Result<Optio
     for argument in arguments {
         match argument {
             Val::Resource(handle) => {
-                last = Some(handle.try_into_resource::<Handle>(store.as_context_mut())?.rep())
+                last = Some(
+                    handle
+                        .try_into_resource::<Handle>(store.as_context_mut())?
+                        .rep(),
+                )
             }
-            Val::List(items) if matches!(items.first(), Some(Val::Resource(_))) => _ = release(store, items)?,
+            Val::List(items) if matches!(items.first(), Some(Val::Resource(_))) => {
+                _ = release(store, items)?
+            }
             _ => {}
         }
     }
@@ -121,12 +159,20 @@ fn handle(mut store: StoreContextMut<Host>, stands_for: u32) -> Result<Val> {
         store.data().wasi.handles <= MAX_HANDLES,
         "it holds more than {MAX_HANDLES} WASI handles"
     );
-    Resource::<Handle>::new_own(stands_for).try_into_resource_any(store).map(Val::Resource)
+    Resource::<Handle>::new_own(stands_for)
+        .try_into_resource_any(store)
+        .map(Val::Resource)
 }
 
 fn date(nanoseconds: u64) -> Val {
-    let (seconds, rest) = (nanoseconds / 1_000_000_000, (nanoseconds % 1_000_000_000) as u32);
-    Val::Record(vec![("seconds".into(), Val::U64(seconds)), ("nanoseconds".into(), Val::U32(rest))])
+    let (seconds, rest) = (
+        nanoseconds / 1_000_000_000,
+        (nanoseconds % 1_000_000_000) as u32,
+    );
+    Val::Record(vec![
+        ("seconds".into(), Val::U64(seconds)),
+        ("nanoseconds".into(), Val::U32(rest)),
+    ])
 }
 
 impl StandIns {

@@ -23,10 +23,15 @@ pub struct Args {
 
 pub fn run(Args { dir, out, watch }: Args) -> anyhow::Result<()> {
     let project = Project::open(&dir)?;
-    let own_cache =
-        std::env::var_os("BERTH_CACHE").filter(|it| !it.is_empty()).map(std::path::absolute).transpose()?;
-    let mut tools =
-        Tools::new(own_cache.or_else(user_cache).context("set BERTH_CACHE to a folder for the build tools")?);
+    let own_cache = std::env::var_os("BERTH_CACHE")
+        .filter(|it| !it.is_empty())
+        .map(std::path::absolute)
+        .transpose()?;
+    let mut tools = Tools::new(
+        own_cache
+            .or_else(user_cache)
+            .context("set BERTH_CACHE to a folder for the build tools")?,
+    );
     loop {
         let sources = project.stamps();
         match build(&project, &mut tools, &out) {
@@ -47,7 +52,9 @@ pub fn run(Args { dir, out, watch }: Args) -> anyhow::Result<()> {
 fn build(project: &Project, tools: &mut Tools, out: &Path) -> anyhow::Result<()> {
     let wasm = project.build(tools)?;
     // This also leaves the compiled code in the cache, where a scheduler of the same user finds it.
-    runtime()?.compile(&wasm).context("the module was built, and cannot be loaded")?;
+    runtime()?
+        .compile(&wasm)
+        .context("the module was built, and cannot be loaded")?;
     let path = out.join(format!("{}.wasm", project.name));
     berth_profile::write_atomically(&path, &wasm)
         .with_context(|| format!("cannot write {}", path.display()))?;

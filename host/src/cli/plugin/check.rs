@@ -43,16 +43,25 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let module = runtime.compile(&wasm.bytes).with_context(context)?;
     let load_seconds = started.elapsed().as_secs_f64();
 
-    let manifests = if args.files.is_empty() { None } else { Some(Manifests::read(&args.files)?) };
+    let manifests = if args.files.is_empty() {
+        None
+    } else {
+        Some(Manifests::read(&args.files)?)
+    };
     let (nodes, pods) = match &manifests {
         Some(manifests) => (manifests.nodes.clone(), manifests.pods.clone()),
         None => sample_cluster(args.nodes)?,
     };
-    let objects =
-        |kind: &_| Ok(manifests.as_ref().map(|it| it.objects(kind)).transpose()?.unwrap_or_default());
+    let objects = |kind: &_| {
+        Ok(manifests
+            .as_ref()
+            .map(|it| it.objects(kind))
+            .transpose()?
+            .unwrap_or_default())
+    };
     let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
-    let vetting =
-        Vetting::of(&name, &module, args.plugin_config, nodes, pods, objects).with_context(context)?;
+    let vetting = Vetting::of(&name, &module, args.plugin_config, nodes, pods, objects)
+        .with_context(context)?;
     let report = Report {
         digest: module.digest(),
         bytes: module.size(),
@@ -64,7 +73,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Format::Json => output::print_json(&report)?,
         Format::Table => report.print(&name)?,
     }
-    vetting.faults.first().map_or(Ok(()), |fault| Err(anyhow!("{}: {fault}", context())))
+    vetting
+        .faults
+        .first()
+        .map_or(Ok(()), |fault| Err(anyhow!("{}: {fault}", context())))
 }
 
 impl Report<'_> {
@@ -80,33 +92,59 @@ impl Report<'_> {
             nanoseconds_a_node,
             faults,
         } = self.vetting;
-        let mut table = output::table([name, &format!("{} KiB, {}", self.bytes.div_ceil(1024), self.digest)]);
+        let mut table = output::table([
+            name,
+            &format!("{} KiB, {}", self.bytes.div_ceil(1024), self.digest),
+        ]);
         let mut needs = vec![format!("{} MiB of memory", memory_bytes.div_ceil(1 << 20))];
         needs.extend(self.uses_wasi.then(|| "basic WASI".into()));
-        needs.extend(watches.iter().map(|kind| format!("a grant of {kind} under `access`")));
+        needs.extend(
+            watches
+                .iter()
+                .map(|kind| format!("a grant of {kind} under `access`")),
+        );
         let reads = if reads.is_empty() {
             "everything, so none of its results is cached".into()
         } else {
             reads.join(", ")
         };
-        let costs: Vec<_> =
-            nanoseconds_a_node.iter().map(|(point, cost)| format!("{point} {cost:.0} ns")).collect();
+        let costs: Vec<_> = nanoseconds_a_node
+            .iter()
+            .map(|(point, cost)| format!("{point} {cost:.0} ns"))
+            .collect();
         for (label, value) in [
             ("exports", exports.join(", ")),
             ("reads", reads),
             ("needs", needs.join(", ")),
             ("loaded in", format!("{:.2} s", self.load_seconds)),
-            ("tried on", format!("{nodes} nodes and {pods} pods; {passed} of {} pairs passed", nodes * pods)),
-            ("cost a node", if costs.is_empty() { "-".into() } else { costs.join(", ") }),
+            (
+                "tried on",
+                format!(
+                    "{nodes} nodes and {pods} pods; {passed} of {} pairs passed",
+                    nodes * pods
+                ),
+            ),
+            (
+                "cost a node",
+                if costs.is_empty() {
+                    "-".into()
+                } else {
+                    costs.join(", ")
+                },
+            ),
         ] {
             table.add_row([label, &value]);
         }
-        faults.iter().for_each(|fault| table.add_row(["fault", fault]));
+        faults
+            .iter()
+            .for_each(|fault| table.add_row(["fault", fault]));
         output::print(table)
     }
 }
 
 fn json(text: &str) -> Result<String, String> {
     let value: Result<serde_json::Value, _> = serde_saphyr::from_str(text);
-    value.map(|it| it.to_string()).map_err(|error| berth_config::text::yaml_complaint(&error).1)
+    value
+        .map(|it| it.to_string())
+        .map_err(|error| berth_config::text::yaml_complaint(&error).1)
 }

@@ -17,5 +17,8 @@ pub fn run(Args { dir }: Args) -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     let (count, dir) = (berth_stock::MODULES.len(), dir.to_string_lossy());
-    output::print(format_args!("Wrote {count} modules to {}.", output::escape(&dir)))
+    output::print(format_args!(
+        "Wrote {count} modules to {}.",
+        output::escape(&dir)
+    ))
 }

@@ -35,7 +35,13 @@ struct Running {
     config_error: Option<String>,
 }
 
-pub fn run(Args { sources, server, output }: Args) -> anyhow::Result<()> {
+pub fn run(
+    Args {
+        sources,
+        server,
+        output,
+    }: Args,
+) -> anyhow::Result<()> {
     match server {
         Some(server) => list_running(&server, output),
         None => list_available(&sources, output),
@@ -45,7 +51,11 @@ pub fn run(Args { sources, server, output }: Args) -> anyhow::Result<()> {
 fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
     let (mut loader, policy) = sources.load()?;
     let members = || policy.profiles.iter().flat_map(|profile| &profile.members);
-    let row = |Listing { name, source, module }| Row {
+    let row = |Listing {
+                   name,
+                   source,
+                   module,
+               }| Row {
         enabled: members().any(|member| **member.plugin.name() == name),
         name,
         exports: [Export::Filter, Export::Score, Export::Reserve]
@@ -61,8 +71,17 @@ fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
     if format == Format::Json {
         return output::print_json(&rows);
     }
-    let mut table = output::table(["NAME", "ENABLED", "EXPORTS", "SIZE", "SOURCE"]).align_right(3..4);
-    for Row { name, enabled, exports, source, bytes, .. } in rows {
+    let mut table =
+        output::table(["NAME", "ENABLED", "EXPORTS", "SIZE", "SOURCE"]).align_right(3..4);
+    for Row {
+        name,
+        enabled,
+        exports,
+        source,
+        bytes,
+        ..
+    } in rows
+    {
         let enabled = if enabled { "yes" } else { "no" };
         table.add_row([
             name,
@@ -76,25 +95,49 @@ fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
 }
 
 fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
-    let host = if server.starts_with(':') { format!("127.0.0.1{server}") } else { server.into() };
+    let host = if server.starts_with(':') {
+        format!("127.0.0.1{server}")
+    } else {
+        server.into()
+    };
     let url = format!(
         "{}{}/plugins",
         if host.contains("://") { "" } else { "http://" },
         host.trim_end_matches('/')
     );
     let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}"))?;
-    let Running { plugins, config_error } =
-        serde_json::from_slice(&reply).with_context(|| format!("{server} does not answer as Berth does"))?;
+    let Running {
+        plugins,
+        config_error,
+    } = serde_json::from_slice(&reply)
+        .with_context(|| format!("{server} does not answer as Berth does"))?;
     config_error
         .iter()
         .for_each(|cause| tracing::warn!(cause, "the scheduler has refused its configuration"));
     if format == Format::Json {
         return output::print_json(&plugins);
     }
-    let mut table =
-        output::table(["NAME", "MODE", "DIGEST", "SINCE", "FAILURES", "SOURCE", "LAST LOAD ERROR"])
-            .align_right(4..5);
-    for PluginState { name, digest, source, mode, since, failures, last_load_error, .. } in plugins {
+    let mut table = output::table([
+        "NAME",
+        "MODE",
+        "DIGEST",
+        "SINCE",
+        "FAILURES",
+        "SOURCE",
+        "LAST LOAD ERROR",
+    ])
+    .align_right(4..5);
+    for PluginState {
+        name,
+        digest,
+        source,
+        mode,
+        since,
+        failures,
+        last_load_error,
+        ..
+    } in plugins
+    {
         let digest = digest.map(|digest| digest.chars().take("sha256:".len() + 12).collect());
         let cells = [
             Some(name),

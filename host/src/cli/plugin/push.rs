@@ -21,5 +21,8 @@ pub fn run(Args { file, address }: Args) -> anyhow::Result<()> {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     berth_remote::push(&address, &name, wasm.bytes.to_vec())
         .with_context(|| format!("cannot push to {address}"))?;
-    output::print(format_args!("source: {address}\nsha256: {}", wasm.digest.trim_start_matches("sha256:")))
+    output::print(format_args!(
+        "source: {address}\nsha256: {}",
+        wasm.digest.trim_start_matches("sha256:")
+    ))
 }

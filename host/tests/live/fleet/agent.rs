@@ -17,68 +17,137 @@ fn behind_proxy(cpus: &[u32], config: Value) -> (ControlPlane, Proxy, Member) {
 
 /// None if the pod does not exist, and empty if it is unbound.
 fn node_of(plane: &ControlPlane, name: &str) -> Option<String> {
-    Some(plane.api.current(&pod(name, "0"))?["spec"]["nodeName"].as_str().unwrap_or_default().into())
+    Some(
+        plane.api.current(&pod(name, "0"))?["spec"]["nodeName"]
+            .as_str()
+            .unwrap_or_default()
+            .into(),
+    )
 }
 
 #[test]
 fn the_default_profile_holds_in_samples_and_commits_which_are_idempotent_and_never_overcommit() {
     let plane = ControlPlane::start();
-    let tainted = node("tainted", 8).spec(json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}));
+    let tainted =
+        node("tainted", 8).spec(json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}));
     plane.api.create_all([node("a", 4), node("b", 4), tainted]);
     let agent = BERTH.agent(&plane.admin_kubeconfig(), json!({}));
-    let loner = |name| pod(name, "1").label("app", "db").spec(pod_rule("podAntiAffinity", "db", HOSTNAME));
-    assert_error(&commit(&agent, &loner("db0"), "tainted"), 409, "untolerated taint");
+    let loner = |name| {
+        pod(name, "1")
+            .label("app", "db")
+            .spec(pod_rule("podAntiAffinity", "db", HOSTNAME))
+    };
+    assert_error(
+        &commit(&agent, &loner("db0"), "tainted"),
+        409,
+        "untolerated taint",
+    );
     for node in ["a", "a", "b"] {
         let reply = commit(&agent, &loner("db0"), node);
-        assert_eq!((reply.status, reply.json()["nodeName"].take()), (201, json!("a")));
+        assert_eq!(
+            (reply.status, reply.json()["nodeName"].take()),
+            (201, json!("a"))
+        );
     }
-    assert_eq!(plane.api.current(&loner("db0")).unwrap()["spec"]["schedulerName"], "polaris-cluster-agent");
-    assert_eq!(names_in(&sample(&agent, "round-robin", &loner("db1"), 10_000)), ["b"]);
+    assert_eq!(
+        plane.api.current(&loner("db0")).unwrap()["spec"]["schedulerName"],
+        "polaris-cluster-agent"
+    );
+    assert_eq!(
+        names_in(&sample(&agent, "round-robin", &loner("db1"), 10_000)),
+        ["b"]
+    );
     assert_error(&commit(&agent, &loner("db1"), "a"), 409, "anti-affinity");
-    assert_error(&commit(&agent, &pod("db0", "2"), "b"), 422, "the name default/db0 is taken");
-    assert_error(&commit(&agent, &pod("Bad_Name", "1"), "b"), 422, "metadata.name");
+    assert_error(
+        &commit(&agent, &pod("db0", "2"), "b"),
+        422,
+        "the name default/db0 is taken",
+    );
+    assert_error(
+        &commit(&agent, &pod("Bad_Name", "1"), "b"),
+        422,
+        "metadata.name",
+    );
 
     let statuses = std::thread::scope(|scope| {
         let agent = &agent;
         let racing: Vec<_> = (0..24)
-            .map(|number| scope.spawn(move || commit(agent, &pod(&format!("p{number}"), "1"), "b").status))
+            .map(|number| {
+                scope.spawn(move || commit(agent, &pod(&format!("p{number}"), "1"), "b").status)
+            })
             .collect();
-        racing.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+        racing
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect::<Vec<_>>()
     });
-    assert_eq!([201, 409].map(|status| statuses.iter().filter(|it| **it == status).count()), [4, 20]);
+    assert_eq!(
+        [201, 409].map(|status| statuses.iter().filter(|it| **it == status).count()),
+        [4, 20]
+    );
     assert_eq!(plane.api.list("/api/v1/pods").len(), 5);
 
     // What admission adds counts too.
     let defaults = json!({"metadata": {"namespace": "default"}, "spec": {"limits": [{"type": "Container", "default": {"memory": "9G"}}]}});
-    plane.api.create(&object("v1/LimitRange", "large", defaults));
+    plane
+        .api
+        .create(&object("v1/LimitRange", "large", defaults));
     let probe = |number| {
         plane
             .api
-            .try_post("/api/v1/namespaces/default/pods?dryRun=All", &pod(&format!("probe{number}"), "1"))
+            .try_post(
+                "/api/v1/namespaces/default/pods?dryRun=All",
+                &pod(&format!("probe{number}"), "1"),
+            )
             .unwrap()
     };
     eventually("the LimitRange", || {
-        probe(0)["spec"]["containers"][0]["resources"]["limits"].is_object().then_some(())
+        probe(0)["spec"]["containers"][0]["resources"]["limits"]
+            .is_object()
+            .then_some(())
     });
-    assert_error(&commit(&agent, &pod("grown", "1"), "a"), 409, "does not have enough resources");
+    assert_error(
+        &commit(&agent, &pod("grown", "1"), "a"),
+        409,
+        "does not have enough resources",
+    );
     assert_eq!(node_of(&plane, "grown"), None);
 }
 
 #[test]
 fn a_failed_or_interrupted_binding_strands_no_pod_and_takes_no_room() {
     let (plane, proxy, mut agent) = behind_proxy(&[1], lists(&[], &[]));
-    proxy.set_rule(|request| if request.is_binding() { Action::Answer(403) } else { Action::Pass });
-    assert_error(&commit(&agent, &pod("a", "1"), "n0"), 422, "the binding was refused");
+    proxy.set_rule(|request| {
+        if request.is_binding() {
+            Action::Answer(403)
+        } else {
+            Action::Pass
+        }
+    });
+    assert_error(
+        &commit(&agent, &pod("a", "1"), "n0"),
+        422,
+        "the binding was refused",
+    );
     assert_eq!(node_of(&plane, "a"), None);
-    eventually("the room to be free", || pods_at(&agent).is_empty().then_some(()));
+    eventually("the room to be free", || {
+        pods_at(&agent).is_empty().then_some(())
+    });
 
     let gate = Gate::default();
     let held = gate.clone();
-    proxy.set_rule(
-        move |request| if request.is_binding() { Action::Hold(held.clone()) } else { Action::Pass },
-    );
+    proxy.set_rule(move |request| {
+        if request.is_binding() {
+            Action::Hold(held.clone())
+        } else {
+            Action::Pass
+        }
+    });
     proxy.forget_requests();
-    let (order, url) = (ticketed(&agent, &pod("a", "1"), "n0"), format!("{}{COMMIT}", agent.url));
+    let (order, url) = (
+        ticketed(&agent, &pod("a", "1"), "n0"),
+        format!("{}{COMMIT}", agent.url),
+    );
     std::thread::scope(|scope| {
         scope.spawn(|| berth_tests::web::request("POST", &url, &order));
         eventually("the binding", || proxy.seen("/binding").pop());
@@ -92,21 +161,44 @@ fn a_failed_or_interrupted_binding_strands_no_pod_and_takes_no_room() {
     assert_eq!(node_of(&plane, "a"), None);
     assert_eq!(commit(&agent, &pod("b", "1"), "n0").status, 201);
     gate.open();
-    assert_error(&agent.call("POST", COMMIT, &order), 409, "the ticket is spent");
-    assert_eq!(agent.call("POST", SETTLE, &order).json(), json!({"state": "aborted"}));
+    assert_error(
+        &agent.call("POST", COMMIT, &order),
+        409,
+        "the ticket is spent",
+    );
+    assert_eq!(
+        agent.call("POST", SETTLE, &order).json(),
+        json!({"state": "aborted"})
+    );
     assert_eq!(plane.api.list("/api/v1/pods").len(), 1);
 }
 
 #[test]
 fn a_cut_off_commit_answers_before_the_write_and_a_failed_write_requeues_the_pod() {
-    let (plane, proxy, agent) =
-        behind_proxy(&[1, 1], lists(&[], &[]).with(json!({"cutoffBeforeCommit": true})));
-    let is_creation =
-        |request: &berth_tests::Request| request.method == "POST" && request.path.ends_with("/pods");
-    proxy.set_rule(move |request| if is_creation(request) { Action::Answer(403) } else { Action::Pass });
+    let (plane, proxy, agent) = behind_proxy(
+        &[1, 1],
+        lists(&[], &[]).with(json!({"cutoffBeforeCommit": true})),
+    );
+    let is_creation = |request: &berth_tests::Request| {
+        request.method == "POST" && request.path.ends_with("/pods")
+    };
+    proxy.set_rule(move |request| {
+        if is_creation(request) {
+            Action::Answer(403)
+        } else {
+            Action::Pass
+        }
+    });
     let reply = commit(&agent, &pod("by-vela", "1"), "n0");
-    assert_eq!((reply.status, reply.json()["timings"]["createPod"].take()), (201, json!(0)));
-    assert_error(&commit(&agent, &pod("by-vela", "0"), "n1"), 422, "the pod was not created");
+    assert_eq!(
+        (reply.status, reply.json()["timings"]["createPod"].take()),
+        (201, json!(0))
+    );
+    assert_error(
+        &commit(&agent, &pod("by-vela", "0"), "n1"),
+        422,
+        "the pod was not created",
+    );
     let scheduler = BERTH.scheduler(&[("edge", &agent.url)], thorough(json!({})));
     scheduler.submit(&pod("by-berth", "1"));
     scheduler.held("by-berth", "waiting", "edge: the pod was not created: ");
@@ -114,8 +206,13 @@ fn a_cut_off_commit_answers_before_the_write_and_a_failed_write_requeues_the_pod
 
     proxy.set_rule(|_| Action::Pass);
     let placed = scheduler.placed("by-berth");
-    assert_eq!(format!("edge/{}", node_of(&plane, "by-berth").unwrap()), placed);
-    let other = eventually("the requeued pod", || node_of(&plane, "by-vela").filter(|node| !node.is_empty()));
+    assert_eq!(
+        format!("edge/{}", node_of(&plane, "by-berth").unwrap()),
+        placed
+    );
+    let other = eventually("the requeued pod", || {
+        node_of(&plane, "by-vela").filter(|node| !node.is_empty())
+    });
     assert_ne!(format!("edge/{other}"), placed);
 }
 
@@ -124,16 +221,25 @@ fn a_standby_takes_no_commits_until_the_leader_has_gone() {
     let plane = ControlPlane::start();
     plane.api.create(&node("n0", 2));
     let kubeconfig = format!("--kubeconfig={}", plane.admin_kubeconfig().display());
-    let [leader, mut standby] =
-        [(); 2].map(|()| BERTH.prepare_agent(lists(&[], &[])).flags(&[&kubeconfig, "--leader-elect"]));
+    let [leader, mut standby] = [(); 2].map(|()| {
+        BERTH
+            .prepare_agent(lists(&[], &[]))
+            .flags(&[&kubeconfig, "--leader-elect"])
+    });
     let mut leader = leader.started();
     standby.spawn().wait_for_log("standing by", 1);
     assert_error(&commit(&standby, &pod("a", "2"), "n0"), 503, "standing by");
     assert_eq!(commit(&leader, &pod("a", "2"), "n0").status, 201);
     leader.process().terminate();
     assert!(leader.process().wait().success());
-    eventually("the standby to lead", || (standby.get("/samples/status").status == 200).then_some(()));
-    assert_error(&commit(&standby, &pod("b", "1"), "n0"), 409, "does not have enough resources");
+    eventually("the standby to lead", || {
+        (standby.get("/samples/status").status == 200).then_some(())
+    });
+    assert_error(
+        &commit(&standby, &pod("b", "1"), "n0"),
+        409,
+        "does not have enough resources",
+    );
 }
 
 #[test]
@@ -144,19 +250,30 @@ fn a_pod_that_is_going_away_counts_only_for_the_commit_that_created_it() {
     assert_eq!(agent.call("POST", COMMIT, &first).status, 201);
     plane.api.delete(&lingering);
     assert_error(&agent.call("POST", COMMIT, &second), 422, "is taken");
-    let aborted = json!({"state": "aborted", "message": "the name default/a is taken", "rejected": true});
+    let aborted =
+        json!({"state": "aborted", "message": "the name default/a is taken", "rejected": true});
     assert_eq!(agent.call("POST", SETTLE, &second).json(), aborted);
-    assert_eq!(agent.call("POST", SETTLE, &first).json(), json!({"state": "committed", "nodeName": "n0"}));
+    assert_eq!(
+        agent.call("POST", SETTLE, &first).json(),
+        json!({"state": "committed", "nodeName": "n0"})
+    );
 }
 
 #[test]
 fn reserve_runs_on_both_sides_and_the_agents_may_write_and_wait() {
     let plane = ControlPlane::start();
-    let ledger = object("v1/ConfigMap", "ledger", json!({"metadata": {"namespace": "default"}}));
-    plane.api.create_all(nodes(&[1; 3]).into_iter().chain([ledger.clone()]));
+    let ledger = object(
+        "v1/ConfigMap",
+        "ledger",
+        json!({"metadata": {"namespace": "default"}}),
+    );
+    plane
+        .api
+        .create_all(nodes(&[1; 3]).into_iter().chain([ledger.clone()]));
     let settings = json!({"name": "Rule", "access": {"write": ["v1/ConfigMap"]},
         "config": {"refuses": ["n0"], "usesLedger": true, "reads": ["objects:v1/ConfigMap"]}});
-    let config = json!({"bindingPlugins": {"reserve": named(&["Rule"])}, "pluginsConfig": [settings]});
+    let config =
+        json!({"bindingPlugins": {"reserve": named(&["Rule"])}, "pluginsConfig": [settings]});
     let kubeconfig = format!("--kubeconfig={}", plane.admin_kubeconfig().display());
     let agent = BERTH
         .prepare_agent(lists(&[], &[]).with(config))
@@ -164,12 +281,24 @@ fn reserve_runs_on_both_sides_and_the_agents_may_write_and_wait() {
         .flags(&[&kubeconfig])
         .started();
     let config = json!({"plugins": {"reserve": named(&["Rule"])}, "pluginsConfig": [{"name": "Rule", "config": {"refuses": ["n1"]}}]});
-    let scheduler =
-        BERTH.prepare_scheduler(&[("edge", &agent.url)], config).file("plugins/Rule.wasm", probe()).started();
+    let scheduler = BERTH
+        .prepare_scheduler(&[("edge", &agent.url)], config)
+        .file("plugins/Rule.wasm", probe())
+        .started();
 
     scheduler.submit(&pod("a", "1"));
-    assert_eq!(eventually("the write", || plane.api.current(&ledger)?.get("data").cloned())["node"], "n2");
-    assert_eq!((node_of(&plane, "a"), &scheduler.status("a")["state"]), (None, &json!("committing")));
+    assert_eq!(
+        eventually("the write", || plane
+            .api
+            .current(&ledger)?
+            .get("data")
+            .cloned())["node"],
+        "n2"
+    );
+    assert_eq!(
+        (node_of(&plane, "a"), &scheduler.status("a")["state"]),
+        (None, &json!("committing"))
+    );
     plane.api.patch(&ledger, json!({"data": {"ready": "yes"}}));
     assert_eq!(scheduler.placed("a"), "edge/n2");
     assert_eq!(
@@ -192,5 +321,7 @@ fn samples_follow_the_cluster_at_the_update_interval_and_commits_at_once() {
     plane.api.create(&node("new", 1));
     eventually("the new node", || (nodes_at(&prompt) == 2).then_some(()));
     assert_eq!(nodes_at(&lazy), 1);
-    eventually("a commit to it", || (commit(&lazy, &pod("a", "1"), "new").status == 201).then_some(()));
+    eventually("a commit to it", || {
+        (commit(&lazy, &pod("a", "1"), "new").status == 201).then_some(())
+    });
 }

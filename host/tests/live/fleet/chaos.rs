@@ -17,11 +17,16 @@ const PODS: usize = 150;
 #[test]
 fn every_slot_fills_once_and_every_pod_is_accounted_for() {
     let planes = std::thread::scope(|scope| {
-        CLUSTERS.map(|_| scope.spawn(ControlPlane::start)).map(|it| it.join().unwrap())
+        CLUSTERS
+            .map(|_| scope.spawn(ControlPlane::start))
+            .map(|it| it.join().unwrap())
     });
     let mut agents = [0, 1, 2].map(|number| {
         planes[number].api.create_all(nodes(&NODES));
-        BERTH.agent(&planes[number].admin_kubeconfig(), json!({"cutoffBeforeCommit": number == 2}))
+        BERTH.agent(
+            &planes[number].admin_kubeconfig(),
+            json!({"cutoffBeforeCommit": number == 2}),
+        )
     });
     let (proxies, late) = (agents.each_ref().map(Member::proxy), Gate::default());
     for (seed, proxy) in (0..).zip(&proxies) {
@@ -32,14 +37,22 @@ fn every_slot_fills_once_and_every_pod_is_accounted_for() {
             _ => Action::Pass,
         });
     }
-    let clusters: Vec<_> = CLUSTERS.into_iter().zip(proxies.iter().map(|proxy| &*proxy.url)).collect();
+    let clusters: Vec<_> = CLUSTERS
+        .into_iter()
+        .zip(proxies.iter().map(|proxy| &*proxy.url))
+        .collect();
     let mut scheduler = BERTH.scheduler(&clusters, json!({"nodesToSampleBp": 3000}));
     // A second scheduler competes for the same nodes.
     let rival = BERTH.scheduler(&clusters, json!({"nodesToSampleBp": 3000}));
     let is_rivals = |number: usize| number.is_multiple_of(5);
 
     for number in 0..PODS {
-        (if is_rivals(number) { &rival } else { &scheduler }).submit(&pod(&format!("p{number}"), "1"));
+        (if is_rivals(number) {
+            &rival
+        } else {
+            &scheduler
+        })
+        .submit(&pod(&format!("p{number}"), "1"));
         match number {
             31 | 71 | 111 => scheduler.restart(),
             50 => agents[0].kill(),
@@ -53,10 +66,21 @@ fn every_slot_fills_once_and_every_pod_is_accounted_for() {
         }
     }
     let statuses = eventually("every slot to fill", || {
-        let status =
-            |number| (if is_rivals(number) { &rival } else { &scheduler }).status(&format!("p{number}"));
+        let status = |number| {
+            (if is_rivals(number) {
+                &rival
+            } else {
+                &scheduler
+            })
+            .status(&format!("p{number}"))
+        };
         let statuses: Vec<_> = (0..PODS).map(status).collect();
-        let count = |state| statuses.iter().filter(|status| status["state"] == state).count();
+        let count = |state| {
+            statuses
+                .iter()
+                .filter(|status| status["state"] == state)
+                .count()
+        };
         assert!(count("placed") <= SLOTS);
         ([count("placed"), count("waiting")] == [SLOTS, PODS - SLOTS]).then_some(statuses)
     });
@@ -71,13 +95,25 @@ fn every_slot_fills_once_and_every_pod_is_accounted_for() {
             NODES.map(|cpus| cpus as usize)
         );
         for pod in pods {
-            let earlier = running.insert(name_of(&pod).to_owned(), json!([cluster, pod["spec"]["nodeName"]]));
+            let earlier = running.insert(
+                name_of(&pod).to_owned(),
+                json!([cluster, pod["spec"]["nodeName"]]),
+            );
             assert_eq!(earlier, None, "{} runs twice", name_of(&pod));
         }
     }
     let placed = statuses.iter().filter(|status| status["state"] == "placed");
-    let reported =
-        placed.map(|it| (it["name"].as_str().unwrap().to_owned(), json!([it["cluster"], it["node"]])));
+    let reported = placed.map(|it| {
+        (
+            it["name"].as_str().unwrap().to_owned(),
+            json!([it["cluster"], it["node"]]),
+        )
+    });
     assert_eq!(reported.collect::<BTreeMap<_, _>>(), running);
-    assert!(proxies[..2].iter().all(|proxy| !proxy.seen(SETTLE).is_empty()), "no reply was lost");
+    assert!(
+        proxies[..2]
+            .iter()
+            .all(|proxy| !proxy.seen(SETTLE).is_empty()),
+        "no reply was lost"
+    );
 }

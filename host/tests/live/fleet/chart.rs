@@ -8,14 +8,23 @@ use crate::site::{Site, succeed};
 #[test]
 fn the_chart_deploys_both_roles_with_tokens_and_tls() {
     let site = Site::new();
-    site.api().create_all([object("v1/Namespace", NAMESPACE, json!({})), node("n0", 1)]);
+    site.api()
+        .create_all([object("v1/Namespace", NAMESPACE, json!({})), node("n0", 1)]);
     let identity = web::certificate();
     std::fs::write(site.path("tls.crt"), identity.cert.pem()).unwrap();
     std::fs::write(site.path("tls.key"), identity.signing_key.serialize_pem()).unwrap();
-    let kubectl = |line: &str| succeed(&mut tool(&site, "kubectl", &line.split(' ').collect::<Vec<_>>()));
+    let kubectl = |line: &str| {
+        succeed(&mut tool(
+            &site,
+            "kubectl",
+            &line.split(' ').collect::<Vec<_>>(),
+        ))
+    };
     kubectl("create secret tls tls --cert=tls.crt --key=tls.key");
     kubectl("create secret generic tokens --from-literal=tokens=secret");
-    kubectl("create secret generic agents --from-literal=edge.token=secret --from-file=edge.pem=tls.crt");
+    kubectl(
+        "create secret generic agents --from-literal=edge.token=secret --from-file=edge.pem=tls.crt",
+    );
 
     let [agent, scheduler] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
     let api = json!({"tokenSecret": "tokens", "tlsSecret": "tls"});
@@ -39,16 +48,37 @@ fn the_chart_deploys_both_roles_with_tokens_and_tls() {
     let request = web::trusting(&[&identity.cert.pem()])
         .post(format!("https://{scheduler}/pods"))
         .bearer_auth("secret");
-    assert_eq!(web::send(request.body(pod("a", "1").to_string())).unwrap().status, 201);
+    assert_eq!(
+        web::send(request.body(pod("a", "1").to_string()))
+            .unwrap()
+            .status,
+        201
+    );
     assert_eq!(site.bound("a"), "n0");
-    eventually("the record", || scheduler_pod.log().contains("SchedulingSuccess").then_some(()));
-    assert!(!agent_pod.log().contains("forbidden"), "{}", agent_pod.log());
+    eventually("the record", || {
+        scheduler_pod
+            .log()
+            .contains("SchedulingSuccess")
+            .then_some(())
+    });
+    assert!(
+        !agent_pod.log().contains("forbidden"),
+        "{}",
+        agent_pod.log()
+    );
     // Without it, an agent could never give up a binding whose outcome is unknown.
-    kubectl("auth can-i patch pods --subresource=status --as=system:serviceaccount:scheduling:berth-agent");
-    assert_eq!(kubectl("get pvc --output=name"), "persistentvolumeclaim/berth-fleet\n");
+    kubectl(
+        "auth can-i patch pods --subresource=status --as=system:serviceaccount:scheduling:berth-agent",
+    );
+    assert_eq!(
+        kubectl("get pvc --output=name"),
+        "persistentvolumeclaim/berth-fleet\n"
+    );
     assert!(!kubectl("get clusterrolebindings,rolebindings --output=name").contains("berth-fleet"));
 
     let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/chart");
-    let open = tool(&site, "helm", &["template", chart, "--set=role=agent"]).output().unwrap();
+    let open = tool(&site, "helm", &["template", chart, "--set=role=agent"])
+        .output()
+        .unwrap();
     assert!(String::from_utf8_lossy(&open.stderr).contains("set api.tokenSecret"));
 }

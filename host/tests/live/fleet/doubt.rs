@@ -14,12 +14,18 @@ struct Pair {
 }
 
 fn pair(rule: impl FnMut(&Request) -> Action + Send + 'static) -> Pair {
-    let (near, far) = (BERTH.simulated_agent(nodes(&[2]), lists(&[], &["ResourcesFit"])), bare_agent(&[2]));
+    let (near, far) = (
+        BERTH.simulated_agent(nodes(&[2]), lists(&[], &["ResourcesFit"])),
+        bare_agent(&[2]),
+    );
     let proxy = near.proxy();
     proxy.set_rule(rule);
     // A busy machine could make `near` look slow, so `far` joins only once `near` has the commit.
     let mut pair = Pair {
-        scheduler: BERTH.scheduler(&[("near", &proxy.url), ("far", &far.url)], thorough(json!({}))),
+        scheduler: BERTH.scheduler(
+            &[("near", &proxy.url), ("far", &far.url)],
+            thorough(json!({})),
+        ),
         near,
         far,
         proxy,
@@ -38,13 +44,21 @@ fn a_commit_that_landed_is_found_even_after_the_scheduler_is_killed() {
         SETTLE => Action::Answer(502),
         _ => Action::Pass,
     });
-    pair.scheduler.held("a", "committing", "the outcome of the commit is unknown");
+    pair.scheduler
+        .held("a", "committing", "the outcome of the commit is unknown");
     pair.scheduler.restart();
-    assert_eq!(pair.scheduler.held("a", "committing", "unknown")["cluster"], "near");
+    assert_eq!(
+        pair.scheduler.held("a", "committing", "unknown")["cluster"],
+        "near"
+    );
     pair.proxy.set_rule(|_| Action::Pass);
     assert_eq!(pair.scheduler.placed("a"), "near/n0");
     assert_eq!(
-        (pods_at(&pair.near).len(), pods_at(&pair.far).len(), pair.proxy.seen(COMMIT).len()),
+        (
+            pods_at(&pair.near).len(),
+            pods_at(&pair.far).len(),
+            pair.proxy.seen(COMMIT).len()
+        ),
         (1, 0, 1)
     );
 }
@@ -62,9 +76,16 @@ fn a_commit_that_is_held_up_is_aborted_and_cannot_land_afterwards() {
     assert_eq!(pair.scheduler.placed("a"), "far/n0");
     gate.open();
     eventually("the late commit", || {
-        (pair.near.metric(r#"berth_agent_commits_total{result="conflict"}"#) == 1.0).then_some(())
+        (pair
+            .near
+            .metric(r#"berth_agent_commits_total{result="conflict"}"#)
+            == 1.0)
+            .then_some(())
     });
-    assert_eq!((pods_at(&pair.near).len(), pods_at(&pair.far).len()), (0, 1));
+    assert_eq!(
+        (pods_at(&pair.near).len(), pods_at(&pair.far).len()),
+        (0, 1)
+    );
 }
 
 #[test]
@@ -77,31 +98,52 @@ fn an_agent_that_issues_no_tickets_is_asked_again_until_it_has_the_pod() {
     });
     assert_eq!(pair.scheduler.placed("a"), "near/n0");
     assert_eq!(
-        (pods_at(&pair.near).len(), pods_at(&pair.far).len(), pair.proxy.seen(COMMIT).len()),
+        (
+            pods_at(&pair.near).len(),
+            pods_at(&pair.far).len(),
+            pair.proxy.seen(COMMIT).len()
+        ),
         (1, 0, 3)
     );
 }
 
 #[test]
 fn a_pod_whose_cluster_has_left_the_configuration_waits_for_the_operator() {
-    let mut pair =
-        pair(|request| if request.path.starts_with("/agent") { Action::Answer(502) } else { Action::Pass });
+    let mut pair = pair(|request| {
+        if request.path.starts_with("/agent") {
+            Action::Answer(502)
+        } else {
+            Action::Pass
+        }
+    });
     pair.scheduler.kill();
     pair.scheduler.edit_config("near", "other");
     pair.scheduler.restart();
-    pair.scheduler.held("a", "committing", "no longer in remoteClusters");
-    assert_eq!(pair.scheduler.call("DELETE", "/pods/default/a?force=true", &json!(null)).status, 200);
+    pair.scheduler
+        .held("a", "committing", "no longer in remoteClusters");
+    assert_eq!(
+        pair.scheduler
+            .call("DELETE", "/pods/default/a?force=true", &json!(null))
+            .status,
+        200
+    );
     assert_eq!(pair.scheduler.get("/pods").json(), json!({"pods": []}));
 }
 
 #[test]
 fn a_cluster_that_samples_and_cannot_commit_traps_only_a_few_pods() {
-    let (broken, mut well) =
-        (BERTH.simulated_agent(nodes(&[99]), lists(&[], &["ResourcesFit"])), bare_agent(&[99]));
-    let proxy = broken.proxy();
-    proxy.set_rule(
-        |request| if request.path.starts_with("/agent") { Action::Answer(503) } else { Action::Pass },
+    let (broken, mut well) = (
+        BERTH.simulated_agent(nodes(&[99]), lists(&[], &["ResourcesFit"])),
+        bare_agent(&[99]),
     );
+    let proxy = broken.proxy();
+    proxy.set_rule(|request| {
+        if request.path.starts_with("/agent") {
+            Action::Answer(503)
+        } else {
+            Action::Pass
+        }
+    });
     let scheduler = BERTH.scheduler(&[("broken", &proxy.url), ("well", &well.url)], json!({}));
     well.kill();
     (0..3).for_each(|number| scheduler.submit(&pod(&format!("early{number}"), "1")));

@@ -14,7 +14,10 @@ use berth_tests::objects::{Extend, node};
 use berth_tests::web::Reply;
 use serde_json::{Value, json};
 
-const BERTH: Binary = Binary { path: env!("CARGO_BIN_EXE_berth"), cache: env!("CARGO_TARGET_TMPDIR") };
+const BERTH: Binary = Binary {
+    path: env!("CARGO_BIN_EXE_berth"),
+    cache: env!("CARGO_TARGET_TMPDIR"),
+};
 const COMMIT: &str = "/agent/scheduling-decision";
 const SETTLE: &str = "/agent/settle";
 
@@ -34,24 +37,33 @@ fn bare_agent(cpus: &[u32]) -> Member {
 }
 
 fn nodes(cpus: &[u32]) -> Vec<Value> {
-    cpus.iter().enumerate().map(|(number, cpus)| node(&format!("n{number}"), *cpus)).collect()
+    cpus.iter()
+        .enumerate()
+        .map(|(number, cpus)| node(&format!("n{number}"), *cpus))
+        .collect()
 }
 
 /// A scheduler's configuration that looks at every node at once, with more keys.
 fn thorough(more: Value) -> Value {
-    let sampler = json!({"name": "RemoteNodesSampler", "config": {"percentageOfClustersToSample": 100}});
+    let sampler =
+        json!({"name": "RemoteNodesSampler", "config": {"percentageOfClustersToSample": 100}});
     json!({"nodesToSampleBp": 10_000, "pluginsConfig": [sampler]}).with(more)
 }
 
 fn sample(agent: &Member, strategy: &str, pod: &Value, basis_points: u32) -> Reply {
-    let request =
-        json!({"podInfo": {"pod": pod, "SchedulingRetryCount": 0}, "nodesToSampleBp": basis_points});
+    let request = json!({"podInfo": {"pod": pod, "SchedulingRetryCount": 0}, "nodesToSampleBp": basis_points});
     agent.call("POST", &format!("/samples/{strategy}"), &request)
 }
 
 fn names_in(sample: &Reply) -> Vec<String> {
-    let nodes = sample.json()["nodes"].as_array().cloned().unwrap_or_default();
-    nodes.iter().map(|it| it["node"]["metadata"]["name"].as_str().unwrap().into()).collect()
+    let nodes = sample.json()["nodes"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    nodes
+        .iter()
+        .map(|it| it["node"]["metadata"]["name"].as_str().unwrap().into())
+        .collect()
 }
 
 fn commit(agent: &Member, pod: &Value, node: &str) -> Reply {
@@ -60,7 +72,13 @@ fn commit(agent: &Member, pod: &Value, node: &str) -> Reply {
 
 /// The body of a commit with a fresh ticket.
 fn ticketed(agent: &Member, pod: &Value, node: &str) -> Value {
-    let sample = agent.call("POST", "/samples/random", &json!({"podInfo": {"pod": pod}, "berth": {}})).json();
+    let sample = agent
+        .call(
+            "POST",
+            "/samples/random",
+            &json!({"podInfo": {"pod": pod}, "berth": {}}),
+        )
+        .json();
     json!({"pod": pod, "nodeName": node, "berth": {"ticket": sample["berth"]["ticket"]}})
 }
 
@@ -72,13 +90,18 @@ fn pods_at(agent: &Member) -> Vec<String> {
         .unwrap()
         .iter()
         .flat_map(|it| ["Pods", "QueuedPods"].map(|key| &it["node"][key]));
-    pods.flat_map(|pods| pods.as_array().unwrap()).map(|pod| pod["Name"].as_str().unwrap().into()).collect()
+    pods.flat_map(|pods| pods.as_array().unwrap())
+        .map(|pod| pod["Name"].as_str().unwrap().into())
+        .collect()
 }
 
 #[track_caller]
 fn assert_error(reply: &Reply, status: u16, text: &str) {
     let message = reply.json()["error"]["message"].take();
-    assert!(reply.status == status && message.as_str().unwrap().contains(text), "{reply:?}");
+    assert!(
+        reply.status == status && message.as_str().unwrap().contains(text),
+        "{reply:?}"
+    );
 }
 
 /// The log of a start that must fail.

@@ -39,17 +39,23 @@ fn a_watch_builds_at_each_save_and_a_broken_save_leaves_the_last_module() {
         eventually("the build", || (module() != before).then_some(()));
     };
     save("static int calls; return calls++ % 100;");
-    assert!(Desk::failure(&mut check()).contains("changes with a fresh instance and split batches"));
+    assert!(
+        Desk::failure(&mut check()).contains("changes with a fresh instance and split batches")
+    );
     save("return berth_node_label(node, \"zone\") != NULL;");
     assert!(
-        Desk::failure(&mut check()).contains("it read node:metadata.labels[zone], which it does not declare")
+        Desk::failure(&mut check())
+            .contains("it read node:metadata.labels[zone], which it does not declare")
     );
     save(
         "long start = time(0); sleep(3600); printf(\"%d %d %ld\", !fopen(\"plugin.c\", \"r\"), !getenv(\"PATH\"), (long)time(0) - start); exit(3);",
     );
     let output = check().output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
-    assert!(log.contains("text=\"1 1 3600\"") && log.contains("exited with status 3"), "{log}");
+    assert!(
+        log.contains("text=\"1 1 3600\"") && log.contains("exited with status 3"),
+        "{log}"
+    );
 }
 
 #[test]
@@ -65,21 +71,49 @@ fn each_kind_of_misfit_is_told_what_to_do() {
     let command = r#"(component (core module $m (func (export "f"))) (core instance $i (instantiate $m))
         (func $f (canon lift (core func $i "f"))) (instance $run (export "run" (func $f))) (export "wasi:cli/run@0.2.0" (instance $run)))"#;
     for (wasm, advice) in [
-        (b"#!/bin/sh".to_vec(), "it is not a wasm file; `berth plugin build` makes one"),
-        (assemble(command), "but wasi:cli/run@0.2.0; it is built for another world. `berth plugin new`"),
-        (assemble(r#"(module (func (export "_start")))"#), "but _start; it is built for another world"),
-        (filter("", "0.2.0"), "built for berth:plugin@0.2.0, and this Berth has 0.1.0; upgrade Berth"),
-        (filter(r#"(import "berth:plugin/nodes@0.1.3" "future" (func))"#, "0.1.0"), "berth:plugin@0.1.3"),
+        (
+            b"#!/bin/sh".to_vec(),
+            "it is not a wasm file; `berth plugin build` makes one",
+        ),
+        (
+            assemble(command),
+            "but wasi:cli/run@0.2.0; it is built for another world. `berth plugin new`",
+        ),
+        (
+            assemble(r#"(module (func (export "_start")))"#),
+            "but _start; it is built for another world",
+        ),
+        (
+            filter("", "0.2.0"),
+            "built for berth:plugin@0.2.0, and this Berth has 0.1.0; upgrade Berth",
+        ),
+        (
+            filter(
+                r#"(import "berth:plugin/nodes@0.1.3" "future" (func))"#,
+                "0.1.0",
+            ),
+            "berth:plugin@0.1.3",
+        ),
         (
             filter(r#"(import "env" "curl" (func))"#, "0.1.0"),
             "does not provide: env.curl. A plugin may import",
         ),
-        (filter(r#"(import "berth:plugin/nodes@0.1.0" "labels" (func))"#, "0.1.0"), "labels"),
+        (
+            filter(
+                r#"(import "berth:plugin/nodes@0.1.0" "labels" (func))"#,
+                "0.1.0",
+            ),
+            "labels",
+        ),
         (handwritten("filter", "unreachable"), "failed in filter"),
     ] {
         fs::write(desk.path("Rule.wasm"), wasm).unwrap();
-        let message = Desk::failure(&mut desk.berth(&["plugin", "check", "Rule.wasm", "--nodes=3"]));
-        assert!(message.starts_with("error: Rule.wasm: ") && message.contains(advice), "{message}");
+        let message =
+            Desk::failure(&mut desk.berth(&["plugin", "check", "Rule.wasm", "--nodes=3"]));
+        assert!(
+            message.starts_with("error: Rule.wasm: ") && message.contains(advice),
+            "{message}"
+        );
     }
 }
 
@@ -95,7 +129,9 @@ fn with_no_tools_a_build_says_what_to_install() {
     ] {
         succeed(&mut desk.berth(&["plugin", "new", language, "--lang", language]));
         let message = Desk::failure(
-            desk.berth(&["plugin", "build", language]).env("PATH", "").env("BERTH_CACHE", "empty"),
+            desk.berth(&["plugin", "build", language])
+                .env("PATH", "")
+                .env("BERTH_CACHE", "empty"),
         );
         assert!(message.contains(advice), "{message}");
     }
@@ -109,9 +145,14 @@ fn on_a_terminal_it_asks_before_it_installs() {
 user, terminal = pty.openpty()
 os.write(user, b'n\\n')
 subprocess.run(['berth', 'plugin', 'build', 'rule'], stdin=terminal, stderr=subprocess.STDOUT)";
-    let output = succeed(desk.command("python3", &["-c", refuse]).env("BERTH_CACHE", "empty"));
+    let output = succeed(
+        desk.command("python3", &["-c", refuse])
+            .env("BERTH_CACHE", "empty"),
+    );
     assert!(
-        output.contains("? [Y/n]") && output.contains("you chose not to") && !desk.path("empty").exists(),
+        output.contains("? [Y/n]")
+            && output.contains("you chose not to")
+            && !desk.path("empty").exists(),
         "{output}"
     );
 }
@@ -121,9 +162,18 @@ fn an_authors_files_are_never_overwritten() {
     let desk = Desk::new();
     fs::create_dir_all(desk.path("rule/berth")).unwrap();
     fs::write(desk.path("rule/plugin.c"), "mine").unwrap();
-    assert!(Desk::failure(&mut desk.berth(&["plugin", "new", "rule", "--lang=c"])).contains("is not empty"));
-    assert!(Desk::failure(&mut desk.berth(&["plugin", "build", "rule"])).contains("holds something else"));
-    assert!(Desk::failure(&mut desk.berth(&["plugin", "new", "a\"b", "--lang=c"])).contains("only letters"));
+    assert!(
+        Desk::failure(&mut desk.berth(&["plugin", "new", "rule", "--lang=c"]))
+            .contains("is not empty")
+    );
+    assert!(
+        Desk::failure(&mut desk.berth(&["plugin", "build", "rule"]))
+            .contains("holds something else")
+    );
+    assert!(
+        Desk::failure(&mut desk.berth(&["plugin", "new", "a\"b", "--lang=c"]))
+            .contains("only letters")
+    );
     assert!(
         Desk::failure(&mut desk.berth(&["plugin", "build", "."]))
             .contains("`berth plugin new` starts a plugin")

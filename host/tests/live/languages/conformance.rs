@@ -17,11 +17,17 @@ const CONFIG: &str = "plugins: {autoload: true}
 pluginsConfig: [{name: Policy, config: {label: pool, seats: 3}, access: {write: [v1/ConfigMap]}}]";
 
 static MODULES: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
-    LANGUAGES.map(|language| Desk::new().build("Policy", language, &format!("tests/conformance/{language}")))
+    LANGUAGES.map(|language| {
+        Desk::new().build("Policy", language, &format!("tests/conformance/{language}"))
+    })
 });
 
 fn config_map(name: &str, data: Value) -> Value {
-    object("v1/ConfigMap", name, json!({"metadata": {"namespace": "default"}, "data": data}))
+    object(
+        "v1/ConfigMap",
+        name,
+        json!({"metadata": {"namespace": "default"}, "data": data}),
+    )
 }
 
 fn cluster(nodes: u32) -> Vec<Value> {
@@ -37,8 +43,8 @@ fn cluster(nodes: u32) -> Vec<Value> {
 }
 
 fn varied_pod(number: usize) -> Value {
-    let pod =
-        pod(&format!("p{number}"), ["500m", "1", "3"][number % 3]).label("app", ["web", "db"][number % 2]);
+    let pod = pod(&format!("p{number}"), ["500m", "1", "3"][number % 3])
+        .label("app", ["web", "db"][number % 2]);
     match number % 11 {
         0 | 1 => pod.label("pool", "b"),
         2 => pod.annotation("unscored", "yes"),
@@ -52,19 +58,45 @@ fn each_language_decides_the_same() {
     let desk = Desk::new();
     fs::create_dir(desk.path("plugins")).unwrap();
     fs::write(desk.path("berth.yaml"), CONFIG).unwrap();
-    fs::write(desk.path("in.json"), list(cluster(7).into_iter().chain((0..44).map(varied_pod)))).unwrap();
-    fs::write(desk.path("failing.json"), list([node("a", 1), pod("p", "1").label("mode", "fail")])).unwrap();
+    fs::write(
+        desk.path("in.json"),
+        list(cluster(7).into_iter().chain((0..44).map(varied_pod))),
+    )
+    .unwrap();
+    fs::write(
+        desk.path("failing.json"),
+        list([node("a", 1), pod("p", "1").label("mode", "fail")]),
+    )
+    .unwrap();
     let outcomes = MODULES.each_ref().map(|wasm| {
         fs::write(desk.path("plugins/Policy.wasm"), wasm).unwrap();
-        assert!(desk.simulate(&["-f", "failing.json", "--config=berth.yaml"])[0].contains("told to fail"));
-        let flags = ["-f", "in.json", "--config=berth.yaml", "--plugin-dir=plugins"];
-        (desk.json(&[&["explain"], &flags[..]].concat()), desk.simulate(&flags[..3]))
+        assert!(
+            desk.simulate(&["-f", "failing.json", "--config=berth.yaml"])[0]
+                .contains("told to fail")
+        );
+        let flags = [
+            "-f",
+            "in.json",
+            "--config=berth.yaml",
+            "--plugin-dir=plugins",
+        ];
+        (
+            desk.json(&[&["explain"], &flags[..]].concat()),
+            desk.simulate(&flags[..3]),
+        )
     });
     for (language, outcome) in LANGUAGES.iter().zip(&outcomes) {
         assert_eq!(*outcome, outcomes[0], "{language}");
     }
     let everything = format!("{:?}", outcomes[0]);
-    for reason in ["wrong pool", "no room", "crowded", "no seat", "not yet, café", "didn't satisfy plugin"] {
+    for reason in [
+        "wrong pool",
+        "no room",
+        "crowded",
+        "no seat",
+        "not yet, café",
+        "didn't satisfy plugin",
+    ] {
         assert!(everything.contains(reason), "no pod met with {reason}");
     }
 }
@@ -80,16 +112,32 @@ fn each_language_replaces_the_last_in_a_running_scheduler() {
     for (language, wasm) in LANGUAGES.into_iter().zip(modules) {
         site.install("Policy", wasm);
         berth.wait_for_module("Policy", wasm);
-        let pod = pod(language, "1").label("mode", "ledger").label("app", "web");
+        let pod = pod(language, "1")
+            .label("mode", "ledger")
+            .label("app", "web");
         site.api().create(&pod);
-        eventually("the write", || (site.api().current(&ledger)?["data"]["pod"] == language).then_some(()));
+        eventually("the write", || {
+            (site.api().current(&ledger)?["data"]["pod"] == language).then_some(())
+        });
         site.api().patch(&ledger, json!({"data": {"open": "no"}}));
-        berth.process.wait_for_log(&format!("text=\"unreserved {language} from n0\""), 1);
-        site.api().patch(&ledger, json!({"data": {"open": "yes", "ready": "yes"}}));
+        berth
+            .process
+            .wait_for_log(&format!("text=\"unreserved {language} from n0\""), 1);
+        site.api()
+            .patch(&ledger, json!({"data": {"open": "yes", "ready": "yes"}}));
         assert_eq!(site.bound(language), "n0");
-        assert_eq!(site.pod(language)["metadata"]["annotations"]["example.com/seat"], "n0/0");
+        assert_eq!(
+            site.pod(language)["metadata"]["annotations"]["example.com/seat"],
+            "n0/0"
+        );
         // Rust's target has no standard output.
-        assert!(language == "rust" || berth.process.log().contains(&format!("text=\"printed {language}\"")));
+        assert!(
+            language == "rust"
+                || berth
+                    .process
+                    .log()
+                    .contains(&format!("text=\"printed {language}\""))
+        );
         site.api().delete(&pod);
         site.api().patch(&ledger, json!({"data": {"ready": null}}));
     }
@@ -99,20 +147,30 @@ fn each_language_replaces_the_last_in_a_running_scheduler() {
 fn endure(language: usize) {
     const ATTEMPTS: usize = 100_000;
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("berth/compiled");
-    let module = Runtime::new(Some(&cache)).unwrap().compile(&MODULES[language]).unwrap();
-    let mut settings =
-        Settings { config: Some(r#"{"label": "pool", "seats": 3}"#.into()), ..Settings::default() };
+    let module = Runtime::new(Some(&cache))
+        .unwrap()
+        .compile(&MODULES[language])
+        .unwrap();
+    let mut settings = Settings {
+        config: Some(r#"{"label": "pool", "seats": 3}"#.into()),
+        ..Settings::default()
+    };
     settings.access.write.extend(Kind::parse("v1/ConfigMap"));
-    let (mut plugin, mut cache) =
-        (Plugin::new("Policy".into(), module, settings).unwrap(), Cluster::default());
+    let (mut plugin, mut cache) = (
+        Plugin::new("Policy".into(), module, settings).unwrap(),
+        Cluster::default(),
+    );
     for object in cluster(3) {
         match Kind::parse(&kind_of(&object)).unwrap() {
-            kind if kind == Kind::node() => _ = cache.apply_node(Node::parse(&object.to_string()).unwrap()),
+            kind if kind == Kind::node() => {
+                _ = cache.apply_node(Node::parse(&object.to_string()).unwrap())
+            }
             kind => _ = cache.apply_object(&kind, Object::parse(&object.to_string()).unwrap()),
         }
     }
-    let pods: Vec<_> =
-        (0..33).map(|number| Arc::new(Pod::parse(&varied_pod(number).to_string()).unwrap())).collect();
+    let pods: Vec<_> = (0..33)
+        .map(|number| Arc::new(Pod::parse(&varied_pod(number).to_string()).unwrap()))
+        .collect();
     let (mut warm, mut peak) = (0, 0);
     for (attempt, pod) in pods.iter().cycle().take(ATTEMPTS).enumerate() {
         macro_rules! call {
@@ -137,7 +195,10 @@ fn endure(language: usize) {
             warm = peak;
         }
     }
-    assert!(peak <= warm + warm / 8, "it grew from {warm} to {peak} bytes");
+    assert!(
+        peak <= warm + warm / 8,
+        "it grew from {warm} to {peak} bytes"
+    );
 }
 
 #[test]

@@ -28,15 +28,28 @@ impl Desk {
 
     fn command(&self, program: &str, args: &[&str]) -> Command {
         let bin = Path::new(env!("CARGO_BIN_EXE_berth")).parent().unwrap();
-        let path =
-            env::join_paths([bin.into()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
+        let path = env::join_paths(
+            [bin.into()]
+                .into_iter()
+                .chain(env::split_paths(&env::var_os("PATH").unwrap())),
+        );
         let mut command = Command::new(program);
-        command.args(args).current_dir(&self.0).env("PATH", path.unwrap()).stdin(std::process::Stdio::null());
-        // The tools are shared with ./dev, and the Rust dependencies between the tests.
-        let tools = env::var("BERTH_CACHE").unwrap_or_else(|_| env::var("HOME").unwrap() + "/.cache/berth");
-        command.env("BERTH_CACHE", tools).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command
-            .env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/plugins"))
+            .args(args)
+            .current_dir(&self.0)
+            .env("PATH", path.unwrap())
+            .stdin(std::process::Stdio::null());
+        // The tools are shared with ./dev, and the Rust dependencies between the tests.
+        let tools =
+            env::var("BERTH_CACHE").unwrap_or_else(|_| env::var("HOME").unwrap() + "/.cache/berth");
+        command
+            .env("BERTH_CACHE", tools)
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command
+            .env(
+                "CARGO_TARGET_DIR",
+                concat!(env!("CARGO_TARGET_TMPDIR"), "/plugins"),
+            )
             .env_remove("BERTH_LOG");
         command
     }
@@ -55,7 +68,12 @@ impl Desk {
     fn failure(command: &mut Command) -> String {
         let Output { status, stderr, .. } = command.output().unwrap();
         assert_eq!(status.code(), Some(1), "{command:?}");
-        String::from_utf8(stderr).unwrap().lines().last().unwrap().into()
+        String::from_utf8(stderr)
+            .unwrap()
+            .lines()
+            .last()
+            .unwrap()
+            .into()
     }
 
     /// Lays a folder of the checkout over a new plugin, and builds that into `plugins`.
@@ -70,7 +88,15 @@ impl Desk {
     fn simulate(&self, args: &[&str]) -> Vec<String> {
         let outcome = self.json(&[&["simulate", "--plugin-dir=plugins"], args].concat());
         let placements = outcome["placements"].as_array().unwrap().iter();
-        placements.map(|it| it["node"].as_str().or(it["message"].as_str()).unwrap().into()).collect()
+        placements
+            .map(|it| {
+                it["node"]
+                    .as_str()
+                    .or(it["message"].as_str())
+                    .unwrap()
+                    .into()
+            })
+            .collect()
     }
 }
 

@@ -13,7 +13,10 @@ impl Plugin for Tenant {
 
 impl Filter for Tenant {
     fn filter(&self, pod: &Pod, node: Node) -> Verdict {
-        Verdict::require(node.label(&self.label) == pod.label(&self.label), "node(s) had another tenant")
+        Verdict::require(
+            node.label(&self.label) == pod.label(&self.label),
+            "node(s) had another tenant",
+        )
     }
 }
 
@@ -25,6 +28,11 @@ fn a_pod_passes_only_its_own_tenants_nodes() {
 
     let of = |tenant: &str| labelled(json!({"tenant": tenant}));
     let mut cluster = Cluster::new().node("a", of("red")).node("b", of("blue"));
-    let verdicts = cluster.filter(&Tenant { label: "tenant".into() }, of("red"));
+    let verdicts = cluster.filter(
+        &Tenant {
+            label: "tenant".into(),
+        },
+        of("red"),
+    );
     assert_eq!(verdicts, ["pass", "node(s) had another tenant"]);
 }

@@ -11,11 +11,17 @@ pub struct Labels(pub Vec<(String, String)>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        other.0.iter().all(|(key, value)| self.get(key) == Some(value))
+        other
+            .0
+            .iter()
+            .all(|(key, value)| self.get(key) == Some(value))
     }
 }
 
@@ -69,11 +75,19 @@ pub struct Requirement {
 
 impl Requirement {
     pub fn equals(key: &str, value: &str) -> Self {
-        Self { key: key.into(), operator: Operator::In, values: vec![value.into()] }
+        Self {
+            key: key.into(),
+            operator: Operator::In,
+            values: vec![value.into()],
+        }
     }
 
     pub fn accepts(&self, value: Option<&str>) -> bool {
-        let is_listed = || self.values.iter().any(|listed| Some(listed.as_str()) == value);
+        let is_listed = || {
+            self.values
+                .iter()
+                .any(|listed| Some(listed.as_str()) == value)
+        };
         let order = || match &*self.values {
             [bound] => Some(value?.parse::<i64>().ok()?.cmp(&bound.parse().ok()?)),
             _ => None,
@@ -104,20 +118,31 @@ impl LabelSelector {
 
     pub fn matches(&self, labels: &Labels) -> bool {
         labels.includes(&self.match_labels)
-            && self.match_expressions.iter().all(|it| it.accepts(labels.get(&it.key)))
+            && self
+                .match_expressions
+                .iter()
+                .all(|it| it.accepts(labels.get(&it.key)))
     }
 
     /// Narrows it to what `other` matches too.
     pub fn narrow(&mut self, other: Self) {
-        self.match_expressions
-            .extend(other.match_labels.0.iter().map(|(key, value)| Requirement::equals(key, value)));
+        self.match_expressions.extend(
+            other
+                .match_labels
+                .0
+                .iter()
+                .map(|(key, value)| Requirement::equals(key, value)),
+        );
         self.match_expressions.extend(other.match_expressions);
     }
 }
 
 impl From<Labels> for LabelSelector {
     fn from(match_labels: Labels) -> Self {
-        Self { match_labels, match_expressions: Vec::new() }
+        Self {
+            match_labels,
+            match_expressions: Vec::new(),
+        }
     }
 }
 
@@ -137,11 +162,17 @@ pub struct PodAffinityTerm {
 /// Reads `pod:metadata.labels`, `pod:metadata.namespace` and `objects:v1/Service`.
 pub fn service_selector(pod: &Pod) -> Result<LabelSelector> {
     let mut common = LabelSelector::default();
-    let selectors: Vec<Labels> =
-        objects::select("v1/Service", &[("metadata.namespace", pod.namespace())], "spec.selector")?;
+    let selectors: Vec<Labels> = objects::select(
+        "v1/Service",
+        &[("metadata.namespace", pod.namespace())],
+        "spec.selector",
+    )?;
     if !selectors.is_empty() {
         let labels: Labels = pod.get("metadata.labels")?;
-        selectors.into_iter().filter(|it| labels.includes(it)).for_each(|it| common.narrow(it.into()));
+        selectors
+            .into_iter()
+            .filter(|it| labels.includes(it))
+            .for_each(|it| common.narrow(it.into()));
     }
     Ok(common)
 }

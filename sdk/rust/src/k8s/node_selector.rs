@@ -31,7 +31,10 @@ impl NodeSelector {
     pub fn select(&self, nodes: &Nodes) -> Vec<bool> {
         let mut selected = vec![false; nodes.len()];
         for term in &self.node_selector_terms {
-            selected.iter_mut().zip(term.select(nodes)).for_each(|(selected, by_term)| *selected |= by_term);
+            selected
+                .iter_mut()
+                .zip(term.select(nodes))
+                .for_each(|(selected, by_term)| *selected |= by_term);
         }
         selected
     }
@@ -41,8 +44,12 @@ impl NodeSelectorTerm {
     pub fn select(&self, nodes: &Nodes) -> Vec<bool> {
         let mut selected =
             vec![!self.match_expressions.is_empty() || !self.match_fields.is_empty(); nodes.len()];
-        self.match_expressions.iter().for_each(|it| it.narrow(&mut selected, nodes.label(&it.key)));
-        self.match_fields.iter().for_each(|it| it.narrow(&mut selected, nodes.field("metadata.name")));
+        self.match_expressions
+            .iter()
+            .for_each(|it| it.narrow(&mut selected, nodes.label(&it.key)));
+        self.match_fields
+            .iter()
+            .for_each(|it| it.narrow(&mut selected, nodes.field("metadata.name")));
         selected
     }
 }
@@ -54,7 +61,9 @@ impl LabelSelector {
         for (key, value) in &self.match_labels.0 {
             Requirement::equals(key, value).narrow(&mut selected, nodes.label(key));
         }
-        self.match_expressions.iter().for_each(|it| it.narrow(&mut selected, nodes.label(&it.key)));
+        self.match_expressions
+            .iter()
+            .for_each(|it| it.narrow(&mut selected, nodes.label(&it.key)));
         selected
     }
 }
@@ -63,13 +72,18 @@ impl Requirement {
     fn narrow(&self, selected: &mut [bool], column: &Column) {
         let accepted: Vec<bool> = match self.operator {
             Operator::In | Operator::NotIn => column.is_any_of(&self.values),
-            Operator::Exists | Operator::DoesNotExist => column.ids().iter().map(|id| *id != 0).collect(),
-            Operator::Gt | Operator::Lt => {
-                (0..selected.len()).map(|node| self.accepts(column.get(node))).collect()
+            Operator::Exists | Operator::DoesNotExist => {
+                column.ids().iter().map(|id| *id != 0).collect()
             }
+            Operator::Gt | Operator::Lt => (0..selected.len())
+                .map(|node| self.accepts(column.get(node)))
+                .collect(),
         };
         let negated = matches!(self.operator, Operator::NotIn | Operator::DoesNotExist);
-        selected.iter_mut().zip(accepted).for_each(|(selected, accepted)| *selected &= accepted != negated);
+        selected
+            .iter_mut()
+            .zip(accepted)
+            .for_each(|(selected, accepted)| *selected &= accepted != negated);
     }
 }
 
@@ -85,7 +99,10 @@ impl RequiredNodeAffinity {
     pub fn select(&self, nodes: &Nodes) -> Vec<bool> {
         let mut selected = self.labels.select(nodes);
         if let Some(selector) = &self.selector {
-            selected.iter_mut().zip(selector.select(nodes)).for_each(|(selected, also)| *selected &= also);
+            selected
+                .iter_mut()
+                .zip(selector.select(nodes))
+                .for_each(|(selected, also)| *selected &= also);
         }
         selected
     }

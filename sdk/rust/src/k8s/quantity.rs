@@ -11,12 +11,18 @@ impl Quantity {
     /// None unless it is well formed, finite and not negative.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let (number, suffix) =
-            text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (number, suffix) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit() && c != '.')
+                .unwrap_or(text.len()),
+        );
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits = [whole, fraction].concat().parse::<u128>().ok()? as f64;
-        let position =
-            |units: [&str; 6]| units.iter().position(|unit| *unit == suffix).map(|at| at as i32 + 1);
+        let position = |units: [&str; 6]| {
+            units
+                .iter()
+                .position(|unit| *unit == suffix)
+                .map(|at| at as i32 + 1)
+        };
         let binary = position(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]);
         let exponent = match (suffix, position(["k", "M", "G", "T", "P", "E"])) {
             (_, Some(thousands)) => 3 * thousands,
@@ -27,8 +33,16 @@ impl Quantity {
             _ => suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(),
         } - fraction.len() as i32;
         // Dividing rounds once, where multiplying by a negative power would round twice.
-        let (scaled, power) = (digits * 1024_f64.powi(binary.unwrap_or(0)), 10_f64.powi(exponent.abs()));
-        Some(Self(if exponent < 0 { scaled / power } else { scaled * power })).filter(|it| it.0.is_finite())
+        let (scaled, power) = (
+            digits * 1024_f64.powi(binary.unwrap_or(0)),
+            10_f64.powi(exponent.abs()),
+        );
+        Some(Self(if exponent < 0 {
+            scaled / power
+        } else {
+            scaled * power
+        }))
+        .filter(|it| it.0.is_finite())
     }
 }
 
@@ -64,9 +78,14 @@ mod tests {
 
     #[test]
     fn every_suffix_scales_its_number() {
-        for (text, expected) in
-            [("0.3", 0.3), ("500m", 0.5), ("1.5Ki", 1536.0), ("2E", 2e18), ("2E3", 2e3), (".5", 0.5)]
-        {
+        for (text, expected) in [
+            ("0.3", 0.3),
+            ("500m", 0.5),
+            ("1.5Ki", 1536.0),
+            ("2E", 2e18),
+            ("2E3", 2e3),
+            (".5", 0.5),
+        ] {
             assert_eq!(Quantity::parse(text), Some(Quantity(expected)), "{text}");
         }
         for text in ["", "-1", "1GB", "1.2.3", "NaN", "1e999"] {

@@ -33,7 +33,10 @@ pub struct Toleration {
 impl Taint {
     /// Decodes a value of the `spec.taints` column.
     pub fn list(json: Option<&str>) -> Result<Vec<Self>> {
-        Ok(json.map(serde_json::from_str).transpose()?.unwrap_or_default())
+        Ok(json
+            .map(serde_json::from_str)
+            .transpose()?
+            .unwrap_or_default())
     }
 
     /// Whether it keeps off a pod with these tolerations, as opposed to only discouraging it.
@@ -43,7 +46,8 @@ impl Taint {
 
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
         tolerations.iter().any(|it| {
-            it.effect.is_none_or(|effect| effect == Effect::Any || effect == self.effect)
+            it.effect
+                .is_none_or(|effect| effect == Effect::Any || effect == self.effect)
                 && (it.key.is_empty() || it.key == self.key)
                 && match &*it.operator {
                     "" | "Equal" => it.value == self.value,

@@ -73,14 +73,18 @@ impl Claim {
     }
 
     pub fn class_name(&self) -> Option<&str> {
-        self.metadata.storage_class(self.spec.storage_class_name.as_deref())
+        self.metadata
+            .storage_class(self.spec.storage_class_name.as_deref())
     }
 }
 
 impl Metadata {
     /// The class of a claim or a volume: an old annotation overrules the field.
     pub fn storage_class<'a>(&'a self, field: Option<&'a str>) -> Option<&'a str> {
-        self.annotations.get(BETA_CLASS).or(field).filter(|name| !name.is_empty())
+        self.annotations
+            .get(BETA_CLASS)
+            .or(field)
+            .filter(|name| !name.is_empty())
     }
 }
 

@@ -23,21 +23,33 @@ thread_local! {
 
 fn with_scene<R>(call: impl FnOnce(&mut Scene) -> R) -> R {
     SCENE.with_borrow_mut(|scene| {
-        call(valid(scene.as_mut().ok_or("call the plugin through testing::Cluster")))
+        call(valid(
+            scene
+                .as_mut()
+                .ok_or("call the plugin through testing::Cluster"),
+        ))
     })
 }
 
 fn read<R>(call: impl FnOnce(&mut Reader) -> Result<R, Refusal>) -> R {
-    valid(with_scene(|Scene { cluster, pod, batch, declared, .. }| {
-        call(&mut Reader {
-            cluster,
-            pod,
-            batch,
-            declared,
-            log: &mut ReadLog::default(),
-            max_columns: usize::MAX,
-        })
-    }))
+    valid(with_scene(
+        |Scene {
+             cluster,
+             pod,
+             batch,
+             declared,
+             ..
+         }| {
+            call(&mut Reader {
+                cluster,
+                pod,
+                batch,
+                declared,
+                log: &mut ReadLog::default(),
+                max_columns: usize::MAX,
+            })
+        },
+    ))
 }
 
 pub mod pod {
@@ -80,10 +92,23 @@ pub mod pods {
 
     pub fn terms_selecting_pod() -> Vec<AffinityTerm> {
         read(|reader| {
-            let terms = reader.terms_selecting_pod()?.into_iter().map(|(term, nodes)| {
-                let berth_cluster::TermKind { anti, required, weight } = term.kind;
-                AffinityTerm { anti, required, weight, topology_key: term.topology_key().into(), nodes }
-            });
+            let terms = reader
+                .terms_selecting_pod()?
+                .into_iter()
+                .map(|(term, nodes)| {
+                    let berth_cluster::TermKind {
+                        anti,
+                        required,
+                        weight,
+                    } = term.kind;
+                    AffinityTerm {
+                        anti,
+                        required,
+                        weight,
+                        topology_key: term.topology_key().into(),
+                        nodes,
+                    }
+                });
             Ok(terms.collect())
         })
     }

@@ -51,7 +51,8 @@ impl Cluster {
     #[track_caller]
     pub fn object(mut self, kind: &str, object: Value) -> Self {
         let kind = valid(Kind::parse(kind).ok_or("write a kind like v1/ConfigMap"));
-        self.cache.apply_object(&kind, valid(Object::parse(&object.to_string())));
+        self.cache
+            .apply_object(&kind, valid(Object::parse(&object.to_string())));
         self
     }
 
@@ -63,21 +64,35 @@ impl Cluster {
     /// For each node in the order added: `"pass"`, or its reasons joined with commas.
     #[track_caller]
     pub fn filter<T: BatchFilter>(&mut self, plugin: &T, pod: Value) -> Vec<String> {
-        let names: Vec<_> = self.cache.nodes().map(|node| node.name.to_string()).collect();
+        let names: Vec<_> = self
+            .cache
+            .nodes()
+            .map(|node| node.name.to_string())
+            .collect();
         let describe = |rejection: Option<&crate::Rejection>| {
-            rejection.map_or("pass".into(), |it| it.reasons().collect::<Vec<_>>().join(", "))
+            rejection.map_or("pass".into(), |it| {
+                it.reasons().collect::<Vec<_>>().join(", ")
+            })
         };
         self.run(plugin, pod, None, |nodes| {
             let (named, state) = match plugin.pre_filter(&Pod::new())? {
                 PreFilter::Proceed(state) => (names.clone(), state),
                 PreFilter::Only(named, state) => (named, state),
                 PreFilter::Skip => return Ok(vec![describe(None); nodes.len()]),
-                PreFilter::Reject(rejection) => return Ok(vec![describe(Some(&rejection)); nodes.len()]),
+                PreFilter::Reject(rejection) => {
+                    return Ok(vec![describe(Some(&rejection)); nodes.len()]);
+                }
             };
             let verdicts = plugin.filter_batch(&state, &Pod::new(), nodes)?;
             let each = verdicts.iter().zip(&names);
             Ok(each
-                .map(|(it, name)| if named.contains(name) { describe(it) } else { "not named".into() })
+                .map(|(it, name)| {
+                    if named.contains(name) {
+                        describe(it)
+                    } else {
+                        "not named".into()
+                    }
+                })
                 .collect())
         })
     }
@@ -85,9 +100,11 @@ impl Cluster {
     /// The raw score of each node in the order added. It is empty if the plugin skips the pod.
     #[track_caller]
     pub fn score<T: BatchScore>(&mut self, plugin: &T, pod: Value) -> Vec<f64> {
-        self.run(plugin, pod, None, |nodes| match plugin.pre_score(&Pod::new())? {
-            Some(state) => plugin.score_batch(&state, &Pod::new(), nodes),
-            None => Ok(Vec::new()),
+        self.run(plugin, pod, None, |nodes| {
+            match plugin.pre_score(&Pod::new())? {
+                Some(state) => plugin.score_batch(&state, &Pod::new(), nodes),
+                None => Ok(Vec::new()),
+            }
         })
     }
 
@@ -95,7 +112,9 @@ impl Cluster {
     #[track_caller]
     pub fn reserve<T: Reserve>(&mut self, plugin: &T, pod: Value, node: &str) -> Reserved {
         let id = valid(self.cache.node_id(node).ok_or("there is no such node"));
-        self.run(plugin, pod, Some(id), |nodes| plugin.reserve(&Pod::new(), nodes.node(0)))
+        self.run(plugin, pod, Some(id), |nodes| {
+            plugin.reserve(&Pod::new(), nodes.node(0))
+        })
     }
 
     #[track_caller]
@@ -106,11 +125,21 @@ impl Cluster {
         only: Option<u32>,
         call: impl FnOnce(&Nodes) -> crate::Result<R>,
     ) -> R {
-        let batch = only.map_or_else(|| (0..self.cache.node_count() as u32).collect(), |id| vec![id]);
+        let batch = only.map_or_else(
+            || (0..self.cache.node_count() as u32).collect(),
+            |id| vec![id],
+        );
         let nodes = Nodes::batch(batch.clone());
         let declared = valid(Declarations::parse(&plugin::declarations(plugin)));
         let (pod, cluster) = (self.parse_pod(pod), std::mem::take(&mut self.cache));
-        SCENE.set(Some(Scene { cluster, pod, batch, declared, now: self.now, draws: 0 }));
+        SCENE.set(Some(Scene {
+            cluster,
+            pod,
+            batch,
+            declared,
+            now: self.now,
+            draws: 0,
+        }));
         let result = call(&nodes);
         self.cache = SCENE.take().map(|scene| scene.cluster).unwrap_or_default();
         valid(result)

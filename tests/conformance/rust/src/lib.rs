@@ -5,7 +5,8 @@ use berth_sdk::k8s::{LabelSelector, Labels};
 use berth_sdk::pods::Selection;
 use berth_sdk::{
     BatchFilter, BatchScore, Node, Nodes, Normalize, ObjectRef, Plugin, Pod, PreFilter, Rejection,
-    Reservation, Reserve, Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, normalize, objects,
+    Reservation, Reserve, Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, normalize,
+    objects,
 };
 use serde::Deserialize;
 
@@ -43,14 +44,23 @@ impl BatchFilter for Policy {
     type State = Selection;
 
     fn pre_filter(&self, pod: &Pod) -> Result<PreFilter<Selection>> {
-        let match_labels = Labels(vec![("app".into(), pod.label("app").unwrap_or_default().into())]);
-        let siblings = Selection::new(pod.namespace(), LabelSelector { match_labels, ..Default::default() });
+        let match_labels = Labels(vec![(
+            "app".into(),
+            pod.label("app").unwrap_or_default().into(),
+        )]);
+        let siblings = Selection::new(
+            pod.namespace(),
+            LabelSelector {
+                match_labels,
+                ..Default::default()
+            },
+        );
         Ok(match pod.label("mode") {
             Some("skip") => PreFilter::Skip,
             Some("only") => PreFilter::Only(vec!["n1".into(), "n2".into()], siblings),
-            Some("later") => {
-                PreFilter::Reject(Rejection::unresolvable("not yet, café").retry_at(host::now() + 60_000))
-            }
+            Some("later") => PreFilter::Reject(
+                Rejection::unresolvable("not yet, café").retry_at(host::now() + 60_000),
+            ),
             Some("fail") => return Err("told to fail".into()),
             _ => PreFilter::Proceed(siblings),
         })
@@ -64,7 +74,11 @@ impl BatchFilter for Policy {
             _ if node.free("cpu") < pod.request("cpu") => Verdict::reject("no room"),
             _ => Verdict::require(siblings < 2, "crowded"),
         };
-        Ok(nodes.iter().zip(nodes.count_pods(siblings)).map(verdict).collect())
+        Ok(nodes
+            .iter()
+            .zip(nodes.count_pods(siblings))
+            .map(verdict)
+            .collect())
     }
 }
 
@@ -78,7 +92,10 @@ impl BatchScore for Policy {
 
     fn score_batch(&self, weights: &Weights, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
         let weight = |node: Node| weights.data.get(node.label(&self.label)?)?.parse().ok();
-        Ok(nodes.iter().map(|node| weight(node).unwrap_or(0.0) + node.free("cpu") as f64).collect())
+        Ok(nodes
+            .iter()
+            .map(|node| weight(node).unwrap_or(0.0) + node.free("cpu") as f64)
+            .collect())
     }
 }
 
@@ -93,17 +110,24 @@ impl Reserve for Policy {
         if node.pod_fields(SEAT).len() >= self.seats {
             return Ok(Reserved::Reject(Rejection::new("no seat")));
         }
-        let taken: usize = Nodes::all().iter().map(|node| node.pod_fields(SEAT).len()).sum();
+        let taken: usize = Nodes::all()
+            .iter()
+            .map(|node| node.pod_fields(SEAT).len())
+            .sum();
         let mut reservation =
             Reservation::default().annotate("example.com/seat", format!("{}/{taken}", node.name()));
-        if pod.label("mode") == Some("ledger") && objects::get::<Weights>(MAP, "default", "ledger")?.is_some()
+        if pod.label("mode") == Some("ledger")
+            && objects::get::<Weights>(MAP, "default", "ledger")?.is_some()
         {
             let ledger = ObjectRef::new(MAP, "default", "ledger");
             let wait = Wait::new(ledger.clone(), Duration::from_secs(60))
                 .until("data.ready", None)
                 .as_long_as("data.open", Some("yes"));
             reservation = reservation
-                .write(ledger, &HashMap::from([("data", HashMap::from([("pod", pod.name())]))]))
+                .write(
+                    ledger,
+                    &HashMap::from([("data", HashMap::from([("pod", pod.name())]))]),
+                )
                 .wait(wait);
         }
         Ok(Reserved::Accept(reservation))

@@ -36,9 +36,17 @@ impl Books {
 
     pub fn hear(&mut self, export: Export, uid: Name) {
         if export == Export::Reserve {
-            assert!(self.open.insert(uid.clone()), "seed {}: {uid} is reserved twice", self.seed);
+            assert!(
+                self.open.insert(uid.clone()),
+                "seed {}: {uid} is reserved twice",
+                self.seed
+            );
         } else {
-            assert!(self.open.remove(&uid), "seed {}: a reservation of {uid} ended twice", self.seed);
+            assert!(
+                self.open.remove(&uid),
+                "seed {}: a reservation of {uid} ended twice",
+                self.seed
+            );
             self.reserved.remove(&uid);
             self.count("unreserves");
         }
@@ -46,26 +54,49 @@ impl Books {
 
     pub fn see(&mut self, pod: &Pod) {
         if pod.node_name.is_some() && self.reserved.remove(&pod.uid).is_some() {
-            assert!(self.open.remove(&pod.uid), "seed {}: {pod} was bound with no reservation", self.seed);
+            assert!(
+                self.open.remove(&pod.uid),
+                "seed {}: {pod} was bound with no reservation",
+                self.seed
+            );
         }
         self.pods.insert(pod.uid.clone(), pod.clone());
     }
 
     pub fn check(&mut self, engine: &Engine, traits: Traits, now: Time) {
         let seed = self.seed;
-        assert!(self.open.iter().eq(self.reserved.keys()), "seed {seed}: {:?} are open", self.open);
+        assert!(
+            self.open.iter().eq(self.reserved.keys()),
+            "seed {seed}: {:?} are open",
+            self.open
+        );
         assert!(
             self.open.iter().all(|uid| self.pods.contains_key(uid)),
             "seed {seed}: a reservation outlived its pod"
         );
-        let node_of = |pod: &Pod| pod.node_name.clone().or_else(|| self.reserved.get(&pod.uid).cloned());
+        let node_of = |pod: &Pod| {
+            pod.node_name
+                .clone()
+                .or_else(|| self.reserved.get(&pod.uid).cloned())
+        };
         let mut most_room = 0;
-        for (name, size) in NODES.into_iter().filter(|(name, _)| self.nodes.contains(*name)) {
+        for (name, size) in NODES
+            .into_iter()
+            .filter(|(name, _)| self.nodes.contains(*name))
+        {
             let sum = |counts: &dyn Fn(&Pod) -> bool| {
-                self.pods.values().filter(|it| counts(it)).map(cpu).sum::<i64>()
+                self.pods
+                    .values()
+                    .filter(|it| counts(it))
+                    .map(cpu)
+                    .sum::<i64>()
             };
             let used = sum(&|pod| node_of(pod).as_deref() == Some(name));
-            assert_eq!(engine.cluster().requested(name, "cpu"), used, "seed {seed}: the total of {name}");
+            assert_eq!(
+                engine.cluster().requested(name, "cpu"),
+                used,
+                "seed {seed}: the total of {name}"
+            );
             let promised = sum(&|pod| {
                 node_of(pod).is_none() && self.nominated.contains(&(pod.uid.clone(), name.into()))
             });
@@ -73,15 +104,25 @@ impl Books {
                 most_room = most_room.max(size - used - promised);
             }
         }
-        let is_poisoned = |pod: &Pod| traits.traps == Some(OnFailure::Reject) && !pod.labels().is_empty();
+        let is_poisoned =
+            |pod: &Pod| traits.traps == Some(OnFailure::Reject) && !pod.labels().is_empty();
         let fitting = self
             .pods
             .values()
             .filter(|pod| node_of(pod).is_none() && cpu(pod) <= most_room && !is_poisoned(pod));
-        self.fits_since =
-            fitting.map(|pod| (pod.uid.clone(), *self.fits_since.get(&pod.uid).unwrap_or(&now))).collect();
+        self.fits_since = fitting
+            .map(|pod| {
+                (
+                    pod.uid.clone(),
+                    *self.fits_since.get(&pod.uid).unwrap_or(&now),
+                )
+            })
+            .collect();
         for (uid, since) in &self.fits_since {
-            assert!(now - *since <= LONGEST_WAIT, "seed {seed}: {uid} fits and is left waiting");
+            assert!(
+                now - *since <= LONGEST_WAIT,
+                "seed {seed}: {uid} fits and is left waiting"
+            );
         }
     }
 

@@ -22,11 +22,23 @@ fn no_history_overcommits_a_node_or_loses_a_pod_or_a_reservation() {
         let mut world = World::new(seed, &policies);
         (0..STEPS).for_each(|_| world.step());
         world.finish();
-        world.books.counts.iter().for_each(|(what, count)| *totals.entry(*what).or_default() += count);
+        world
+            .books
+            .counts
+            .iter()
+            .for_each(|(what, count)| *totals.entry(*what).or_default() += count);
     }
     println!("seeds {seeds:?}: {totals:?}");
-    for what in ["bindings", "refusals", "writes", "preemptions", "traps", "relists", "reloads", "unreserves"]
-    {
+    for what in [
+        "bindings",
+        "refusals",
+        "writes",
+        "preemptions",
+        "traps",
+        "relists",
+        "reloads",
+        "unreserves",
+    ] {
         assert!(
             totals.get(what) > Some(&(seeds.end.saturating_sub(seeds.start) / 20)),
             "too few {what}: {totals:?}"

@@ -40,16 +40,28 @@ impl Observer for Calls {
 
 impl Policies {
     pub fn new() -> Self {
-        let mut files =
-            Files::new("plugins: {filter: [{name: NodeResourcesFit}, {name: Probe}]}", &[("Probe", probe())]);
+        let mut files = Files::new(
+            "plugins: {filter: [{name: NodeResourcesFit}, {name: Probe}]}",
+            &[("Probe", probe())],
+        );
         let members = files.loader.policy().unwrap().profiles.remove(0).members;
-        Self { fit: members[0].plugin.module().clone(), probe: members[1].plugin.module().clone() }
+        Self {
+            fit: members[0].plugin.module().clone(),
+            probe: members[1].plugin.module().clone(),
+        }
     }
 
     pub fn policy(&self, traits: Traits, calls: &Arc<Calls>) -> Policy {
         let member = |name: &str, module: &Module, config: Value, on_failure| {
-            let access = Access { read: Vec::new(), write: vec![Kind::parse("v1/ConfigMap").unwrap()] };
-            let settings = Settings { config: Some(config.to_string()), access, ..Settings::default() };
+            let access = Access {
+                read: Vec::new(),
+                write: vec![Kind::parse("v1/ConfigMap").unwrap()],
+            };
+            let settings = Settings {
+                config: Some(config.to_string()),
+                access,
+                ..Settings::default()
+            };
             Member {
                 plugin: Plugin::new(name.into(), module.clone(), settings).unwrap(),
                 on_failure,
@@ -74,9 +86,15 @@ impl Policies {
             reserve: vec![1, 2],
             commit_candidates: 2,
             sampling: Sampling::All,
-            preemption: Some(CandidateSearch { percent: 10, nodes: 100 }),
+            preemption: Some(CandidateSearch {
+                percent: 10,
+                nodes: 100,
+            }),
             shadows: Vec::new(),
         };
-        Policy { profiles: vec![profile], backoff: Backoff::default() }
+        Policy {
+            profiles: vec![profile],
+            backoff: Backoff::default(),
+        }
     }
 }

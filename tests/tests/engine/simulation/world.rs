@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::{Name, Node, Object, Pod, Time};
-use berth_pipeline::{Binding, Change, Command, Engine, Event, OnFailure, Options, Preemption, Ticket};
+use berth_pipeline::{
+    Binding, Change, Command, Engine, Event, OnFailure, Options, Preemption, Ticket,
+};
 use fastrand::Rng;
 
 use super::books::{Books, NODES, cpu};
 use super::policies::{Calls, Policies, Traits};
 use crate::rig::START;
 
-const LEDGER: &str = r#"{"metadata": {"name": "ledger", "namespace": "default"}, "data": {"ready": "yes"}}"#;
+const LEDGER: &str =
+    r#"{"metadata": {"name": "ledger", "namespace": "default"}, "data": {"ready": "yes"}}"#;
 
 enum Request {
     Bind(Binding),
@@ -42,14 +45,24 @@ impl<'a> World<'a> {
     pub fn new(seed: u64, policies: &'a Policies) -> Self {
         let (mut random, calls) = (Rng::with_seed(seed), Arc::default());
         let traits = any_traits(&mut random);
-        let options = Options { seed, result_cache: random.u8(..8) > 0, simulation: false };
+        let options = Options {
+            seed,
+            result_cache: random.u8(..8) > 0,
+            simulation: false,
+        };
         let mut engine = Engine::new(policies.policy(traits, &calls), options);
         for kind in engine.watched_kinds() {
             let objects = (kind.name() == "ConfigMap").then(|| Object::parse(LEDGER).unwrap());
-            engine.apply(Event::Object(kind, Change::Listed(objects.into_iter().collect())), START);
+            engine.apply(
+                Event::Object(kind, Change::Listed(objects.into_iter().collect())),
+                START,
+            );
         }
         let nodes: BTreeSet<_> = NODES[..3].iter().map(|(name, _)| *name).collect();
-        let node_watch = [Change::Listed(nodes.iter().map(|name| node(name)).collect())].into();
+        let node_watch = [Change::Listed(
+            nodes.iter().map(|name| node(name)).collect(),
+        )]
+        .into();
         let (mut books, pods, requests, replies) = <(Books, _, _, _)>::default();
         books.seed = seed;
         let pod_watch = [Change::Listed(Vec::new())].into();
@@ -81,14 +94,22 @@ impl<'a> World<'a> {
     /// With no more faults, every reservation ends.
     pub fn finish(&mut self) {
         for round in 0.. {
-            assert!(round < 100, "seed {}: it never comes to rest", self.books.seed);
+            assert!(
+                round < 100,
+                "seed {}: it never comes to rest",
+                self.books.seed
+            );
             self.exchange(100);
             self.run_for(Duration::from_secs(11));
             if round >= 2 && self.requests.is_empty() && self.pod_watch.is_empty() {
                 break;
             }
         }
-        assert!(self.books.reserved.is_empty(), "seed {}: a reservation never ended", self.books.seed);
+        assert!(
+            self.books.reserved.is_empty(),
+            "seed {}: a reservation never ended",
+            self.books.seed
+        );
     }
 
     fn change(&mut self) {
@@ -102,15 +123,32 @@ impl<'a> World<'a> {
                     .map(|pod| pod.uid.clone())
                     .inspect(|uid| self.delete(uid));
                 self.made += 1;
-                let (uid, cpu, priority) = (self.made, self.random.u8(1..4), self.random.u8(..8) / 6);
-                let labels = if self.random.u8(..12) == 0 { r#"{"poison": "yes"}"# } else { "{}" };
+                let (uid, cpu, priority) =
+                    (self.made, self.random.u8(1..4), self.random.u8(..8) / 6);
+                let labels = if self.random.u8(..12) == 0 {
+                    r#"{"poison": "yes"}"#
+                } else {
+                    "{}"
+                };
                 self.store(Pod::parse(&format!(
                     r#"{{"metadata": {{"name": "{name}", "uid": "u{uid}", "labels": {labels}}}, "spec": {{"schedulerName": "berth",
                     "priority": {priority}, "containers": [{{"resources": {{"requests": {{"cpu": "{cpu}"}}}}}}]}}}}"#
                 )).unwrap());
             }
-            19..27 => _ = self.random.choice(self.pods.keys()).cloned().inspect(|uid| self.delete(uid)),
-            27..29 => _ = self.random.choice(self.pods.values()).cloned().map(|pod| self.store(pod)),
+            19..27 => {
+                _ = self
+                    .random
+                    .choice(self.pods.keys())
+                    .cloned()
+                    .inspect(|uid| self.delete(uid))
+            }
+            27..29 => {
+                _ = self
+                    .random
+                    .choice(self.pods.values())
+                    .cloned()
+                    .map(|pod| self.store(pod))
+            }
             29..32 => {
                 let (name, _) = NODES[self.random.usize(..NODES.len())];
                 let was_there = self.nodes.remove(name) || !self.nodes.insert(name);
@@ -121,7 +159,10 @@ impl<'a> World<'a> {
                 });
             }
             32 => {
-                self.node_watch = [Change::Listed(self.nodes.iter().map(|name| node(name)).collect())].into()
+                self.node_watch = [Change::Listed(
+                    self.nodes.iter().map(|name| node(name)).collect(),
+                )]
+                .into()
             }
             33..35 => {
                 self.pod_watch = [Change::Listed(self.pods.values().cloned().collect())].into();
@@ -129,7 +170,9 @@ impl<'a> World<'a> {
             }
             35 => {
                 self.traits = any_traits(&mut self.random);
-                self.tell(Event::Reloaded(self.policies.policy(self.traits, &self.calls)));
+                self.tell(Event::Reloaded(
+                    self.policies.policy(self.traits, &self.calls),
+                ));
                 self.books.count("reloads");
             }
             _ => {}
@@ -142,21 +185,34 @@ impl<'a> World<'a> {
     }
 
     fn delete(&mut self, uid: &Name) {
-        self.pod_watch.extend(self.pods.remove(uid).map(Change::Deleted));
+        self.pod_watch
+            .extend(self.pods.remove(uid).map(Change::Deleted));
     }
 
     /// Moves each message on with this chance. At 100, nothing fails either.
     fn exchange(&mut self, percent: u8) {
         for request in std::mem::take(&mut self.requests) {
-            let (moves, fails) = (self.random.u8(..100) < percent, self.random.u8(..100) >= percent / 2 + 50);
-            if moves { self.serve(request, fails) } else { self.requests.push(request) }
+            let (moves, fails) = (
+                self.random.u8(..100) < percent,
+                self.random.u8(..100) >= percent / 2 + 50,
+            );
+            if moves {
+                self.serve(request, fails)
+            } else {
+                self.requests.push(request)
+            }
         }
         self.random.shuffle(&mut self.replies);
         for reply in std::mem::take(&mut self.replies) {
-            if self.random.u8(..100) < percent { self.tell(reply) } else { self.replies.push(reply) }
+            if self.random.u8(..100) < percent {
+                self.tell(reply)
+            } else {
+                self.replies.push(reply)
+            }
         }
-        while let Some(change) =
-            (self.random.u8(..100) < percent).then(|| self.node_watch.pop_front()).flatten()
+        while let Some(change) = (self.random.u8(..100) < percent)
+            .then(|| self.node_watch.pop_front())
+            .flatten()
         {
             match &change {
                 Change::Applied(node) => _ = self.books.nodes.insert(node.name.clone()),
@@ -167,8 +223,9 @@ impl<'a> World<'a> {
             }
             self.tell(Event::Node(change));
         }
-        while let Some(change) =
-            (self.random.u8(..100) < percent / 2 + 50).then(|| self.pod_watch.pop_front()).flatten()
+        while let Some(change) = (self.random.u8(..100) < percent / 2 + 50)
+            .then(|| self.pod_watch.pop_front())
+            .flatten()
         {
             match &change {
                 Change::Applied(pod) => self.books.see(pod),
@@ -186,8 +243,9 @@ impl<'a> World<'a> {
         match request {
             // The second copy may come after the pod's next reservation has begun.
             Request::Bind(Binding { ticket, .. }) if fails => {
-                self.replies
-                    .extend([ticket.clone(), ticket].map(|it| Event::BindingRefused(it, "refused".into())));
+                self.replies.extend(
+                    [ticket.clone(), ticket].map(|it| Event::BindingRefused(it, "refused".into())),
+                );
                 self.books.count("refusals");
             }
             // Its reply is lost, and only the watch shows it.
@@ -201,15 +259,21 @@ impl<'a> World<'a> {
                     self.store(stored);
                 }
             }
-            Request::Write(ticket) => {
-                self.replies.push(Event::Written(ticket, if fails { Err("conflict".into()) } else { Ok(()) }))
-            }
-            Request::Preempt(preemption) if fails => {
-                self.replies.push(Event::PreemptionFailed(preemption, "refused".into()))
-            }
-            Request::Preempt(preemption) => {
-                preemption.victims.iter().for_each(|victim| self.delete(&victim.uid))
-            }
+            Request::Write(ticket) => self.replies.push(Event::Written(
+                ticket,
+                if fails {
+                    Err("conflict".into())
+                } else {
+                    Ok(())
+                },
+            )),
+            Request::Preempt(preemption) if fails => self
+                .replies
+                .push(Event::PreemptionFailed(preemption, "refused".into())),
+            Request::Preempt(preemption) => preemption
+                .victims
+                .iter()
+                .for_each(|victim| self.delete(&victim.uid)),
         }
     }
 
@@ -225,7 +289,10 @@ impl<'a> World<'a> {
                 self.listen();
                 continue;
             }
-            let next = self.engine.next_deadline().filter(|deadline| *deadline <= end);
+            let next = self
+                .engine
+                .next_deadline()
+                .filter(|deadline| *deadline <= end);
             self.now = next.unwrap_or(end).max(self.now);
             if next.is_none() {
                 return self.check();
@@ -237,12 +304,13 @@ impl<'a> World<'a> {
     fn listen(&mut self) {
         let calls = std::mem::take(&mut *self.calls.0.lock().unwrap());
         let last = calls.last().map(|(_, uid)| uid.clone());
-        calls.into_iter().for_each(|(export, uid)| self.books.hear(export, uid));
+        calls
+            .into_iter()
+            .for_each(|(export, uid)| self.books.hear(export, uid));
         for command in self.engine.commands() {
             match command {
                 Command::Bind(binding) => {
-                    let is_same =
-                        |it: &Request| matches!(it, Request::Bind(other) if other.pod.uid == binding.pod.uid);
+                    let is_same = |it: &Request| matches!(it, Request::Bind(other) if other.pod.uid == binding.pod.uid);
                     assert!(
                         !self.requests.iter().any(is_same),
                         "seed {}: {} has two bindings",
@@ -261,11 +329,15 @@ impl<'a> World<'a> {
                     self.requests.push(Request::Write(ticket));
                 }
                 Command::Preempt(preemption) => {
-                    self.books.nominated.insert((preemption.pod.uid.clone(), preemption.node.clone()));
+                    self.books
+                        .nominated
+                        .insert((preemption.pod.uid.clone(), preemption.node.clone()));
                     self.books.count("preemptions");
                     self.requests.push(Request::Preempt(preemption));
                 }
-                Command::Report(report) if report.message.contains("failed in") => self.books.count("traps"),
+                Command::Report(report) if report.message.contains("failed in") => {
+                    self.books.count("traps")
+                }
                 Command::Report(_) | Command::ClearNomination(_) | Command::Shadowed(_) => {}
             }
         }
@@ -282,15 +354,25 @@ impl<'a> World<'a> {
         let node_of = |pod: &Pod| {
             pod.node_name.clone().or_else(|| {
                 self.requests.iter().find_map(|request| match request {
-                    Request::Bind(binding) if binding.pod.uid == pod.uid => Some(binding.node.clone()),
+                    Request::Bind(binding) if binding.pod.uid == pod.uid => {
+                        Some(binding.node.clone())
+                    }
                     _ => None,
                 })
             })
         };
         for (name, size) in NODES {
-            let used: i64 =
-                self.pods.values().filter(|pod| node_of(pod).as_deref() == Some(name)).map(cpu).sum();
-            assert!(used <= size, "seed {}: {name} is overcommitted", self.books.seed);
+            let used: i64 = self
+                .pods
+                .values()
+                .filter(|pod| node_of(pod).as_deref() == Some(name))
+                .map(cpu)
+                .sum();
+            assert!(
+                used <= size,
+                "seed {}: {name} is overcommitted",
+                self.books.seed
+            );
         }
         self.books.check(&self.engine, self.traits, self.now);
     }
@@ -298,7 +380,11 @@ impl<'a> World<'a> {
 
 fn any_traits(random: &mut Rng) -> Traits {
     let traps = [None, None, Some(OnFailure::Reject), Some(OnFailure::Skip)][random.usize(..4)];
-    Traits { traps, refuses: random.u8(..4) == 0, writes: random.u8(..3) == 0 }
+    Traits {
+        traps,
+        refuses: random.u8(..4) == 0,
+        writes: random.u8(..3) == 0,
+    }
 }
 
 fn node(name: &str) -> Node {
