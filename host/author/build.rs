@@ -108,11 +108,26 @@ fn generate(
     let (mut resolve, mut files) = (Resolve::default(), Files::default());
     let (package, _) = resolve.push_path(root.join("sdk/wit"))?;
     let world = resolve.select_world(&[package], Some("plugin"))?;
+    avoid_go_keywords(&mut resolve);
     generator.generate(&mut resolve, world, &mut files)?;
     files
         .iter()
         .map(|(path, bytes)| Ok((format!("{folder}/{path}"), String::from_utf8(bytes.into())?)))
         .collect()
+}
+
+/// `objects.find` has a parameter named `select`, which Go's generator would write as it is.
+/// A core module does not record the names of parameters, so the ABI stays the same.
+fn avoid_go_keywords(resolve: &mut Resolve) {
+    for (_, interface) in resolve.interfaces.iter_mut() {
+        for function in interface.functions.values_mut() {
+            for parameter in &mut function.params {
+                if parameter.name == "select" {
+                    parameter.name = "selected".into();
+                }
+            }
+        }
+    }
 }
 
 /// The generator expects each export to be written into its stub. As variables, the SDK can set them.
