@@ -111,10 +111,10 @@ impl Outbox {
                 self.statuses().remove(&binding.pod.uid);
                 self.act(async move { this.bind(binding, began).await });
             }
-            Command::Write(ticket, writes) => self.act(async move {
+            Command::Write(reservation_id, writes) => self.act(async move {
                 let _slot = this.action_slots.acquire().await;
                 Some(Event::Written(
-                    ticket,
+                    reservation_id,
                     this.writer.write_all(&this.api, writes).await,
                 ))
             }),
@@ -161,7 +161,7 @@ impl Outbox {
         match binding::bind(&self.api, &binding, &self.action_slots).await {
             Outcome::Refused(cause) => {
                 metrics.record_attempt(profile, "error", began.elapsed());
-                return Some(Event::BindingRefused(binding.ticket, cause));
+                return Some(Event::BindingRefused(binding.reservation_id, cause));
             }
             Outcome::Superseded => {}
             Outcome::Bound => {

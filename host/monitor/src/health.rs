@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use berth_cluster::{Name, Pod};
-use berth_plugin::{Export, Failure, Observer};
+use berth_plugin::{ExtensionPoint, Failure, Observer};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
@@ -24,8 +24,8 @@ pub struct Health {
     started: Instant,
     answers: AtomicU64,
     /// For each function, a bit for each of its last calls, set if that failed.
-    recent: [AtomicU32; Export::ALL.len()],
-    timers: [OnceLock<Histogram>; Export::ALL.len()],
+    recent: [AtomicU32; ExtensionPoint::ALL.len()],
+    timers: [OnceLock<Histogram>; ExtensionPoint::ALL.len()],
     cache_hits: Counter,
     trouble: Mutex<Option<Trouble>>,
     is_proof_taken: AtomicBool,
@@ -75,9 +75,9 @@ impl Health {
         self.started.elapsed() < PROBATION.0 || self.answers.load(Relaxed) < PROBATION.1
     }
 
-    fn timer(&self, export: Export, status: &str) -> Histogram {
+    fn timer(&self, point: ExtensionPoint, status: &str) -> Histogram {
         let call = [
-            ("extension_point", point_name(export)),
+            ("extension_point", point_name(point)),
             ("plugin", &self.plugin),
             ("status", status),
         ];
@@ -89,20 +89,26 @@ impl Health {
 }
 
 impl Observer for Health {
-    fn called(&self, export: Export, pod: &Arc<Pod>, took: Duration, failure: Option<&Failure>) {
+    fn called(
+        &self,
+        point: ExtensionPoint,
+        pod: &Arc<Pod>,
+        took: Duration,
+        failure: Option<&Failure>,
+    ) {
         let metrics = &self.monitor.metrics;
-        metrics.note_call(export, took, failure.is_some());
-        let recent = self.recent[export as usize].load(Relaxed) << 1 | u32::from(failure.is_some());
-        self.recent[export as usize].store(recent, Relaxed);
+        metrics.note_call(point, took, failure.is_some());
+        let recent = self.recent[point as usize].load(Relaxed) << 1 | u32::from(failure.is_some());
+        self.recent[point as usize].store(recent, Relaxed);
         let Some(failure) = failure else {
             self.answers.fetch_add(1, Relaxed);
-            return self.timers[export as usize]
-                .get_or_init(|| self.timer(export, "Success"))
+            return self.timers[point as usize]
+                .get_or_init(|| self.timer(point, "Success"))
                 .observe(took.as_secs_f64());
         };
-        self.timer(export, "Error").observe(took.as_secs_f64());
+        self.timer(point, "Error").observe(took.as_secs_f64());
         let key = labels([
-            ("extension_point", point_name(export)),
+            ("extension_point", point_name(point)),
             ("plugin", &self.plugin),
         ]);
         metrics.failures.get_or_create(&key).inc();

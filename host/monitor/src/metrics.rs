@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use berth_cluster::Name;
-use berth_pipeline::{Census, Outcome, QueueLengths};
-use berth_plugin::Export;
+use berth_pipeline::{Outcome, QueueLengths, Stats};
+use berth_plugin::ExtensionPoint;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::{Family, MetricConstructor};
 use prometheus_client::metrics::gauge::Gauge;
@@ -47,10 +47,10 @@ macro_rules! metrics {
         pub struct Metrics {
             registry: Mutex<Registry>,
             /// For each function, the nanoseconds of its calls in this step, and whether one failed.
-            step: [(AtomicU64, AtomicBool); Export::ALL.len()],
+            step: [(AtomicU64, AtomicBool); ExtensionPoint::ALL.len()],
             /// The histograms that every step needs, by profile.
             points: Mutex<BTreeMap<(Name, usize, bool), Histogram>>,
-            /// The labels that the last census set.
+            /// The labels that the last stats set.
             counted: Mutex<[Vec<Labels>; 2]>,
             $($vis $field: $type,)+
         }
@@ -110,8 +110,8 @@ impl Metrics {
         lock(&self.registry)
     }
 
-    pub(crate) fn note_call(&self, export: Export, took: Duration, failed: bool) {
-        let (nanoseconds, has_failed) = &self.step[export as usize];
+    pub(crate) fn note_call(&self, point: ExtensionPoint, took: Duration, failed: bool) {
+        let (nanoseconds, has_failed) = &self.step[point as usize];
         nanoseconds.fetch_add(took.as_nanos().max(1) as u64, Relaxed);
         has_failed.fetch_or(failed, Relaxed);
     }
@@ -128,13 +128,13 @@ impl Metrics {
     /// Ends a step of the engine. An attempt that placed its pod is counted once that is bound.
     pub fn record_decision(&self, profile: &Name, outcome: Outcome, took: Duration) {
         let mut points = lock(&self.points);
-        for (export, spent, has_failed) in self.take_step() {
+        for (point, spent, has_failed) in self.take_step() {
             let histogram = points
-                .entry((profile.clone(), export as usize, has_failed))
+                .entry((profile.clone(), point as usize, has_failed))
                 .or_insert_with(|| {
                     let status = if has_failed { "Error" } else { "Success" };
                     let point = labels([
-                        ("extension_point", point_name(export)),
+                        ("extension_point", point_name(point)),
                         ("profile", profile),
                         ("status", status),
                     ]);
@@ -150,14 +150,14 @@ impl Metrics {
         }
     }
 
-    fn take_step(&self) -> impl Iterator<Item = (Export, Duration, bool)> {
-        let points = Export::ALL
+    fn take_step(&self) -> impl Iterator<Item = (ExtensionPoint, Duration, bool)> {
+        let points = ExtensionPoint::ALL
             .into_iter()
             .zip(&self.step)
             .filter(|(_, (spent, _))| spent.load(Relaxed) > 0);
-        points.map(|(export, (nanoseconds, has_failed))| {
+        points.map(|(point, (nanoseconds, has_failed))| {
             (
-                export,
+                point,
                 Duration::from_nanos(nanoseconds.swap(0, Relaxed)),
                 has_failed.swap(false, Relaxed),
             )
@@ -189,8 +189,8 @@ impl Metrics {
         self.victims.observe(victims as f64);
     }
 
-    pub(crate) fn record_census(&self, census: &Census) {
-        let Census {
+    pub(crate) fn record_stats(&self, stats: &Stats) {
+        let Stats {
             queues:
                 QueueLengths {
                     active,
@@ -202,7 +202,7 @@ impl Metrics {
             pods,
             assumed,
             ..
-        } = census;
+        } = stats;
         for (queue, count) in [
             ("active", active),
             ("backoff", backoff),
@@ -218,15 +218,15 @@ impl Metrics {
                 .get_or_create(&labels([("type", kind)]))
                 .set(*count as i64);
         }
-        for ((queue, event), count) in &census.arrivals {
+        for ((queue, event), count) in &stats.arrivals {
             let counter = self
                 .arrivals
                 .get_or_create(&labels([("event", event), ("queue", queue)]));
             counter.inc_by(count.saturating_sub(counter.get()));
         }
         let by_plugin = [
-            (&self.rejected, &census.rejected),
-            (&self.blocked, &census.blocked_by_custom),
+            (&self.rejected, &stats.rejected),
+            (&self.blocked, &stats.blocked_by_custom),
         ];
         for ((gauges, counts), counted) in by_plugin.into_iter().zip(&mut *lock(&self.counted)) {
             let earlier = std::mem::take(counted);
@@ -243,15 +243,15 @@ impl Metrics {
     }
 }
 
-pub(crate) fn point_name(export: Export) -> &'static str {
-    match export {
-        Export::Implemented | Export::Configure => "Configure",
-        Export::PreFilter => "PreFilter",
-        Export::Filter => "Filter",
-        Export::PreScore => "PreScore",
-        Export::Score => "Score",
-        Export::Normalize => "ScoreExtensionNormalize",
-        Export::Reserve => "Reserve",
-        Export::Unreserve => "Unreserve",
+pub(crate) fn point_name(point: ExtensionPoint) -> &'static str {
+    match point {
+        ExtensionPoint::Implemented | ExtensionPoint::Configure => "Configure",
+        ExtensionPoint::PreFilter => "PreFilter",
+        ExtensionPoint::Filter => "Filter",
+        ExtensionPoint::PreScore => "PreScore",
+        ExtensionPoint::Score => "Score",
+        ExtensionPoint::Normalize => "ScoreExtensionNormalize",
+        ExtensionPoint::Reserve => "Reserve",
+        ExtensionPoint::Unreserve => "Unreserve",
     }
 }

@@ -5,7 +5,7 @@ use berth_pipeline::Engine;
 
 use crate::Monitor;
 
-/// A census walks the pending pods, so each is followed by a rest of this many times its length.
+/// A stats walks the pending pods, so each is followed by a rest of this many times its length.
 const REST_FACTOR: u32 = 100;
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 
@@ -36,8 +36,8 @@ impl Publisher {
         let is_news = engine.is_ready() && !self.monitor.is_ready();
         let started = Instant::now();
         if is_news || self.is_stale && started >= self.rested {
-            self.monitor.metrics.record_census(&engine.census());
-            self.monitor.follow_members(engine);
+            self.monitor.metrics.record_stats(&engine.stats());
+            self.monitor.follow_plugins(engine);
             self.rested = started
                 + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, Duration::from_secs(1));
             self.is_stale = false;

@@ -42,17 +42,17 @@ impl Roster {
     pub fn note_failure(&mut self, failure: &Failure) {
         if let Some(state) = self.running.get_mut(&*failure.plugin) {
             state.failures += 1;
-            state.last_failure = Some(format!("{}: {}", failure.export, failure.cause));
+            state.last_failure = Some(format!("{}: {}", failure.point, failure.cause));
         }
     }
 }
 
 impl Monitor {
-    pub fn follow_members(&self, engine: &Engine) {
+    pub fn follow_plugins(&self, engine: &Engine) {
         let mut roster = lock(&self.roster);
         let mode = |is_shadow| if is_shadow { "shadow" } else { "enforce" };
-        let members: BTreeMap<&str, _> = engine
-            .members()
+        let plugins: BTreeMap<&str, _> = engine
+            .plugins()
             .map(|(plugin, is_shadow)| {
                 (
                     &**plugin.name(),
@@ -61,20 +61,20 @@ impl Monitor {
             })
             .collect();
         let is_current = |state: &PluginState| {
-            members
+            plugins
                 .get(&*state.name)
                 .is_some_and(|(digest, mode, source)| {
                     [&state.digest, &state.mode, &state.source].map(Option::as_deref)
                         == [digest, mode, source].map(|it| Some(*it))
                 })
         };
-        if roster.running.len() == members.len() && roster.running.values().all(is_current) {
+        if roster.running.len() == plugins.len() && roster.running.values().all(is_current) {
             return;
         }
         roster.running.retain(|_, state| is_current(state));
         self.metrics.running.clear();
         let is_reload = std::mem::replace(&mut roster.has_begun, true);
-        for (name, (digest, mode, source)) in members {
+        for (name, (digest, mode, source)) in plugins {
             let key = labels([("digest", digest), ("mode", mode), ("plugin", name)]);
             self.metrics.running.get_or_create(&key).set(1);
             roster.running.entry(name.into()).or_insert_with(|| {

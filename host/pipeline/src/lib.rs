@@ -12,15 +12,15 @@ mod profile;
 mod queue;
 
 pub use engine::{
-    Census, Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample,
+    Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample, Stats,
     Strategy, Verdict,
 };
 pub use messages::{
     Attempt, Binding, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report,
-    Ticket, Write,
+    ReservationId, Write,
 };
 pub use profile::{
-    Backoff, CandidateSearch, Member, OnFailure, Options, Policy, Profile, Sampling, Shadow,
+    Backoff, CandidateSearch, OnFailure, Options, PluginSpec, Policy, Profile, Sampling, Shadow,
 };
 pub use queue::QueueLengths;
 

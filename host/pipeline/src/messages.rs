@@ -14,9 +14,9 @@ pub enum Event {
     Pod(Change<Pod>),
     Object(Kind, Change<Object>),
     /// The outcome of [`Command::Write`].
-    Written(Ticket, Result<(), String>),
+    Written(ReservationId, Result<(), String>),
     /// A [`Command::Bind`] can never land. Success needs no event, since the watch shows it.
-    BindingRefused(Ticket, String),
+    BindingRefused(ReservationId, String),
     /// A victim of this preemption could not be deleted.
     PreemptionFailed(Preemption, String),
     Reloaded(Policy),
@@ -30,7 +30,7 @@ pub enum Change<T> {
 }
 
 pub enum Command {
-    Write(Ticket, Vec<Write>),
+    Write(ReservationId, Vec<Write>),
     Bind(Binding),
     Report(Report),
     Preempt(Preemption),
@@ -41,7 +41,7 @@ pub enum Command {
 
 /// Names one reservation, so that a late reply cannot end a newer one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ticket {
+pub struct ReservationId {
     pub uid: Name,
     pub(crate) serial: u64,
 }
@@ -55,7 +55,7 @@ pub struct Write {
 }
 
 pub struct Binding {
-    pub ticket: Ticket,
+    pub reservation_id: ReservationId,
     pub pod: Arc<Pod>,
     pub node: Name,
     pub annotations: Vec<(String, String)>,

@@ -5,10 +5,10 @@ use berth_plugin::{Failure, Plugin};
 
 use crate::cycle::{Scene, Trial};
 use crate::memo::Memo;
-use crate::{Member, OnFailure, Options, Profile};
+use crate::{OnFailure, Options, PluginSpec, Profile};
 
 pub(crate) struct Pipeline {
-    /// Its members have moved to `slots`, and its shadows to `trials`.
+    /// Its plugins have moved to `slots`, and its shadows to `trials`.
     pub profile: Profile,
     pub slots: Vec<Slot>,
     pub trials: Vec<Trial>,
@@ -30,7 +30,7 @@ pub(crate) struct Slot {
 
 impl Pipeline {
     pub fn new(mut profile: Profile, options: Options) -> Self {
-        let slot = |Member {
+        let slot = |PluginSpec {
                         plugin,
                         on_failure,
                         is_standard,
@@ -44,7 +44,7 @@ impl Pipeline {
             key: Vec::new(),
             failure_logged_at: None,
         };
-        let slots = profile.members.drain(..).map(slot).collect();
+        let slots = profile.plugins.drain(..).map(slot).collect();
         let trials = profile
             .shadows
             .drain(..)
@@ -104,7 +104,7 @@ impl Slot {
         {
             self.failure_logged_at = Some(now);
             let (plugin, cause) = (&*failure.plugin, &failure.cause);
-            tracing::warn!(plugin, %pod, cause, ?on_failure, "a plugin failed in {}", failure.export);
+            tracing::warn!(plugin, %pod, cause, ?on_failure, "a plugin failed in {}", failure.point);
         }
         if on_failure == OnFailure::Skip {
             Ok(None)

@@ -15,8 +15,8 @@ pub struct Policy {
 /// The plugins and settings for the pods of one `schedulerName`.
 pub struct Profile {
     pub scheduler_name: Name,
-    pub members: Vec<Member>,
-    /// Positions in `members`, in the order of execution. So are the next two.
+    pub plugins: Vec<PluginSpec>,
+    /// Positions in `plugins`, in the order of execution. So are the next two.
     pub filter: Vec<usize>,
     /// With weights.
     pub score: Vec<(usize, i32)>,
@@ -45,7 +45,7 @@ pub struct CandidateSearch {
     pub nodes: usize,
 }
 
-pub struct Member {
+pub struct PluginSpec {
     pub plugin: Plugin,
     /// None stands for `Reject` in Filter and Reserve, and `Skip` in Score.
     pub on_failure: Option<OnFailure>,
@@ -88,20 +88,20 @@ pub struct Options {
 impl Policy {
     /// The kinds that any plugin reads, shadows included.
     pub fn watched_kinds(&self) -> BTreeSet<Kind> {
-        let members = self.profiles.iter().flat_map(|profile| &profile.members);
-        let declared = members.flat_map(|member| member.plugin.declared().kinds.iter().cloned());
+        let plugins = self.profiles.iter().flat_map(|profile| &profile.plugins);
+        let declared = plugins.flat_map(|member| member.plugin.declared().kinds.iter().cloned());
         declared.chain(self.required_kinds()).collect()
     }
 
     /// The kinds that must be listed before this policy can decide.
     pub(crate) fn required_kinds(&self) -> BTreeSet<Kind> {
-        let members = self.profiles.iter().flat_map(|profile| {
+        let plugins = self.profiles.iter().flat_map(|profile| {
             let is_enforced =
                 |(slot, _): &(usize, _)| profile.shadows.iter().all(|it| it.slot != *slot);
-            profile.members.iter().enumerate().filter(is_enforced)
+            profile.plugins.iter().enumerate().filter(is_enforced)
         });
         let declared =
-            members.flat_map(|(_, member)| member.plugin.declared().kinds.iter().cloned());
+            plugins.flat_map(|(_, member)| member.plugin.declared().kinds.iter().cloned());
         let preempts = self
             .profiles
             .iter()

@@ -7,7 +7,7 @@ use crate::guest_log::GuestLog;
 use crate::imports::Host;
 use crate::leak::LeakWatch;
 use crate::limits::{Deadline, MemoryBudget};
-use crate::{Export, Limits, Module, PreFiltered, Reserved, Verdicts};
+use crate::{ExtensionPoint, Limits, Module, PreFiltered, Reserved, Verdicts};
 
 /// The most that a guest can make the host copy at once.
 const MAX_TRANSFER_BYTES: usize = 16 << 20;
@@ -62,15 +62,15 @@ impl Instance {
             store: &mut store,
         };
         let functions = Functions {
-            implemented: exports.typed(Export::Implemented)?,
-            configure: exports.typed(Export::Configure)?,
-            pre_filter: exports.typed(Export::PreFilter)?,
-            filter: exports.typed(Export::Filter)?,
-            pre_score: exports.typed(Export::PreScore)?,
-            score: exports.typed(Export::Score)?,
-            normalize: exports.typed(Export::Normalize)?,
-            reserve: exports.typed(Export::Reserve)?,
-            unreserve: exports.typed(Export::Unreserve)?,
+            implemented: exports.typed(ExtensionPoint::Implemented)?,
+            configure: exports.typed(ExtensionPoint::Configure)?,
+            pre_filter: exports.typed(ExtensionPoint::PreFilter)?,
+            filter: exports.typed(ExtensionPoint::Filter)?,
+            pre_score: exports.typed(ExtensionPoint::PreScore)?,
+            score: exports.typed(ExtensionPoint::Score)?,
+            normalize: exports.typed(ExtensionPoint::Normalize)?,
+            reserve: exports.typed(ExtensionPoint::Reserve)?,
+            unreserve: exports.typed(ExtensionPoint::Unreserve)?,
         };
         Ok(Self {
             store,
@@ -101,15 +101,15 @@ struct Exports<'a> {
 }
 
 impl Exports<'_> {
-    fn typed<A, R>(&mut self, export: Export) -> Result<Option<TypedFunc<A, R>>>
+    fn typed<A, R>(&mut self, point: ExtensionPoint) -> Result<Option<TypedFunc<A, R>>>
     where
         A: ComponentNamedList + Lower,
         R: ComponentNamedList + Lift,
     {
         let typed = |index| self.instance.get_typed_func(&mut *self.store, index);
-        let function = self.module.function(export).map(typed).transpose();
+        let function = self.module.function(point).map(typed).transpose();
         function.with_context(|| {
-            format!("its {export} does not have the type that berth:plugin gives it")
+            format!("its {point} does not have the type that berth:plugin gives it")
         })
     }
 }

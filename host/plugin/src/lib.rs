@@ -18,7 +18,7 @@ mod wasi;
 mod wrap;
 
 pub use limits::{Limits, cpu_time};
-pub use module::{Export, Module};
+pub use module::{ExtensionPoint, Module};
 pub use observer::Observer;
 pub use plugin::{Access, Call, Failure, LoadError, Plugin, Settings};
 pub use replies::{

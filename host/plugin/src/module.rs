@@ -9,7 +9,7 @@ use crate::instance::Instance;
 
 /// An interface that a plugin may export. Each has one function, of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Export {
+pub enum ExtensionPoint {
     Implemented,
     Configure,
     PreFilter,
@@ -21,7 +21,7 @@ pub enum Export {
     Unreserve,
 }
 
-impl Export {
+impl ExtensionPoint {
     pub const ALL: [Self; 9] = [
         Self::Implemented,
         Self::Configure,
@@ -53,7 +53,7 @@ impl Export {
     }
 }
 
-impl fmt::Display for Export {
+impl fmt::Display for ExtensionPoint {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.name())
     }
@@ -63,7 +63,7 @@ impl fmt::Display for Export {
 #[derive(Clone)]
 pub struct Module {
     pub(crate) linked: InstancePre<Host>,
-    functions: [Option<ComponentExportIndex>; Export::ALL.len()],
+    functions: [Option<ComponentExportIndex>; ExtensionPoint::ALL.len()],
     digest: Arc<str>,
     size: usize,
     uses_wasi: bool,
@@ -77,9 +77,9 @@ impl Module {
         uses_wasi: bool,
     ) -> anyhow::Result<Self> {
         let component = linked.component();
-        let functions = Export::ALL.map(|export| {
-            let interface = component.get_export_index(None, export.interface())?;
-            component.get_export_index(Some(&interface), export.name())
+        let functions = ExtensionPoint::ALL.map(|point| {
+            let interface = component.get_export_index(None, point.interface())?;
+            component.get_export_index(Some(&interface), point.name())
         });
         let mut module = Self {
             linked,
@@ -88,21 +88,21 @@ impl Module {
             size,
             uses_wasi,
         };
-        if module.exports(Export::Implemented) {
+        if module.exports(ExtensionPoint::Implemented) {
             let names = Instance::implemented(&module)
                 .map_err(anyhow::Error::from)
                 .context("it failed to start")?;
-            let unused = Export::ALL
+            let unused = ExtensionPoint::ALL
                 .into_iter()
                 .filter(|it| !names.iter().any(|name| name == it.name()));
-            unused.for_each(|export| module.functions[export as usize] = None);
+            unused.for_each(|point| module.functions[point as usize] = None);
         }
         ensure!(
             [
-                Export::PreFilter,
-                Export::Filter,
-                Export::Score,
-                Export::Reserve
+                ExtensionPoint::PreFilter,
+                ExtensionPoint::Filter,
+                ExtensionPoint::Score,
+                ExtensionPoint::Reserve
             ]
             .into_iter()
             .any(|it| module.exports(it)),
@@ -111,12 +111,12 @@ impl Module {
         Ok(module)
     }
 
-    pub fn exports(&self, export: Export) -> bool {
-        self.function(export).is_some()
+    pub fn exports(&self, point: ExtensionPoint) -> bool {
+        self.function(point).is_some()
     }
 
-    pub(crate) fn function(&self, export: Export) -> Option<&ComponentExportIndex> {
-        self.functions[export as usize].as_ref()
+    pub(crate) fn function(&self, point: ExtensionPoint) -> Option<&ComponentExportIndex> {
+        self.functions[point as usize].as_ref()
     }
 
     /// Of the file, as `sha256:HEX`.

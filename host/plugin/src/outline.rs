@@ -2,7 +2,7 @@
 
 use wasmparser::{FuncType, Parser, Payload, TypeRef};
 
-use crate::Export;
+use crate::ExtensionPoint;
 use crate::replies::clipped;
 use crate::wasi::preview1;
 
@@ -83,8 +83,8 @@ impl<'a> Outline<'a> {
         Ok(outline)
     }
 
-    pub fn points(&self) -> impl Iterator<Item = Export> {
-        Export::ALL
+    pub fn points(&self) -> impl Iterator<Item = ExtensionPoint> {
+        ExtensionPoint::ALL
             .into_iter()
             .filter(|point| self.exports.contains(&&*point.interface()))
     }

@@ -11,7 +11,7 @@ use crate::imports::Host;
 use crate::instance::{Function, Functions, Instance};
 use crate::limits::{Deadline, TimedOut};
 use crate::replies::{ANY_SCORE, NORMAL_SCORE, check_scores, clipped};
-use crate::{Export, Limits, Module, Observer, PreFiltered, Reserved, Verdicts};
+use crate::{ExtensionPoint, Limits, Module, Observer, PreFiltered, Reserved, Verdicts};
 
 const MAX_NEW_COLUMNS: usize = 256;
 
@@ -44,10 +44,10 @@ pub enum LoadError {
 
 /// A call that gave no usable answer.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("plugin {plugin} failed in {export}: {cause}")]
+#[error("plugin {plugin} failed in {point}: {cause}")]
 pub struct Failure {
     pub plugin: Name,
-    pub export: Export,
+    pub point: ExtensionPoint,
     pub cause: String,
 }
 
@@ -70,7 +70,7 @@ pub struct Plugin {
     declared: Arc<Declarations>,
     instance: Option<Instance>,
     /// One for each function, since a healthy PreFilter says nothing about its Filter.
-    breakers: [Breaker; Export::ALL.len()],
+    breakers: [Breaker; ExtensionPoint::ALL.len()],
     log: GuestLog,
     observer: Option<Arc<dyn Observer>>,
 }
@@ -150,14 +150,21 @@ impl Plugin {
             PreFiltered::Reject(rejection) => rejection.check(),
             _ => Ok(()),
         };
-        let reply = self.call(Export::PreFilter, call, &[], |it| it.pre_filter, (), check)?;
+        let reply = self.call(
+            ExtensionPoint::PreFilter,
+            call,
+            &[],
+            |it| it.pre_filter,
+            (),
+            check,
+        )?;
         Ok(reply.unwrap_or(PreFiltered::Proceed))
     }
 
     pub fn filter(&mut self, call: Call, nodes: &[NodeId]) -> Result<Verdicts, Failure> {
         let check = |_: &Self, verdicts: &Verdicts| verdicts.check(nodes.len());
         let reply = self.call(
-            Export::Filter,
+            ExtensionPoint::Filter,
             call,
             nodes,
             |it| it.filter,
@@ -179,7 +186,7 @@ impl Plugin {
         };
         Ok(self
             .call(
-                Export::PreScore,
+                ExtensionPoint::PreScore,
                 call,
                 batch,
                 |it| it.pre_score,
@@ -190,14 +197,14 @@ impl Plugin {
     }
 
     pub fn score(&mut self, call: Call, nodes: &[NodeId]) -> Result<Vec<f64>, Failure> {
-        let range = if self.module.exports(Export::Normalize) {
+        let range = if self.module.exports(ExtensionPoint::Normalize) {
             ANY_SCORE
         } else {
             NORMAL_SCORE
         };
         let check = |_: &Self, scores: &Vec<f64>| check_scores(scores, nodes.len(), range);
         let reply = self.call(
-            Export::Score,
+            ExtensionPoint::Score,
             call,
             nodes,
             |it| it.score,
@@ -211,7 +218,7 @@ impl Plugin {
         let count = raw.len();
         let check = |_: &Self, scores: &Vec<f64>| check_scores(scores, count, NORMAL_SCORE);
         let reply = self.call(
-            Export::Normalize,
+            ExtensionPoint::Normalize,
             call,
             &[],
             |it| it.normalize,
@@ -227,7 +234,7 @@ impl Plugin {
             Reserved::Reject(rejection) => rejection.check(),
         };
         let reply = self.call(
-            Export::Reserve,
+            ExtensionPoint::Reserve,
             call,
             &[node],
             |it| it.reserve,
@@ -239,7 +246,7 @@ impl Plugin {
 
     pub fn unreserve(&mut self, call: Call, node: &str) -> Result<(), Failure> {
         self.call(
-            Export::Unreserve,
+            ExtensionPoint::Unreserve,
             call,
             &[],
             |it| it.unreserve,
@@ -252,7 +259,7 @@ impl Plugin {
     /// Returns None if the module does not export the function.
     fn call<A, R>(
         &mut self,
-        export: Export,
+        point: ExtensionPoint,
         call: Call,
         batch: &[NodeId],
         function: impl FnOnce(&Functions) -> Function<A, R>,
@@ -265,13 +272,13 @@ impl Plugin {
     {
         // Only between evaluations may an instance be replaced.
         if matches!(
-            export,
-            Export::PreFilter | Export::PreScore | Export::Reserve
+            point,
+            ExtensionPoint::PreFilter | ExtensionPoint::PreScore | ExtensionPoint::Reserve
         ) {
             self.instance
                 .take_if(|it| it.leaks.has_grown(it.store.data().memory.used));
         }
-        if !self.module.exports(export) {
+        if !self.module.exports(point) {
             return Ok(None);
         }
         let (now, pod, started) = (
@@ -279,10 +286,10 @@ impl Plugin {
             call.pod,
             self.observer.is_some().then(Instant::now),
         );
-        let reply = if self.breakers[export as usize].allows(now) {
-            let reply = self.enter(export, call, batch, function, arguments);
+        let reply = if self.breakers[point as usize].allows(now) {
+            let reply = self.enter(point, call, batch, function, arguments);
             let timed_out = reply.as_ref().is_err_and(|error| error.is::<TimedOut>());
-            self.breakers[export as usize].record(timed_out, now);
+            self.breakers[point as usize].record(timed_out, now);
             match reply {
                 Ok(Some(Ok(reply))) => check(self, &reply).map(|()| Some(reply)),
                 Ok(reply) => reply.transpose().map_err(|cause| clipped(&cause).into()),
@@ -298,18 +305,18 @@ impl Plugin {
         };
         let reply = reply.map_err(|cause| Failure {
             plugin: self.name.clone(),
-            export,
+            point,
             cause,
         });
         if let Some((observer, started)) = self.observer.as_ref().zip(started) {
-            observer.called(export, pod, started.elapsed(), reply.as_ref().err());
+            observer.called(point, pod, started.elapsed(), reply.as_ref().err());
         }
         reply
     }
 
     fn enter<A, R>(
         &mut self,
-        export: Export,
+        point: ExtensionPoint,
         Call {
             cluster,
             pod,
@@ -348,11 +355,11 @@ impl Plugin {
         };
         let host = store.data_mut();
         host.deadline = Deadline::new(self.settings.limits, nodes);
-        host.pod = (export != Export::Normalize).then(|| pod.clone());
+        host.pod = (point != ExtensionPoint::Normalize).then(|| pod.clone());
         batch.clone_into(&mut host.batch);
         host.now = now;
         host.max_columns = cluster.column_count() + MAX_NEW_COLUMNS;
-        host.random.seed(seed ^ export as u64);
+        host.random.seed(seed ^ point as u64);
 
         let mut exchange = |host: &mut Host| {
             swap(&mut host.cluster, cluster);

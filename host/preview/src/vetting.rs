@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{anyhow, ensure};
 use berth_cluster::{Cluster, Kind, Node, NodeId, Object, Pod, ReadLog, Time};
 use berth_plugin::{
-    Call, Export, Failure, LoadError, Module, Plugin, PreFiltered, Rejection, Reserved, Settings,
-    cpu_time,
+    Call, ExtensionPoint, Failure, LoadError, Module, Plugin, PreFiltered, Rejection, Reserved,
+    Settings, cpu_time,
 };
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -107,10 +107,10 @@ impl Vetting {
             )
         };
         Ok(Self {
-            exports: Export::ALL
+            exports: ExtensionPoint::ALL
                 .into_iter()
                 .filter(|it| module.exports(*it))
-                .map(Export::name)
+                .map(ExtensionPoint::name)
                 .collect(),
             reads: plugin.declared().written.clone(),
             watches: settings.access.write.iter().map(Kind::to_string).collect(),
@@ -152,7 +152,7 @@ impl Bench {
             }
         }
         let raw: Vec<_> = results.iter().filter_map(|(_, score)| *score).collect();
-        if !raw.is_empty() && plugin.module().exports(Export::Normalize) {
+        if !raw.is_empty() && plugin.module().exports(ExtensionPoint::Normalize) {
             self.timed("normalize", true, |bench| {
                 plugin.normalize(bench.call(pod, &mut ReadLog::default()), raw)
             })?;
@@ -187,7 +187,7 @@ impl Bench {
         }
         self.timed(
             "filter",
-            is_whole && module.exports(Export::Filter),
+            is_whole && module.exports(ExtensionPoint::Filter),
             |bench| {
                 match plugin.pre_filter(bench.call(pod, reads))? {
                     PreFiltered::Skip => {}
@@ -211,7 +211,7 @@ impl Bench {
             .filter(|position| results[*position].0.is_none())
             .collect();
         let nodes: Vec<_> = feasible.iter().map(|position| batch[*position]).collect();
-        if module.exports(Export::Score) && !nodes.is_empty() {
+        if module.exports(ExtensionPoint::Score) && !nodes.is_empty() {
             let scores = self.timed("score", is_whole, |bench| {
                 let is_scored = plugin.pre_score(bench.call(pod, reads), &nodes)?;
                 if is_scored {

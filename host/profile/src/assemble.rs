@@ -7,7 +7,7 @@ use berth_cluster::Kind;
 use berth_config::{
     self as config, Config, Entry, Named, PluginConfig, Point, Role, nearest, with_suggestion,
 };
-use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
+use berth_pipeline::{Backoff, CandidateSearch, OnFailure, PluginSpec, Policy, Profile, Sampling};
 use berth_plugin::{LoadError, Module, Plugin, Settings};
 use serde_json::Value;
 
@@ -161,9 +161,9 @@ fn profile(
             files,
         )
     };
-    let members: Vec<_> = names.iter().map(member).collect::<Result<_, _>>()?;
+    let plugins: Vec<_> = names.iter().map(member).collect::<Result<_, _>>()?;
     if matches!(role, Role::MultiCluster(_)) {
-        members
+        plugins
             .iter()
             .try_for_each(|member| check_fit_for_samples(&member.plugin, written, files))?;
     }
@@ -177,7 +177,7 @@ fn profile(
     let ([filter, score, reserve], slot) = (lists, |name| slot(name).unwrap_or_default());
     Ok(Profile {
         scheduler_name: written.scheduler_name.as_str().into(),
-        members,
+        plugins,
         shadows,
         filter: filter.iter().map(|(name, _)| slot(name)).collect(),
         score: score
@@ -251,7 +251,7 @@ fn start(
     module: Module,
     written: Option<&PluginConfig>,
     files: &Files,
-) -> Result<Member, Fault> {
+) -> Result<PluginSpec, Fault> {
     // The next version of a stock plugin needs that plugin's grants.
     let replaced = written
         .and_then(|it| it.replaces.as_ref())
@@ -300,7 +300,7 @@ fn start(
     });
     let is_standard =
         defaults::PROFILE.iter().any(|(known, _)| *known == name) && catalog::is_stock(name, files);
-    Ok(Member {
+    Ok(PluginSpec {
         plugin: plugin.map_err(Fault::of::<anyhow::Error>(name))?,
         on_failure,
         is_standard,

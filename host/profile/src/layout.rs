@@ -1,7 +1,7 @@
 //! Which plugins a profile runs, at which points and in which order.
 
 use berth_config::{Entry, Error, Named, Point, Profile, nearest};
-use berth_plugin::{Export, Module};
+use berth_plugin::{ExtensionPoint, Module};
 
 use crate::assemble::Fault;
 use crate::catalog::{self, Files};
@@ -138,10 +138,10 @@ pub fn successors(profile: &Profile) -> impl Iterator<Item = &Named> {
 pub fn has_point(module: &Module, point: Point) -> bool {
     match point {
         Point::PreFilter | Point::Filter | Point::CheckConflicts => {
-            module.exports(Export::Filter) || module.exports(Export::PreFilter)
+            module.exports(ExtensionPoint::Filter) || module.exports(ExtensionPoint::PreFilter)
         }
-        Point::PreScore | Point::Score => module.exports(Export::Score),
-        Point::Reserve => module.exports(Export::Reserve),
+        Point::PreScore | Point::Score => module.exports(ExtensionPoint::Score),
+        Point::Reserve => module.exports(ExtensionPoint::Reserve),
     }
 }
 

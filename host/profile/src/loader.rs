@@ -181,11 +181,11 @@ impl Loader {
         self.supervision
             .iter_mut()
             .for_each(|supervision| supervision.observe(&mut policy));
-        let members = policy.profiles.iter().flat_map(|profile| &profile.members);
+        let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
         // A shadow has decided nothing, so it is no version to go back to.
         let is_enforced = |name: &&str| !config.plugin(name).is_some_and(|it| it.is_shadow);
         self.versions.note_running(
-            members
+            plugins
                 .map(|member| &**member.plugin.name())
                 .filter(is_enforced),
             &config,
@@ -225,7 +225,7 @@ impl Loader {
         configs.into_iter().find_map(|mut config| {
             let mut files = self.offered(&config)?;
             if config == self.wanted {
-                self.versions.pardon_changed(&config, &files);
+                self.versions.clear_rollbacks(&config, &files);
             }
             for (name, note) in self.versions.go_back(&mut config, &mut files, &self.files) {
                 faults.push(Fault {

@@ -35,7 +35,7 @@ impl Supervision {
     pub fn observe(&mut self, policy: &mut Policy) {
         let mut earlier = std::mem::take(&mut self.health);
         for profile in &mut policy.profiles {
-            for (slot, member) in profile.members.iter_mut().enumerate() {
+            for (slot, member) in profile.plugins.iter_mut().enumerate() {
                 let (name, digest) = (
                     member.plugin.name().clone(),
                     member.plugin.module().digest(),
@@ -78,11 +78,11 @@ impl Loader {
             };
             // A shadow's failures harm nobody, and are what it is there to show.
             let is_replaceable = !*is_shadow && self.files.contains_key(&**name);
-            let cause = format!("it kept failing in {}: {}", failure.export, failure.cause);
+            let cause = format!("it kept failing in {}: {}", failure.point, failure.cause);
             if is_replaceable
                 && self
                     .versions
-                    .condemn(name, digest, &self.wanted, cause.clone())
+                    .mark_bad(name, digest, &self.wanted, cause.clone())
             {
                 monitor.count_rollback(name);
                 let message = format!(

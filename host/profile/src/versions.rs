@@ -159,7 +159,7 @@ impl Versions {
     }
 
     /// Strikes out a new version that keeps failing. Returns whether there is another to go back to.
-    pub fn condemn(&mut self, name: &str, digest: &str, config: &Config, cause: String) -> bool {
+    pub fn mark_bad(&mut self, name: &str, digest: &str, config: &Config, cause: String) -> bool {
         let record = self.plugins.entry(name.into()).or_default();
         if record
             .good
@@ -189,7 +189,7 @@ impl Versions {
     }
 
     /// A rollback ends when its plugin has another module or other settings.
-    pub fn pardon_changed(&mut self, config: &Config, offered: &Files) {
+    pub fn clear_rollbacks(&mut self, config: &Config, offered: &Files) {
         let mut has_changed = false;
         for (name, record) in &mut self.plugins {
             // A file that cannot be read may well be the same one still.

@@ -36,7 +36,7 @@ pub fn run(
     warn_of_flags(role);
     let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
     for profile in &policy.profiles {
-        let name = |slot: &usize| profile.members[*slot].plugin.name().to_string();
+        let name = |slot: &usize| profile.plugins[*slot].plugin.name().to_string();
         let weighted = profile
             .score
             .iter()

@@ -44,7 +44,7 @@ fn run_on_one(
         if !profile
             .filter
             .iter()
-            .any(|slot| &**profile.members[*slot].plugin.name() == "NodeResourcesFit")
+            .any(|slot| &**profile.plugins[*slot].plugin.name() == "NodeResourcesFit")
         {
             let scheduler = &*profile.scheduler_name;
             tracing::warn!(

@@ -259,8 +259,8 @@ fn a_binding_follows_its_writes_and_waits_even_across_a_reload() {
         Some("a"),
         "others see the write at once"
     );
-    let ticket = rig.writing.remove(0);
-    rig.send(Event::Written(ticket, Ok(())));
+    let reservation_id = rig.writing.remove(0);
+    rig.send(Event::Written(reservation_id, Ok(())));
     rig.send(Event::Reloaded(files.loader.policy().unwrap()));
     assert!(rig.run_for(Duration::from_secs(30)).is_empty());
     assert_eq!(
@@ -279,11 +279,11 @@ fn a_failed_write_or_a_timed_out_wait_drops_the_reservation() {
         ),
     ] {
         let (_files, mut rig) = writing();
-        let (ticket, wait) = (
+        let (reservation_id, wait) = (
             rig.writing.remove(0),
             Duration::from_secs(if written.is_ok() { 60 } else { 0 }),
         );
-        rig.send(Event::Written(ticket, written));
+        rig.send(Event::Written(reservation_id, written));
         assert_eq!(rig.run_for(wait), [expected]);
         assert_eq!(
             (

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use berth_cluster::{Kind, Node, Object, Pod, Time};
-use berth_pipeline::{Binding, Change, Command, Engine, Event, Options, Policy, Ticket};
+use berth_pipeline::{Binding, Change, Command, Engine, Event, Options, Policy, ReservationId};
 use berth_profile::{Loader, Sources};
 use berth_tests::objects::{Extend, kind_of};
 use serde_json::Value;
@@ -82,7 +82,7 @@ pub struct Rig {
     listed: BTreeSet<Kind>,
     /// The latest binding of each pod, by name.
     pub bindings: BTreeMap<String, Binding>,
-    pub writing: Vec<Ticket>,
+    pub writing: Vec<ReservationId>,
 }
 
 impl Rig {
@@ -156,8 +156,8 @@ impl Rig {
     }
 
     pub fn refuse(&mut self, name: &str) -> &mut Self {
-        let ticket = self.bindings.remove(name).unwrap().ticket;
-        self.send(Event::BindingRefused(ticket, "refused".into()));
+        let reservation_id = self.bindings.remove(name).unwrap().reservation_id;
+        self.send(Event::BindingRefused(reservation_id, "refused".into()));
         self
     }
 
@@ -218,8 +218,8 @@ impl Rig {
                 format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion)
             }
             Command::ClearNomination(pod) => format!("clear {}", pod.name),
-            Command::Write(ticket, writes) => {
-                self.writing.push(ticket);
+            Command::Write(reservation_id, writes) => {
+                self.writing.push(reservation_id);
                 writes
                     .iter()
                     .map(|write| format!("write {}", write.object))

@@ -65,7 +65,7 @@ impl Scheduler {
         assert_eq!(
             self.rig
                 .engine
-                .members()
+                .plugins()
                 .next()
                 .unwrap()
                 .0
@@ -153,7 +153,7 @@ fn a_shadow_is_never_rolled_back_and_a_scheduler_starts_without_a_broken_one() {
             .unwrap()
             .rig
             .engine
-            .members()
+            .plugins()
             .count(),
         1
     );

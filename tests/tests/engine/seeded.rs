@@ -173,7 +173,9 @@ impl World {
         for rig in &mut self.rigs {
             std::mem::take(&mut rig.writing)
                 .into_iter()
-                .for_each(|ticket| rig.send(Event::Written(ticket, outcome.clone())));
+                .for_each(|reservation_id| {
+                    rig.send(Event::Written(reservation_id, outcome.clone()))
+                });
         }
         let victims = commands
             .iter()
@@ -237,7 +239,7 @@ impl World {
 fn the_result_cache_changes_no_decision_and_no_pod_that_fits_is_left_waiting() {
     let mut files = Files::new(EVERY_PLUGIN, &[]);
     assert_eq!(
-        files.loader.policy().unwrap().profiles[0].members.len(),
+        files.loader.policy().unwrap().profiles[0].plugins.len(),
         files.loader.list().unwrap().len()
     );
     let (mut bound, mut hits) = (0, 0);

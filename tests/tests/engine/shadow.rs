@@ -186,10 +186,10 @@ fn a_pod_counts_as_blocked_by_a_custom_plugin_only_if_the_standard_ones_would_pl
         pod("picky", "1").spec(json!({"nodeSelector": {"a": "b"}})),
     ])
     .run();
-    let census = rig.engine.census();
+    let stats = rig.engine.stats();
     let rule = ("Rule".into(), "berth".into());
     assert_eq!(
-        (census.rejected[&rule], census.blocked_by_custom[&rule]),
+        (stats.rejected[&rule], stats.blocked_by_custom[&rule]),
         (3, 1)
     );
 }

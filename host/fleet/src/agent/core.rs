@@ -8,7 +8,7 @@ use std::time::Duration;
 use berth_cluster::{Name, Pod};
 use berth_kube::Feed;
 use berth_monitor::{Monitor, Publisher};
-use berth_pipeline::{Binding, Command, Draw, Engine, Event, Sample, Ticket, Write};
+use berth_pipeline::{Binding, Command, Draw, Engine, Event, ReservationId, Sample, Write};
 use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -17,7 +17,7 @@ use crate::engine_thread::Jobs;
 
 /// What the engine asks of a commit.
 pub enum Step {
-    Write(Ticket, Vec<Write>),
+    Write(ReservationId, Vec<Write>),
     /// For a stand-in, this calls for the pod's creation.
     Bind(Binding),
     Fail(String),
@@ -133,8 +133,11 @@ impl Core {
         }
         for command in self.engine.commands() {
             let (uid, step) = match command {
-                Command::Write(ticket, writes) => (ticket.uid.clone(), Step::Write(ticket, writes)),
-                Command::Bind(binding) => (binding.ticket.uid.clone(), Step::Bind(binding)),
+                Command::Write(reservation_id, writes) => (
+                    reservation_id.uid.clone(),
+                    Step::Write(reservation_id, writes),
+                ),
+                Command::Bind(binding) => (binding.reservation_id.uid.clone(), Step::Bind(binding)),
                 Command::Report(report) => (report.pod.uid.clone(), Step::Fail(report.message)),
                 Command::Preempt(_) | Command::ClearNomination(_) | Command::Shadowed(_) => {
                     continue;

@@ -45,7 +45,7 @@ impl Judge {
             Event::Object(Kind::namespace(), Change::Listed(Vec::new())),
             now(),
         );
-        monitor.follow_members(&engine);
+        monitor.follow_plugins(&engine);
         Self {
             rules: Arc::new(Mutex::new(Arc::new(rules.with_needs(&engine)))),
             engine,
@@ -60,7 +60,7 @@ impl Judge {
     pub fn reload(&mut self, policy: Policy) {
         let rules = Rules::of(&policy);
         self.engine.apply(Event::Reloaded(policy), now());
-        self.monitor.follow_members(&self.engine);
+        self.monitor.follow_plugins(&self.engine);
         *lock(&self.rules) = Arc::new(rules.with_needs(&self.engine));
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use berth_cluster::NodeId;
-use berth_plugin::{Export, Failure};
+use berth_plugin::{ExtensionPoint, Failure};
 
 use super::{Cycle, Ranking, Scene, ids};
 use crate::pipeline::Slot;
@@ -100,7 +100,7 @@ impl Slot {
         } else {
             list.iter().map(|id| table.cells[*id as usize]).collect()
         };
-        if !plugin.module().exports(Export::Normalize) {
+        if !plugin.module().exports(ExtensionPoint::Normalize) {
             return Ok(Some(raw));
         }
         // Normalising sees only the raw scores, and those of taints or affinity seldom change.

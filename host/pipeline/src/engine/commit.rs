@@ -48,15 +48,15 @@ impl Engine {
             &claims.plugins
         };
         let checked = self.check_commit(&pending.pod, &node, exempt);
-        claims.ticket.uid = uid.clone();
-        let ticket = claims.ticket.clone();
+        claims.reservation_id.uid = uid.clone();
+        let reservation_id = claims.reservation_id.clone();
         self.cluster.assume(claims.annotate(&pending.pod), node);
         self.changes.note(Facets::PODS, false);
         reservation.pending = pending;
         self.reservations.insert(uid.clone(), reservation);
         match checked {
             Ok(_) => self.bind(uid),
-            Err(cause) => self.abandon(&ticket, cause),
+            Err(cause) => self.abandon(&reservation_id, cause),
         }
         Ok(())
     }

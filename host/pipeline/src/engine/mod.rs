@@ -1,18 +1,18 @@
 mod attempt;
-mod census;
 mod commit;
 mod explain;
 mod intake;
 mod reserve;
 mod sampling;
+mod stats;
 mod survey;
 mod view;
 mod waits;
 mod waking;
 
-pub use census::Census;
 pub use explain::{Explanation, GATED, NodeVerdict, Verdict};
 pub use sampling::{Draw, Sample, Strategy};
+pub use stats::Stats;
 pub use survey::Objections;
 pub use view::{Judgement, Promise};
 
@@ -113,10 +113,9 @@ impl Engine {
             Event::Node(change) => self.change_nodes(change),
             Event::Pod(change) => self.change_pods(change),
             Event::Object(kind, change) => self.change_objects(&kind, change),
-            Event::Written(ticket, Ok(())) => self.finish_writes(&ticket),
-            Event::Written(ticket, Err(cause)) | Event::BindingRefused(ticket, cause) => {
-                self.abandon(&ticket, cause)
-            }
+            Event::Written(reservation_id, Ok(())) => self.finish_writes(&reservation_id),
+            Event::Written(reservation_id, Err(cause))
+            | Event::BindingRefused(reservation_id, cause) => self.abandon(&reservation_id, cause),
             Event::PreemptionFailed(preemption, cause) => {
                 self.cancel_preemption(&preemption, cause)
             }
@@ -168,7 +167,7 @@ impl Engine {
     }
 
     /// The plugins in force, each with whether it is a shadow.
-    pub fn members(&self) -> impl Iterator<Item = (&Plugin, bool)> {
+    pub fn plugins(&self) -> impl Iterator<Item = (&Plugin, bool)> {
         self.pipelines
             .iter()
             .flat_map(|Pipeline { slots, trials, .. }| {

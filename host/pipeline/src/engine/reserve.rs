@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use berth_cluster::{Facets, Name, NodeId, Pod, ReadLog, Time};
-use berth_plugin::{Export, Failure, ObjectRef, Rejection, Reserved, Wait};
+use berth_plugin::{ExtensionPoint, Failure, ObjectRef, Rejection, Reserved, Wait};
 
 use super::Engine;
 use super::attempt::Choice;
 use crate::cycle::Group;
 use crate::queue::{Blocked, Pending};
-use crate::{Attempt, Binding, Command, OnFailure, Outcome, Ticket, Write};
+use crate::{Attempt, Binding, Command, OnFailure, Outcome, ReservationId, Write};
 
 pub(super) struct Reservation {
     pub pending: Pending,
@@ -31,7 +31,7 @@ pub(super) enum Phase {
 
 /// What the Reserve plugins accepted. It names them, so it outlives a reload.
 pub(super) struct Claims {
-    pub ticket: Ticket,
+    pub reservation_id: ReservationId,
     pub waits: Vec<(Name, Wait)>,
     pub plugins: Vec<Name>,
     pub annotations: Vec<(String, String)>,
@@ -120,13 +120,13 @@ impl Engine {
         node: NodeId,
     ) -> Result<Claims, Refused> {
         self.serial += 1;
-        let ticket = Ticket {
+        let reservation_id = ReservationId {
             uid: pod.uid.clone(),
             serial: self.serial,
         };
         let (waits, plugins, annotations, written, writes) = Default::default();
         let mut claims = Claims {
-            ticket,
+            reservation_id,
             waits,
             plugins,
             annotations,
@@ -182,7 +182,7 @@ impl Engine {
             .map_err(|cause| {
                 Refused::Failed(Failure {
                     plugin,
-                    export: Export::Reserve,
+                    point: ExtensionPoint::Reserve,
                     cause,
                 })
             })
@@ -207,7 +207,12 @@ impl Engine {
             .map(String::from);
         let key = (&*object.namespace, &*object.name);
         self.cluster
-            .assume_write(claims.ticket.serial, &object.kind, key, patch.clone())
+            .assume_write(
+                claims.reservation_id.serial,
+                &object.kind,
+                key,
+                patch.clone(),
+            )
             .map_err(|error| complaint(&error))?;
         claims.written.push(object.clone());
         claims.writes.push(Write {
@@ -219,9 +224,9 @@ impl Engine {
     }
 
     pub(super) fn assume(&mut self, pending: Pending, node: Name, mut claims: Claims) {
-        let (uid, ticket, writes) = (
+        let (uid, reservation_id, writes) = (
             pending.pod.uid.clone(),
-            claims.ticket.clone(),
+            claims.reservation_id.clone(),
             std::mem::take(&mut claims.writes),
         );
         if self.nominations.node_of(&uid) == Some(&node) {
@@ -249,9 +254,9 @@ impl Engine {
             self.bind(&uid);
             self.reservations.remove(&uid);
         } else if writes.is_empty() {
-            self.finish_writes(&ticket);
+            self.finish_writes(&reservation_id);
         } else {
-            self.commands.push(Command::Write(ticket, writes));
+            self.commands.push(Command::Write(reservation_id, writes));
         }
     }
 
@@ -267,7 +272,7 @@ impl Engine {
         };
         *phase = Phase::Binding;
         self.commands.push(Command::Bind(Binding {
-            ticket: claims.ticket.clone(),
+            reservation_id: claims.reservation_id.clone(),
             pod: pending.pod.clone(),
             node: node.clone(),
             annotations: claims.annotations.clone(),
@@ -306,12 +311,12 @@ impl Engine {
     }
 
     /// Drops a reservation that cannot go on, and retries its pod.
-    pub(super) fn abandon(&mut self, ticket: &Ticket, cause: String) {
+    pub(super) fn abandon(&mut self, reservation_id: &ReservationId, cause: String) {
         if self
             .reservations
-            .get(&ticket.uid)
-            .is_some_and(|it| it.claims.ticket == *ticket)
-            && let Some(mut pending) = self.drop_reservation(&ticket.uid)
+            .get(&reservation_id.uid)
+            .is_some_and(|it| it.claims.reservation_id == *reservation_id)
+            && let Some(mut pending) = self.drop_reservation(&reservation_id.uid)
         {
             // The driver may have written a condition of its own meanwhile.
             pending.reported = None;
@@ -326,8 +331,8 @@ impl Engine {
             .get(uid)
             .filter(|it| it.phase != Phase::Binding);
         unsent
-            .map(|it| it.claims.ticket.clone())
-            .map(|ticket| self.abandon(&ticket, cause.into()))
+            .map(|it| it.claims.reservation_id.clone())
+            .map(|reservation_id| self.abandon(&reservation_id, cause.into()))
             .is_some()
     }
 
@@ -358,7 +363,7 @@ impl Engine {
     pub(super) fn release(&mut self, claims: &Claims, pod: &Arc<Pod>, node: &str) {
         for object in &claims.written {
             self.cluster.withdraw_write(
-                claims.ticket.serial,
+                claims.reservation_id.serial,
                 &object.kind,
                 (&object.namespace, &object.name),
             );

@@ -28,14 +28,14 @@ impl Promise {
 impl Engine {
     /// The paths of the Node object that any plugin reads.
     pub fn node_parts(&self) -> BTreeSet<String> {
-        self.members()
+        self.plugins()
             .flat_map(|(plugin, _)| plugin.declared().node_parts())
             .map(String::from)
             .collect()
     }
 
     pub fn reads_last_pod_added(&self) -> bool {
-        self.members()
+        self.plugins()
             .any(|(plugin, _)| plugin.declared().last_pod_added || plugin.declared().everything)
     }
 

@@ -7,19 +7,19 @@ use berth_plugin::{Expectation, Wait};
 
 use super::Engine;
 use super::reserve::{Phase, Reservation};
-use crate::Ticket;
+use crate::ReservationId;
 
 impl Engine {
-    pub(super) fn finish_writes(&mut self, ticket: &Ticket) {
-        let reservation = self.reservations.get_mut(&ticket.uid);
-        if let Some(reservation) =
-            reservation.filter(|it| it.claims.ticket == *ticket && it.phase == Phase::Writing)
+    pub(super) fn finish_writes(&mut self, reservation_id: &ReservationId) {
+        let reservation = self.reservations.get_mut(&reservation_id.uid);
+        if let Some(reservation) = reservation
+            .filter(|it| it.claims.reservation_id == *reservation_id && it.phase == Phase::Writing)
         {
             reservation.phase = Phase::Waiting {
                 since: self.now,
                 deadline: self.now,
             };
-            self.review(&ticket.uid);
+            self.review(&reservation_id.uid);
         }
     }
 
@@ -60,7 +60,7 @@ impl Engine {
             return;
         };
         self.waiting.remove(&(deadline, uid.clone()));
-        let ticket = reservation.claims.ticket.clone();
+        let reservation_id = reservation.claims.reservation_id.clone();
         let deadlines = reservation.claims.waits.iter().filter_map(|(_, wait)| {
             deadline_of(wait, self.cluster.objects(), since, self.now).transpose()
         });
@@ -68,14 +68,14 @@ impl Engine {
             .collect::<Result<Vec<_>, _>>()
             .map(|deadlines| deadlines.into_iter().min())
         {
-            Err(cause) => self.abandon(&ticket, cause),
+            Err(cause) => self.abandon(&reservation_id, cause),
             Ok(Some(deadline)) => {
                 reservation.phase = Phase::Waiting { since, deadline };
                 self.waiting.insert((deadline, uid.clone()));
             }
             Ok(None) => match self.refilter(uid) {
                 Ok(()) => self.bind(uid),
-                Err(cause) => self.abandon(&ticket, cause),
+                Err(cause) => self.abandon(&reservation_id, cause),
             },
         }
     }

@@ -1,6 +1,6 @@
 use anyhow::Context;
 use berth_monitor::PluginState;
-use berth_plugin::Export;
+use berth_plugin::ExtensionPoint;
 use berth_profile::Listing;
 use serde::{Deserialize, Serialize};
 
@@ -50,19 +50,23 @@ pub fn run(
 
 fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
     let (mut loader, policy) = sources.load()?;
-    let members = || policy.profiles.iter().flat_map(|profile| &profile.members);
+    let plugins = || policy.profiles.iter().flat_map(|profile| &profile.plugins);
     let row = |Listing {
                    name,
                    source,
                    module,
                }| Row {
-        enabled: members().any(|member| **member.plugin.name() == name),
+        enabled: plugins().any(|member| **member.plugin.name() == name),
         name,
-        exports: [Export::Filter, Export::Score, Export::Reserve]
-            .into_iter()
-            .filter(|it| module.exports(*it))
-            .map(Export::name)
-            .collect(),
+        exports: [
+            ExtensionPoint::Filter,
+            ExtensionPoint::Score,
+            ExtensionPoint::Reserve,
+        ]
+        .into_iter()
+        .filter(|it| module.exports(*it))
+        .map(ExtensionPoint::name)
+        .collect(),
         source,
         bytes: module.size(),
         digest: module.digest().to_owned(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_cluster::{Name, Pod, Time};
 use berth_pipeline::{Engine, OnFailure};
-use berth_plugin::Export;
+use berth_plugin::ExtensionPoint;
 
 use super::policies::{REFUSED, Traits};
 
@@ -34,8 +34,8 @@ impl Books {
         *self.counts.entry(what).or_default() += 1;
     }
 
-    pub fn hear(&mut self, export: Export, uid: Name) {
-        if export == Export::Reserve {
+    pub fn hear(&mut self, point: ExtensionPoint, uid: Name) {
+        if point == ExtensionPoint::Reserve {
             assert!(
                 self.open.insert(uid.clone()),
                 "seed {}: {uid} is reserved twice",

@@ -2,8 +2,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use berth_cluster::{Kind, Name, Pod};
-use berth_pipeline::{Backoff, CandidateSearch, Member, OnFailure, Policy, Profile, Sampling};
-use berth_plugin::{Access, Export, Failure, Module, Observer, Plugin, Settings};
+use berth_pipeline::{Backoff, CandidateSearch, OnFailure, PluginSpec, Policy, Profile, Sampling};
+use berth_plugin::{Access, ExtensionPoint, Failure, Module, Observer, Plugin, Settings};
 use berth_tests::guests::probe;
 use serde_json::{Value, json};
 
@@ -27,12 +27,18 @@ pub struct Traits {
 
 /// The Reserve and Unreserve calls of a plugin that accepts every node.
 #[derive(Default)]
-pub struct Calls(pub Mutex<Vec<(Export, Name)>>);
+pub struct Calls(pub Mutex<Vec<(ExtensionPoint, Name)>>);
 
 impl Observer for Calls {
-    fn called(&self, export: Export, pod: &Arc<Pod>, _: Duration, failure: Option<&Failure>) {
+    fn called(
+        &self,
+        point: ExtensionPoint,
+        pod: &Arc<Pod>,
+        _: Duration,
+        failure: Option<&Failure>,
+    ) {
         assert!(failure.is_none(), "{failure:?}");
-        self.0.lock().unwrap().push((export, pod.uid.clone()));
+        self.0.lock().unwrap().push((point, pod.uid.clone()));
     }
 
     fn spared(&self, _: usize) {}
@@ -44,10 +50,10 @@ impl Policies {
             "plugins: {filter: [{name: NodeResourcesFit}, {name: Probe}]}",
             &[("Probe", probe())],
         );
-        let members = files.loader.policy().unwrap().profiles.remove(0).members;
+        let plugins = files.loader.policy().unwrap().profiles.remove(0).plugins;
         Self {
-            fit: members[0].plugin.module().clone(),
-            probe: members[1].plugin.module().clone(),
+            fit: plugins[0].plugin.module().clone(),
+            probe: plugins[1].plugin.module().clone(),
         }
     }
 
@@ -62,7 +68,7 @@ impl Policies {
                 access,
                 ..Settings::default()
             };
-            Member {
+            PluginSpec {
                 plugin: Plugin::new(name.into(), module.clone(), settings).unwrap(),
                 on_failure,
                 is_standard: false,
@@ -71,16 +77,16 @@ impl Policies {
         let ledger = json!({"reads": ["objects:v1/ConfigMap"], "usesLedger": traits.writes});
         let refuses: Vec<_> = traits.refuses.then_some(REFUSED).into_iter().collect();
         let rogue = json!({"reads": ["pod:metadata.labels"], "panicsOn": traits.traps.map(|_| "poison"), "refuses": refuses});
-        let mut members = vec![
+        let mut plugins = vec![
             member("Fit", &self.fit, json!({}), None),
             member("Ledger", &self.probe, ledger, None),
             member("Rogue", &self.probe, rogue, traits.traps),
         ];
-        members[1].plugin.set_observer(calls.clone());
+        plugins[1].plugin.set_observer(calls.clone());
         let profile = Profile {
             check_conflicts: Vec::new(),
             scheduler_name: "berth".into(),
-            members,
+            plugins,
             filter: vec![0, 2],
             score: vec![(0, 1)],
             reserve: vec![1, 2],

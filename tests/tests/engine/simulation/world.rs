@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use berth_cluster::{Name, Node, Object, Pod, Time};
 use berth_pipeline::{
-    Binding, Change, Command, Engine, Event, OnFailure, Options, Preemption, Ticket,
+    Binding, Change, Command, Engine, Event, OnFailure, Options, Preemption, ReservationId,
 };
 use fastrand::Rng;
 
@@ -19,7 +19,7 @@ const LEDGER: &str =
 
 enum Request {
     Bind(Binding),
-    Write(Ticket),
+    Write(ReservationId),
     Preempt(Preemption),
 }
 
@@ -242,9 +242,10 @@ impl<'a> World<'a> {
     fn serve(&mut self, request: Request, fails: bool) {
         match request {
             // The second copy may come after the pod's next reservation has begun.
-            Request::Bind(Binding { ticket, .. }) if fails => {
+            Request::Bind(Binding { reservation_id, .. }) if fails => {
                 self.replies.extend(
-                    [ticket.clone(), ticket].map(|it| Event::BindingRefused(it, "refused".into())),
+                    [reservation_id.clone(), reservation_id]
+                        .map(|it| Event::BindingRefused(it, "refused".into())),
                 );
                 self.books.count("refusals");
             }
@@ -259,8 +260,8 @@ impl<'a> World<'a> {
                     self.store(stored);
                 }
             }
-            Request::Write(ticket) => self.replies.push(Event::Written(
-                ticket,
+            Request::Write(reservation_id) => self.replies.push(Event::Written(
+                reservation_id,
                 if fails {
                     Err("conflict".into())
                 } else {
@@ -320,13 +321,13 @@ impl<'a> World<'a> {
                     self.reserve(binding.pod.uid.clone(), binding.node.clone(), "bindings");
                     self.requests.push(Request::Bind(binding));
                 }
-                Command::Write(ticket, writes) => {
+                Command::Write(reservation_id, writes) => {
                     self.reserve(
                         last.clone().unwrap(),
                         writes[0].patch["data"]["node"].as_str().unwrap().into(),
                         "writes",
                     );
-                    self.requests.push(Request::Write(ticket));
+                    self.requests.push(Request::Write(reservation_id));
                 }
                 Command::Preempt(preemption) => {
                     self.books

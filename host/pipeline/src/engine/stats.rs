@@ -8,7 +8,7 @@ use super::Engine;
 use crate::QueueLengths;
 use crate::queue::Arrivals;
 
-pub struct Census {
+pub struct Stats {
     pub queues: QueueLengths,
     pub gated: usize,
     /// Pods so far, by the queue that they entered and the event that put them there.
@@ -24,8 +24,8 @@ pub struct Census {
 
 impl Engine {
     /// Takes time in proportion to the pending pods.
-    pub fn census(&self) -> Census {
-        let mut census = Census {
+    pub fn stats(&self) -> Stats {
+        let mut stats = Stats {
             queues: self.queue.lengths(),
             gated: 0,
             arrivals: self.queue.arrivals.clone(),
@@ -36,15 +36,14 @@ impl Engine {
             assumed: self.reservations.len(),
         };
         for pending in self.queue.all() {
-            census.gated +=
-                usize::from(!pending.pod.gates.is_empty() && self.is_ours(&pending.pod));
+            stats.gated += usize::from(!pending.pod.gates.is_empty() && self.is_ours(&pending.pod));
             let Some(blocked) = &pending.blocked else {
                 continue;
             };
             let pipeline = &self.pipelines[blocked.pipeline];
             for (slots, counts) in [
-                (&blocked.by, &mut census.rejected),
-                (&blocked.custom, &mut census.blocked_by_custom),
+                (&blocked.by, &mut stats.rejected),
+                (&blocked.custom, &mut stats.blocked_by_custom),
             ] {
                 for slot in slots {
                     let key = (
@@ -55,6 +54,6 @@ impl Engine {
                 }
             }
         }
-        census
+        stats
     }
 }
