@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use berth_bench::{Workload, nodes};
 use berth_cluster::{Cluster, IntegerColumn, Node, NodeId, Pod, ReadLog, Scope, Time};
-use berth_pipeline::{Change, Command, Engine, Event, Options};
+use berth_pipeline::{Change, Command, Event, Options, Simulator};
 use berth_plugin::{Call, Plugin, Runtime, Settings};
 use berth_profile::{Loader, Sources};
 use berth_tests::guests;
@@ -196,25 +196,28 @@ fn cycle(criterion: &mut Criterion) {
     {
         let mut state = None;
         group.bench_function(BenchmarkId::new(workload.to_string(), size), |bencher| {
-            let (engine, pods, placed) = state.get_or_insert_with(|| {
-                let mut engine = Engine::new(
+            let (simulator, pods, placed) = state.get_or_insert_with(|| {
+                let mut simulator = Simulator::new(
                     loader.policy().unwrap(),
                     Options {
                         seed: 0,
                         result_cache: true,
-                        simulation: true,
                     },
                 );
-                engine.watched_kinds().into_iter().for_each(|kind| {
-                    engine.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO)
-                });
-                engine.apply(
+                simulator
+                    .core()
+                    .watched_kinds()
+                    .into_iter()
+                    .for_each(|kind| {
+                        simulator.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO)
+                    });
+                simulator.apply(
                     Event::Node(Change::Listed(nodes(size).map(parse_node).collect())),
                     Time::ZERO,
                 );
-                engine.apply(Event::Pod(Change::Listed(Vec::new())), Time::ZERO);
+                simulator.apply(Event::Pod(Change::Listed(Vec::new())), Time::ZERO);
                 (
-                    engine,
+                    simulator,
                     workload.pods(usize::MAX),
                     std::collections::VecDeque::new(),
                 )
@@ -228,10 +231,12 @@ fn cycle(criterion: &mut Criterion) {
             let place = |(pod, oldest): (Pod, Option<Pod>)| {
                 oldest
                     .into_iter()
-                    .for_each(|pod| engine.apply(Event::Pod(Change::Deleted(pod)), Time::ZERO));
-                engine.apply(Event::Pod(Change::Applied(pod)), Time::ZERO);
-                engine.step(Time::ZERO);
-                assert!(matches!(*engine.commands(), [Command::Bind(_)]));
+                    .for_each(|pod| simulator.apply(Event::Pod(Change::Deleted(pod)), Time::ZERO));
+                simulator.apply(Event::Pod(Change::Applied(pod)), Time::ZERO);
+                assert!(matches!(
+                    simulator.step(Time::ZERO).as_deref(),
+                    Some([Command::Bind(_)])
+                ));
             };
             bencher.iter_batched(&mut next, place, BatchSize::NumIterations(64));
         });

@@ -7,14 +7,15 @@ mod model;
 mod reads;
 
 pub use cache::{
-    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, Objects, Placement, Scope,
-    Selection, Totals, ValueColumn, WriterId,
+    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, ObjectKey, Objects, Placement,
+    Scope, Selection, Totals, Transaction, ValueColumn, WriterId,
 };
 pub use model::{
     AffinityTerm, DecodeError, Kind, Labels, Node, Object, Path, Pod, Resources, Selector, TermKind,
 };
-pub use reads::{Declarations, ReadLog, Reader, Refusal};
+pub use reads::{DeclarationError, Declarations, ReadLog, Reader, Refusal};
 
+/// A name or a UID, cheap to clone.
 pub type Name = std::sync::Arc<str>;
 
 /// Time since the Unix epoch. Drivers supply it, and it never goes back.

@@ -10,7 +10,7 @@ use crate::model::{Listed, entries, expect_built_in};
 use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
 use crate::source::Source;
-use crate::{Agent, Config, Error, Place, Point, Profile, Role, election};
+use crate::{Agent, Config, Error, Place, Point, ProfileConfig, Role, election};
 
 /// Vela's `schedulerName` for the pods that an agent creates, so that no other scheduler takes them.
 pub const AGENT_SCHEDULER_NAME: &str = "polaris-cluster-agent";
@@ -118,7 +118,7 @@ impl File {
             self.binding_plugins.unwrap_or_default(),
         );
         let (in_sampling, in_binding) = (root.key("samplingPlugins"), root.key("bindingPlugins"));
-        let mut profile = Profile {
+        let mut profile = ProfileConfig {
             scheduler_name: AGENT_SCHEDULER_NAME.into(),
             extends_default: lists_nothing || sampling.extends.is_some(),
             autoload: sampling.autoload,
@@ -129,7 +129,7 @@ impl File {
                 &mut warnings,
             )?,
             preemption: None,
-            ..Profile::default()
+            ..ProfileConfig::default()
         };
         settings::fit_to_fleet(&mut profile.plugins, &[RANDOM, ROUND_ROBIN])?;
         for (point, list, place) in [

@@ -10,7 +10,9 @@ use crate::multi_cluster::{self, Remote, SAMPLER};
 use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
 use crate::source::Source;
-use crate::{Config, Entry, Error, MultiCluster, Place, Point, Profile, Role, Sampling, election};
+use crate::{
+    Config, Entry, Error, MultiCluster, Place, Point, ProfileConfig, Role, Sampling, election,
+};
 
 /// Keys that mean nothing on one cluster.
 const MULTI_CLUSTER_KEYS: [&str; 5] = [
@@ -110,12 +112,12 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
         Some(plugins) => {
             plugins.profile(&root.key("plugins"), is_multi_cluster, &mut config.warnings)?
         }
-        None if is_multi_cluster => Profile {
+        None if is_multi_cluster => ProfileConfig {
             extends_default: false,
             preemption: None,
-            ..Profile::default()
+            ..ProfileConfig::default()
         },
-        None => Profile::default(),
+        None => ProfileConfig::default(),
     };
     if !file.scheduler_name.is_empty() {
         profile.scheduler_name = file.scheduler_name.clone();
@@ -148,7 +150,7 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
 impl File {
     fn across_clusters(
         self,
-        profile: &mut Profile,
+        profile: &mut ProfileConfig,
         root: &Place,
         warnings: &mut Vec<Error>,
     ) -> Result<MultiCluster, Error> {
@@ -175,7 +177,7 @@ impl Plugins {
         place: &Place,
         is_multi_cluster: bool,
         warnings: &mut Vec<Error>,
-    ) -> Result<Profile, Error> {
+    ) -> Result<ProfileConfig, Error> {
         for entry in one_or_list(self.sort.as_ref(), &place.key("sort"))? {
             expect_built_in(&entry.plugin, &["PrioritySort"])?;
         }
@@ -199,10 +201,10 @@ impl Plugins {
             expect_built_in(&entry.plugin, &[PREEMPTION])?;
         }
 
-        let mut profile = Profile {
+        let mut profile = ProfileConfig {
             extends_default: self.extends.is_some(),
             autoload: self.autoload,
-            ..Profile::default()
+            ..ProfileConfig::default()
         };
         for (point, list) in [
             (Point::PreFilter, &self.pre_filter),

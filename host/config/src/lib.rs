@@ -17,7 +17,7 @@ pub mod text;
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
 pub use model::{
-    Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, Profile, Sampling,
+    Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, ProfileConfig, Sampling,
 };
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
 pub use source::{Error, Place};

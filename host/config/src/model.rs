@@ -9,7 +9,7 @@ use crate::{Election, Error, Place, Role};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub role: Role,
-    pub profiles: Vec<Profile>,
+    pub profiles: Vec<ProfileConfig>,
     pub initial_backoff: Duration,
     pub max_backoff: Duration,
     pub kubeconfig: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Config {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Profile {
+pub struct ProfileConfig {
     pub scheduler_name: String,
     pub extends_default: bool,
     pub autoload: bool,
@@ -134,9 +134,9 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             role: Role::SingleCluster,
-            profiles: vec![Profile {
+            profiles: vec![ProfileConfig {
                 autoload: true,
-                ..Profile::default()
+                ..ProfileConfig::default()
             }],
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
@@ -147,7 +147,7 @@ impl Default for Config {
     }
 }
 
-impl Default for Profile {
+impl Default for ProfileConfig {
     fn default() -> Self {
         Self {
             scheduler_name: "berth".into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use berth_cluster::Pod;
 use berth_monitor::{Monitor, Publisher};
-use berth_pipeline::{Attempt, Engine, Event, Policy};
+use berth_pipeline::{Attempt, Engine, Policy, Scheduler};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -15,7 +15,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::Api;
 use crate::events::PodEvent;
-use crate::feed::{Feed, Inbox};
+use crate::feed::Feed;
+use crate::inbox::Inbox;
 use crate::lease::{Election, Lease, Predecessor};
 use crate::outbox::Outbox;
 use crate::signals::Signals;
@@ -33,14 +34,15 @@ pub struct Settings {
     pub monitor: Arc<Monitor>,
 }
 
-pub struct Scheduler {
+/// A connection to a cluster, ready to run a scheduler on it.
+pub struct Connection {
     runtime: Runtime,
     driver: Driver,
     lease: Option<Lease>,
 }
 
 /// Reaches a running scheduler from any thread but its own.
-pub struct Remote {
+pub struct Handle {
     inbox: Inbox,
     outbox: Arc<Outbox>,
 }
@@ -54,9 +56,9 @@ struct Driver {
     publisher: Publisher,
 }
 
-impl Remote {
+impl Handle {
     pub fn reload(&self, policy: Policy) {
-        let _ = self.inbox.0.blocking_send(vec![Event::Reloaded(policy)]);
+        self.inbox.reload(policy);
     }
 
     pub fn report_rollback(&self, pod: Arc<Pod>, message: &str) {
@@ -64,7 +66,7 @@ impl Remote {
     }
 }
 
-impl Scheduler {
+impl Connection {
     /// Starts to serve the probes and to list nodes and pods.
     pub fn connect(
         Settings {
@@ -108,15 +110,15 @@ impl Scheduler {
         })
     }
 
-    pub fn remote(&self) -> Remote {
-        Remote {
+    pub fn handle(&self) -> Handle {
+        Handle {
             inbox: self.driver.feed.inbox.clone(),
             outbox: self.driver.outbox.clone(),
         }
     }
 
     /// Schedules until SIGTERM or SIGINT, then finishes what is in flight. Losing the lease is an error.
-    pub fn run(self, mut engine: Engine) -> anyhow::Result<()> {
+    pub fn run(self, mut engine: Scheduler) -> anyhow::Result<()> {
         let Self {
             runtime,
             mut driver,
@@ -139,7 +141,11 @@ impl Scheduler {
 }
 
 impl Driver {
-    async fn run_elected(&mut self, engine: &mut Engine, mut lease: Lease) -> anyhow::Result<()> {
+    async fn run_elected(
+        &mut self,
+        engine: &mut Scheduler,
+        mut lease: Lease,
+    ) -> anyhow::Result<()> {
         let ((elect, elected), (resign, resigned)) = (oneshot::channel(), oneshot::channel::<()>());
         // On the other thread, so that no plugin can delay a renewal.
         let mut tenure: JoinHandle<Option<String>> = tokio::spawn(async move {
@@ -155,7 +161,7 @@ impl Driver {
         };
         tracing::info!("elected");
         if predecessor == Predecessor::Vanished {
-            let (api, names) = (self.api.clone(), engine.scheduler_names());
+            let (api, names) = (self.api.clone(), engine.core().profiles().scheduler_names());
             let voiding = tokio::spawn(async move { void_earlier_bindings(&api, &names).await });
             let voided = async {
                 tokio::select! {
@@ -185,7 +191,7 @@ impl Driver {
     /// Keeps the cache warm, and schedules if it `leads`. Returns None at a signal.
     async fn drive<T>(
         &mut self,
-        engine: &mut Engine,
+        engine: &mut Scheduler,
         leads: bool,
         until: impl Future<Output = T>,
     ) -> Option<T> {
@@ -216,21 +222,20 @@ impl Driver {
         None
     }
 
-    fn step(&mut self, engine: &mut Engine) -> bool {
+    fn step(&mut self, engine: &mut Scheduler) -> bool {
         let (started, now) = (Instant::now(), self.feed.now());
         let has_worked = engine.step(now);
         let (metrics, took) = (&self.monitor.metrics, started.elapsed());
         match engine.take_attempt() {
-            Some(Attempt { pod, outcome }) => {
+            Some(Attempt { pod, outcome, .. }) => {
                 metrics.record_decision(&pod.scheduler_name, outcome, took)
             }
             None if has_worked => metrics.record_recheck(),
             None => {}
         }
-        engine
-            .commands()
-            .into_iter()
-            .for_each(|command| self.outbox.dispatch(command, (now, started)));
+        for command in engine.take_commands() {
+            self.outbox.dispatch(command, (now, started));
+        }
         has_worked
     }
 

@@ -4,27 +4,16 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use berth_cluster::{Kind, Object, Time};
-use berth_pipeline::{Change, Engine, Event};
+use berth_pipeline::{Change, Engine, Event, Scheduler};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::api::Api;
+use crate::inbox::Inbox;
 use crate::watch::{Nodes, Pods, follow};
 
-/// The way to the engine.
-#[derive(Clone)]
-pub struct Inbox(pub(crate) mpsc::Sender<Vec<Event>>);
-
-impl Inbox {
-    /// Events that come after the engine has stopped are of no use to anyone.
-    pub async fn send(&self, events: Vec<Event>) {
-        if !events.is_empty() {
-            let _ = self.0.send(events).await;
-        }
-    }
-}
-
+/// The watches of one cluster, and the events from them that the engine has yet to take.
 pub struct Feed {
     pub inbox: Inbox,
     pub events: mpsc::Receiver<Vec<Event>>,
@@ -59,8 +48,7 @@ impl Feed {
     }
 
     fn new(batches: usize, source: impl FnOnce(&Inbox) -> Source) -> Self {
-        let (sender, events) = mpsc::channel(batches);
-        let inbox = Inbox(sender);
+        let (inbox, events) = Inbox::new(batches);
         let epoch = (
             SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
             Instant::now(),
@@ -79,7 +67,7 @@ impl Feed {
     }
 
     /// Applies only the events that are there now, so that a flood of them cannot starve the pods.
-    pub fn apply_waiting(&mut self, engine: &mut Engine) -> bool {
+    pub fn apply_waiting(&mut self, engine: &mut impl Engine) -> bool {
         let waiting = self.events.len();
         for _ in 0..waiting {
             let Ok(events) = self.events.try_recv() else {
@@ -90,7 +78,7 @@ impl Feed {
         waiting > 0
     }
 
-    pub fn apply(&mut self, engine: &mut Engine, events: Vec<Event>) {
+    pub fn apply(&mut self, engine: &mut impl Engine, events: Vec<Event>) {
         let now = self.now();
         for event in events {
             let may_change_policy = matches!(
@@ -105,8 +93,8 @@ impl Feed {
     }
 
     /// Starts and stops watches to match what the plugins read.
-    pub fn follow_kinds(&mut self, engine: &Engine) {
-        let wanted = engine.watched_kinds();
+    pub fn follow_kinds(&mut self, engine: &impl Engine) {
+        let wanted = engine.core().watched_kinds();
         self.watches
             .extract_if(.., |kind, _| !wanted.contains(kind))
             .for_each(|(_, watch)| watch.abort());
@@ -126,7 +114,7 @@ impl Feed {
     }
 
     /// Lists the pods anew, since a watch may lag by any time. The engine is not ready until that is done.
-    pub async fn relist_pods(&mut self, engine: &mut Engine) {
+    pub async fn relist_pods(&mut self, engine: &mut Scheduler) {
         if let Source::Cluster { pods, .. } = &mut self.source {
             pods.abort();
             let _ = pods.await;

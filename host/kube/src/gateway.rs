@@ -16,7 +16,7 @@ use crate::feed::Feed;
 use crate::lease::{Election, Lease};
 use crate::resources::Resource;
 use crate::takeover::pending_pods;
-use crate::writes::Writer;
+use crate::writes::{WriteError, Writer};
 
 /// A scheduler waits for the answer meanwhile.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -91,7 +91,7 @@ impl Gateway {
         pending_pods(&self.api).await
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<(), String> {
+    pub async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
         let _slot = self.slots.acquire().await;
         self.writer.write_all(&self.api, writes).await
     }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use crate::api::{Api, persist};
 use crate::binding::{self, Outcome};
 use crate::events::PodEvent;
-use crate::feed::Inbox;
+use crate::inbox::Inbox;
 use crate::writes::Writer;
 use crate::{preemption, status};
 
@@ -113,10 +113,8 @@ impl Outbox {
             }
             Command::Write(reservation_id, writes) => self.act(async move {
                 let _slot = this.action_slots.acquire().await;
-                Some(Event::Written(
-                    reservation_id,
-                    this.writer.write_all(&this.api, writes).await,
-                ))
+                let written = this.writer.write_all(&this.api, writes).await;
+                Some(Event::Written(reservation_id, written.map_err(Into::into)))
             }),
             Command::Preempt(preemption) => {
                 self.monitor
@@ -161,7 +159,7 @@ impl Outbox {
         match binding::bind(&self.api, &binding, &self.action_slots).await {
             Outcome::Refused(cause) => {
                 metrics.record_attempt(profile, "error", began.elapsed());
-                return Some(Event::BindingRefused(binding.reservation_id, cause));
+                return Some(Event::BindingRefused(binding.reservation_id, cause.into()));
             }
             Outcome::Superseded => {}
             Outcome::Bound => {
@@ -189,7 +187,7 @@ impl Outbox {
                 }
                 Err(error) => {
                     let cause = format!("preempting {victim} failed: {error}");
-                    return Some(Event::PreemptionFailed(preemption, cause));
+                    return Some(Event::PreemptionFailed(preemption, cause.into()));
                 }
             }
         }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::api::{Api, Backoff, Error, escaped, within};
-use crate::feed::Inbox;
+use crate::inbox::Inbox;
 use crate::resources::{Envelope, Metadata, Resource};
 
 /// Bookmarks come every minute, so a longer silence means a dead connection.

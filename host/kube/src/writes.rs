@@ -9,6 +9,14 @@ use berth_pipeline::Write;
 use crate::api::{Api, Error};
 use crate::resources::Resource;
 
+/// One of a reservation's writes failed. Those before it have landed.
+#[derive(Debug, thiserror::Error)]
+#[error("writing {object} failed: {cause}")]
+pub struct WriteError {
+    object: String,
+    cause: Error,
+}
+
 #[derive(Default)]
 pub struct Writer {
     resources: Mutex<HashMap<Kind, Resource>>,
@@ -16,7 +24,7 @@ pub struct Writer {
 
 impl Writer {
     /// Nothing is repeated: after any failure the pod is judged afresh, on whatever did land.
-    pub async fn write_all(&self, api: &Api, writes: Vec<Write>) -> Result<(), String> {
+    pub async fn write_all(&self, api: &Api, writes: Vec<Write>) -> Result<(), WriteError> {
         // A second write to one object follows on from the first.
         let mut versions = HashMap::new();
         for Write {
@@ -42,9 +50,10 @@ impl Writer {
                 );
                 Ok(())
             };
-            write
-                .await
-                .map_err(|error: Error| format!("writing {object} failed: {error}"))?;
+            write.await.map_err(|cause| WriteError {
+                object: object.to_string(),
+                cause,
+            })?;
         }
         Ok(())
     }

@@ -9,7 +9,6 @@ use berth_plugin::{ExtensionPoint, Failure, Observer};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
-use crate::metrics::point_name;
 use crate::{Monitor, labels, lock};
 
 const FAILURES_IN_A_ROW: u32 = 3;
@@ -77,7 +76,7 @@ impl Health {
 
     fn timer(&self, point: ExtensionPoint, status: &str) -> Histogram {
         let call = [
-            ("extension_point", point_name(point)),
+            ("extension_point", point.row().label),
             ("plugin", &self.plugin),
             ("status", status),
         ];
@@ -108,7 +107,7 @@ impl Observer for Health {
         };
         self.timer(point, "Error").observe(took.as_secs_f64());
         let key = labels([
-            ("extension_point", point_name(point)),
+            ("extension_point", point.row().label),
             ("plugin", &self.plugin),
         ]);
         metrics.failures.get_or_create(&key).inc();

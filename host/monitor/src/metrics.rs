@@ -50,7 +50,7 @@ macro_rules! metrics {
             step: [(AtomicU64, AtomicBool); ExtensionPoint::ALL.len()],
             /// The histograms that every step needs, by profile.
             points: Mutex<BTreeMap<(Name, usize, bool), Histogram>>,
-            /// The labels that the last stats set.
+            /// The labels that the last count set.
             counted: Mutex<[Vec<Labels>; 2]>,
             $($vis $field: $type,)+
         }
@@ -134,7 +134,7 @@ impl Metrics {
                 .or_insert_with(|| {
                     let status = if has_failed { "Error" } else { "Success" };
                     let point = labels([
-                        ("extension_point", point_name(point)),
+                        ("extension_point", point.row().label),
                         ("profile", profile),
                         ("status", status),
                     ]);
@@ -218,7 +218,7 @@ impl Metrics {
                 .get_or_create(&labels([("type", kind)]))
                 .set(*count as i64);
         }
-        for ((queue, event), count) in &stats.arrivals {
+        for ((queue, event), count) in &stats.arrivals.0 {
             let counter = self
                 .arrivals
                 .get_or_create(&labels([("event", event), ("queue", queue)]));
@@ -240,18 +240,5 @@ impl Metrics {
                 .filter(|it| !counted.contains(it))
                 .for_each(|it| _ = gauges.get_or_create(it).set(0));
         }
-    }
-}
-
-pub(crate) fn point_name(point: ExtensionPoint) -> &'static str {
-    match point {
-        ExtensionPoint::Implemented | ExtensionPoint::Configure => "Configure",
-        ExtensionPoint::PreFilter => "PreFilter",
-        ExtensionPoint::Filter => "Filter",
-        ExtensionPoint::PreScore => "PreScore",
-        ExtensionPoint::Score => "Score",
-        ExtensionPoint::Normalize => "ScoreExtensionNormalize",
-        ExtensionPoint::Reserve => "Reserve",
-        ExtensionPoint::Unreserve => "Unreserve",
     }
 }

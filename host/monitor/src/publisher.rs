@@ -1,3 +1,5 @@
+//! Copies an engine's counts and plugins to the monitor, often enough to be current and seldom enough to be cheap.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -5,7 +7,7 @@ use berth_pipeline::Engine;
 
 use crate::Monitor;
 
-/// A stats walks the pending pods, so each is followed by a rest of this many times its length.
+/// Counting walks the pending pods, so each count is followed by a rest of this many times its length.
 const REST_FACTOR: u32 = 100;
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 
@@ -30,21 +32,24 @@ impl Publisher {
     }
 
     /// Returns how soon to call again, if a change is left unpublished.
-    pub fn publish(&mut self, engine: &Engine, has_changed: bool) -> Option<Duration> {
+    pub fn publish(&mut self, engine: &impl Engine, has_changed: bool) -> Option<Duration> {
         self.is_stale |= has_changed;
         // A standby that catches up stays ready, or a rolling update would stall.
-        let is_news = engine.is_ready() && !self.monitor.is_ready();
+        let is_news = engine.core().is_ready() && !self.monitor.is_ready();
         let started = Instant::now();
         if is_news || self.is_stale && started >= self.rested {
             self.monitor.metrics.record_stats(&engine.stats());
-            self.monitor.follow_plugins(engine);
+            self.monitor.follow_plugins(engine.core().profiles());
             self.rested = started
                 + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, Duration::from_secs(1));
             self.is_stale = false;
         }
         if is_news {
             self.monitor.set_ready(true);
-            tracing::info!(nodes = engine.cluster().node_count(), "the cache is whole");
+            tracing::info!(
+                nodes = engine.core().cluster().node_count(),
+                "the cache is whole"
+            );
         }
         self.is_stale.then(|| self.rested - started)
     }

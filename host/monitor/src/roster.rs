@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_pipeline::{Engine, Finding, Opinion};
+use berth_pipeline::{Finding, Opinion, Profiles};
 use berth_plugin::Failure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -48,10 +48,10 @@ impl Roster {
 }
 
 impl Monitor {
-    pub fn follow_plugins(&self, engine: &Engine) {
+    pub fn follow_plugins(&self, profiles: &Profiles) {
         let mut roster = lock(&self.roster);
         let mode = |is_shadow| if is_shadow { "shadow" } else { "enforce" };
-        let plugins: BTreeMap<&str, _> = engine
+        let plugins: BTreeMap<&str, _> = profiles
             .plugins()
             .map(|(plugin, is_shadow)| {
                 (

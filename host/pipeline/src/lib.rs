@@ -1,28 +1,47 @@
 //! The scheduling engine: events and the time go in, and commands come out.
 //!
-//! It does no I/O, reads no clock and has one owner, so a simulation decides as production does.
+//! It does no I/O and has one owner, so a simulation decides as production does. Start reading at
+//! `scheduler/schedule_one.rs`, which has one pod's whole cycle. The parts that it uses are:
+//!
+//! - `framework`: the running plugins of one profile, and `evaluate`, which filters and scores;
+//! - [`berth_cluster::Transaction`]: tentative changes, for nominated pods, preemption and Reserve;
+//! - `reservations`: each pod from the choice of its node until it is seen bound;
+//! - `scheduler`: the queue, waking and nominations.
+//!
+//! The [`Agent`], the multi-cluster [`Evaluator`] and the [`Simulator`] drive the same parts.
 
+mod cache;
+mod changes;
+mod core;
 mod cycle;
+mod drivers;
 mod engine;
-mod memo;
+mod framework;
 mod messages;
+mod node_set;
 mod nominations;
-mod pipeline;
-mod profile;
-mod queue;
+mod pod_state;
+mod policy;
+mod preemption;
+mod profiles;
+mod reservations;
+mod scheduler;
+mod stats;
 
-pub use engine::{
-    Draw, Engine, Explanation, GATED, Judgement, NodeVerdict, Objections, Promise, Sample, Stats,
-    Strategy, Verdict,
+pub use self::core::Core;
+pub use drivers::{
+    Agent, CommitError, Draw, Evaluation, Evaluator, ReserveError, Sample, Simulator, Strategy,
 };
+pub use engine::Engine;
+pub use framework::{NodeVerdict, Refusal, ReserveResult, Verdict};
 pub use messages::{
-    Attempt, Binding, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report,
+    Attempt, Binding, Cause, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report,
     ReservationId, Write,
 };
-pub use profile::{
-    Backoff, CandidateSearch, OnFailure, Options, PluginSpec, Policy, Profile, Sampling, Shadow,
+pub use policy::{
+    Backoff, CandidateSearch, Enabled, Options, PluginId, PluginLists, PluginSpec, Policy, Profile,
+    Sampling, Shadow,
 };
-pub use queue::QueueLengths;
-
-/// Nodes by id.
-type NodeSet = fixedbitset::FixedBitSet;
+pub use profiles::Profiles;
+pub use scheduler::{Explanation, GATED, Objections, Scheduler};
+pub use stats::{Arrivals, QueueLengths, Stats};

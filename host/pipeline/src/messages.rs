@@ -6,22 +6,28 @@ use berth_cluster::{Kind, Name, Node, Object, Pod, Time};
 use berth_plugin::ObjectRef;
 use serde_json::Value;
 
-use crate::Policy;
+use crate::policy::Policy;
 
+/// Why a request to the API server failed. The engine only passes it on, into a pod's message.
+pub type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Something that has happened, as the driver tells the engine.
 #[expect(clippy::large_enum_variant, reason = "most events are pods")]
 pub enum Event {
     Node(Change<Node>),
     Pod(Change<Pod>),
     Object(Kind, Change<Object>),
     /// The outcome of [`Command::Write`].
-    Written(ReservationId, Result<(), String>),
+    Written(ReservationId, Result<(), Cause>),
     /// A [`Command::Bind`] can never land. Success needs no event, since the watch shows it.
-    BindingRefused(ReservationId, String),
+    BindingRefused(ReservationId, Cause),
     /// A victim of this preemption could not be deleted.
-    PreemptionFailed(Preemption, String),
+    PreemptionFailed(Preemption, Cause),
+    /// A new policy. It takes over once the kinds that it reads are listed.
     Reloaded(Policy),
 }
 
+/// What a watch reports.
 pub enum Change<T> {
     Applied(T),
     Deleted(T),
@@ -29,11 +35,17 @@ pub enum Change<T> {
     Listed(Vec<T>),
 }
 
+/// Something that the engine asks its driver to do.
 pub enum Command {
+    /// Make these writes in order, and answer with [`Event::Written`].
     Write(ReservationId, Vec<Write>),
+    /// Bind a pod, and send [`Event::BindingRefused`] if that can never land.
     Bind(Binding),
+    /// Tell people, in the pod's status and an event.
     Report(Report),
+    /// Delete the victims, and send [`Event::PreemptionFailed`] if one cannot be.
     Preempt(Preemption),
+    /// Remove `nominatedNodeName` from the pod's status.
     ClearNomination(Arc<Pod>),
     /// Only to be logged and counted.
     Shadowed(Finding),
@@ -46,6 +58,7 @@ pub struct ReservationId {
     pub(crate) serial: u64,
 }
 
+/// A change that a Reserve plugin makes to an object.
 pub struct Write {
     pub object: ObjectRef,
     /// A JSON merge patch.
@@ -54,12 +67,13 @@ pub struct Write {
     pub resource_version: Option<String>,
 }
 
+/// A pod, and the node that it is to be bound to.
 pub struct Binding {
     pub reservation_id: ReservationId,
     pub pod: Arc<Pod>,
     pub node: Name,
     pub annotations: Vec<(String, String)>,
-    /// With the one that succeeded.
+    /// How many attempts it took, the one that succeeded included.
     pub attempts: u32,
     pub queued_at: Time,
 }
@@ -71,10 +85,11 @@ pub struct Report {
     pub is_error: bool,
     pub message: String,
     pub nominated_node: Option<Name>,
-    /// If kube-scheduler's own plugins would place the pod, the others that do not let them.
+    /// The custom plugins that reject nodes which kube-scheduler's own plugins all pass.
     pub custom_blockers: Vec<Name>,
 }
 
+/// The victims that must leave a node for a pod to fit there.
 pub struct Preemption {
     pub pod: Arc<Pod>,
     pub node: Name,
@@ -85,8 +100,11 @@ pub struct Preemption {
 pub struct Attempt {
     pub pod: Arc<Pod>,
     pub outcome: Outcome,
+    /// Reserve refused the nodes that it was offered, and another attempt may well succeed.
+    pub(crate) is_worth_repeating: bool,
 }
 
+/// The three ways in which an attempt ends.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
     Placed,
@@ -103,6 +121,7 @@ pub struct Finding {
     pub opinion: Opinion,
 }
 
+/// What would have happened with a shadow plugin enforced.
 #[derive(Debug, PartialEq)]
 pub enum Opinion {
     Agrees,

@@ -1,10 +1,12 @@
+//! Room that is kept for pods whose victims are still leaving, as kube-scheduler's nominator keeps it.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_cluster::{Name, Pod};
 use foldhash::HashMap;
 
-/// The pods that wait for their victims to leave a node. That room is kept for them.
+/// The nominated pods, by node and by UID.
 #[derive(Default)]
 pub(crate) struct Nominations {
     by_node: BTreeMap<Name, Vec<Arc<Pod>>>,
@@ -16,6 +18,7 @@ impl Nominations {
         self.by_uid.get(uid)
     }
 
+    /// The nodes that have nominated pods, in order of name.
     pub fn nodes(&self) -> impl Iterator<Item = &Name> {
         self.by_node.keys()
     }
@@ -24,12 +27,20 @@ impl Nominations {
         self.by_node.get(node).map_or(&[], Vec::as_slice)
     }
 
+    /// The pods on a node's list that this one must leave room for.
+    pub fn rivals_of(&self, pod: &Pod, node: &str) -> Vec<Arc<Pod>> {
+        let is_rival = |other: &&Arc<Pod>| other.uid != pod.uid && other.priority >= pod.priority;
+        self.on(node).iter().filter(is_rival).cloned().collect()
+    }
+
+    /// Nominates a pod, or stores a newer version of one.
     pub fn insert(&mut self, pod: Arc<Pod>, node: Name) {
         self.remove(&pod.uid);
         self.by_uid.insert(pod.uid.clone(), node.clone());
         self.by_node.entry(node).or_default().push(pod);
     }
 
+    /// Returns the node that the pod was nominated to.
     pub fn remove(&mut self, uid: &str) -> Option<Name> {
         let node = self.by_uid.remove(uid)?;
         let pods = self.by_node.get_mut(&node)?;

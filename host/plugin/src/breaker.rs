@@ -1,3 +1,5 @@
+//! A circuit breaker for a plugin's function that keeps timing out.
+
 use std::time::Duration;
 
 use berth_cluster::Time;

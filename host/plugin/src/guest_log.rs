@@ -1,3 +1,5 @@
+//! Carries what a guest logs or prints into the host's log, at a bounded rate.
+
 use berth_cluster::{Name, Time};
 use wasmtime::component::{ComponentType, Lift};
 

@@ -1,4 +1,5 @@
-use berth_cluster::NodeId;
+//! One running guest, with its store and its limits.
+
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::error::Context;
 use wasmtime::{Result, Store};
@@ -6,31 +7,18 @@ use wasmtime::{Result, Store};
 use crate::guest_log::GuestLog;
 use crate::imports::Host;
 use crate::leak::LeakWatch;
-use crate::limits::{Deadline, MemoryBudget};
-use crate::{ExtensionPoint, Limits, Module, PreFiltered, Reserved, Verdicts};
+use crate::limits::{Deadline, Limits, MemoryBudget};
+use crate::module::Module;
+use crate::points::{Exports, ExtensionPoint, Functions};
 
 /// The most that a guest can make the host copy at once.
 const MAX_TRANSFER_BYTES: usize = 16 << 20;
-
-pub(crate) type Function<Arguments, Reply> = Option<TypedFunc<Arguments, (Result<Reply, String>,)>>;
 
 /// A running guest. A trap ruins it, and the plugin then starts another.
 pub(crate) struct Instance {
     pub store: Store<Host>,
     pub functions: Functions,
     pub leaks: LeakWatch,
-}
-
-pub(crate) struct Functions {
-    implemented: Option<TypedFunc<(), (Vec<String>,)>>,
-    pub configure: Function<(String,), Vec<String>>,
-    pub pre_filter: Function<(), PreFiltered>,
-    pub filter: Function<(Vec<NodeId>,), Verdicts>,
-    pub pre_score: Function<(), bool>,
-    pub score: Function<(Vec<NodeId>,), Vec<f64>>,
-    pub normalize: Function<(Vec<f64>,), Vec<f64>>,
-    pub reserve: Function<(NodeId,), Reserved>,
-    pub unreserve: Function<(String,), ()>,
 }
 
 impl Instance {
@@ -56,22 +44,11 @@ impl Instance {
         store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
 
         let instance = module.linked.instantiate(&mut store)?;
-        let mut exports = Exports {
+        let functions = Functions::find(&mut Lookup {
             module,
             instance,
             store: &mut store,
-        };
-        let functions = Functions {
-            implemented: exports.typed(ExtensionPoint::Implemented)?,
-            configure: exports.typed(ExtensionPoint::Configure)?,
-            pre_filter: exports.typed(ExtensionPoint::PreFilter)?,
-            filter: exports.typed(ExtensionPoint::Filter)?,
-            pre_score: exports.typed(ExtensionPoint::PreScore)?,
-            score: exports.typed(ExtensionPoint::Score)?,
-            normalize: exports.typed(ExtensionPoint::Normalize)?,
-            reserve: exports.typed(ExtensionPoint::Reserve)?,
-            unreserve: exports.typed(ExtensionPoint::Unreserve)?,
-        };
+        })?;
         Ok(Self {
             store,
             functions,
@@ -79,36 +56,49 @@ impl Instance {
         })
     }
 
-    /// It is asked before any configuration is known, so the limits are generous ones.
+    /// Asks a module which of its functions are implemented.
     pub fn implemented(module: &Module) -> Result<Vec<String>> {
+        // No configuration is known yet, so the limit is a generous one.
         let limits = Limits {
             memory_bytes: 1 << 30,
             ..Limits::default()
         };
-        let Self {
-            store, functions, ..
-        } = &mut Self::new(module, limits, GuestLog::default())?;
-        functions
-            .implemented
-            .map_or(Ok(Vec::new()), |function| Ok(function.call(store, ())?.0))
+        let mut instance = Self::new(module, limits, GuestLog::default())?;
+        let Some(function) = instance.functions.implemented else {
+            return Ok(Vec::new());
+        };
+        let (names,) = function.call(&mut instance.store, ())?;
+        Ok(names)
+    }
+
+    /// Whether its memory has grown since it warmed up. It looks only now and then.
+    pub fn is_leaking(&mut self) -> bool {
+        let bytes = self.memory_bytes();
+        self.leaks.has_grown(bytes)
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.store.data().memory.used
     }
 }
 
-struct Exports<'a> {
+struct Lookup<'a> {
     module: &'a Module,
     instance: wasmtime::component::Instance,
     store: &'a mut Store<Host>,
 }
 
-impl Exports<'_> {
+impl Exports for Lookup<'_> {
     fn typed<A, R>(&mut self, point: ExtensionPoint) -> Result<Option<TypedFunc<A, R>>>
     where
         A: ComponentNamedList + Lower,
         R: ComponentNamedList + Lift,
     {
-        let typed = |index| self.instance.get_typed_func(&mut *self.store, index);
-        let function = self.module.function(point).map(typed).transpose();
-        function.with_context(|| {
+        let Some(index) = self.module.function(point) else {
+            return Ok(None);
+        };
+        let function = self.instance.get_typed_func(&mut *self.store, index);
+        function.map(Some).with_context(|| {
             format!("its {point} does not have the type that berth:plugin gives it")
         })
     }

@@ -1,8 +1,12 @@
 //! Runs wasm plugins in a sandbox.
 //!
-//! Nothing that a guest does can stop the host: each call ends in a checked reply or a [`Failure`].
+//! A [`Runtime`] compiles a file into a [`Module`]. With a configuration, that becomes a [`Plugin`],
+//! which has a method for each [`ExtensionPoint`]. Nothing that a guest does can stop the host: each
+//! call ends in a checked reply or a [`Failure`].
 
 mod breaker;
+mod calls;
+mod failure;
 mod guest_log;
 mod imports;
 mod instance;
@@ -12,15 +16,19 @@ mod module;
 mod observer;
 mod outline;
 mod plugin;
+mod points;
 mod replies;
 mod runtime;
 mod wasi;
+mod world;
 mod wrap;
 
+pub use failure::{Failure, LoadError};
 pub use limits::{Limits, cpu_time};
-pub use module::{ExtensionPoint, Module};
+pub use module::Module;
 pub use observer::Observer;
-pub use plugin::{Access, Call, Failure, LoadError, Plugin, Settings};
+pub use plugin::{Access, Call, Plugin, Settings};
+pub use points::{ExtensionPoint, OnFailure, Row};
 pub use replies::{
     Expectation, ObjectRef, PreFiltered, Rejection, Reservation, Reserved, Verdicts, Wait, Write,
 };

@@ -12,6 +12,7 @@ const SHORTEST_START: Duration = Duration::from_secs(1);
 const MAX_MEMORIES: usize = 4;
 const MAX_INSTANCES_AND_TABLES: usize = 256;
 
+/// What one plugin may use: CPU time for each call, and memory for its instance.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub timeout: Duration,
@@ -57,7 +58,7 @@ impl Deadline {
         }
     }
 
-    /// For an import whose cost the guest chooses, and which no tick interrupts.
+    /// Starts the clock now, for an import whose cost the guest chooses and which no tick interrupts.
     pub fn start(&mut self) -> Duration {
         *self.started.get_or_insert_with(cpu_time)
     }
@@ -72,7 +73,7 @@ impl Deadline {
     }
 }
 
-/// Of this thread.
+/// The CPU time that this thread has used.
 pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

@@ -1,12 +1,16 @@
+//! The hook through which metrics and rollback hear of each call.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Pod;
 
-use crate::{ExtensionPoint, Failure};
+use crate::failure::Failure;
+use crate::points::ExtensionPoint;
 
 /// Hears how one plugin fares. It runs on the engine's thread, and has no say in any decision.
 pub trait Observer: Send + Sync {
+    /// A call has ended, with a usable answer unless there is a `failure`.
     fn called(
         &self,
         point: ExtensionPoint,

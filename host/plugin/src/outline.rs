@@ -1,13 +1,14 @@
 //! What a wasm file imports and exports, and what its author can do if that does not fit.
 
-use wasmparser::{FuncType, Parser, Payload, TypeRef};
+use wasmparser::{FuncType, Import, Parser, Payload, TypeRef};
 
-use crate::ExtensionPoint;
+use crate::points::ExtensionPoint;
 use crate::replies::clipped;
 use crate::wasi::preview1;
 
 const VERSION: [u64; 3] = [0, 1, 0];
 
+/// The names at the top level of a module or a component.
 #[derive(Default)]
 pub(crate) struct Outline<'a> {
     /// Interfaces, or a core module's import modules.
@@ -23,47 +24,29 @@ pub(crate) struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     pub fn of(wasm: &'a [u8]) -> wasmparser::Result<Self> {
-        let (mut outline, mut types, mut depth) = (Self::default(), Vec::new(), 0);
+        let mut outline = Self::default();
+        let mut types = Vec::new();
+        let mut depth = 0;
         for payload in Parser::new(0).parse_all(wasm) {
             match payload? {
                 Payload::Version { .. } => depth += 1,
                 Payload::End(_) => depth -= 1,
                 _ if depth > 1 => {}
                 Payload::CustomSection(section) => {
-                    outline.is_typed |= section.name().starts_with("component-type")
+                    outline.is_typed |= section.name().starts_with("component-type");
                 }
                 // A module with other types than functions' cannot be wrapped anyway.
                 Payload::TypeSection(section) => {
-                    types.extend(section.into_iter_err_on_gc_types().map_while(Result::ok))
+                    types.extend(section.into_iter_err_on_gc_types().map_while(Result::ok));
                 }
                 Payload::ImportSection(section) => {
                     for import in section.into_imports() {
-                        let wasmparser::Import { module, name, ty } = import?;
-                        if let (preview1::MODULE, TypeRef::Func(index)) = (module, ty) {
-                            outline.wasi.extend(
-                                types
-                                    .get(index as usize)
-                                    .map(|signature| (name, signature.clone())),
-                            );
-                        } else if !module.starts_with("berth:plugin/")
-                            && !module.starts_with("wasi:")
-                        {
-                            outline
-                                .stray
-                                .get_or_insert_with(|| format!("{module}.{name}"));
-                        }
-                        outline.imports.push(module);
+                        outline.add_core_import(import?, &types);
                     }
                 }
                 Payload::ExportSection(section) => {
                     for export in section {
-                        outline.exports.extend(
-                            export?
-                                .name
-                                .split('#')
-                                .next()
-                                .filter(|it| !it.starts_with("cabi_")),
-                        );
+                        outline.add_core_export(export?.name);
                     }
                 }
                 Payload::ComponentImportSection(section) => {
@@ -83,6 +66,29 @@ impl<'a> Outline<'a> {
         Ok(outline)
     }
 
+    fn add_core_import(&mut self, import: Import<'a>, types: &[FuncType]) {
+        let Import { module, name, ty } = import;
+        self.imports.push(module);
+        if let (preview1::MODULE, TypeRef::Func(index)) = (module, ty) {
+            if let Some(signature) = types.get(index as usize) {
+                self.wasi.push((name, signature.clone()));
+            }
+        } else if !module.starts_with("berth:plugin/") && !module.starts_with("wasi:") {
+            self.stray.get_or_insert_with(|| format!("{module}.{name}"));
+        }
+    }
+
+    /// A core module names a function of an interface `INTERFACE#FUNCTION`.
+    fn add_core_export(&mut self, name: &'a str) {
+        let interface = name
+            .split_once('#')
+            .map_or(name, |(interface, _)| interface);
+        if !interface.starts_with("cabi_") {
+            self.exports.push(interface);
+        }
+    }
+
+    /// The extension points that it exports.
     pub fn points(&self) -> impl Iterator<Item = ExtensionPoint> {
         ExtensionPoint::ALL
             .into_iter()
@@ -91,50 +97,44 @@ impl<'a> Outline<'a> {
 
     /// Why a module that failed to load did so, if its names tell.
     pub fn advice(&self) -> Option<String> {
-        let ours = |name: &&'a str| {
-            name.strip_prefix("berth:plugin/")?
-                .split_once('@')
-                .map(|(_, version)| version)
-        };
-        let numbers = |version: &str| {
-            version
-                .split('.')
-                .map(|it| it.parse().unwrap_or(0))
-                .collect::<Vec<u64>>()
-        };
-        if let Some(newer) = self
-            .exports
-            .iter()
-            .chain(&self.imports)
-            .filter_map(ours)
-            .find(|it| *numbers(it) > VERSION[..])
-        {
+        let mut names = self.exports.iter().chain(&self.imports);
+        if let Some(version) = names.find_map(|name| newer_version(name)) {
             return Some(format!(
-                "it is built for berth:plugin@{}, and this Berth has 0.1.0; upgrade Berth, or rebuild it with this one's SDK",
-                clipped(newer)
+                "it is built for berth:plugin@{}, and this Berth has 0.1.0; \
+                 upgrade Berth, or rebuild it with this one's SDK",
+                clipped(version)
             ));
         }
         if self.points().next().is_none() {
-            let exports: Vec<_> = self
-                .exports
-                .iter()
-                .copied()
-                .filter(|name| *name != "memory")
-                .take(3)
-                .map(clipped)
-                .collect();
-            let exports = if exports.is_empty() {
-                "nothing".into()
-            } else {
-                exports.join(", ")
-            };
             return Some(format!(
-                "it exports no filter, score or reserve of berth:plugin@0.1.0, but {exports}; it is built for another world. \
-                 `berth plugin new` starts a plugin"
+                "it exports no filter, score or reserve of berth:plugin@0.1.0, but {}; \
+                 it is built for another world. `berth plugin new` starts a plugin",
+                self.some_exports()
             ));
         }
         self.stray.as_deref().map(missing_import)
     }
+
+    fn some_exports(&self) -> String {
+        let telling = self
+            .exports
+            .iter()
+            .copied()
+            .filter(|name| *name != "memory");
+        let names: Vec<_> = telling.take(3).map(clipped).collect();
+        if names.is_empty() {
+            "nothing".into()
+        } else {
+            names.join(", ")
+        }
+    }
+}
+
+/// The version in the name of one of Berth's interfaces, if it is newer than this host's.
+fn newer_version(interface: &str) -> Option<&str> {
+    let (_, version) = interface.strip_prefix("berth:plugin/")?.split_once('@')?;
+    let numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    numbers.gt(VERSION).then_some(version)
 }
 
 pub(crate) fn missing_import(what: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use berth_cluster::Kind;
+use berth_cluster::{Kind, ObjectKey};
 use wasmtime::component::{ComponentType, Lift};
 
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;
@@ -14,6 +14,7 @@ const MAX_ANNOTATION_BYTES: usize = 64 << 10;
 pub(crate) const ANY_SCORE: RangeInclusive<f64> = f64::MIN..=f64::MAX;
 pub(crate) const NORMAL_SCORE: RangeInclusive<f64> = 0.0..=100.0;
 
+/// Why a node, or every node, does not suit the pod.
 #[derive(Clone, Debug, PartialEq, ComponentType, Lift)]
 #[component(record)]
 pub struct Rejection {
@@ -25,6 +26,7 @@ pub struct Rejection {
     pub retry_at: Option<i64>,
 }
 
+/// PreFilter's reply. `Only` names the nodes that may fit, and `Skip` passes them all.
 #[derive(Clone, Debug, PartialEq, ComponentType, Lift)]
 #[component(variant)]
 pub enum PreFiltered {
@@ -38,6 +40,7 @@ pub enum PreFiltered {
     Reject(Rejection),
 }
 
+/// Filter's reply.
 #[derive(Debug, ComponentType, Lift)]
 #[component(record)]
 pub struct Verdicts {
@@ -46,6 +49,7 @@ pub struct Verdicts {
     pub rejections: Vec<Rejection>,
 }
 
+/// Reserve's reply.
 #[derive(Debug, ComponentType, Lift)]
 #[component(variant)]
 pub enum Reserved {
@@ -55,6 +59,7 @@ pub enum Reserved {
     Reject(Rejection),
 }
 
+/// What a Reserve plugin asks for when it accepts a node.
 #[derive(Debug, Default, ComponentType, Lift)]
 #[component(record)]
 pub struct Reservation {
@@ -63,6 +68,7 @@ pub struct Reservation {
     pub waits: Vec<Wait>,
 }
 
+/// Names a watched object. Its kind is written like `v1/ConfigMap`.
 #[derive(Clone, Debug, PartialEq, ComponentType, Lift)]
 #[component(record)]
 pub struct ObjectRef {
@@ -71,6 +77,7 @@ pub struct ObjectRef {
     pub name: String,
 }
 
+/// A change to an object, to be made before the pod is bound.
 #[derive(Debug, ComponentType, Lift)]
 #[component(record)]
 pub struct Write {
@@ -79,6 +86,7 @@ pub struct Write {
     pub patch: String,
 }
 
+/// Holds a binding back until an object's fields are as expected.
 #[derive(Debug, ComponentType, Lift)]
 #[component(record)]
 pub struct Wait {
@@ -90,6 +98,7 @@ pub struct Wait {
     pub timeout_ms: u32,
 }
 
+/// The value that one field should have.
 #[derive(Debug, ComponentType, Lift)]
 #[component(record)]
 pub struct Expectation {
@@ -106,10 +115,35 @@ impl std::fmt::Display for ObjectRef {
     }
 }
 
-type Checked = Result<(), String>;
-
-fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Checked {
-    if holds { Ok(()) } else { Err(complaint()) }
+/// A reply that breaks the rules of the interface.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum BadReply {
+    #[error("a rejection has {0} reasons, and must have 1 to {MAX_REASONS}")]
+    ReasonCount(usize),
+    #[error("a reason is longer than {MAX_TEXT_BYTES} bytes")]
+    LongReason,
+    #[error("it returned {count} {items} for {nodes} nodes")]
+    Count {
+        count: usize,
+        items: &'static str,
+        nodes: usize,
+    },
+    #[error("a verdict names none of its {0} rejections")]
+    UnknownRejection(usize),
+    #[error("it returned the score {0}, outside 0 to 100")]
+    ScoreOutOfRange(f64),
+    #[error("it returned the score {0}")]
+    ScoreNotFinite(f64),
+    #[error("it returned more than {MAX_RESERVATION_ITEMS} writes and conditions")]
+    TooManyItems,
+    #[error("its annotations are larger than 64 KiB")]
+    LargeAnnotations,
+    #[error("{:?} is not a valid annotation key", clipped(.0))]
+    AnnotationKey(String),
+    #[error("it may not write {}", clipped(.0))]
+    WriteNotGranted(String),
+    #[error("it does not declare objects:{}", clipped(.0))]
+    KindNotDeclared(String),
 }
 
 /// The start of a guest's text, short enough for a log line or a pod's message.
@@ -118,121 +152,160 @@ pub(crate) fn clipped(text: &str) -> &str {
 }
 
 impl Rejection {
-    pub(crate) fn check(&self) -> Checked {
-        let count = self.reasons.len();
-        ensure((1..=MAX_REASONS).contains(&count), || {
-            format!("a rejection has {count} reasons, and must have 1 to {MAX_REASONS}")
-        })?;
-        ensure(
-            self.reasons
-                .iter()
-                .all(|reason| reason.len() <= MAX_TEXT_BYTES),
-            || format!("a reason is longer than {MAX_TEXT_BYTES} bytes"),
-        )
+    pub(crate) fn check(&self) -> Result<(), BadReply> {
+        if !(1..=MAX_REASONS).contains(&self.reasons.len()) {
+            return Err(BadReply::ReasonCount(self.reasons.len()));
+        }
+        if self
+            .reasons
+            .iter()
+            .any(|reason| reason.len() > MAX_TEXT_BYTES)
+        {
+            return Err(BadReply::LongReason);
+        }
+        Ok(())
+    }
+
+    /// Its reasons, as they stand in a message.
+    pub fn message(&self) -> String {
+        self.reasons.join(", ")
     }
 }
 
 impl Verdicts {
-    pub(crate) fn check(&self, nodes: usize) -> Checked {
-        let (codes, rejections) = (self.codes.len(), self.rejections.len());
-        ensure(codes == nodes, || {
-            format!("it returned {codes} verdicts for {nodes} nodes")
-        })?;
-        ensure(rejections <= nodes + MAX_REASONS, || {
-            format!("it returned {rejections} rejections for {nodes} nodes")
-        })?;
-        // Without an early exit the loop is vectorised.
-        let in_range = self
-            .codes
-            .iter()
-            .fold(true, |so_far, code| so_far & (*code <= rejections as u32));
-        ensure(in_range, || {
-            format!("a verdict names none of its {rejections} rejections")
-        })?;
+    pub fn all_pass(nodes: usize) -> Self {
+        Self {
+            codes: vec![0; nodes],
+            rejections: Vec::new(),
+        }
+    }
+
+    pub fn all_rejected(nodes: usize, rejection: Rejection) -> Self {
+        Self {
+            codes: vec![1; nodes],
+            rejections: vec![rejection],
+        }
+    }
+
+    pub(crate) fn check(&self, nodes: usize) -> Result<(), BadReply> {
+        let wrong_count = |count, items| {
+            Err(BadReply::Count {
+                count,
+                items,
+                nodes,
+            })
+        };
+        let rejections = self.rejections.len();
+        if self.codes.len() != nodes {
+            return wrong_count(self.codes.len(), "verdicts");
+        }
+        if rejections > nodes + MAX_REASONS {
+            return wrong_count(rejections, "rejections");
+        }
+        if !holds_for_all(&self.codes, |code| code <= rejections as u32) {
+            return Err(BadReply::UnknownRejection(rejections));
+        }
         self.rejections.iter().try_for_each(Rejection::check)
     }
 }
 
-pub(crate) fn check_scores(scores: &[f64], nodes: usize, range: RangeInclusive<f64>) -> Checked {
-    ensure(scores.len() == nodes, || {
-        format!("it returned {} scores for {nodes} nodes", scores.len())
-    })?;
-    let (low, high) = (*range.start(), *range.end());
-    ensure(
-        scores.iter().fold(true, |so_far, score| {
-            so_far & (*score >= low) & (*score <= high)
-        }),
-        || match scores.iter().find(|score| !range.contains(score)) {
-            Some(score) if score.is_finite() => {
-                format!("it returned the score {score}, outside 0 to 100")
-            }
-            score => format!("it returned the score {}", score.unwrap_or(&f64::NAN)),
-        },
-    )
-}
-
-impl Reservation {
-    pub(crate) fn check(&self, watched: &[Kind], writable: &[Kind]) -> Checked {
-        let expectations: usize = self
-            .waits
-            .iter()
-            .map(|wait| 1 + wait.until.len() + wait.as_long_as.len())
-            .sum();
-        ensure(
-            self.writes.len() + expectations <= MAX_RESERVATION_ITEMS,
-            || format!("it returned more than {MAX_RESERVATION_ITEMS} writes and conditions"),
-        )?;
-        let bytes: usize = self
-            .annotations
-            .iter()
-            .map(|(key, value)| key.len() + value.len())
-            .sum();
-        ensure(bytes <= MAX_ANNOTATION_BYTES, || {
-            "its annotations are larger than 64 KiB".into()
-        })?;
-        for (key, _) in &self.annotations {
-            ensure(is_qualified_name(key), || {
-                format!("{:?} is not a valid annotation key", clipped(key))
-            })?;
-        }
-        let among = |kinds: &[Kind], object: &ObjectRef| {
-            kinds.iter().any(|kind| kind.as_str() == object.kind)
-        };
-        for Write { object, .. } in &self.writes {
-            ensure(among(writable, object), || {
-                format!("it may not write {}", clipped(&object.kind))
-            })?;
-        }
-        let written = self.writes.iter().map(|write| &write.object);
-        written
-            .chain(self.waits.iter().map(|wait| &wait.object))
-            .try_for_each(|object| {
-                ensure(among(watched, object), || {
-                    format!("it does not declare objects:{}", clipped(&object.kind))
-                })
-            })
+pub(crate) fn check_scores(
+    scores: &[f64],
+    nodes: usize,
+    range: RangeInclusive<f64>,
+) -> Result<(), BadReply> {
+    if scores.len() != nodes {
+        return Err(BadReply::Count {
+            count: scores.len(),
+            items: "scores",
+            nodes,
+        });
+    }
+    if holds_for_all(scores, |score| {
+        (score >= *range.start()) & (score <= *range.end())
+    }) {
+        return Ok(());
+    }
+    match scores.iter().find(|score| !range.contains(score)) {
+        Some(score) if score.is_finite() => Err(BadReply::ScoreOutOfRange(*score)),
+        Some(score) => Err(BadReply::ScoreNotFinite(*score)),
+        None => Ok(()),
     }
 }
 
-/// The API server copies a Binding's annotations unchecked, and a bad key would block the pod's later updates.
-fn is_qualified_name(key: &str) -> bool {
-    let is_word = |word: &str, inner: &[u8]| {
-        let edges_fit = [word.bytes().next(), word.bytes().last()]
+/// Like `Iterator::all`, but with no early exit, so that the loop is vectorised.
+fn holds_for_all<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> bool {
+    items
+        .iter()
+        .fold(true, |so_far, item| so_far & holds(*item))
+}
+
+impl Reservation {
+    pub(crate) fn check(&self, watched: &[Kind], writable: &[Kind]) -> Result<(), BadReply> {
+        let conditions = |wait: &Wait| 1 + wait.until.len() + wait.as_long_as.len();
+        let conditions: usize = self.waits.iter().map(conditions).sum();
+        if self.writes.len() + conditions > MAX_RESERVATION_ITEMS {
+            return Err(BadReply::TooManyItems);
+        }
+        let sizes = self
+            .annotations
             .iter()
-            .all(|edge| edge.is_some_and(|it| it.is_ascii_alphanumeric()));
-        edges_fit
-            && word
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || inner.contains(&byte))
-    };
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    name.len() <= 63
-        && is_word(name, b"-_.")
-        && prefix.is_none_or(|prefix| {
-            prefix.len() <= 253 && prefix.split('.').all(|label| is_word(label, b"-"))
-        })
+            .map(|(key, value)| key.len() + value.len());
+        if sizes.sum::<usize>() > MAX_ANNOTATION_BYTES {
+            return Err(BadReply::LargeAnnotations);
+        }
+        for (key, _) in &self.annotations {
+            if !is_qualified_name(key) {
+                return Err(BadReply::AnnotationKey(key.clone()));
+            }
+        }
+        let written = self.writes.iter().map(|write| &write.object);
+        if let Some(object) = written.clone().find(|object| !object.is_of(writable)) {
+            return Err(BadReply::WriteNotGranted(object.kind.clone()));
+        }
+        let awaited = self.waits.iter().map(|wait| &wait.object);
+        match written.chain(awaited).find(|object| !object.is_of(watched)) {
+            Some(object) => Err(BadReply::KindNotDeclared(object.kind.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl ObjectRef {
+    /// As the cache names it.
+    pub fn key(&self) -> ObjectKey<'_> {
+        ObjectKey {
+            kind: &self.kind,
+            namespace: &self.namespace,
+            name: &self.name,
+        }
+    }
+
+    fn is_of(&self, kinds: &[Kind]) -> bool {
+        kinds.iter().any(|kind| kind.as_str() == self.kind)
+    }
+}
+
+/// The API server copies a Binding's annotations unchecked, and a bad key would block the pod's
+/// later updates.
+fn is_qualified_name(key: &str) -> bool {
+    let is_name = |name: &str| name.len() <= 63 && is_word(name, "-_.");
+    let is_prefix =
+        |prefix: &str| prefix.len() <= 253 && prefix.split('.').all(|label| is_word(label, "-"));
+    match key.split_once('/') {
+        Some((prefix, name)) => is_prefix(prefix) && is_name(name),
+        None => is_name(key),
+    }
+}
+
+/// Letters and digits, with the `inner` characters allowed between them.
+fn is_word(word: &str, inner: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric();
+    word.starts_with(is_plain)
+        && word.ends_with(is_plain)
+        && word
+            .chars()
+            .all(|character| is_plain(character) || inner.contains(character))
 }
 
 #[cfg(test)]
@@ -276,11 +349,11 @@ mod tests {
         };
         assert_eq!(reservation.check(&kinds, &kinds), Ok(()));
         assert_eq!(
-            reservation.check(&kinds, &[]).unwrap_err(),
+            reservation.check(&kinds, &[]).unwrap_err().to_string(),
             "it may not write v1/ConfigMap"
         );
         assert_eq!(
-            reservation.check(&[], &kinds).unwrap_err(),
+            reservation.check(&[], &kinds).unwrap_err().to_string(),
             "it does not declare objects:v1/ConfigMap"
         );
     }

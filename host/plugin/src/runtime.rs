@@ -1,3 +1,5 @@
+//! Sets up wasmtime, and compiles files into modules.
+
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
@@ -8,10 +10,14 @@ use wasmtime::component::{Component, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use crate::imports::{self, Host};
+use crate::instance::Instance;
+use crate::module::Module;
 use crate::outline::{Outline, missing_import};
+use crate::points::ExtensionPoint;
 use crate::wasi::{preview1, preview2};
-use crate::{Module, wrap};
+use crate::wrap;
 
+/// The largest file that is read as a module.
 pub const MAX_MODULE_BYTES: usize = 64 << 20;
 
 /// How often a running guest is asked whether it has used up its time.
@@ -91,16 +97,25 @@ impl Runtime {
             .map_err(|error| anyhow!(missing_import(&format!("{error:#}"))))?;
         let uses_wasi = !outline.wasi.is_empty()
             || outline.imports.iter().any(|name| name.starts_with("wasi:"));
-        Module::new(linked, digest(wasm), wasm.len(), uses_wasi)
+        let mut module = Module::new(linked, digest(wasm), wasm.len(), uses_wasi);
+        if module.exports(ExtensionPoint::Implemented) {
+            let names = Instance::implemented(&module).map_err(anyhow::Error::from);
+            module.keep_only(&names.context("it failed to start")?);
+        }
+        ensure!(
+            ExtensionPoint::with_lists().any(|list| module.can_join(list)),
+            "it exports no filter, score or reserve; implement one, and check its name and signature"
+        );
+        Ok(module)
     }
 }
 
-/// Written `sha256:HEX`.
+/// The SHA-256 of some bytes, as `sha256:HEX`.
 pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{:x}", Sha256::digest(bytes))
 }
 
-/// Without a cache, start-up is only slower.
+/// A cache that cannot be opened is no error, since start-up is only slower without one.
 fn open_cache(dir: &Path) -> Option<Cache> {
     let mut config = CacheConfig::new();
     config.with_directory(std::path::absolute(dir).ok()?);

@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 
 use wasmparser::Parser;
-use wit_component::{ComponentEncoder, StringEncoding};
-use wit_parser::Resolve;
+use wit_component::ComponentEncoder;
 
 use crate::outline::Outline;
 use crate::wasi::preview1;
+use crate::world::embed_world;
 
 const WIT: &str = include_str!("../../../sdk/wit/plugin.wit");
 
+/// A component is returned as it is.
 pub fn into_component<'a>(wasm: &'a [u8], outline: &Outline) -> anyhow::Result<Cow<'a, [u8]>> {
     if Parser::is_component(wasm) {
         return Ok(wasm.into());
@@ -21,11 +22,8 @@ pub fn into_component<'a>(wasm: &'a [u8], outline: &Outline) -> anyhow::Result<C
             .points()
             .map(|export| format!("export {export};"))
             .collect();
-        embed_world(
-            &mut module,
-            &format!("{WIT} world exported {{ include imports; {exports} }}"),
-            "exported",
-        )?;
+        let wit = format!("{WIT} world exported {{ include imports; {exports} }}");
+        embed_world(&mut module, &wit, "exported")?;
     }
     let mut encoder = ComponentEncoder::default()
         .validate(false)
@@ -34,11 +32,4 @@ pub fn into_component<'a>(wasm: &'a [u8], outline: &Outline) -> anyhow::Result<C
         encoder = encoder.adapter(preview1::MODULE, &preview1::adapter(&outline.wasi)?)?;
     }
     Ok(encoder.encode()?.into())
-}
-
-pub fn embed_world(module: &mut Vec<u8>, wit: &str, world: &str) -> anyhow::Result<()> {
-    let mut resolve = Resolve::default();
-    let package = resolve.push_str("plugin.wit", wit)?;
-    let world = resolve.select_world(&[package], Some(world))?;
-    wit_component::embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
 }

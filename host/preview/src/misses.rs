@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Name, Node, NodeId, Pod};
-use berth_pipeline::{Engine, Objections};
+use berth_pipeline::{Objections, Simulator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -46,8 +46,9 @@ pub struct Obstacle {
 }
 
 impl Survey {
-    pub fn of(engine: &mut Engine, pod: &Arc<Pod>) -> Self {
-        let (objections, cluster) = (engine.survey(pod), engine.cluster());
+    pub fn of(simulator: &mut Simulator, pod: &Pod) -> Self {
+        let objections = simulator.survey(pod);
+        let cluster = simulator.core().cluster();
         let mut by_node = vec![Vec::new(); cluster.node_count()];
         for Objections { plugin, groups } in &objections {
             for (reasons, nodes) in groups.iter().flatten() {

@@ -1,20 +1,24 @@
+//! Runs the simulator to its end, and collects each pod's last outcome for `berth simulate`.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_cluster::{Name, Pod, Time};
-use berth_pipeline::{Change, Command, Engine, Event, Finding, GATED, Opinion, Preemption};
+use berth_pipeline::{Change, Command, Event, Finding, GATED, Opinion, Preemption, Simulator};
 use indexmap::IndexMap;
 use serde::Serialize;
 
 /// Time passes only as far as a paused plugin needs in order to be tried again.
 const STEP: Duration = Duration::from_millis(1);
 
+/// What a simulation came to. It serialises as the output of `berth simulate -o json`.
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub placements: Vec<Placement>,
     pub stats: Stats,
 }
 
+/// One pod's node, or the message that says why it has none.
 #[derive(Default, Serialize)]
 pub struct Placement {
     pub pod: String,
@@ -28,6 +32,7 @@ pub struct Placement {
     pub shadows: Vec<Dissent>,
 }
 
+/// What a shadow plugin would have done with a pod.
 #[derive(Serialize)]
 pub struct Dissent {
     pub plugin: Name,
@@ -35,6 +40,7 @@ pub struct Dissent {
     pub reason: String,
 }
 
+/// A simulation's totals.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stats {
@@ -61,91 +67,82 @@ impl Placements {
         (placement.node, placement.message) = (node, message);
     }
 
-    fn note(
-        &mut self,
-        Finding {
-            plugin,
-            pod,
-            opinion,
-            ..
-        }: Finding,
-    ) {
-        let shadows = &mut self.of(&pod).shadows;
-        shadows.retain(|earlier| earlier.plugin != plugin);
-        match opinion {
-            Opinion::Differs { node, reason } => shadows.push(Dissent {
-                plugin,
-                node,
-                reason,
-            }),
-            Opinion::Fails(reason) => shadows.push(Dissent {
-                plugin,
-                node: None,
-                reason,
-            }),
-            Opinion::Agrees | Opinion::Skipped => {}
+    fn record(&mut self, command: Command) {
+        match command {
+            Command::Bind(binding) => self.settle(&binding.pod, Some(binding.node), None),
+            Command::Report(report) => self.settle(&report.pod, None, Some(report.message)),
+            Command::Preempt(preemption) => self.record_preemption(&preemption),
+            Command::Shadowed(finding) => self.record_finding(finding),
+            Command::Write(..) | Command::ClearNomination(_) => {}
         }
+    }
+
+    fn record_preemption(&mut self, preemption: &Preemption) {
+        let Preemption { pod, victims, .. } = preemption;
+        self.of(pod)
+            .victims
+            .extend(victims.iter().map(Arc::to_string));
+        for victim in victims {
+            // A pod that was on its node from the start has no placement to correct.
+            if self.0.contains_key(&victim.uid) {
+                self.settle(victim, None, Some(format!("preempted by {pod}")));
+            }
+        }
+    }
+
+    fn record_finding(&mut self, finding: Finding) {
+        let plugin = finding.plugin;
+        let shadows = &mut self.of(&finding.pod).shadows;
+        shadows.retain(|earlier| earlier.plugin != plugin);
+        let (node, reason) = match finding.opinion {
+            Opinion::Differs { node, reason } => (node, reason),
+            Opinion::Fails(reason) => (None, reason),
+            Opinion::Agrees | Opinion::Skipped => return,
+        };
+        shadows.push(Dissent {
+            plugin,
+            node,
+            reason,
+        });
     }
 }
 
 /// Schedules the pods one after another. `progress` hears how many have been decided.
 pub fn simulate(
-    engine: &mut Engine,
+    simulator: &mut Simulator,
     pending: Vec<Pod>,
     mut now: Time,
     mut progress: impl FnMut(usize),
 ) -> Outcome {
     let started = Instant::now();
-    let (gated, pending): (Vec<_>, Vec<_>) =
-        pending.into_iter().partition(|pod| !pod.gates.is_empty());
-    pending
-        .into_iter()
-        .for_each(|pod| engine.apply(Event::Pod(Change::Applied(pod)), now));
+    let mut gated = Vec::new();
+    for pod in pending {
+        if pod.gates.is_empty() {
+            simulator.apply(Event::Pod(Change::Applied(pod)), now);
+        } else {
+            gated.push(pod);
+        }
+    }
 
     let mut placements = Placements::default();
-    while engine.step(now) {
+    while let Some(commands) = simulator.step(now) {
         now += STEP;
-        for command in engine.commands() {
-            match command {
-                Command::Bind(binding) => placements.settle(&binding.pod, Some(binding.node), None),
-                Command::Report(report) => {
-                    placements.settle(&report.pod, None, Some(report.message))
-                }
-                Command::Preempt(Preemption { pod, victims, .. }) => {
-                    placements
-                        .of(&pod)
-                        .victims
-                        .extend(victims.iter().map(Arc::to_string));
-                    for victim in victims {
-                        if placements.0.contains_key(&victim.uid) {
-                            placements.settle(&victim, None, Some(format!("preempted by {pod}")));
-                        }
-                        engine.remove_pod(&victim.uid);
-                    }
-                }
-                Command::Shadowed(finding) => placements.note(finding),
-                Command::Write(..) | Command::ClearNomination(_) => {}
-            }
+        for command in commands {
+            placements.record(command);
         }
         progress(placements.0.len());
     }
-    gated
-        .iter()
-        .for_each(|pod| placements.settle(pod, None, Some(GATED.into())));
+    for pod in &gated {
+        placements.settle(pod, None, Some(GATED.into()));
+    }
 
     let placements: Vec<_> = placements.0.into_values().collect();
-    let placed = placements
-        .iter()
-        .filter(|placement| placement.node.is_some())
-        .count();
-    let (cache_hits, scheduling_seconds) = (engine.cache_hits(), started.elapsed().as_secs_f64());
-    Outcome {
-        stats: Stats {
-            placed,
-            unschedulable: placements.len() - placed,
-            cache_hits,
-            scheduling_seconds,
-        },
-        placements,
-    }
+    let placed = placements.iter().filter(|it| it.node.is_some()).count();
+    let stats = Stats {
+        placed,
+        unschedulable: placements.len() - placed,
+        cache_hits: simulator.core().profiles().cache_hits(),
+        scheduling_seconds: started.elapsed().as_secs_f64(),
+    };
+    Outcome { placements, stats }
 }

@@ -127,7 +127,7 @@ impl Loader {
     /// Takes each change that is good, and logs the others. Returns None if nothing changed.
     pub fn reload(&mut self) -> Option<Policy> {
         let mut faults = Vec::new();
-        self.condemn_failing();
+        self.mark_failing_as_bad();
         let mut unread = |error| {
             faults.push(Fault {
                 plugin: None,

@@ -1,15 +1,17 @@
-//! Takes the plugins with `mode: shadow` out of a profile's lists.
+//! Takes the plugins with `mode: shadow` out of a profile's lists, and gives each its own.
 
-use berth_config::{Error, Named, PluginConfig, Profile};
+use std::collections::HashMap;
+
+use berth_config::{Error, Named, PluginConfig, ProfileConfig};
 use berth_pipeline::Shadow;
+use berth_plugin::{ExtensionPoint, Module};
+
+use crate::layout::{Lists, id_of};
 
 const DEFAULT_PERCENT_OF_TIME: u32 = 10;
 
-/// Plugins with their weights.
-pub type List<'a> = Vec<(&'a str, i32)>;
-
-/// A shadow's settings, filled up with those of the plugin that it would replace.
-pub fn settings_of(name: &str, profile: &Profile) -> Option<PluginConfig> {
+/// A plugin's settings. Those of a shadow are filled up from the plugin that it would replace.
+pub fn settings_of(name: &str, profile: &ProfileConfig) -> Option<PluginConfig> {
     let find = |name: &str| profile.plugins.iter().find(|it| it.plugin.name == name);
     let mut own = find(name)?.clone();
     let Some(base) = own
@@ -20,72 +22,87 @@ pub fn settings_of(name: &str, profile: &Profile) -> Option<PluginConfig> {
         return Some(own);
     };
     if own.config.is_none() {
-        (own.config, own.config_place) = (base.config.clone(), base.config_place.clone());
+        own.config = base.config.clone();
+        own.config_place = base.config_place.clone();
     }
     own.on_failure = own.on_failure.or(base.on_failure);
     own.access.read.extend(base.access.read.iter().cloned());
     own.access.write.extend(base.access.write.iter().cloned());
-    for (limit, base) in [
-        (&mut own.limits.timeout_ms, base.limits.timeout_ms),
-        (&mut own.limits.memory_mib, base.limits.memory_mib),
-    ] {
-        *limit = if *limit == 0 { base } else { *limit };
+    if own.limits.timeout_ms == 0 {
+        own.limits.timeout_ms = base.limits.timeout_ms;
+    }
+    if own.limits.memory_mib == 0 {
+        own.limits.memory_mib = base.limits.memory_mib;
     }
     Some(own)
 }
 
-/// `lists` are those of Filter, Score and Reserve, and `has_point` takes a position in them.
-pub fn separate<'a>(
-    profile: &'a Profile,
-    lists: &mut [List<'a>; 3],
-    has_point: impl Fn(&str, usize) -> bool,
-    slot: impl Fn(&str) -> Option<usize>,
-) -> Result<Vec<Shadow>, Error> {
-    let shadows: Vec<_> = profile.plugins.iter().filter(|it| it.is_shadow).collect();
-    let is_shadow = |name: &str| shadows.iter().any(|it| it.plugin.name == name);
-    let written = lists.clone();
-    lists
-        .iter_mut()
-        .for_each(|list| list.retain(|(name, _)| !is_shadow(name)));
+/// The lists without any shadow.
+pub fn enforced<'a>(profile: &ProfileConfig, written: &Lists<'a>) -> Lists<'a> {
+    without_shadows(profile, written, None)
+}
 
-    let mut separated = Vec::new();
-    for PluginConfig {
-        plugin: Named { name: own, .. },
-        replaces,
-        limits,
-        ..
-    } in &shadows
-    {
-        let Some(own_slot) = slot(own) else { continue };
-        if let Some(Named { name, place }) = replaces
-            && !lists.iter().flatten().any(|(enforced, _)| enforced == name)
-        {
-            return Err(place.error(format!("{name} is not an enforced plugin")));
+/// Each shadow that runs. A plugin's id is its position in `names`.
+pub fn shadows<'a>(
+    profile: &'a ProfileConfig,
+    written: &Lists<'a>,
+    modules: &HashMap<&str, Module>,
+    names: &[&str],
+) -> Result<Vec<Shadow>, Error> {
+    let mut shadows = Vec::new();
+    for settings in profile.plugins.iter().filter(|it| it.is_shadow) {
+        let own = &*settings.plugin.name;
+        let Some(plugin) = id_of(own, names) else {
+            continue;
+        };
+        let mut lists = without_shadows(profile, written, Some(own));
+        if let Some(Named { name, place }) = &settings.replaces {
+            if !enforced(profile, written).has_anywhere(name) {
+                return Err(place.error(format!("{name} is not an enforced plugin")));
+            }
+            replace(&mut lists, name, own, &modules[own]);
         }
-        let [filter, score, reserve] = std::array::from_fn(|point| {
-            let replaced = replaces.as_ref().map(|it| &*it.name);
-            let takes_over = written[point]
-                .iter()
-                .any(|(name, _)| Some(*name) == replaced)
-                && has_point(own, point);
-            let member = |(name, weight): &(&str, i32)| match *name {
-                name if Some(name) == replaced => takes_over.then_some((own_slot, *weight)),
-                name if name == own => (!takes_over).then_some((own_slot, *weight)),
-                name => slot(name)
-                    .filter(|_| !is_shadow(name))
-                    .map(|slot| (slot, *weight)),
-            };
-            written[point].iter().filter_map(member).collect::<Vec<_>>()
-        });
-        separated.push(Shadow {
-            slot: own_slot,
-            filter: filter.into_iter().map(|(slot, _)| slot).collect(),
-            score,
-            reserves: reserve.iter().any(|(slot, _)| *slot == own_slot),
-            percent_of_time: Some(limits.shadow_percent)
-                .filter(|it| *it > 0)
-                .unwrap_or(DEFAULT_PERCENT_OF_TIME),
+        let percent_of_time = match settings.limits.shadow_percent {
+            0 => DEFAULT_PERCENT_OF_TIME,
+            percent => percent,
+        };
+        shadows.push(Shadow {
+            plugin,
+            lists: lists.by_id(names),
+            percent_of_time: Some(percent_of_time),
         });
     }
-    Ok(separated)
+    Ok(shadows)
+}
+
+fn without_shadows<'a>(
+    profile: &ProfileConfig,
+    written: &Lists<'a>,
+    except: Option<&str>,
+) -> Lists<'a> {
+    let is_shadow = |name: &str| {
+        profile
+            .plugins
+            .iter()
+            .any(|it| it.is_shadow && it.plugin.name == name)
+    };
+    let mut lists = written.clone();
+    for point in ExtensionPoint::with_lists() {
+        lists[point].retain(|(name, _)| Some(*name) == except || !is_shadow(name));
+    }
+    lists
+}
+
+/// Gives the `new` plugin the place and the weight of the `old` one, wherever its module can run.
+fn replace<'a>(lists: &mut Lists<'a>, old: &str, new: &'a str, module: &Module) {
+    for point in ExtensionPoint::with_lists() {
+        let takes_over = lists.has(point, old) && module.can_join(point);
+        let dropped = if takes_over { new } else { old };
+        lists[point].retain(|(name, _)| *name != dropped);
+        for (name, _) in &mut lists[point] {
+            if *name == old {
+                *name = new;
+            }
+        }
+    }
 }

@@ -35,20 +35,21 @@ impl Supervision {
     pub fn observe(&mut self, policy: &mut Policy) {
         let mut earlier = std::mem::take(&mut self.health);
         for profile in &mut policy.profiles {
-            for (slot, member) in profile.plugins.iter_mut().enumerate() {
-                let (name, digest) = (
-                    member.plugin.name().clone(),
-                    member.plugin.module().digest(),
-                );
-                let is_shadow = profile.shadows.iter().any(|shadow| shadow.slot == slot);
-                let (.., health) = self.health.entry(name).or_insert_with_key(|name| {
-                    let same = earlier
-                        .remove(name)
-                        .filter(|known| known.0 == digest && known.1 == is_shadow);
-                    let new = || Arc::new(Health::new(name.clone(), self.monitor.clone()));
-                    same.unwrap_or_else(|| (digest.into(), is_shadow, new()))
-                });
-                member.plugin.set_observer(health.clone());
+            for id in 0..profile.plugins.len() {
+                let is_shadow = profile.is_shadow(id);
+                let plugin = &mut profile.plugins[id].plugin;
+                let digest = plugin.module().digest();
+                let (.., health) =
+                    self.health
+                        .entry(plugin.name().clone())
+                        .or_insert_with_key(|name| {
+                            let same = earlier
+                                .remove(name)
+                                .filter(|known| known.0 == digest && known.1 == is_shadow);
+                            let new = || Arc::new(Health::new(name.clone(), self.monitor.clone()));
+                            same.unwrap_or_else(|| (digest.into(), is_shadow, new()))
+                        });
+                plugin.set_observer(health.clone());
             }
         }
     }
@@ -60,7 +61,7 @@ impl Supervision {
 
 impl Loader {
     /// Strikes out the versions that keep failing, so that the reload replaces them.
-    pub(crate) fn condemn_failing(&mut self) {
+    pub(crate) fn mark_failing_as_bad(&mut self) {
         let Some(Supervision {
             monitor,
             health,

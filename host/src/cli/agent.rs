@@ -55,7 +55,6 @@ pub fn run(
         listen: server.listen,
         monitor,
     };
-    berth_fleet::agent::run(settings, server.engine(policy), |reload| {
-        follow(loader, reload)
-    })
+    let agent = berth_pipeline::Agent::new(policy, server.options());
+    berth_fleet::agent::run(settings, agent, |reload| follow(loader, reload))
 }

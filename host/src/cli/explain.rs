@@ -45,26 +45,9 @@ struct Item<'a> {
     victims: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     bound_to: Option<Name>,
-    nodes: Vec<NodeItem<'a>>,
+    nodes: &'a [NodeVerdict],
     #[serde(flatten)]
     survey: Option<Survey>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-enum NodeItem<'a> {
-    Feasible {
-        name: &'a str,
-        feasible: bool,
-        scores: IndexMap<&'a str, f64>,
-        total: f64,
-    },
-    Rejected {
-        name: &'a str,
-        feasible: bool,
-        rejected_by: &'a str,
-        reasons: &'a [String],
-    },
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -72,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Offline {
             mut engine,
             pending,
-            now,
+            ..
         },
         bound_to,
     ) = match &args.pod {
@@ -92,14 +75,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     // Pods times nodes can be gigabytes, so each pod is printed as soon as it is judged.
     output::with_stdout(|out| {
-        for (position, pod) in pending.into_iter().map(Arc::new).enumerate() {
-            let explanation = engine.explain(&pod, now);
+        for (position, pod) in pending.iter().enumerate() {
+            let explanation = simulator.explain(pod);
             let survey =
-                (is_live || explanation.node.is_none()).then(|| Survey::of(&mut engine, &pod));
+                (is_live || explanation.node.is_none()).then(|| Survey::of(&mut simulator, pod));
             let item = Item {
                 bound_to: bound_to.clone(),
                 survey,
-                ..Item::new(&pod, &explanation)
+                ..Item::new(pod, &explanation)
             };
             if args.output == Format::Json {
                 out.write_all(if position == 0 { b"[" } else { b",\n" })?;
@@ -143,7 +126,9 @@ impl Args {
         let objects = |kind: &Kind| reader.list(kind, |json| Object::parse(json).ok());
         let mut offline = self.input.start_with(policy, nodes, pods, objects)?;
         if !offline
-            .engine
+            .simulator
+            .core()
+            .profiles()
             .scheduler_names()
             .contains(&pod.scheduler_name)
         {
@@ -159,7 +144,7 @@ impl Args {
             .filter(|rival| rival.nominated_node.is_some())
         {
             offline
-                .engine
+                .simulator
                 .apply(Event::Pod(Change::Applied(rival)), offline.now);
         }
         offline.pending.push(pod.unbound()?);
@@ -177,26 +162,6 @@ impl<'a> Item<'a> {
             preemption,
         }: &'a Explanation,
     ) -> Self {
-        let node_item = |NodeVerdict { name, verdict }: &'a NodeVerdict| match verdict {
-            Verdict::Feasible { scores, total } => {
-                let scores = scores
-                    .iter()
-                    .map(|(plugin, score): &(Name, f64)| (&**plugin, *score))
-                    .collect();
-                NodeItem::Feasible {
-                    name,
-                    feasible: true,
-                    scores,
-                    total: *total,
-                }
-            }
-            Verdict::Rejected { by, reasons } => NodeItem::Rejected {
-                name,
-                feasible: false,
-                rejected_by: by,
-                reasons,
-            },
-        };
         Self {
             pod: pod.to_string(),
             node: node.as_deref(),
@@ -208,7 +173,7 @@ impl<'a> Item<'a> {
                 .map(Arc::to_string)
                 .collect(),
             bound_to: None,
-            nodes: nodes.iter().map(node_item).collect(),
+            nodes,
             survey: None,
         }
     }
@@ -246,23 +211,12 @@ impl<'a> Item<'a> {
 
         let mut feasible = Vec::new();
         let mut rejected = IndexMap::<_, Vec<&str>>::new();
-        for node in &self.nodes {
-            match node {
-                NodeItem::Feasible {
-                    name,
-                    scores,
-                    total,
-                    ..
-                } => feasible.push((*name, scores, *total)),
-                NodeItem::Rejected {
-                    name,
-                    rejected_by,
-                    reasons,
-                    ..
-                } => rejected
-                    .entry((*rejected_by, *reasons))
-                    .or_default()
-                    .push(name),
+        for NodeVerdict { name, verdict } in self.nodes {
+            match verdict {
+                Verdict::Feasible { scores, total } => feasible.push((&**name, scores, *total)),
+                Verdict::Rejected { by, reasons } => {
+                    rejected.entry((&**by, reasons)).or_default().push(name)
+                }
             }
         }
         feasible.sort_by(|a, b| {
@@ -270,7 +224,8 @@ impl<'a> Item<'a> {
                 .then((Some(b.0) == self.node).cmp(&(Some(a.0) == self.node)))
         });
         if let Some((_, scores, _)) = feasible.first() {
-            let mut table = output::table(["NODE", "TOTAL"].iter().chain(scores.keys()))
+            let plugins = scores.keys().map(|plugin| &**plugin);
+            let mut table = output::table(["NODE", "TOTAL"].into_iter().chain(plugins))
                 .align_right(1..usize::MAX);
             for (name, scores, total) in feasible.iter().take(BEST_SHOWN) {
                 let numbers = [total]

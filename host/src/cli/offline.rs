@@ -1,4 +1,4 @@
-//! An engine that holds a cluster as it was at one moment.
+//! A simulator that holds a cluster as it was at one moment.
 
 use std::path::PathBuf;
 use std::thread;
@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use berth_cluster::{Kind, Node, Object, Pod, Time};
 use berth_manifests::Manifests;
-use berth_pipeline::{Change, Engine, Event, Policy};
+use berth_pipeline::{Change, Event, Policy, Simulator};
 use berth_profile::Loader;
 
 use super::output::Format;
@@ -28,7 +28,7 @@ pub struct Args {
 
 pub struct Offline {
     /// It has the nodes, the bound pods and the watched objects.
-    pub engine: Engine,
+    pub simulator: Simulator,
     pub pending: Vec<Pod>,
     pub now: Time,
 }
@@ -76,21 +76,21 @@ impl Args {
         mut pods: Vec<Pod>,
         objects: impl Fn(&Kind) -> anyhow::Result<Vec<Object>>,
     ) -> anyhow::Result<Offline> {
-        let mut engine = Engine::new(policy, self.policy.options(self.seed, true));
+        let mut simulator = Simulator::new(policy, self.policy.options(self.seed));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        for kind in engine.watched_kinds() {
+        for kind in simulator.core().watched_kinds() {
             let objects = objects(&kind)?;
-            engine.apply(Event::Object(kind, Change::Listed(objects)), now);
+            simulator.apply(Event::Object(kind, Change::Listed(objects)), now);
         }
         let pending = pods
             .extract_if(.., |pod| {
                 pod.node_name.is_none() && !pod.finished && !pod.terminating
             })
             .collect();
-        engine.apply(Event::Node(Change::Listed(nodes)), now);
-        engine.apply(Event::Pod(Change::Listed(pods)), now);
+        simulator.apply(Event::Node(Change::Listed(nodes)), now);
+        simulator.apply(Event::Pod(Change::Listed(pods)), now);
         Ok(Offline {
-            engine,
+            simulator,
             pending,
             now,
         })

@@ -54,11 +54,10 @@ impl SourceArgs {
 }
 
 impl PolicyArgs {
-    pub fn options(&self, seed: u64, simulation: bool) -> Options {
+    pub fn options(&self, seed: u64) -> Options {
         Options {
             seed,
             result_cache: !self.no_result_cache,
-            simulation,
         }
     }
 }

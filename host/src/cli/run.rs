@@ -2,9 +2,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use berth_config::{MultiCluster, Role};
-use berth_kube::{Scheduler, Settings};
+use berth_kube::{Connection, Settings};
 use berth_monitor::Monitor;
-use berth_pipeline::Policy;
+use berth_pipeline::{Policy, Scheduler};
+use berth_plugin::ExtensionPoint;
 use berth_profile::{Loader, Rollback};
 
 use super::election::ElectionArgs;
@@ -41,11 +42,8 @@ fn run_on_one(
         "tokens and TLS are for the REST API, which only multiCluster mode has"
     );
     for profile in &policy.profiles {
-        if !profile
-            .filter
-            .iter()
-            .any(|slot| &**profile.plugins[*slot].plugin.name() == "NodeResourcesFit")
-        {
+        let mut filters = profile.lists.at(ExtensionPoint::Filter);
+        if !filters.any(|id| &**profile.plugins[id].plugin.name() == "NodeResourcesFit") {
             let scheduler = &*profile.scheduler_name;
             tracing::warn!(
                 scheduler,
@@ -57,21 +55,21 @@ fn run_on_one(
         args.server.kubeconfig(&loader),
         args.election.election(loader.config()),
     );
-    let scheduler = Scheduler::connect(Settings {
+    let connection = Connection::connect(Settings {
         kubeconfig,
         listen: args.server.listen,
         election,
         monitor,
     })?;
-    let remote = scheduler.remote();
+    let handle = connection.handle();
     let reload = move |policy, rollbacks: Vec<Rollback>| {
-        remote.reload(policy);
+        handle.reload(policy);
         rollbacks
             .into_iter()
-            .for_each(|Rollback { pod, message }| remote.report_rollback(pod, &message));
+            .for_each(|Rollback { pod, message }| handle.report_rollback(pod, &message));
     };
     let _watcher = loader.watch(reload).context("cannot follow the files")?;
-    scheduler.run(args.server.engine(policy))
+    connection.run(Scheduler::new(policy, args.server.options()))
 }
 
 fn run_on_many(

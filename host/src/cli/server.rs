@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use berth_fleet::{Reload, Security};
 use berth_monitor::Monitor;
-use berth_pipeline::{Engine, Policy};
+use berth_pipeline::{Options, Policy};
 use berth_profile::{Loader, Sources};
 
 use super::policy::PolicyArgs;
@@ -93,8 +93,8 @@ impl ServerArgs {
         })
     }
 
-    pub fn engine(&self, policy: Policy) -> Engine {
-        Engine::new(policy, self.policy.options(random(), false))
+    pub fn options(&self) -> Options {
+        self.policy.options(random())
     }
 }
 

@@ -154,7 +154,7 @@ impl Args {
         Ok(Side {
             label,
             outcome: simulate(&mut offline),
-            usage: Usage::of(offline.engine.cluster()),
+            usage: Usage::of(offline.simulator.core().cluster()),
         })
     }
 

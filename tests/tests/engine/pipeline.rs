@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_pipeline::{Event, Options};
+use berth_pipeline::{Engine, Event, Options};
 use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, node, object, pod};
 use serde_json::{Value, json};
@@ -94,7 +94,6 @@ fn a_plugin_is_asked_again_only_about_nodes_whose_declared_parts_changed() {
         let options = Options {
             seed: 1,
             result_cache,
-            simulation: false,
         };
         let mut rig = probed(&format!("config: {{reads: {reads}}}")).rig_with(options);
         // The probe reads the pod's name, so a namesake is of the same class.
@@ -156,7 +155,7 @@ fn a_pod_that_every_node_refuses_comes_to_rest() {
         commands,
         ["reject p: 0/3 nodes are available: 3 node(s) were refused."]
     );
-    assert_eq!(rig.engine.queue_lengths().unschedulable, 1);
+    assert_eq!(rig.engine.stats().queues.unschedulable, 1);
 }
 
 #[test]
@@ -244,6 +243,7 @@ fn writing() -> (Files, Rig) {
 
 fn ledger_node(rig: &Rig) -> Option<String> {
     rig.engine
+        .core()
         .cluster()
         .objects()
         .get("v1/ConfigMap", "default", "ledger")?

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Pod;
+use berth_pipeline::Engine;
 use berth_pipeline::{Event, Preemption};
 use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, node, object, pod};
@@ -156,7 +157,7 @@ fn a_victim_that_only_waits_for_its_binding_gives_its_room_back_at_once() {
         ["fail low: preempted by default/p", "preempt  on a for p"]
     );
     assert!(
-        rig.engine.cluster().placement("default/p").is_some(),
+        rig.engine.core().cluster().placement("default/p").is_some(),
         "{commands:?}"
     );
 }

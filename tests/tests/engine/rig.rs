@@ -6,7 +6,9 @@ use std::time::Duration;
 use std::{fs, io};
 
 use berth_cluster::{Kind, Node, Object, Pod, Time};
-use berth_pipeline::{Binding, Change, Command, Engine, Event, Options, Policy, ReservationId};
+use berth_pipeline::{
+    Binding, Change, Command, Engine, Event, Options, Policy, ReservationId, Scheduler,
+};
 use berth_profile::{Loader, Sources};
 use berth_tests::objects::{Extend, kind_of};
 use serde_json::Value;
@@ -17,7 +19,6 @@ pub const START: Time = Duration::from_secs(1_800_000_000);
 const OPTIONS: Options = Options {
     seed: 1,
     result_cache: true,
-    simulation: false,
 };
 
 /// A configuration file and a plugin directory.
@@ -77,7 +78,7 @@ fn sources(folder: &Path) -> Sources {
 
 /// An engine, and the little that stands in for its driver.
 pub struct Rig {
-    pub engine: Engine,
+    pub engine: Scheduler,
     pub now: Time,
     listed: BTreeSet<Kind>,
     /// The latest binding of each pod, by name.
@@ -87,7 +88,7 @@ pub struct Rig {
 
 impl Rig {
     fn running(policy: Policy, options: Options) -> Self {
-        let engine = Engine::new(policy, options);
+        let engine = Scheduler::new(policy, options);
         let mut rig = Rig {
             engine,
             now: START,
@@ -111,7 +112,7 @@ impl Rig {
     }
 
     pub fn list_new_kinds(&mut self) {
-        let watched = self.engine.watched_kinds();
+        let watched = self.engine.core().watched_kinds();
         for kind in watched.difference(&self.listed.clone()) {
             self.send(Event::Object(kind.clone(), Change::Listed(Vec::new())));
         }
@@ -181,7 +182,7 @@ impl Rig {
             if next.is_none() {
                 return self
                     .engine
-                    .commands()
+                    .take_commands()
                     .into_iter()
                     .map(|command| self.describe(command))
                     .collect();
@@ -230,7 +231,7 @@ impl Rig {
     }
 
     pub fn cpu_on(&self, node: &str) -> i64 {
-        self.engine.cluster().requested(node, "cpu")
+        self.engine.core().cluster().requested(node, "cpu")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_pipeline::Engine;
 use berth_tests::guests::{REJECT_ALL, assemble, handwritten, probe};
 use berth_tests::objects::{Extend, node, pod};
 
@@ -277,6 +278,7 @@ fn a_plugin_that_hoards_columns_fails_alone() {
         "{commands:?}"
     );
     assert!(
-        take_log().contains("too many new columns") && rig.engine.cluster().column_count() < 1000
+        take_log().contains("too many new columns")
+            && rig.engine.core().cluster().column_count() < 1000
     );
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Pod;
-use berth_pipeline::{Event, Options};
+use berth_pipeline::{Engine, Event, Options};
 use berth_tests::objects::{Extend, kind_of, name_of, object};
 use berth_tests::{Generator, seeds};
 use serde_json::{Value, json};
@@ -45,13 +45,7 @@ impl World {
             }
         });
         let templates = templates.collect();
-        let rigs = [true, false].map(|result_cache| {
-            files.rig_with(Options {
-                seed,
-                result_cache,
-                simulation: false,
-            })
-        });
+        let rigs = [true, false].map(|result_cache| files.rig_with(Options { seed, result_cache }));
         let mut world = Self {
             generator,
             rigs,
@@ -168,13 +162,13 @@ impl World {
         let outcome = if self.generator.chance(80) {
             Ok(())
         } else {
-            Err("conflict".to_owned())
+            Err("conflict")
         };
         for rig in &mut self.rigs {
             std::mem::take(&mut rig.writing)
                 .into_iter()
                 .for_each(|reservation_id| {
-                    rig.send(Event::Written(reservation_id, outcome.clone()))
+                    rig.send(Event::Written(reservation_id, outcome.map_err(Into::into)))
                 });
         }
         let victims = commands
@@ -190,7 +184,10 @@ impl World {
     }
 
     fn assert_room_for(&self, name: &str, context: &str) {
-        let (binding, cluster) = (&self.rigs[0].bindings[name], self.rigs[0].engine.cluster());
+        let (binding, cluster) = (
+            &self.rigs[0].bindings[name],
+            self.rigs[0].engine.core().cluster(),
+        );
         // One that waited for a volume was given its room earlier, when the node may have been larger.
         let Some(id) = cluster
             .node_id(&binding.node)
@@ -222,10 +219,15 @@ impl World {
             let [cached, fresh] = self
                 .rigs
                 .each_mut()
-                .map(|rig| rig.engine.explain(&pod, rig.now));
+                .map(|rig| rig.engine.explain(&pod, &mut fastrand::Rng::with_seed(0)));
             assert_eq!(cached.nodes, fresh.nodes, "{context}: {name}");
-            let is_waiting =
-                self.rigs[0].engine.cluster().placement(&pod.uid).is_none() && !has_failed(name);
+            let is_waiting = self.rigs[0]
+                .engine
+                .core()
+                .cluster()
+                .placement(&pod.uid)
+                .is_none()
+                && !has_failed(name);
             assert!(
                 !is_waiting || fresh.node.is_none(),
                 "{context}: {name} fits {:?} and was left waiting",
@@ -282,8 +284,8 @@ fn the_result_cache_changes_no_decision_and_no_pod_that_fits_is_left_waiting() {
                 );
             }
         }
-        hits += world.rigs[0].engine.cache_hits();
-        assert_eq!(world.rigs[1].engine.cache_hits(), 0);
+        hits += world.rigs[0].engine.core().profiles().cache_hits();
+        assert_eq!(world.rigs[1].engine.core().profiles().cache_hits(), 0);
     }
     assert!(
         bound > 100 && hits > 1000,

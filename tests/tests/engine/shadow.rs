@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use berth_pipeline::Engine;
 use berth_pipeline::Event;
 use berth_tests::guests::{REJECT_ALL, handwritten, probe};
 use berth_tests::objects::{Extend, node, object, pod};
@@ -122,6 +123,7 @@ pluginsConfig:
     assert!(rig.bindings["p"].annotations.is_empty());
     assert_eq!(
         rig.engine
+            .core()
             .cluster()
             .objects()
             .get("v1/ConfigMap", "default", "ledger")

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_pipeline::Engine;
 use berth_pipeline::{Change, Event};
 use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, HOSTNAME, ZONE, node, pod, pod_rule};
@@ -104,7 +105,10 @@ fn totals_neither_wrap_nor_drift() {
     );
     assert!(rig.delete(memory("x", "6E")).run().is_empty());
     assert_eq!(rig.delete(memory("y", "6E")).run(), ["bind p a"]);
-    assert_eq!(rig.engine.cluster().requested("a", "memory"), 7_000_000_000);
+    assert_eq!(
+        rig.engine.core().cluster().requested("a", "memory"),
+        7_000_000_000
+    );
 }
 
 #[test]
@@ -156,7 +160,14 @@ fn one_node_gaining_an_image_changes_the_score_of_another() {
     let mut rig = Rig::new();
     let incoming =
         std::sync::Arc::new(berth_cluster::Pod::parse(&pod("p", "1").to_string()).unwrap());
-    let score_of_a = |rig: &mut Rig| format!("{:?}", rig.engine.explain(&incoming, START).nodes[0]);
+    let score_of_a = |rig: &mut Rig| {
+        format!(
+            "{:?}",
+            rig.engine
+                .explain(&incoming, &mut fastrand::Rng::with_seed(0))
+                .nodes[0]
+        )
+    };
     rig.apply([holder("a"), node("b", 4)]);
     for _ in 0..3 {
         assert!(score_of_a(&mut rig).contains("(\"ImageLocality\", 50.0)"));

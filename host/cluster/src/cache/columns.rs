@@ -9,46 +9,13 @@ use foldhash::HashMap;
 
 use super::interner::Interner;
 use super::node_state::NodeState;
-use super::{Cluster, Facet, Generation, NodeId};
+use super::{Cluster, Facet, Generation, Scope};
 use crate::model::canonical;
-use crate::{Name, Path};
+use crate::{Name, Path, Pod};
 
 /// Pods choose label keys and resource names, so the columns need a bound.
 const MAX_COLUMNS: usize = 256;
 const MAX_TEXT_BYTES: usize = 256 << 20;
-
-/// The nodes that a read covers.
-#[derive(Clone, Copy)]
-pub enum Scope<'a> {
-    /// These nodes, in ascending order.
-    Batch(&'a [NodeId]),
-    Cluster,
-}
-
-impl Scope<'_> {
-    pub(crate) fn len(self, node_count: usize) -> usize {
-        match self {
-            Self::Batch(batch) => batch.len(),
-            Self::Cluster => node_count,
-        }
-    }
-
-    /// The nodes of a batch that is less than the whole cluster.
-    pub(crate) fn part(&self, node_count: usize) -> Option<&[NodeId]> {
-        match self {
-            Self::Batch(batch) if batch.len() < node_count => Some(batch),
-            _ => None,
-        }
-    }
-
-    /// A whole column is shared, so that it is copied only once: into the guest.
-    fn gather<T: Copy>(self, column: &Arc<[T]>) -> Arc<[T]> {
-        match self.part(column.len()) {
-            Some(batch) => batch.iter().map(|id| column[*id as usize]).collect(),
-            None => column.clone(),
-        }
-    }
-}
 
 type ReadAmount = fn(&NodeState, &str) -> i64;
 
@@ -120,22 +87,25 @@ impl<'a> ValueColumn<'a> {
         let Some(fields) = self.0.strip_prefix("pods:") else {
             return state.node.raw_field(self.0).map(canonical);
         };
-        let rows = state.pods.iter().filter_map(|pod| {
-            let mut cells = fields
-                .split(',')
-                .map(|field| pod.raw_field(Path::new(field)));
-            let first = cells.next()??;
-            let row: Vec<_> = [first]
-                .into_iter()
-                .chain(cells.map(|cell| cell.unwrap_or("null")))
-                .collect();
-            Some(canonical(&format!("[{}]", row.join(","))).into_owned())
-        });
+        let mut rows: Vec<_> = state
+            .pods
+            .iter()
+            .filter_map(|pod| row_of(pod, fields))
+            .collect();
         // Sorted, so that the value does not depend on the order in which pods arrived.
-        let mut rows: Vec<_> = rows.collect();
         rows.sort_unstable();
         (!rows.is_empty()).then(|| format!("[{}]", rows.join(",")).into())
     }
+}
+
+/// The pod's comma-separated `fields` as a JSON array. A pod that lacks the first has no row.
+fn row_of(pod: &Pod, fields: &str) -> Option<String> {
+    let mut cells = fields
+        .split(',')
+        .map(|field| pod.raw_field(Path::new(field)));
+    let mut row = vec![cells.next()??];
+    row.extend(cells.map(|cell| cell.unwrap_or("null")));
+    Some(canonical(&format!("[{}]", row.join(","))).into_owned())
 }
 
 #[derive(Default)]
@@ -169,22 +139,20 @@ impl<T: Default> Registry<T> {
         read(column)
     }
 
+    fn text_bytes(&self) -> usize {
+        self.columns
+            .values()
+            .map(|column| column.interner.text_bytes)
+            .sum()
+    }
+
+    /// Drops the half of the columns that was read longest ago, until the rest are within bounds.
     fn trim(&mut self) {
-        let text_bytes = |columns: &HashMap<_, Column<T>>| {
-            columns
-                .values()
-                .map(|it| it.interner.text_bytes)
-                .sum::<usize>()
-        };
-        while self.columns.len() > MAX_COLUMNS || text_bytes(&self.columns) > MAX_TEXT_BYTES {
-            let mut ages: Vec<_> = self
-                .columns
-                .values()
-                .map(|column| self.reads - column.last_read)
-                .collect();
-            let (_, youngest_dropped, _) = ages.select_nth_unstable(self.columns.len() / 2);
-            self.columns
-                .retain(|_, column| self.reads - column.last_read < *youngest_dropped);
+        while self.columns.len() > MAX_COLUMNS || self.text_bytes() > MAX_TEXT_BYTES {
+            let age = |column: &Column<T>| self.reads - column.last_read;
+            let mut ages: Vec<_> = self.columns.values().map(age).collect();
+            let (_, median, _) = ages.select_nth_unstable(self.columns.len() / 2);
+            self.columns.retain(|_, column| age(column) < *median);
         }
     }
 }
@@ -199,47 +167,40 @@ fn resized<T: Copy + Default>(cells: &mut Arc<[T]>, length: usize) -> &mut [T] {
 }
 
 impl Cluster {
-    pub fn integers(&mut self, column: IntegerColumn, scope: Scope) -> Arc<[i64]> {
-        let Some(read) = column.read else {
-            return self
-                .images
-                .column(column.key, scope, self.nodes.len())
-                .into();
+    /// The column's number for each node in scope.
+    pub fn integers(&mut self, name: IntegerColumn, scope: Scope) -> Arc<[i64]> {
+        let Some(read) = name.read else {
+            return self.images.column(name.key, scope, self.nodes.len()).into();
         };
-        self.columns
-            .integers
-            .read(column.name, |Column { cells, synced, .. }| {
-                let editable = resized(cells, self.nodes.len());
-                self.history.changed(column.facet.into(), *synced, |id| {
-                    editable[id as usize] = read(&self.nodes[id as usize], column.key);
+        self.columns.integers.read(name.name, |column| {
+            let cells = resized(&mut column.cells, self.nodes.len());
+            self.history
+                .changed(name.facet.into(), column.synced, |id| {
+                    cells[id as usize] = read(&self.nodes[id as usize], name.key);
                 });
-                *synced = self.history.now;
-                scope.gather(cells)
-            })
+            column.synced = self.history.now();
+            scope.gather(&column.cells)
+        })
     }
 
-    pub fn values(&mut self, column: ValueColumn, scope: Scope) -> Arc<[u32]> {
-        self.columns.values.read(
-            column.0,
-            |Column {
-                 cells,
-                 synced,
-                 interner,
-                 ..
-             }| {
-                cells
-                    .iter()
-                    .skip(self.nodes.len())
-                    .for_each(|id| interner.release(*id));
-                let editable = resized(cells, self.nodes.len());
-                self.history.changed(column.facet().into(), *synced, |id| {
-                    let value = interner.acquire(column.read(&self.nodes[id as usize]).as_deref());
-                    interner.release(std::mem::replace(&mut editable[id as usize], value));
+    /// The id of the column's value for each node in scope. Equal values have equal ids.
+    pub fn values(&mut self, name: ValueColumn, scope: Scope) -> Arc<[u32]> {
+        self.columns.values.read(name.0, |column| {
+            let interner = &mut column.interner;
+            for of_removed_node in column.cells.iter().skip(self.nodes.len()) {
+                interner.release(*of_removed_node);
+            }
+            let cells = resized(&mut column.cells, self.nodes.len());
+            self.history
+                .changed(name.facet().into(), column.synced, |id| {
+                    let value = name.read(&self.nodes[id as usize]);
+                    let new = interner.acquire(value.as_deref());
+                    let old = std::mem::replace(&mut cells[id as usize], new);
+                    interner.release(old);
                 });
-                *synced = self.history.now;
-                scope.gather(cells)
-            },
-        )
+            column.synced = self.history.now();
+            scope.gather(&column.cells)
+        })
     }
 
     /// The value behind an id that `values` returned.
@@ -256,6 +217,7 @@ impl Cluster {
             .map_or(0, |column| column.interner.id_of(text))
     }
 
+    /// How many columns are built.
     pub fn column_count(&self) -> usize {
         self.columns.integers.columns.len() + self.columns.values.columns.len()
     }

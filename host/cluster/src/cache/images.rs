@@ -1,3 +1,5 @@
+//! The index behind the `imageBytes[NAME]` columns.
+
 use foldhash::{HashMap, HashSet};
 
 use super::{NodeId, Scope};
@@ -21,11 +23,8 @@ impl Images {
                     bytes: image.size_bytes.max(0),
                     nodes: HashSet::default(),
                 };
-                self.0
-                    .entry(name.0.into())
-                    .or_insert_with(first)
-                    .nodes
-                    .insert(id);
+                let known = self.0.entry(name.0.into()).or_insert_with(first);
+                known.nodes.insert(id);
             }
         }
     }
@@ -51,6 +50,7 @@ impl Images {
         }
     }
 
+    /// The image's size on each node in scope, or 0 where it is absent.
     pub fn column(&self, name: &str, scope: Scope, node_count: usize) -> Vec<i64> {
         let Some(Image { bytes, nodes }) = self.0.get(name) else {
             return vec![0; scope.len(node_count)];

@@ -1,3 +1,5 @@
+//! Turns the values of a column into small numbers, so that a plugin judges each distinct value once.
+
 use foldhash::HashMap;
 
 use crate::Name;
@@ -13,30 +15,35 @@ pub(crate) struct Interner {
 }
 
 impl Interner {
+    /// The id of a value, which stays taken until it is released as often.
     pub fn acquire(&mut self, value: Option<&str>) -> u32 {
         let Some(value) = value else { return 0 };
-        let id = self.ids.get(value).copied().unwrap_or_else(|| {
-            let id = self.free.pop().unwrap_or_else(|| {
-                self.values.push(Default::default());
-                self.values.len() as u32
-            });
-            self.text_bytes += value.len();
-            let value = Name::from(value);
-            self.values[id as usize - 1].0 = value.clone();
-            self.ids.insert(value, id);
-            id
+        let id = match self.ids.get(value) {
+            Some(id) => *id,
+            None => self.insert(value),
+        };
+        let (_, users) = &mut self.values[id as usize - 1];
+        *users += 1;
+        id
+    }
+
+    fn insert(&mut self, value: &str) -> u32 {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.values.push(Default::default());
+            self.values.len() as u32
         });
-        self.values[id as usize - 1].1 += 1;
+        self.text_bytes += value.len();
+        let value = Name::from(value);
+        self.values[id as usize - 1] = (value.clone(), 0);
+        self.ids.insert(value, id);
         id
     }
 
     pub fn release(&mut self, id: u32) {
-        let Some((value, users)) = id
-            .checked_sub(1)
-            .map(|position| &mut self.values[position as usize])
-        else {
+        if id == 0 {
             return;
-        };
+        }
+        let (value, users) = &mut self.values[id as usize - 1];
         *users -= 1;
         if *users == 0 {
             self.text_bytes -= value.len();

@@ -1,22 +1,36 @@
+//! The [`Cluster`]: every node with its pods, the watched objects, and the indexes over them.
+//!
+//! This file has its fields and the questions that span them. The methods that change it are in
+//! `nodes`, `pods` and `objects`, and a [`Transaction`] changes it tentatively.
+
 mod columns;
-mod generation;
+mod facets;
+mod history;
 mod images;
 mod interner;
 mod node_state;
 mod nodes;
+mod object_store;
 mod objects;
 mod pod_index;
 mod pods;
 mod sample;
+mod scope;
 mod tallies;
+mod transaction;
 
-pub use columns::{IntegerColumn, Scope, ValueColumn};
-pub use generation::{Facet, Facets, Generation};
+pub use columns::{IntegerColumn, ValueColumn};
+pub use facets::{Facet, Facets};
+pub use history::Generation;
 pub use node_state::Totals;
-pub use objects::{Objects, WriterId};
+pub use object_store::WriterId;
+pub use objects::{ObjectKey, Objects};
 pub use pod_index::Selection;
 pub use pods::Placement;
+pub use scope::Scope;
+pub use transaction::Transaction;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -26,32 +40,36 @@ use crate::{AffinityTerm, Name, Pod};
 /// A node's position in every column. There are no gaps: the last node takes a removed one's id.
 pub type NodeId = u32;
 
+/// What the scheduler knows of the cluster, as kube-scheduler's cache does.
 #[derive(Default)]
 pub struct Cluster {
     nodes: Vec<node_state::NodeState>,
     node_ids: HashMap<Name, NodeId>,
     /// Every bound or assumed pod, by UID.
-    pods: HashMap<Name, pods::Placement>,
+    pods: HashMap<Name, Placement>,
     /// Pods whose node is not known, by its name. They count again if it appears.
     stranded: HashMap<Name, Vec<Arc<Pod>>>,
     /// How many pods on known nodes have each priority.
-    priorities: std::collections::BTreeMap<i32, usize>,
+    priorities: BTreeMap<i32, usize>,
     pod_index: pod_index::PodIndex,
     images: images::Images,
     columns: columns::Columns,
     objects: Objects,
-    history: generation::History,
+    /// Boxed, because the whole `Cluster` is moved into the sandbox for each call of a plugin.
+    history: Box<history::History>,
+    journal: transaction::Journal,
     is_sample: bool,
 }
 
 impl Cluster {
+    /// The present moment, for asking later what has changed since.
     pub fn generation(&self) -> Generation {
-        self.history.now
+        self.history.now()
     }
 
-    /// When any of these facets last changed, on any node.
-    pub fn last_change(&self, facets: Facets) -> Generation {
-        self.history.latest(facets)
+    /// Whether any of these facets changed after `since`, on any node.
+    pub fn has_changed(&self, facets: Facets, since: Generation) -> bool {
+        self.history.has_changed(facets, since)
     }
 
     /// Visits the nodes on which any of these facets changed after `since`, some more than once.
@@ -59,25 +77,22 @@ impl Cluster {
         self.history.changed(facets, since, visit);
     }
 
+    /// How many pods match the selection, on each node in scope.
     pub fn count_pods(&self, selection: &Selection, scope: Scope) -> Vec<u32> {
         /// Up to this many nodes, reading their pods beats filling a column for the whole cluster.
         const FEW: usize = 4;
-        match scope {
-            Scope::Batch(batch) if batch.len() <= FEW => {
-                let matches = |pod: &&Arc<Pod>| selection.matches(&pod.identity, &self.objects);
-                batch
-                    .iter()
-                    .map(|id| self.pods_on(*id).iter().filter(matches).count() as u32)
-                    .collect()
-            }
-            _ => {
-                let mut counts = vec![0; self.nodes.len()];
-                self.pod_index.count(selection, &self.objects, &mut counts);
-                match scope.part(counts.len()) {
-                    Some(batch) => batch.iter().map(|id| counts[*id as usize]).collect(),
-                    None => counts,
-                }
-            }
+        if let Scope::Batch(batch) = scope
+            && batch.len() <= FEW
+        {
+            let matches = |pod: &&Arc<Pod>| selection.matches(&pod.identity, &self.objects);
+            let count_on = |id: &NodeId| self.pods_on(*id).iter().filter(matches).count() as u32;
+            return batch.iter().map(count_on).collect();
+        }
+        let mut counts = vec![0; self.nodes.len()];
+        self.pod_index.count(selection, &self.objects, &mut counts);
+        match scope.part(counts.len()) {
+            Some(batch) => batch.iter().map(|id| counts[*id as usize]).collect(),
+            None => counts,
         }
     }
 

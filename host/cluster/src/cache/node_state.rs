@@ -1,3 +1,5 @@
+//! One node with its pods and their sums, like kube-scheduler's `NodeInfo`.
+
 use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -15,6 +17,7 @@ pub(crate) struct NodeState {
     pod_count: i64,
     requested: Sums,
     limits: Sums,
+    /// CPU and memory, with a default for each container that requests none.
     non_zero: [i128; 2],
 }
 
@@ -64,15 +67,14 @@ impl Sums {
 
 impl NodeState {
     pub fn new(node: Node) -> Self {
-        let (pods, last_pod_added, pod_count, requested, limits, non_zero) = Default::default();
         Self {
             node,
-            pods,
-            last_pod_added,
-            pod_count,
-            requested,
-            limits,
-            non_zero,
+            pods: Vec::new(),
+            last_pod_added: 0,
+            pod_count: 0,
+            requested: Sums::default(),
+            limits: Sums::default(),
+            non_zero: [0; 2],
         }
     }
 
@@ -83,11 +85,21 @@ impl NodeState {
 
     /// Refunds the stored copy, since the caller's may be newer or older.
     pub fn remove(&mut self, uid: &str) -> Option<Arc<Pod>> {
-        let pod = self
-            .pods
-            .swap_remove(self.pods.iter().rposition(|pod| &*pod.uid == uid)?);
+        let position = self.position_of(uid)?;
+        let pod = self.pods.swap_remove(position);
         self.charge(&pod, -1);
         Some(pod)
+    }
+
+    /// Stores a newer version of a pod, which must add the same to every sum.
+    pub fn replace(&mut self, pod: &Arc<Pod>) {
+        if let Some(position) = self.position_of(&pod.uid) {
+            self.pods[position] = pod.clone();
+        }
+    }
+
+    fn position_of(&self, uid: &str) -> Option<usize> {
+        self.pods.iter().rposition(|pod| &*pod.uid == uid)
     }
 
     fn charge(&mut self, pod: &Pod, sign: i128) {
@@ -123,6 +135,7 @@ impl NodeState {
         }
     }
 
+    /// The sums, as a key for grouping nodes.
     pub fn load(&self) -> impl Hash + Eq {
         (self.pod_count, &self.requested, &self.limits, self.non_zero)
     }
@@ -141,7 +154,8 @@ impl NodeState {
     pub fn set_totals(&mut self, totals: &Totals) {
         self.requested.add(&totals.requested, 1);
         self.limits.add(&totals.limits, 1);
-        (self.pod_count, self.last_pod_added) = (totals.pods.into(), totals.last_pod_added);
+        self.pod_count = totals.pods.into();
+        self.last_pod_added = totals.last_pod_added;
         self.non_zero = totals.non_zero_requested.map(i128::from);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::history::Permanence::Lasting;
 use super::node_state::NodeState;
 use super::{Cluster, Facet, Facets, NodeId};
 use crate::{Node, Pod};
@@ -11,7 +12,7 @@ impl Cluster {
         self.nodes.len()
     }
 
-    /// In order of id.
+    /// Every node, in order of id.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().map(|state| &state.node)
     }
@@ -45,9 +46,9 @@ impl Cluster {
         self.images.add(id, &node);
         self.nodes.push(NodeState::new(node));
         self.history.set_node_count(self.nodes.len());
-        self.history.touch(id, Facets::ALL);
+        self.history.touch(id, Facets::ALL, Lasting);
         for pod in &early_pods {
-            self.attach(id, pod);
+            self.attach(id, pod, Lasting);
             self.note_creation(id, pod);
         }
         Facets::ALL
@@ -72,7 +73,7 @@ impl Cluster {
             self.images.add(id, &new);
         }
         *old = new;
-        self.history.touch(id, changed);
+        self.history.touch(id, changed, Lasting);
         changed
     }
 
@@ -81,6 +82,7 @@ impl Cluster {
         let Some(id) = self.node_ids.remove(name) else {
             return false;
         };
+        // The last node takes the free id, so that ids have no gaps.
         let last = self.nodes.len() as NodeId - 1;
         let left_behind = self.detach_all(id);
         let moving = self.detach_all(last);
@@ -94,15 +96,19 @@ impl Cluster {
         if let Some(NodeState { node, .. }) = self.nodes.get(id as usize) {
             self.node_ids.insert(node.name.clone(), id);
             self.images.renumber(last, id, node);
-            self.history.touch(id, Facets::ALL);
-            moving.iter().for_each(|pod| self.attach(id, pod));
+            self.history.touch(id, Facets::ALL, Lasting);
+            for pod in &moving {
+                self.attach(id, pod, Lasting);
+            }
         }
         true
     }
 
     fn detach_all(&mut self, id: NodeId) -> Vec<Arc<Pod>> {
         let pods = self.pods_on(id).to_vec();
-        pods.iter().rev().for_each(|pod| self.detach(id, &pod.uid));
+        for pod in pods.iter().rev() {
+            self.detach(id, &pod.uid, Lasting);
+        }
         pods
     }
 }

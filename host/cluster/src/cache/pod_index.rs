@@ -1,3 +1,5 @@
+//! Finds the placed pods that a selector matches, and the affinity terms that select a pod.
+
 use serde::Deserialize;
 
 use super::tallies::{Anchor, Anchored, Tallies};
@@ -24,29 +26,28 @@ pub(crate) struct PodIndex {
 impl PodIndex {
     pub fn add(&mut self, node: NodeId, pod: &Pod) {
         self.identities.add(&pod.identity, node);
-        pod.terms.iter().for_each(|term| self.terms.add(term, node));
+        for term in &pod.terms {
+            self.terms.add(term, node);
+        }
     }
 
     pub fn remove(&mut self, node: NodeId, pod: &Pod) {
         self.identities.remove(&pod.identity, node);
-        pod.terms
-            .iter()
-            .for_each(|term| self.terms.remove(term, node));
+        for term in &pod.terms {
+            self.terms.remove(term, node);
+        }
     }
 
     /// Adds each node's number of matching pods to `counts`.
     pub fn count(&self, selection: &Selection, objects: &Objects, counts: &mut [u32]) {
         let searches = selection.terms.iter().flat_map(searches);
         let cheapest = searches.min_by_key(|anchors| self.identities.cost(anchors));
-        for tally in self
-            .identities
-            .find(cheapest.as_deref().unwrap_or(&[Anchor::ANY]))
-        {
+        let anchors = cheapest.as_deref().unwrap_or(&[Anchor::ANY]);
+        for tally in self.identities.find(anchors) {
             if selection.matches(&tally.key, objects) {
-                tally
-                    .nodes
-                    .iter()
-                    .for_each(|(node, count)| counts[*node as usize] += count);
+                for (node, count) in &tally.nodes {
+                    counts[*node as usize] += count;
+                }
             }
         }
     }
@@ -60,21 +61,22 @@ impl PodIndex {
         if self.terms.is_empty() {
             return Vec::new();
         }
-        let mut found: Vec<_> = (self.terms.find(&pod.identity.anchors()))
-            .filter(|tally| {
-                tally
-                    .key
-                    .selector
-                    .matches(&pod.identity, |name| objects.namespace_labels(name))
-            })
-            .map(|tally| {
-                let repeated =
-                    |(node, count): (&NodeId, &u32)| std::iter::repeat_n(*node, *count as usize);
-                let mut nodes: Vec<_> = tally.nodes.iter().flat_map(repeated).collect();
-                nodes.sort_unstable();
-                (&*tally.key, nodes)
-            })
-            .collect();
+        let mut found = Vec::new();
+        for tally in self.terms.find(&pod.identity.anchors()) {
+            let term = &*tally.key;
+            if !term
+                .selector
+                .matches(&pod.identity, |name| objects.namespace_labels(name))
+            {
+                continue;
+            }
+            let mut nodes = Vec::new();
+            for (node, count) in &tally.nodes {
+                nodes.extend(std::iter::repeat_n(*node, *count as usize));
+            }
+            nodes.sort_unstable();
+            found.push((term, nodes));
+        }
         found.sort_unstable_by(|(a, on_a), (b, on_b)| {
             (a.kind, a.topology_key(), on_a).cmp(&(b.kind, b.topology_key(), on_b))
         });
@@ -97,21 +99,17 @@ fn searches(selector: &PodSelector) -> Vec<Vec<Anchor>> {
     let Some(labels) = &selector.label_selector else {
         return vec![Vec::new()];
     };
-    let by_label =
-        labels
-            .requirements
-            .iter()
-            .filter_map(|requirement| match requirement.operator {
-                Operator::In => Some(
-                    requirement
-                        .values
-                        .iter()
-                        .map(|value| Anchor::label(&requirement.key, value))
-                        .collect(),
-                ),
-                Operator::Exists => Some(vec![Anchor::key(&requirement.key)]),
-                Operator::NotIn | Operator::DoesNotExist => None,
-            });
+    let by_label = labels.requirements.iter().filter_map(|requirement| {
+        let key = &requirement.key;
+        match requirement.operator {
+            Operator::In => {
+                let values = requirement.values.iter();
+                Some(values.map(|value| Anchor::label(key, value)).collect())
+            }
+            Operator::Exists => Some(vec![Anchor::key(key)]),
+            Operator::NotIn | Operator::DoesNotExist => None,
+        }
+    });
     let by_namespace = match selector.namespace_selector {
         Some(_) => vec![Anchor::ANY],
         None => selector

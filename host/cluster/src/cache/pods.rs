@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::history::Permanence::{self, Lasting};
 use super::{Cluster, Facet, Facets, NodeId};
 use crate::{Name, Pod, Time};
 
-/// Where a pod is charged.
+/// A pod, and the node that its requests count on.
 #[derive(Clone)]
 pub struct Placement {
     pub pod: Arc<Pod>,
@@ -15,68 +16,43 @@ pub struct Placement {
 }
 
 impl Cluster {
+    /// Where the pod is bound or assumed.
     pub fn placement(&self, uid: &str) -> Option<&Placement> {
         self.pods.get(uid)
     }
 
-    /// In no particular order.
+    /// Every bound or assumed pod, in no particular order.
     pub fn placements(&self) -> impl ExactSizeIterator<Item = &Placement> {
         self.pods.values()
     }
 
+    /// The node's bound and assumed pods, in no particular order.
     pub fn pods_on(&self, node: NodeId) -> &[Arc<Pod>] {
         &self.nodes[node as usize].pods
     }
 
+    /// The lowest priority of any pod on a known node.
     pub fn lowest_priority(&self) -> Option<i32> {
         self.priorities.keys().next().copied()
     }
 
-    /// Charges a pod to the node chosen for it, unless it is confirmed already. It never expires.
+    /// Counts a pod on the node chosen for it, unless it is confirmed already. It never expires.
     pub fn assume(&mut self, pod: Arc<Pod>, node: Name) {
-        if self
-            .placement(&pod.uid)
-            .is_none_or(|placement| placement.assumed)
-        {
-            self.place(Placement {
-                pod,
-                node,
-                assumed: true,
-            });
+        if self.placement(&pod.uid).is_none_or(|known| known.assumed) {
+            let assumed = true;
+            self.place(Placement { pod, node, assumed }, Lasting);
         }
     }
 
     /// Records a pod as bound, and returns the placement that this replaces.
     pub fn confirm(&mut self, pod: Arc<Pod>, node: Name) -> Option<Placement> {
-        if let Some(id) = self
-            .node_id(&node)
-            .filter(|_| !self.pods.contains_key(&pod.uid))
+        if !self.pods.contains_key(&pod.uid)
+            && let Some(id) = self.node_id(&node)
         {
             self.note_creation(id, &pod);
         }
-        self.place(Placement {
-            pod,
-            node,
-            assumed: false,
-        })
-    }
-
-    pub fn note_pod_added(&mut self, node: &str, time: Time) {
-        let Some(id) = self.node_id(node) else { return };
-        self.raise_last_pod_added(id, time.as_millis() as i64);
-    }
-
-    /// For a pod that someone else placed, its creation is the nearest thing to that time.
-    pub(super) fn note_creation(&mut self, node: NodeId, pod: &Pod) {
-        self.raise_last_pod_added(node, pod.created().map_or(0, |time| time.as_millisecond()));
-    }
-
-    fn raise_last_pod_added(&mut self, node: NodeId, millis: i64) {
-        let last = &mut self.nodes[node as usize].last_pod_added;
-        if millis > *last {
-            *last = millis;
-            self.history.touch(node, Facet::Requested.into());
-        }
+        let assumed = false;
+        self.place(Placement { pod, node, assumed }, Lasting)
     }
 
     /// Undoes `assume`. A confirmed pod stays.
@@ -88,10 +64,71 @@ impl Cluster {
         }
     }
 
+    /// Removes a bound or assumed pod, and returns where it was.
     pub fn remove_pod(&mut self, uid: &str) -> Option<Placement> {
+        self.unplace(uid, Lasting)
+    }
+
+    /// Records that room which was kept for a nominated pod is free, which no total shows.
+    pub fn note_nomination_ended(&mut self, node: NodeId) {
+        self.history.touch(node, Facets::PODS, Lasting);
+    }
+
+    /// Sets the node's `lastPodAdded` column, which never goes back.
+    pub fn note_pod_added(&mut self, node: &str, time: Time) {
+        if let Some(id) = self.node_id(node) {
+            self.raise_last_pod_added(id, time.as_millis() as i64);
+        }
+    }
+
+    /// For a pod that someone else placed, its creation is the nearest thing to that time.
+    pub(super) fn note_creation(&mut self, node: NodeId, pod: &Pod) {
+        let millis = pod.created().map_or(0, |time| time.as_millisecond());
+        self.raise_last_pod_added(node, millis);
+    }
+
+    fn raise_last_pod_added(&mut self, node: NodeId, millis: i64) {
+        let last = &mut self.nodes[node as usize].last_pod_added;
+        if millis > *last {
+            *last = millis;
+            self.history.touch(node, Facet::Requested.into(), Lasting);
+        }
+    }
+
+    /// Adds or replaces a pod's placement, and returns the old one.
+    pub(super) fn place(
+        &mut self,
+        placement: Placement,
+        permanence: Permanence,
+    ) -> Option<Placement> {
+        let Placement { pod, node, .. } = &placement;
+        let id = self.node_id(node);
+        if let Some(id) = id
+            && let Some(old) = self.pods.get_mut(&pod.uid)
+            && old.node == *node
+            && old.pod.counts_as(pod)
+        {
+            // Most updates are of status alone, and should leave most cached results valid.
+            self.nodes[id as usize].replace(pod);
+            self.history.touch(id, Facet::Pods.into(), permanence);
+            return Some(std::mem::replace(old, placement));
+        }
+        let old = self.unplace(&pod.uid, permanence);
+        match id {
+            Some(id) => self.attach(id, pod, permanence),
+            None => {
+                let stranded = self.stranded.entry(node.clone()).or_default();
+                stranded.push(pod.clone());
+            }
+        }
+        self.pods.insert(pod.uid.clone(), placement);
+        old
+    }
+
+    pub(super) fn unplace(&mut self, uid: &str, permanence: Permanence) -> Option<Placement> {
         let placement = self.pods.remove(uid)?;
         if let Some(id) = self.node_id(&placement.node) {
-            self.detach(id, uid);
+            self.detach(id, uid, permanence);
         } else if let Some(pods) = self.stranded.get_mut(&placement.node) {
             pods.retain(|pod| &*pod.uid != uid);
             if pods.is_empty() {
@@ -101,77 +138,43 @@ impl Cluster {
         Some(placement)
     }
 
-    fn place(&mut self, placement: Placement) -> Option<Placement> {
-        let Placement { pod, node, .. } = &placement;
-        let id = self.node_id(node);
-        if let (Some(id), Some(old)) = (id, self.pods.get_mut(&pod.uid))
-            && old.node == *node
-            && old.pod.counts_as(pod)
-        {
-            // Most updates are of status alone, and should leave most cached results valid.
-            let stored = self.nodes[id as usize]
-                .pods
-                .iter_mut()
-                .rfind(|stored| stored.uid == pod.uid)?;
-            *stored = pod.clone();
-            self.history.touch(id, Facet::Pods.into());
-            return Some(std::mem::replace(old, placement));
-        }
-        let old = self.remove_pod(&pod.uid);
-        match id {
-            Some(id) => self.attach(id, pod),
-            None => self
-                .stranded
-                .entry(node.clone())
-                .or_default()
-                .push(pod.clone()),
-        }
-        self.pods.insert(pod.uid.clone(), placement);
-        old
-    }
-
-    /// Records that room kept for a nominated pod is free, which no total shows.
-    pub fn release_claim_on(&mut self, node: NodeId) {
-        self.history.touch(node, Facets::PODS);
-    }
-
-    /// Makes a pod count on a node, in every total and index, without recording a placement.
-    ///
-    /// With `detach`, it also serves "what if" questions, which must undo their changes.
-    pub fn attach(&mut self, node: NodeId, pod: &Arc<Pod>) {
+    /// Makes a pod count on a node, in every total and index.
+    pub(super) fn attach(&mut self, node: NodeId, pod: &Arc<Pod>, permanence: Permanence) {
         self.nodes[node as usize].add(pod);
         self.pod_index.add(node, pod);
         *self.priorities.entry(pod.priority).or_default() += 1;
-        self.history.touch(node, facets_of(pod));
+        self.history.touch(node, facets_of(pod), permanence);
     }
 
-    pub fn detach(&mut self, node: NodeId, uid: &str) {
+    /// Undoes `attach`.
+    pub(super) fn detach(&mut self, node: NodeId, uid: &str, permanence: Permanence) {
         let Some(pod) = self.nodes[node as usize].remove(uid) else {
             return;
         };
         self.pod_index.remove(node, &pod);
         match self.priorities.get_mut(&pod.priority) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.priorities.remove(&pod.priority)),
+            _ => {
+                self.priorities.remove(&pod.priority);
+            }
         }
-        self.history.touch(node, facets_of(&pod));
+        self.history.touch(node, facets_of(&pod), permanence);
     }
 }
 
 impl Pod {
     /// Whether the two add the same to every total and index.
     pub fn counts_as(&self, other: &Self) -> bool {
-        (self.priority, self.non_zero_placed) == (other.priority, other.non_zero_placed)
-            && (&self.requests, self.limits(), &self.identity, &self.terms)
-                == (
-                    &other.requests,
-                    other.limits(),
-                    &other.identity,
-                    &other.terms,
-                )
+        self.priority == other.priority
+            && self.non_zero_placed == other.non_zero_placed
+            && self.requests == other.requests
+            && self.limits() == other.limits()
+            && self.identity == other.identity
+            && self.terms == other.terms
     }
 }
 
+/// What this pod's arrival or departure changes.
 fn facets_of(pod: &Pod) -> Facets {
     let always = Facets::from(Facet::Pods) | Facet::Requested;
     if pod.terms.is_empty() {

@@ -20,10 +20,12 @@ impl Cluster {
         sample
     }
 
+    /// Whether it came from [`of_sample`](Self::of_sample), and so has no pods.
     pub fn is_sample(&self) -> bool {
         self.is_sample
     }
 
+    /// What the node's pods add up to.
     pub fn totals(&self, node: NodeId) -> Totals {
         self.nodes[node as usize].totals()
     }
@@ -38,21 +40,19 @@ impl Cluster {
     }
 
     /// Visits the nodes that have one of these names. In a sample, several may have the same.
-    pub fn for_each_named(&self, names: &[String], visit: impl FnMut(NodeId)) {
+    pub fn for_each_named(&self, names: &[String], mut visit: impl FnMut(NodeId)) {
         if !self.is_sample {
-            return names
+            names
                 .iter()
                 .filter_map(|name| self.node_id(name))
                 .for_each(visit);
+            return;
         }
-        let is_named = |node: &Node| {
-            node.field("metadata.name")
-                .is_some_and(|own| names.iter().any(|it| *it == own))
-        };
-        (0..)
-            .zip(self.nodes())
-            .filter(|(_, node)| is_named(node))
-            .map(|(id, _)| id)
-            .for_each(visit);
+        for (id, node) in (0..).zip(self.nodes()) {
+            let own_name = node.field("metadata.name");
+            if own_name.is_some_and(|own| names.iter().any(|name| *name == own)) {
+                visit(id);
+            }
+        }
     }
 }

@@ -1,3 +1,7 @@
+//! Counts pods by node for each thing that they share, such as a set of labels or an affinity term.
+//!
+//! The replicas of a workload share one tally, so a query costs what the workloads do, not the pods.
+
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
@@ -31,6 +35,7 @@ impl Anchor {
     }
 }
 
+/// A key that can be searched for.
 pub(crate) trait Anchored: Hash + Eq {
     /// The keys under which a search finds this.
     fn anchors(&self) -> Vec<Anchor>;
@@ -77,11 +82,8 @@ impl<K: Anchored> Tallies<K> {
             key: key.clone(),
             nodes: IndexMap::default(),
         };
-        *self.tallies[slot as usize]
-            .get_or_insert_with(empty)
-            .nodes
-            .entry(node)
-            .or_default() += 1;
+        let tally = self.tallies[slot as usize].get_or_insert_with(empty);
+        *tally.nodes.entry(node).or_default() += 1;
     }
 
     pub fn remove(&mut self, key: &K, node: NodeId) {
@@ -102,12 +104,11 @@ impl<K: Anchored> Tallies<K> {
         self.slots.remove(key);
         self.free.push(slot);
         for anchor in key.anchors() {
-            if self
-                .postings
-                .get_mut(&anchor)
-                .is_some_and(|slots| slots.remove(&slot) && slots.is_empty())
-            {
-                self.postings.remove(&anchor);
+            if let Some(slots) = self.postings.get_mut(&anchor) {
+                slots.remove(&slot);
+                if slots.is_empty() {
+                    self.postings.remove(&anchor);
+                }
             }
         }
     }

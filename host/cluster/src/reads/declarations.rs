@@ -1,3 +1,8 @@
+//! Parses what a plugin's `configure` returns, such as `pod:spec.tolerations` or `node:requested@freed`.
+//!
+//! Declarations key the result cache, and say which changes could end a rejection, as
+//! kube-scheduler's `EventsToRegister` does.
+
 use crate::{Facet, Facets, IntegerColumn, Kind, Path, Pod};
 
 const MAX_DECLARATIONS: usize = 256;
@@ -7,11 +12,14 @@ const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
 /// The parts of the pod and the cluster that a plugin may read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Declarations {
+    /// As the plugin wrote them.
     pub written: Vec<String>,
     /// Everything but watched objects and the feasible set.
     pub everything: bool,
+    /// Paths into the pod.
     pub pod: Vec<Box<str>>,
     pub kinds: Vec<Kind>,
+    /// Whether its scores depend on which other nodes are feasible.
     pub feasible: bool,
     pub last_pod_added: bool,
     pub(super) time: bool,
@@ -29,15 +37,23 @@ pub(super) struct Grant {
     only_when_freed: bool,
 }
 
+/// Why a plugin's declarations cannot be accepted.
+#[derive(Debug, thiserror::Error)]
+pub enum DeclarationError {
+    #[error("it may have {MAX_DECLARATIONS} declarations of up to {MAX_BYTES} bytes")]
+    TooLarge,
+    #[error("the declaration {text:?} {problem}")]
+    Malformed { text: String, problem: &'static str },
+}
+
 impl Declarations {
-    pub fn parse(declarations: &[String]) -> Result<Self, String> {
+    /// A plugin that declares nothing may read everything, and its results are never cached.
+    pub fn parse(declarations: &[String]) -> Result<Self, DeclarationError> {
         // Each is looked at for every pod, outside the plugin's time limit.
         if declarations.len() > MAX_DECLARATIONS
             || declarations.iter().any(|text| text.len() > MAX_BYTES)
         {
-            return Err(format!(
-                "it may have {MAX_DECLARATIONS} declarations of up to {MAX_BYTES} bytes"
-            ));
+            return Err(DeclarationError::TooLarge);
         }
         let mut parsed = Self {
             written: declarations.to_vec(),
@@ -47,37 +63,45 @@ impl Declarations {
         for text in declarations {
             parsed
                 .add(text)
-                .map_err(|cause| format!("the declaration {text:?} {cause}"))?;
+                .map_err(|problem| DeclarationError::Malformed {
+                    text: text.clone(),
+                    problem,
+                })?;
         }
         Ok(parsed)
     }
 
     fn add(&mut self, text: &str) -> Result<(), &'static str> {
-        match text.split_once(':').ok_or(text) {
-            Err("*") => self.everything = true,
-            Err("feasible") => self.feasible = true,
-            Err("time") => self.time = true,
-            Err("random") => self.random = true,
-            Ok(("pod", path)) if names_a_part(path, &Pod::FACTS) => self.pod.push(path.into()),
-            Ok(("pod", _)) => {
+        match text {
+            "*" => self.everything = true,
+            "feasible" => self.feasible = true,
+            "time" => self.time = true,
+            "random" => self.random = true,
+            _ => return self.add_scoped(text),
+        }
+        Ok(())
+    }
+
+    fn add_scoped(&mut self, text: &str) -> Result<(), &'static str> {
+        match text.split_once(':') {
+            Some(("pod", path)) if names_a_part(path, &Pod::FACTS) => self.pod.push(path.into()),
+            Some(("pod", _)) => {
                 return Err("names no part of a pod; write it like pod:metadata.labels[app]");
             }
-            Ok((scope @ ("node" | "cluster"), IntegerColumn::LAST_POD_ADDED)) => {
-                self.last_pod_added = true;
-                self.grants
-                    .push(Grant::parse("requested", scope == "cluster")?);
+            Some((scope @ ("node" | "cluster"), mut subject)) => {
+                if subject == IntegerColumn::LAST_POD_ADDED {
+                    self.last_pod_added = true;
+                    subject = "requested";
+                }
+                self.grants.push(Grant::parse(subject, scope == "cluster")?);
             }
-            Ok(("node", subject)) => self.grants.push(Grant::parse(subject, false)?),
-            Ok(("cluster", subject)) => self.grants.push(Grant::parse(subject, true)?),
-            Ok(("objects", kind)) => {
-                self.kinds.push(
-                    Kind::parse(kind).ok_or("names no kind; write it like objects:v1/ConfigMap")?,
-                );
-            }
+            Some(("objects", kind)) => match Kind::parse(kind) {
+                Some(kind) => self.kinds.push(kind),
+                None => return Err("names no kind; write it like objects:v1/ConfigMap"),
+            },
             _ => {
-                return Err(
-                    "is not *, feasible, time or random, nor starts with pod:, node:, cluster: or objects:",
-                );
+                return Err("is not *, feasible, time or random, \
+                            nor starts with pod:, node:, cluster: or objects:");
             }
         }
         Ok(())
@@ -181,7 +205,7 @@ fn names_a_part(path: &str, facts: &[&str]) -> bool {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<Declarations, String> {
+    fn parse(text: &str) -> Result<Declarations, DeclarationError> {
         Declarations::parse(&[text.to_owned()])
     }
 
@@ -195,7 +219,10 @@ mod tests {
             "node:spec@freed",
             "objects:Secret",
         ] {
-            assert!(parse(text).unwrap_err().contains(text), "{text}");
+            assert!(
+                parse(text).unwrap_err().to_string().contains(text),
+                "{text}"
+            );
         }
     }
 

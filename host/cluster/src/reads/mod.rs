@@ -1,7 +1,7 @@
-//! What a plugin says that it reads, and the one door through which it reads.
+//! What a plugin declares that it reads, and the check of each read against that.
 
 mod declarations;
 mod reader;
 
-pub use declarations::Declarations;
+pub use declarations::{DeclarationError, Declarations};
 pub use reader::{ReadLog, Reader, Refusal};

@@ -1,3 +1,7 @@
+//! Serves a plugin's reads of the pod and the cluster.
+//!
+//! A read that was not declared is refused, so cached results and wake-ups can rely on declarations.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -31,12 +35,10 @@ pub struct ReadLog {
 impl ReadLog {
     /// Whether something has changed that every node's result may depend on.
     pub fn is_outdated(&self, cluster: &Cluster, since: Generation) -> bool {
+        let has_changed = |kind: &Kind| cluster.kind_has_changed(kind.as_str(), since);
         self.volatile
-            || cluster.last_change(self.cluster_wide) > since
-            || self
-                .kinds
-                .iter()
-                .any(|kind| cluster.objects().generation(kind.as_str()) > since)
+            || cluster.has_changed(self.cluster_wide, since)
+            || self.kinds.iter().any(has_changed)
     }
 }
 
@@ -161,6 +163,7 @@ impl<'a> Reader<'a> {
         self.require(self.declared.random, || "random".into())
     }
 
+    /// Checks and logs a read of a watched kind.
     fn watched(&mut self, kind: &str) -> Result<(), Refusal> {
         let declared = self
             .declared
@@ -174,6 +177,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Checks and logs a read of something that the host computes, such as `requested`.
     fn derived(
         &mut self,
         subject: &str,
@@ -220,7 +224,8 @@ impl<'a> Reader<'a> {
         self.require(allowed, || format!("{}:{name}", prefix(all_nodes)))
     }
 
-    /// A plugin that declares nothing cannot be refused at load.
+    /// Refuses what a sample cannot answer. For a plugin that declares nothing, this cannot be
+    /// found out at load.
     fn require_whole_cluster(&self, is_needed: bool) -> Result<(), Refusal> {
         within_limit(
             !is_needed || !self.cluster.is_sample(),

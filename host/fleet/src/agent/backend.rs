@@ -2,7 +2,7 @@
 
 use berth_cluster::Pod;
 use berth_kube::{Error, Gateway, Outcome};
-use berth_pipeline::{Binding, Write};
+use berth_pipeline::{Binding, Cause, Write};
 
 use super::simulated::Simulated;
 use crate::submission::{Key, Submission};
@@ -43,9 +43,9 @@ impl Backend {
         }
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<(), String> {
+    pub async fn write(&self, writes: Vec<Write>) -> Result<(), Cause> {
         match self {
-            Self::Real(gateway) => gateway.write(writes).await,
+            Self::Real(gateway) => Ok(gateway.write(writes).await?),
             Self::Simulated(_) => {
                 Err("a simulated cluster takes no writes from Reserve plugins".into())
             }

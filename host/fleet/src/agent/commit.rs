@@ -140,10 +140,10 @@ impl Agent {
         );
         let claiming = self
             .core
-            .ask(move |core| (watch.lap(), core.claim(stand_in, &node), watch.lap()));
+            .ask(move |core| (watch.lap(), core.reserve(stand_in, &node), watch.lap()));
         let claim;
         (timings.queue_time, claim, timings.binding_pipeline) = claiming.await;
-        let mut steps = claim.map_err(Failure::Conflict)?;
+        let mut steps = claim.map_err(|error| Failure::Conflict(error.to_string()))?;
         on_reserved(*timings);
         let (stand_in, mut created) = (order.stand_in.uid.clone(), None);
         let outcome = self.follow(order, &mut steps, &mut created, timings).await;

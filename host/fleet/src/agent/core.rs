@@ -8,7 +8,10 @@ use std::time::Duration;
 use berth_cluster::{Name, Pod};
 use berth_kube::Feed;
 use berth_monitor::{Monitor, Publisher};
-use berth_pipeline::{Binding, Command, Draw, Engine, Event, ReservationId, Sample, Write};
+use berth_pipeline::{
+    Agent, Binding, Command, CommitError, Draw, Engine, Event, ReservationId, Sample, Write,
+};
+use berth_plugin::Failure;
 use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -26,7 +29,7 @@ pub enum Step {
 pub type Steps = mpsc::UnboundedReceiver<Step>;
 
 pub struct Core {
-    pub engine: Engine,
+    pub engine: Agent,
     feed: Feed,
     monitor: Arc<Monitor>,
     /// By the uid of the stand-in and, later, of the pod.
@@ -36,7 +39,7 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new(engine: Engine, mut feed: Feed, monitor: Arc<Monitor>) -> Self {
+    pub fn new(engine: Agent, mut feed: Feed, monitor: Arc<Monitor>) -> Self {
         feed.follow_kinds(&engine);
         Self {
             engine,
@@ -53,7 +56,7 @@ impl Core {
         let (mut next_update, mut has_changed) = (Instant::now(), true);
         let mut alarm = std::pin::pin!(sleep_until(next_update));
         loop {
-            let wait_ends = self.engine.tick(self.feed.now());
+            let wait_ends = self.engine.expire_waits(self.feed.now());
             self.dispatch();
             let until_wait_ends = wait_ends.map(|end| end.saturating_sub(self.feed.now()));
             let pauses = publisher
@@ -66,7 +69,7 @@ impl Core {
             if wakes < alarm.deadline() || alarm.is_elapsed() {
                 alarm.as_mut().reset(wakes);
             }
-            let is_urgent = !self.commits.is_empty() || !self.engine.is_ready();
+            let is_urgent = !self.commits.is_empty() || !self.engine.core().is_ready();
             has_changed = true;
             tokio::select! {
                 Some(job) = jobs.recv() => job(&mut self),
@@ -86,7 +89,7 @@ impl Core {
         self.feed.apply(&mut self.engine, events);
     }
 
-    pub fn sample(&mut self, pod: &Arc<Pod>, draw: Draw) -> Result<Sample, String> {
+    pub fn sample(&mut self, pod: &Arc<Pod>, draw: Draw) -> Result<Sample, Failure> {
         self.engine.sample(pod, draw, self.feed.now())
     }
 
@@ -95,10 +98,10 @@ impl Core {
     }
 
     /// On success, the caller must call [`Self::finish`] at last.
-    pub fn claim(&mut self, stand_in: Arc<Pod>, node: &Name) -> Result<Steps, String> {
+    pub fn reserve(&mut self, stand_in: Arc<Pod>, node: &Name) -> Result<Steps, CommitError> {
         self.feed.apply_waiting(&mut self.engine);
         let uid = stand_in.uid.clone();
-        self.engine.claim(stand_in, node, self.feed.now())?;
+        self.engine.reserve(stand_in, node, self.feed.now())?;
         let (sender, steps) = mpsc::unbounded_channel();
         self.commits.insert(uid, sender);
         Ok(steps)
@@ -127,11 +130,11 @@ impl Core {
                 continue;
             };
             if let Err(cause) = self.engine.hand_over(&stand_in, &uid) {
-                let _ = commit.send(Step::Fail(cause));
+                let _ = commit.send(Step::Fail(cause.to_string()));
             }
             self.commits.insert(uid, commit);
         }
-        for command in self.engine.commands() {
+        for command in self.engine.take_commands() {
             let (uid, step) = match command {
                 Command::Write(reservation_id, writes) => (
                     reservation_id.uid.clone(),

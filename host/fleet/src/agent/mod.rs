@@ -20,7 +20,7 @@ use std::time::Duration;
 use berth_kube::{Election, Feed, Gateway, Lease, Signals};
 use berth_manifests::Manifests;
 use berth_monitor::{Labels, Monitor};
-use berth_pipeline::{Engine, Event, Policy};
+use berth_pipeline::{Event, Policy};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{RwLock, Semaphore};
@@ -79,7 +79,7 @@ struct Agent {
 /// Serves until SIGTERM or SIGINT. `follow` is given the way to reload, and its result is kept until then.
 pub fn run<T>(
     settings: Settings,
-    engine: Engine,
+    engine: berth_pipeline::Agent,
     follow: impl FnOnce(Reload) -> anyhow::Result<T>,
 ) -> anyhow::Result<()> {
     let Settings {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use berth_pipeline::{Backoff, Draw, Strategy};
+use berth_pipeline::{Backoff, Draw, Engine, Strategy};
 
 use super::Agent;
 use super::commit::{Failure, Order};
@@ -44,7 +44,7 @@ impl Agent {
             let best = self.core.ask(move |core| {
                 let nodes = core.sample(&pod, EVERY_NODE).ok()?.nodes;
                 let (best, _) = nodes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-                Some(core.engine.cluster().node(best).name.clone())
+                Some(core.engine.core().cluster().node(best).name.clone())
             });
             order.node = best.await.unwrap_or(order.node);
             match self.commit(&order, &mut Timings::default(), |_| {}).await {

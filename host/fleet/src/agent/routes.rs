@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use berth_cluster::Name;
+use berth_pipeline::Engine;
 use http::{Method, StatusCode};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -82,7 +83,7 @@ impl Agent {
             .collect();
         let nodes = self
             .core
-            .ask(|core| core.engine.cluster().node_count())
+            .ask(|core| core.engine.core().cluster().node_count())
             .await;
         Ok(Reply::json(
             StatusCode::OK,

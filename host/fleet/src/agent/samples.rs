@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_cluster::Pod;
 use berth_monitor::labels;
-use berth_pipeline::{Draw, Strategy};
+use berth_pipeline::{Draw, Engine, Strategy};
 use futures::future::join_all;
 use http::StatusCode;
 use serde::Serialize;
@@ -125,9 +125,11 @@ fn draw_and_encode(
     draw: Draw,
     peer: Option<(Wanted, String)>,
 ) -> Result<(&'static str, Body), String> {
-    let sample = core.sample(pod, draw)?;
+    let sample = core
+        .sample(pod, draw)
+        .map_err(|failure| failure.to_string())?;
     let (cluster, result) = (
-        core.engine.cluster(),
+        core.engine.core().cluster(),
         if sample.nodes.is_empty() {
             "empty"
         } else {

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use berth_cluster::{Cluster, Kind, Node, Path, Pod, Time};
+use berth_cluster::{Cluster, Node, Path, Pod, Time};
 use berth_monitor::Monitor;
-use berth_pipeline::{Backoff, Change, Engine, Event, Options, Policy, Promise, Sampling};
+use berth_pipeline::{Backoff, Evaluator, Policy, ReserveResult, Sampling};
+use berth_plugin::ExtensionPoint;
 
 use super::sampling::{Offer, total_weight};
 use crate::lock;
@@ -26,7 +27,7 @@ pub struct Rules {
 }
 
 pub struct Judge {
-    engine: Engine,
+    evaluator: Evaluator,
     rules: Arc<Mutex<Arc<Rules>>>,
     monitor: Arc<Monitor>,
 }
@@ -38,17 +39,13 @@ pub type Origin = (usize, usize);
 pub type Scores = Vec<(Origin, f64)>;
 
 impl Judge {
-    pub fn new(policy: Policy, options: Options, monitor: Arc<Monitor>) -> Self {
-        let rules = Rules::of(&policy);
-        let mut engine = Engine::new(policy, options);
-        engine.apply(
-            Event::Object(Kind::namespace(), Change::Listed(Vec::new())),
-            now(),
-        );
-        monitor.follow_plugins(&engine);
+    pub fn new(policy: Policy, monitor: Arc<Monitor>) -> Self {
+        let rules = Arc::new(Mutex::new(Arc::new(Rules::of(&policy))));
+        let evaluator = Evaluator::new(policy, crate::unique_number());
+        monitor.follow_plugins(evaluator.profiles());
         Self {
-            rules: Arc::new(Mutex::new(Arc::new(rules.with_needs(&engine)))),
-            engine,
+            evaluator,
+            rules,
             monitor,
         }
     }
@@ -59,9 +56,9 @@ impl Judge {
 
     pub fn reload(&mut self, policy: Policy) {
         let rules = Rules::of(&policy);
-        self.engine.apply(Event::Reloaded(policy), now());
-        self.monitor.follow_plugins(&self.engine);
-        *lock(&self.rules) = Arc::new(rules.with_needs(&self.engine));
+        self.evaluator.reload(policy);
+        self.monitor.follow_plugins(self.evaluator.profiles());
+        *lock(&self.rules) = Arc::new(rules);
     }
 
     /// An error says why no node passes.
@@ -79,7 +76,10 @@ impl Judge {
             ))
         });
         let (origins, nodes): (Vec<_>, Vec<_>) = nodes.unzip();
-        let judgement = self.engine.judge(pod, Cluster::of_sample(nodes), now())?;
+        let judgement = self
+            .evaluator
+            .evaluate(pod, Cluster::of_sample(nodes), now())
+            .map_err(|failure| failure.to_string())?;
         if judgement.nodes.is_empty() {
             return Err(format!(
                 "no sampled node passes the scheduler's filters: {}",
@@ -103,20 +103,22 @@ impl Judge {
         (offer, group): Origin,
         name: &str,
         rules: &Arc<Rules>,
-    ) -> Result<Promise, String> {
+    ) -> Result<ReserveResult, String> {
         self.require_current(rules)?;
         let (offer, group) = (&offers[offer], &offers[offer].groups[group]);
         let node = rules.node(offer, group).ok_or("the node cannot be read")?;
-        self.engine.promise(
-            pod,
-            Cluster::of_sample([(&*offer.peer.name, node, &group.totals)]),
-            name,
-            now(),
-        )
+        self.evaluator
+            .reserve(
+                pod,
+                Cluster::of_sample([(&*offer.peer.name, node, &group.totals)]),
+                name,
+                now(),
+            )
+            .map_err(|error| error.to_string())
     }
 
-    pub fn take_back(&mut self, promise: Promise, pod: &Arc<Pod>, node: &str) {
-        self.engine.take_back(promise, pod, node);
+    pub fn take_back(&mut self, result: ReserveResult, pod: &Arc<Pod>, node: &str) {
+        self.evaluator.unreserve(&result, pod, node);
     }
 
     /// A sample has only what the plugins read when it was asked for.
@@ -133,39 +135,35 @@ impl Judge {
 impl Rules {
     fn of(policy: &Policy) -> Self {
         let profile = policy.profiles.first();
+        let runs = |point| profile.is_some_and(|profile| !profile.lists[point].is_empty());
+        let has_reserve = runs(ExtensionPoint::Reserve);
+        let mut wanted = Wanted {
+            defaulted: true,
+            ..Wanted::default()
+        };
+        for spec in profile.iter().flat_map(|profile| &profile.plugins) {
+            let declared = spec.plugin.declared();
+            wanted
+                .parts
+                .extend(declared.node_parts().into_iter().map(String::from));
+            wanted.last_pod_added |= declared.last_pod_added || declared.everything;
+        }
+        if has_reserve {
+            wanted.parts.insert("metadata.name".into());
+        }
+        let label = format!("metadata.labels[{CLUSTER_LABEL}]");
+        let covers_label = |part: &String| Path::new(part).covers(Path::new(&label));
         Self {
-            wanted: Wanted::default(),
             basis_points: match profile.map(|profile| profile.sampling) {
                 Some(Sampling::BasisPoints(basis_points)) => basis_points,
                 _ => 10_000,
             },
             candidates: profile.map_or(1, |profile| profile.commit_candidates),
             backoff: policy.backoff,
-            has_plugins: profile
-                .is_some_and(|profile| !profile.filter.is_empty() || !profile.score.is_empty()),
-            has_reserve: false,
-            reads_cluster_label: false,
-        }
-    }
-
-    fn with_needs(self, engine: &Engine) -> Self {
-        let (mut parts, has_reserve) = (engine.node_parts(), engine.has_reserve());
-        parts.extend(has_reserve.then(|| "metadata.name".into()));
-        let label = format!("metadata.labels[{CLUSTER_LABEL}]");
-        let reads_cluster_label = parts
-            .iter()
-            .any(|part| Path::new(part).covers(Path::new(&label)));
-        let wanted = Wanted {
-            parts,
-            last_pod_added: engine.reads_last_pod_added(),
-            most_names: None,
-            defaulted: true,
-        };
-        Self {
-            wanted,
+            has_plugins: runs(ExtensionPoint::Filter) || runs(ExtensionPoint::Score),
             has_reserve,
-            reads_cluster_label,
-            ..self
+            reads_cluster_label: wanted.parts.iter().any(covers_label),
+            wanted,
         }
     }
 

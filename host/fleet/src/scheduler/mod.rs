@@ -22,7 +22,7 @@ use std::time::Duration;
 use berth_config::{MultiCluster, Sampler};
 use berth_kube::Signals;
 use berth_monitor::Monitor;
-use berth_pipeline::{Options, Policy};
+use berth_pipeline::Policy;
 use tokio::sync::{RwLock, Semaphore};
 use tokio::time::timeout;
 
@@ -85,12 +85,7 @@ pub fn run<T>(
     let (store, broken) = Store::open(&state_dir)?;
     let (book, jobs) = Book::open(store, config.buffer, metrics.unplaced.clone())?;
 
-    let options = Options {
-        seed: crate::unique_number(),
-        result_cache: false,
-        simulation: false,
-    };
-    let mut judge = Judge::new(policy, options, monitor.clone());
+    let mut judge = Judge::new(policy, monitor.clone());
     let (handle, mut questions) = Handle::<Judge>::new();
     let reloads = handle.clone();
     let _follower = follow(Box::new(move |policy| {

@@ -268,7 +268,7 @@ impl Scheduler {
         let claim = peer.recent.note(&candidate.node, &job.pod);
         let annotations = promise
             .iter()
-            .flat_map(|promise| promise.annotations())
+            .flat_map(|promise| &promise.annotations)
             .cloned()
             .collect();
         let intent = Intent {

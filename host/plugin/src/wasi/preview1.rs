@@ -1,5 +1,9 @@
-//! For core modules. The adapter answers inside the guest, because Go's collector reads the clock while
-//! the host is copying a value in, when no import may be called.
+//! WASI preview 1, for core modules.
+//!
+//! An adapter answers inside the guest. Go's collector reads the clock while the host is copying a
+//! value in, and no import may be called at that moment.
+
+use std::collections::BTreeSet;
 
 use wasmparser::FuncType;
 use wasmtime::StoreContextMut;
@@ -7,7 +11,7 @@ use wasmtime::component::Linker;
 
 use super::{CLOCK_START, CLOCK_STEP};
 use crate::imports::Host;
-use crate::wrap::embed_world;
+use crate::world::embed_world;
 
 pub const MODULE: &str = "wasi_snapshot_preview1";
 const ADAPTER: &str = include_str!("preview1.wat");
@@ -17,49 +21,50 @@ const WIT: &str = "package berth:sandbox;
 const BAD_DESCRIPTOR: u8 = 8;
 const NOT_IMPLEMENTED: u8 = 52;
 
-/// An adapter with these functions. Those that the text lacks only return an error.
+/// Builds an adapter with these functions. Those that `preview1.wat` lacks only return an error.
 pub fn adapter(imports: &[(&str, FuncType)]) -> anyhow::Result<Vec<u8>> {
-    let is_stub = |name: &str| {
-        name.bytes()
-            .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
-            && !ADAPTER.contains(&format!("(export \"{name}\")"))
-    };
-    let stubs = imports
+    let stubs: BTreeSet<String> = imports
         .iter()
-        .filter(|(name, _)| is_stub(name))
-        .map(|(name, signature)| {
-            let parameters: String = signature
-                .params()
-                .iter()
-                .map(|it| format!(" {it}"))
-                .collect();
-            let error = if name.starts_with("fd_") || name.starts_with("path_") {
-                BAD_DESCRIPTOR
-            } else {
-                NOT_IMPLEMENTED
-            };
-            let body = if signature.results().is_empty() {
-                String::new()
-            } else {
-                format!("(result i32) (i32.const {error})")
-            };
-            format!("(func (export \"{name}\") (param{parameters}) {body})")
-        });
+        .filter(|(name, _)| needs_stub(name))
+        .map(|(name, signature)| stub(name, signature))
+        .collect();
     let text = ADAPTER
         .replace("CLOCK_START", &CLOCK_START.to_string())
         .replace("CLOCK_STEP", &CLOCK_STEP.to_string())
-        .replace(
-            "STUBS",
-            &stubs
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect::<String>(),
-        );
+        .replace("STUBS", &String::from_iter(stubs));
     let mut adapter = wat::parse_str(text)?;
     embed_world(&mut adapter, WIT, "adapter")?;
     Ok(adapter)
 }
 
+fn needs_stub(name: &str) -> bool {
+    // The guest chose the name, and it is about to be pasted into wasm text.
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    is_plain && !ADAPTER.contains(&format!("(export \"{name}\")"))
+}
+
+fn stub(name: &str, signature: &FuncType) -> String {
+    let parameters: String = signature
+        .params()
+        .iter()
+        .map(|it| format!(" {it}"))
+        .collect();
+    let takes_descriptor = name.starts_with("fd_") || name.starts_with("path_");
+    let error = if takes_descriptor {
+        BAD_DESCRIPTOR
+    } else {
+        NOT_IMPLEMENTED
+    };
+    let body = match signature.results() {
+        [] => String::new(),
+        _ => format!("(result i32) (i32.const {error})"),
+    };
+    format!("(func (export \"{name}\") (param{parameters}) {body})")
+}
+
+/// Provides the two functions that the adapter imports.
 pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     let mut stdio = linker.instance("berth:sandbox/stdio")?;
     stdio.func_wrap(

@@ -56,17 +56,12 @@ fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
                    source,
                    module,
                }| Row {
-        enabled: plugins().any(|member| **member.plugin.name() == name),
+        enabled: plugins().any(|spec| **spec.plugin.name() == name),
         name,
-        exports: [
-            ExtensionPoint::Filter,
-            ExtensionPoint::Score,
-            ExtensionPoint::Reserve,
-        ]
-        .into_iter()
-        .filter(|it| module.exports(*it))
-        .map(ExtensionPoint::name)
-        .collect(),
+        exports: ExtensionPoint::with_lists()
+            .filter(|it| module.exports(*it))
+            .map(ExtensionPoint::name)
+            .collect(),
         source,
         bytes: module.size(),
         digest: module.digest().to_owned(),

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use berth_cluster::{Name, Pod, Time};
-use berth_pipeline::{Engine, OnFailure};
-use berth_plugin::ExtensionPoint;
+use berth_pipeline::{Engine, Scheduler};
+use berth_plugin::{ExtensionPoint, OnFailure};
 
 use super::policies::{REFUSED, Traits};
 
@@ -63,7 +63,7 @@ impl Books {
         self.pods.insert(pod.uid.clone(), pod.clone());
     }
 
-    pub fn check(&mut self, engine: &Engine, traits: Traits, now: Time) {
+    pub fn check(&mut self, engine: &Scheduler, traits: Traits, now: Time) {
         let seed = self.seed;
         assert!(
             self.open.iter().eq(self.reserved.keys()),
@@ -93,7 +93,7 @@ impl Books {
             };
             let used = sum(&|pod| node_of(pod).as_deref() == Some(name));
             assert_eq!(
-                engine.cluster().requested(name, "cpu"),
+                engine.core().cluster().requested(name, "cpu"),
                 used,
                 "seed {seed}: the total of {name}"
             );

@@ -2,8 +2,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use berth_cluster::{Kind, Name, Pod};
-use berth_pipeline::{Backoff, CandidateSearch, OnFailure, PluginSpec, Policy, Profile, Sampling};
-use berth_plugin::{Access, ExtensionPoint, Failure, Module, Observer, Plugin, Settings};
+use berth_pipeline::{
+    Backoff, CandidateSearch, Enabled, PluginLists, PluginSpec, Policy, Profile, Sampling,
+};
+use berth_plugin::{
+    Access, ExtensionPoint, Failure, Module, Observer, OnFailure, Plugin, Settings,
+};
 use berth_tests::guests::probe;
 use serde_json::{Value, json};
 
@@ -83,13 +87,15 @@ impl Policies {
             member("Rogue", &self.probe, rogue, traits.traps),
         ];
         plugins[1].plugin.set_observer(calls.clone());
+        let enabled = |plugin| Enabled { plugin, weight: 1 };
+        let mut lists = PluginLists::of_filters([0, 2]);
+        lists[ExtensionPoint::Score] = vec![enabled(0)];
+        lists[ExtensionPoint::Reserve] = vec![enabled(1), enabled(2)];
         let profile = Profile {
             check_conflicts: Vec::new(),
             scheduler_name: "berth".into(),
             plugins,
-            filter: vec![0, 2],
-            score: vec![(0, 1)],
-            reserve: vec![1, 2],
+            lists,
             commit_candidates: 2,
             sampling: Sampling::All,
             preemption: Some(CandidateSearch {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use berth_cluster::{Name, Node, Object, Pod, Time};
 use berth_pipeline::{
-    Binding, Change, Command, Engine, Event, OnFailure, Options, Preemption, ReservationId,
+    Binding, Change, Command, Engine, Event, Options, Preemption, ReservationId, Scheduler,
 };
+use berth_plugin::OnFailure;
 use fastrand::Rng;
 
 use super::books::{Books, NODES, cpu};
@@ -26,7 +27,7 @@ enum Request {
 pub struct World<'a> {
     pub books: Books,
     random: Rng,
-    engine: Engine,
+    engine: Scheduler,
     now: Time,
     policies: &'a Policies,
     traits: Traits,
@@ -48,10 +49,9 @@ impl<'a> World<'a> {
         let options = Options {
             seed,
             result_cache: random.u8(..8) > 0,
-            simulation: false,
         };
-        let mut engine = Engine::new(policies.policy(traits, &calls), options);
-        for kind in engine.watched_kinds() {
+        let mut engine = Scheduler::new(policies.policy(traits, &calls), options);
+        for kind in engine.core().watched_kinds() {
             let objects = (kind.name() == "ConfigMap").then(|| Object::parse(LEDGER).unwrap());
             engine.apply(
                 Event::Object(kind, Change::Listed(objects.into_iter().collect())),
@@ -308,7 +308,7 @@ impl<'a> World<'a> {
         calls
             .into_iter()
             .for_each(|(export, uid)| self.books.hear(export, uid));
-        for command in self.engine.commands() {
+        for command in self.engine.take_commands() {
             match command {
                 Command::Bind(binding) => {
                     let is_same = |it: &Request| matches!(it, Request::Bind(other) if other.pod.uid == binding.pod.uid);

@@ -1,0 +1,177 @@
+//! Answers "which nodes changed since then" in time proportional to the answer.
+//!
+//! Columns, cached results and unschedulable pods each remember a [`Generation`], and catch up
+//! from there. A transaction's changes go to a log of their own. Once they are undone, only those
+//! who looked while they were in force are told of them.
+
+use super::NodeId;
+use super::facets::{Facet, Facets};
+
+/// Counts every change to the cache, so that no two happen at the same tick.
+pub(super) type Tick = u64;
+
+/// A moment in the cache's history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Generation {
+    tick: Tick,
+    /// Whether a transaction's changes were in force at that moment.
+    is_tentative: bool,
+}
+
+/// Whether a change is for good, or belongs to a transaction that may undo it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Permanence {
+    Lasting,
+    Tentative,
+}
+
+/// When something last changed, in each of the two ways.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LastChange {
+    lasting: Tick,
+    tentative: Tick,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    tick: Tick,
+    lasting: [Log; Facet::COUNT],
+    tentative: [Log; Facet::COUNT],
+    /// The tick before the first of the tentative changes that are in force.
+    tentative_since: Option<Tick>,
+}
+
+/// The changes to one facet.
+#[derive(Default)]
+struct Log {
+    /// The last change to any node, its removal included.
+    latest: Tick,
+    by_node: Vec<Tick>,
+    /// Oldest first. An entry is current if `by_node` agrees with it.
+    entries: Vec<(Tick, NodeId)>,
+}
+
+impl History {
+    pub fn now(&self) -> Generation {
+        Generation {
+            tick: self.tick,
+            is_tentative: self.tentative_since.is_some(),
+        }
+    }
+
+    /// Records that these facets of a node have changed.
+    pub fn touch(&mut self, node: NodeId, facets: Facets, permanence: Permanence) {
+        let tick = self.advance(permanence);
+        let logs = match permanence {
+            Permanence::Lasting => &mut self.lasting,
+            Permanence::Tentative => &mut self.tentative,
+        };
+        for position in facets.positions() {
+            logs[position].record(node, tick);
+        }
+    }
+
+    /// Records a change to something that is not part of a node.
+    pub fn stamp(&mut self, last_change: &mut LastChange, permanence: Permanence) {
+        let tick = self.advance(permanence);
+        match permanence {
+            Permanence::Lasting => last_change.lasting = tick,
+            Permanence::Tentative => last_change.tentative = tick,
+        }
+    }
+
+    fn advance(&mut self, permanence: Permanence) -> Tick {
+        if permanence == Permanence::Tentative {
+            self.tentative_since.get_or_insert(self.tick);
+        }
+        self.tick += 1;
+        self.tick
+    }
+
+    pub fn set_node_count(&mut self, count: usize) {
+        let tick = self.advance(Permanence::Lasting);
+        for log in &mut self.lasting {
+            log.latest = tick;
+            log.by_node.resize(count, 0);
+        }
+        for log in &mut self.tentative {
+            log.by_node.resize(count, 0);
+        }
+    }
+
+    /// Every tentative change has been undone.
+    pub fn forget_tentative(&mut self) {
+        self.tentative_since = None;
+    }
+
+    /// The tentative changes to nodes that are in force become lasting ones.
+    pub fn keep_tentative(&mut self) {
+        let Some(start) = self.tentative_since.take() else {
+            return;
+        };
+        let tick = self.advance(Permanence::Lasting);
+        for (tentative, lasting) in self.tentative.iter().zip(&mut self.lasting) {
+            tentative.visit_after(start, &mut |node| lasting.record(node, tick));
+        }
+    }
+
+    /// The tick after which tentative changes matter to someone who last looked at `since`.
+    fn tentative_after(&self, since: Generation) -> Option<Tick> {
+        if since.is_tentative {
+            Some(since.tick)
+        } else {
+            self.tentative_since
+        }
+    }
+
+    pub fn is_after(&self, last_change: LastChange, since: Generation) -> bool {
+        let tentative_after = self.tentative_after(since);
+        last_change.lasting > since.tick
+            || tentative_after.is_some_and(|tick| last_change.tentative > tick)
+    }
+
+    /// Whether any of these facets changed after `since`, on any node.
+    pub fn has_changed(&self, facets: Facets, since: Generation) -> bool {
+        facets.positions().any(|position| {
+            let last_change = LastChange {
+                lasting: self.lasting[position].latest,
+                tentative: self.tentative[position].latest,
+            };
+            self.is_after(last_change, since)
+        })
+    }
+
+    /// Visits the nodes on which any of these facets changed after `since`, some more than once.
+    pub fn changed(&self, facets: Facets, since: Generation, mut visit: impl FnMut(NodeId)) {
+        let tentative_after = self.tentative_after(since);
+        for position in facets.positions() {
+            self.lasting[position].visit_after(since.tick, &mut visit);
+            if let Some(tick) = tentative_after {
+                self.tentative[position].visit_after(tick, &mut visit);
+            }
+        }
+    }
+}
+
+impl Log {
+    fn record(&mut self, node: NodeId, tick: Tick) {
+        self.latest = tick;
+        self.by_node[node as usize] = tick;
+        self.entries.push((tick, node));
+        if self.entries.len() > 2 * self.by_node.len() + 64 {
+            self.entries
+                .retain(|(tick, node)| self.by_node.get(*node as usize) == Some(tick));
+        }
+    }
+
+    fn visit_after(&self, after: Tick, visit: &mut impl FnMut(NodeId)) {
+        for (tick, node) in self.entries.iter().rev() {
+            if *tick <= after {
+                break;
+            }
+            if self.by_node.get(*node as usize) == Some(tick) {
+                visit(*node);
+            }
+        }
+    }
+}

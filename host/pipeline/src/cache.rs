@@ -1,0 +1,163 @@
+//! Applies what watches report to the [`Cluster`], and keeps a note of what changed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Facet, Facets, Kind, Name, Node, Object, Placement, Pod};
+use foldhash::HashSet;
+
+use crate::changes::Changes;
+use crate::messages::Change;
+
+/// The cluster as the engine knows it.
+#[derive(Default)]
+pub(crate) struct Cache {
+    pub cluster: Cluster,
+    pub changes: Changes,
+    pub listed: Listed,
+}
+
+/// What has been listed at least once.
+#[derive(Default)]
+pub(crate) struct Listed {
+    pub nodes: bool,
+    pub pods: bool,
+    pub kinds: BTreeSet<Kind>,
+}
+
+/// What a new version of a pod means for scheduling.
+pub(crate) enum PodUpdate {
+    /// It has finished, or can no longer be bound.
+    Gone(Name),
+    Bound(Arc<Pod>, Name),
+    Pending(Arc<Pod>),
+}
+
+impl PodUpdate {
+    pub fn of(pod: Pod) -> Self {
+        match pod.node_name.clone() {
+            _ if pod.finished => Self::Gone(pod.uid),
+            Some(node) => Self::Bound(Arc::new(pod), node),
+            // The API server refuses to bind it, so not even a binding in flight can land.
+            None if pod.terminating => Self::Gone(pod.uid),
+            None => Self::Pending(Arc::new(pod)),
+        }
+    }
+}
+
+impl Cache {
+    pub fn change_nodes(&mut self, change: Change<Node>) {
+        match change {
+            Change::Applied(node) => self.apply_node(node),
+            Change::Deleted(node) => self.remove_node(&node.name),
+            Change::Listed(nodes) => {
+                let known = self.cluster.nodes().map(|node| &node.name);
+                for name in missing(known, nodes.iter().map(|node| &node.name)) {
+                    self.remove_node(&name);
+                }
+                for node in nodes {
+                    self.apply_node(node);
+                }
+                self.listed.nodes = true;
+            }
+        }
+    }
+
+    fn apply_node(&mut self, node: Node) {
+        match self.cluster.apply_node(node) {
+            Facets::ALL => self.changes.note_freed(Facets::ALL),
+            changed => self.changes.note(changed),
+        }
+    }
+
+    fn remove_node(&mut self, name: &str) {
+        if self.cluster.remove_node(name) {
+            self.changes.note_freed(Facets::ALL);
+        }
+    }
+
+    /// Returns whether anything changed.
+    pub fn change_objects(&mut self, kind: &Kind, change: Change<Object>) -> bool {
+        let has_changed = match change {
+            Change::Applied(object) => self.cluster.apply_object(kind, object),
+            Change::Deleted(object) => self.cluster.remove_object(kind, &object),
+            Change::Listed(objects) => {
+                self.listed.kinds.insert(kind.clone());
+                self.cluster.replace_objects(kind, objects)
+            }
+        };
+        if has_changed {
+            self.changes.note_kind(kind);
+        }
+        has_changed
+    }
+
+    /// Drops the objects of every other kind.
+    pub fn keep_kinds(&mut self, kinds: &BTreeSet<Kind>) {
+        for kind in self
+            .listed
+            .kinds
+            .extract_if(.., |kind| !kinds.contains(kind))
+        {
+            self.cluster.replace_objects(&kind, Vec::new());
+        }
+    }
+
+    /// The UIDs of the placed pods and of the `pending` ones that are not among the `listed`.
+    pub fn missing_pods<'a>(
+        &'a self,
+        pending: impl Iterator<Item = &'a Name>,
+        listed: &'a [Pod],
+    ) -> Vec<Name> {
+        let placed = self
+            .cluster
+            .placements()
+            .map(|placement| &placement.pod.uid);
+        missing(placed.chain(pending), listed.iter().map(|pod| &pod.uid))
+    }
+
+    /// Records a pod as bound. `as_reserved` says that this is the binding which the engine sent.
+    pub fn confirm_pod(&mut self, pod: Arc<Pod>, node: Name, as_reserved: bool) {
+        let Some(old) = self.cluster.confirm(pod.clone(), node.clone()) else {
+            self.changes.note(Facets::PODS);
+            return;
+        };
+        let takes_same_room = old.node == node
+            && old.pod.counts_as(&pod)
+            && (as_reserved || !old.pod.differs_from(&pod));
+        if takes_same_room {
+            self.changes.note(Facet::Pods.into());
+        } else {
+            self.changes.note_freed(Facets::PODS);
+        }
+    }
+
+    /// Removes a bound or assumed pod, and returns where it was.
+    pub fn remove_pod(&mut self, uid: &str) -> Option<Placement> {
+        let placement = self.cluster.remove_pod(uid)?;
+        self.changes.note_freed(Facets::PODS);
+        Some(placement)
+    }
+
+    /// Records that room which was kept for a nominated pod is free again.
+    pub fn note_nomination_ended(&mut self, node: &str) {
+        if let Some(node) = self.cluster.node_id(node) {
+            self.cluster.note_nomination_ended(node);
+            self.changes.note_freed(Facets::PODS);
+        }
+    }
+}
+
+/// The known names that a list lacks. They are sorted, so that hash order decides nothing.
+fn missing<'a>(
+    known: impl Iterator<Item = &'a Name>,
+    listed: impl Iterator<Item = &'a Name>,
+) -> Vec<Name> {
+    let mut missing: HashSet<_> = known.collect();
+    for name in listed {
+        missing.remove(name);
+    }
+    let mut missing: Vec<_> = missing.into_iter().cloned().collect();
+    missing.sort_unstable();
+    missing
+}

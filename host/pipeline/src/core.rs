@@ -1,0 +1,81 @@
+//! What the scheduler and the agent have in common: the cache, the profiles and the outgoing commands.
+
+use std::collections::BTreeSet;
+
+use berth_cluster::{Cluster, Kind, Object};
+
+use crate::cache::Cache;
+use crate::cycle::Cycles;
+use crate::messages::{Change, Command};
+use crate::policy::{Options, Policy};
+use crate::profiles::Profiles;
+
+/// The state of an [`Engine`](crate::Engine) that has nothing to do with pending pods.
+pub struct Core {
+    pub(crate) cache: Cache,
+    pub(crate) profiles: Profiles,
+    pub(crate) cycles: Cycles,
+    /// What the driver has yet to collect.
+    pub(crate) commands: Vec<Command>,
+}
+
+/// What an event about watched objects brought about.
+#[derive(Default)]
+pub(crate) struct ObjectsChanged {
+    pub has_changed: bool,
+    /// The next policy may have been waiting for this.
+    pub is_first_list: bool,
+}
+
+impl Core {
+    pub(crate) fn new(policy: Policy, options: Options) -> Self {
+        Self {
+            cache: Cache::default(),
+            profiles: Profiles::new(policy, options.result_cache),
+            cycles: Cycles::new(options.seed),
+            commands: Vec::new(),
+        }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cache.cluster
+    }
+
+    pub fn profiles(&self) -> &Profiles {
+        &self.profiles
+    }
+
+    /// What the driver must watch, beside nodes and pods. It changes with the policy.
+    pub fn watched_kinds(&self) -> BTreeSet<Kind> {
+        self.profiles.watched_kinds()
+    }
+
+    /// Whether every first list has arrived. Nothing is decided before that.
+    pub fn is_ready(&self) -> bool {
+        let listed = &self.cache.listed;
+        listed.nodes && listed.pods && self.profiles.can_decide(&listed.kinds)
+    }
+
+    pub(crate) fn change_objects(&mut self, kind: &Kind, change: Change<Object>) -> ObjectsChanged {
+        let is_first_list = !self.cache.listed.kinds.contains(kind);
+        // A watch that was just stopped may still have events in flight.
+        if is_first_list
+            && !(matches!(change, Change::Listed(_)) && self.watched_kinds().contains(kind))
+        {
+            return ObjectsChanged::default();
+        }
+        ObjectsChanged {
+            has_changed: self.cache.change_objects(kind, change),
+            is_first_list,
+        }
+    }
+
+    /// Switches to the next policy if it can decide, and drops the objects that no policy reads.
+    ///
+    /// Returns whether the policy in force has changed.
+    pub(crate) fn follow_policy(&mut self) -> bool {
+        let has_switched = self.profiles.switch_if_ready(&self.cache.listed.kinds);
+        self.cache.keep_kinds(&self.profiles.watched_kinds());
+        has_switched
+    }
+}

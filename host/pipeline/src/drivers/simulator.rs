@@ -1,0 +1,111 @@
+//! Scheduling with no API server, for `berth simulate` and `berth explain`.
+//!
+//! It runs the scheduler's own `schedule_one`. Unlike a live scheduler, it takes pods of any
+//! `schedulerName`, treats each binding, write and eviction as done at once, and never waits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::{Pod, Time};
+
+use crate::core::Core;
+use crate::engine::Engine;
+use crate::messages::{Change, Command, Event};
+use crate::policy::{Backoff, Options, Policy};
+use crate::scheduler::{Explanation, Objections, Scheduler};
+
+/// A scheduler whose cluster is only what it has been told.
+pub struct Simulator {
+    scheduler: Scheduler,
+    /// For explanations, so that they leave the scheduler's random numbers alone.
+    random: fastrand::Rng,
+}
+
+impl Simulator {
+    pub fn new(mut policy: Policy, options: Options) -> Self {
+        policy.backoff = Backoff {
+            initial: Duration::ZERO,
+            max: Duration::ZERO,
+        };
+        // With a limit on time, the results would depend on the machine.
+        for shadow in policy.profiles.iter_mut().flat_map(|it| &mut it.shadows) {
+            shadow.percent_of_time = None;
+        }
+        Self {
+            scheduler: Scheduler::new(policy, options),
+            random: fastrand::Rng::with_seed(options.seed),
+        }
+    }
+
+    /// The cache and the profiles, for reading.
+    pub fn core(&self) -> &Core {
+        &self.scheduler.core
+    }
+
+    /// Adds to the cluster. A pending pod joins the queue.
+    pub fn apply(&mut self, mut event: Event, now: Time) {
+        if let Event::Pod(Change::Applied(pod)) = &mut event {
+            self.adopt(pod);
+        }
+        self.scheduler.apply(event, now);
+    }
+
+    /// Looks at one pod, and returns what has been done. None means that nothing more can be.
+    pub fn step(&mut self, now: Time) -> Option<Vec<Command>> {
+        let scheduler = &mut self.scheduler;
+        scheduler.core.cycles.advance_to(now);
+        // Unschedulable pods get another look only once every other pod has had its turn.
+        if !scheduler.queue.has_work() {
+            for queued in scheduler.take_concerned_pods() {
+                scheduler.queue.activate(queued, now, "ClusterChange");
+            }
+        }
+        let queued = scheduler.queue.pop()?;
+        let reservation = scheduler.schedule_one(queued);
+
+        let mut commands = scheduler.take_commands();
+        // The pod stays assumed, and its writes stay laid over the cache.
+        commands.extend(reservation.map(|reservation| Command::Bind(reservation.binding())));
+        if let Some(attempt) = scheduler.take_attempt()
+            && attempt.is_worth_repeating
+        {
+            scheduler.wake(&attempt.pod.uid);
+        }
+        for command in &commands {
+            if let Command::Preempt(preemption) = command {
+                for victim in &preemption.victims {
+                    scheduler.remove_pod(&victim.uid);
+                }
+            }
+        }
+        Some(commands)
+    }
+
+    /// See [`Scheduler::explain`].
+    pub fn explain(&mut self, pod: &Pod) -> Explanation {
+        let pod = self.adopted(pod);
+        self.scheduler.explain(&pod, &mut self.random)
+    }
+
+    /// See [`Scheduler::survey`].
+    pub fn survey(&mut self, pod: &Pod) -> Vec<Objections> {
+        let pod = self.adopted(pod);
+        self.scheduler.survey(&pod, &mut self.random)
+    }
+
+    /// Hands a pod that names no profile to the first one. Plugins still see its own manifest.
+    fn adopt(&self, pod: &mut Pod) {
+        let profiles = &self.core().profiles;
+        if profiles.find(pod).is_none()
+            && let Some(first) = profiles.frameworks.first()
+        {
+            pod.scheduler_name = first.scheduler_name.clone();
+        }
+    }
+
+    fn adopted(&self, pod: &Pod) -> Arc<Pod> {
+        let mut pod = pod.clone();
+        self.adopt(&mut pod);
+        Arc::new(pod)
+    }
+}

@@ -1,0 +1,108 @@
+//! The [`Framework`]: one profile's running plugins, and every way in which they are called.
+//!
+//! `evaluate` filters and scores, and `reserve` asks about the chosen node. A framework knows
+//! nothing of queues or bindings, and is handed the cluster for each call.
+
+mod decision;
+mod diagnosis;
+mod evaluate;
+mod filter;
+mod ranking;
+mod reserve;
+mod result_cache;
+mod running_plugin;
+mod score;
+mod shadow_budget;
+mod shadows;
+mod tables;
+
+pub(crate) use decision::Decision;
+pub use decision::{NodeVerdict, Verdict};
+pub(crate) use diagnosis::{Diagnosis, RejectedNodes, summary};
+pub(crate) use evaluate::{Detail, Nodes, Request, Shortlist};
+pub use reserve::{Refusal, ReserveResult};
+pub(crate) use shadows::Enforced;
+
+use std::sync::Arc;
+
+use berth_cluster::{Declarations, Name, NodeId};
+use berth_plugin::Plugin;
+
+use self::running_plugin::RunningPlugin;
+use self::shadow_budget::Budget;
+use crate::policy::{CandidateSearch, PluginId, PluginLists, Profile, Sampling};
+
+/// A [`Profile`] at work. Its public fields are the profile's.
+pub(crate) struct Framework {
+    pub scheduler_name: Name,
+    /// Shared, so that a caller can hold it while the plugins run.
+    pub lists: Arc<PluginLists>,
+    pub check_conflicts: Vec<PluginId>,
+    pub commit_candidates: usize,
+    pub sampling: Sampling,
+    pub preemption: Option<CandidateSearch>,
+    plugins: Vec<RunningPlugin>,
+    shadows: Vec<RunningShadow>,
+    /// Where the next sample that is drawn in turn starts.
+    next_in_turn: NodeId,
+}
+
+struct RunningShadow {
+    plugin: PluginId,
+    lists: PluginLists,
+    /// Whether the kinds that it reads are listed. Nothing else waits for them.
+    is_ready: bool,
+    budget: Option<Budget>,
+}
+
+impl Framework {
+    pub fn new(profile: Profile, result_cache: bool) -> Self {
+        let plugins = profile
+            .plugins
+            .into_iter()
+            .map(|spec| RunningPlugin::new(spec, result_cache));
+        let shadows = profile.shadows.into_iter().map(|shadow| RunningShadow {
+            plugin: shadow.plugin,
+            lists: shadow.lists,
+            is_ready: false,
+            budget: shadow.percent_of_time.map(Budget::new),
+        });
+        Self {
+            scheduler_name: profile.scheduler_name,
+            lists: Arc::new(profile.lists),
+            check_conflicts: profile.check_conflicts,
+            commit_candidates: profile.commit_candidates,
+            sampling: profile.sampling,
+            preemption: profile.preemption,
+            plugins: plugins.collect(),
+            shadows: shadows.collect(),
+            next_in_turn: 0,
+        }
+    }
+
+    pub fn name_of(&self, plugin: PluginId) -> &Name {
+        self.plugins[plugin].name()
+    }
+
+    pub fn declared(&self, plugin: PluginId) -> &Declarations {
+        self.plugins[plugin].plugin.declared()
+    }
+
+    /// Whether kube-scheduler has this plugin too.
+    pub fn is_standard(&self, plugin: PluginId) -> bool {
+        self.plugins[plugin].is_standard
+    }
+
+    /// Every plugin, with whether it is a shadow.
+    pub fn plugins(&self) -> impl Iterator<Item = (&Plugin, bool)> {
+        self.plugins.iter().enumerate().map(|(id, running)| {
+            let is_shadow = self.shadows.iter().any(|shadow| shadow.plugin == id);
+            (&running.plugin, is_shadow)
+        })
+    }
+
+    /// How many node results the result caches have supplied.
+    pub fn cache_hits(&self) -> u64 {
+        self.plugins.iter().map(|plugin| plugin.cache_hits).sum()
+    }
+}

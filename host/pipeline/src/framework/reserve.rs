@@ -1,0 +1,184 @@
+//! Reserve and Unreserve: asking the plugins about the chosen node, and telling them if it falls through.
+
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, DecodeError, Name, NodeId, Pod, ReadLog, Transaction};
+use berth_plugin::{ExtensionPoint, Failure, ObjectRef, Rejection, Reserved, Wait};
+use serde_json::Value;
+
+use super::Framework;
+use crate::cycle::{CycleContext, Cycles};
+use crate::messages::{ReservationId, Write};
+use crate::policy::PluginId;
+
+/// What the Reserve plugins accepted. It knows them by name, so it outlives a reload.
+pub struct ReserveResult {
+    pub(crate) id: ReservationId,
+    /// The plugins that accepted, in order.
+    pub(crate) plugins: Vec<Name>,
+    /// To be set on the pod by its binding.
+    pub annotations: Vec<(String, String)>,
+    /// The writes that have not been sent yet.
+    pub(crate) writes: Vec<Write>,
+    /// The objects over which the cache shows its writes.
+    pub(crate) written: Vec<ObjectRef>,
+    /// Each with the plugin that asked for it.
+    pub(crate) waits: Vec<(Name, Wait)>,
+}
+
+/// Why a node was not reserved.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{}", .1.message())]
+    Rejected(PluginId, Rejection),
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum PatchError {
+    #[error(transparent)]
+    NotJson(#[from] serde_json::Error),
+    #[error(transparent)]
+    DoesNotApply(#[from] DecodeError),
+}
+
+impl Framework {
+    /// Asks each Reserve plugin in turn. Each sees the writes of those before it.
+    ///
+    /// If all accept, their writes stay laid over the cache. Otherwise none does, and those that
+    /// had accepted are told so.
+    pub fn reserve(
+        &mut self,
+        cluster: &mut Cluster,
+        cycles: &mut Cycles,
+        pod: &Arc<Pod>,
+        node: NodeId,
+    ) -> Result<ReserveResult, Refusal> {
+        let id = ReservationId {
+            uid: pod.uid.clone(),
+            serial: cycles.next_serial(),
+        };
+        let mut result = ReserveResult::new(id);
+        let mut transaction = cluster.begin();
+        for plugin in self.lists.clone().at(ExtensionPoint::Reserve) {
+            let cycle = cycles.start(pod);
+            if let Err(refusal) =
+                self.ask_to_reserve(&mut transaction, &cycle, plugin, node, &mut result)
+            {
+                drop(transaction);
+                let name = cluster.node(node).name.clone();
+                self.unreserve(cluster, &cycles.start(pod), &result, &name);
+                return Err(refusal);
+            }
+        }
+        transaction.commit();
+        Ok(result)
+    }
+
+    /// Tells the plugins that accepted, in reverse order, that the reservation is gone.
+    pub fn unreserve(
+        &mut self,
+        cluster: &mut Cluster,
+        cycle: &CycleContext,
+        result: &ReserveResult,
+        node: &str,
+    ) {
+        for name in result.plugins.iter().rev() {
+            // A reload may have removed the plugin.
+            let Some(running) = self.plugins.iter_mut().find(|it| it.name() == name) else {
+                continue;
+            };
+            let mut reads = ReadLog::default();
+            if let Err(failure) = running
+                .plugin
+                .unreserve(cycle.call(cluster, &mut reads), node)
+            {
+                // The reservation is gone whatever the plugin says, so a failure is only logged.
+                let _ = running.tolerate(failure, cycle);
+            }
+        }
+    }
+
+    fn ask_to_reserve(
+        &mut self,
+        transaction: &mut Transaction,
+        cycle: &CycleContext,
+        plugin: PluginId,
+        node: NodeId,
+        result: &mut ReserveResult,
+    ) -> Result<(), Refusal> {
+        let running = &mut self.plugins[plugin];
+        let mut reads = ReadLog::default();
+        let accepted = match running
+            .plugin
+            .reserve(cycle.call(transaction, &mut reads), node)
+        {
+            Ok(Reserved::Accept(accepted)) => accepted,
+            Ok(Reserved::Reject(rejection)) => return Err(Refusal::Rejected(plugin, rejection)),
+            Err(failure) => return Ok(running.tolerate(failure, cycle)?),
+        };
+        let name = running.name();
+        result.plugins.push(name.clone());
+        result.annotations.extend(accepted.annotations);
+        for wait in accepted.waits {
+            result.waits.push((name.clone(), wait));
+        }
+        for write in accepted.writes {
+            // Half of a plugin's writes would be worse than none, so `onFailure` has no say here.
+            result
+                .add_write(transaction, &write)
+                .map_err(|error| Failure {
+                    plugin: name.clone(),
+                    point: ExtensionPoint::Reserve,
+                    cause: format!("its patch for {} cannot apply: {error}", write.object),
+                })?;
+        }
+        Ok(())
+    }
+}
+
+impl ReserveResult {
+    pub(crate) fn new(id: ReservationId) -> Self {
+        Self {
+            id,
+            plugins: Vec::new(),
+            annotations: Vec::new(),
+            writes: Vec::new(),
+            written: Vec::new(),
+            waits: Vec::new(),
+        }
+    }
+
+    /// The pod as it will be once it is bound, so that plugins can read its annotations meanwhile.
+    pub(crate) fn annotate(&self, pod: &Arc<Pod>) -> Arc<Pod> {
+        if self.annotations.is_empty() {
+            return pod.clone();
+        }
+        pod.with_annotations(&self.annotations)
+            .map_or_else(|_| pod.clone(), Arc::new)
+    }
+
+    fn add_write(
+        &mut self,
+        transaction: &mut Transaction,
+        write: &berth_plugin::Write,
+    ) -> Result<(), PatchError> {
+        let object = &write.object;
+        let patch: Value = serde_json::from_str(&write.patch)?;
+        let seen = transaction
+            .objects()
+            .get(&object.kind, &object.namespace, &object.name);
+        let resource_version = seen
+            .and_then(|seen| seen.field("metadata.resourceVersion"))
+            .map(String::from);
+        transaction.write(self.id.serial, object.key(), patch.clone())?;
+        self.written.push(object.clone());
+        self.writes.push(Write {
+            object: object.clone(),
+            patch,
+            resource_version,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! The second half of an evaluation: each plugin's scores, weighted and summed.
+
+use berth_cluster::Cluster;
+use berth_plugin::{ExtensionPoint, Failure};
+
+use super::Framework;
+use super::decision::PluginScores;
+use super::ranking::Ranking;
+use crate::cycle::CycleContext;
+use crate::node_set::NodeSet;
+use crate::policy::PluginLists;
+
+impl Framework {
+    /// Ranks the nodes. Each plugin's scores are added to `by_plugin`, if that is given.
+    pub(super) fn score(
+        &mut self,
+        cluster: &mut Cluster,
+        cycle: &CycleContext,
+        lists: &PluginLists,
+        nodes: &NodeSet,
+        mut by_plugin: Option<&mut Vec<PluginScores>>,
+    ) -> Result<Ranking, Failure> {
+        let mut ranking = Ranking::unscored(nodes.to_vec());
+        for enabled in &lists[ExtensionPoint::Score] {
+            let running = &mut self.plugins[enabled.plugin];
+            let scores = match running.score(cluster, cycle, nodes, &ranking.nodes) {
+                Ok(Some(scores)) => scores,
+                Ok(None) => continue,
+                Err(failure) => {
+                    running.tolerate(failure, cycle)?;
+                    continue;
+                }
+            };
+            let weight = f64::from(enabled.weight);
+            for (total, score) in ranking.totals.iter_mut().zip(&*scores) {
+                *total += weight * score;
+            }
+            if let Some(by_plugin) = &mut by_plugin {
+                let scores = scores.into_owned();
+                by_plugin.push(PluginScores {
+                    plugin: running.name().clone(),
+                    scores,
+                });
+            }
+        }
+        Ok(ranking)
+    }
+}

@@ -1,0 +1,93 @@
+//! A pod from when the engine first sees it until the watch shows it bound.
+//!
+//! `docs/architecture.md` has a diagram of its states.
+
+use std::sync::Arc;
+
+use berth_cluster::{Generation, Name, Pod, Time};
+
+use crate::policy::PluginId;
+use crate::profiles::ProfileId;
+
+/// Where a pod is on its way to a node.
+///
+/// The queue holds it in the first five states, and the reservations in the last four.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum PodState {
+    /// It has scheduling gates, or belongs to another scheduler.
+    Gated,
+    /// It waits for an attempt.
+    Active,
+    /// Something has changed, so it waits for a look at whether its last rejection still stands.
+    Recheck,
+    /// It is due for an attempt or a recheck, but its last attempt was too recent.
+    Backoff,
+    /// Its last attempt failed. It waits for a change that could help, or else for this time.
+    Unschedulable { until: Time },
+    /// It is in its scheduling cycle.
+    InFlight,
+    /// It has a node, and the writes that Reserve asked for are under way.
+    Writing,
+    /// It has waited for objects since one time, and the first of its waits times out at the other.
+    Waiting { since: Time, deadline: Time },
+    /// It could be bound, and waits for the rest of its group.
+    Ready,
+    /// Its binding has been sent, and may land at any moment.
+    Binding,
+}
+
+/// A pending pod with its state and its history, like kube-scheduler's `QueuedPodInfo`.
+pub(crate) struct QueuedPod {
+    pub pod: Arc<Pod>,
+    pub state: PodState,
+    /// Its place among the pods of its priority.
+    pub order: u64,
+    pub queued_at: Time,
+    pub attempts: u32,
+    /// The attempts in which it fitted nowhere.
+    pub rejections: u32,
+    /// The attempts since its last rejection in which something failed.
+    pub errors: u32,
+    pub backoff_ends: Time,
+    /// Set while its last rejection may still stand. It is then rechecked before any new attempt.
+    pub last_rejection: Option<LastRejection>,
+    /// Nodes that Reserve refused. They go last, so that the other feasible nodes get a turn.
+    pub refused_nodes: Vec<Name>,
+    /// The last message about it, and when that was sent.
+    pub reported: Option<(String, Time)>,
+}
+
+/// Why a pod is unschedulable, and so what could change that.
+pub(crate) struct LastRejection {
+    pub profile: ProfileId,
+    /// The plugins that rejected it.
+    pub plugins: Vec<PluginId>,
+    /// Those of them that alone stand between it and a node that kube-scheduler would pass.
+    pub custom_blockers: Vec<PluginId>,
+    /// Reserve refused it, which Filters alone cannot recheck.
+    pub in_reserve: bool,
+    /// When the rejection was last known to stand.
+    pub since: Generation,
+    /// When to attempt it again, even if nothing has changed.
+    pub retry_at: Time,
+    /// A search for victims is costly, so no change brings the next one before this time.
+    pub rests_until: Time,
+}
+
+impl QueuedPod {
+    pub fn new(pod: Arc<Pod>, order: u64, now: Time) -> Self {
+        Self {
+            pod,
+            state: PodState::InFlight,
+            order,
+            queued_at: now,
+            attempts: 0,
+            rejections: 0,
+            errors: 0,
+            backoff_ends: Time::ZERO,
+            last_rejection: None,
+            refused_nodes: Vec::new(),
+            reported: None,
+        }
+    }
+}

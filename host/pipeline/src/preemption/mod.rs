@@ -1,0 +1,301 @@
+//! The search for victims, as in kube-scheduler's DefaultPreemption.
+//!
+//! It takes pods off a node in a transaction and asks the Filters again, so it honours every
+//! plugin without knowing any. It changes nothing: the scheduler acts on what it finds.
+
+mod budgets;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Name, NodeId, Placement, Pod, Transaction};
+use berth_plugin::Failure;
+use foldhash::HashSet;
+
+use self::budgets::Budgets;
+use crate::cycle::CycleContext;
+use crate::framework::{Diagnosis, Framework, RejectedNodes, summary};
+use crate::nominations::Nominations;
+use crate::policy::{CandidateSearch, PluginId, PluginLists};
+
+/// What a search for victims came to.
+pub(crate) enum PostFilter {
+    Found(Candidate),
+    /// The pod may not preempt now, and keeps any nomination.
+    Ineligible {
+        reason: &'static str,
+    },
+    /// Preemption is off, or no pod has a lower priority.
+    Pointless,
+    /// Evicting pods would make room on no node.
+    NoCandidate {
+        summary: String,
+        /// The Filters that reject nodes even without their victims.
+        plugins: Vec<PluginId>,
+    },
+}
+
+/// A node on which the pod fits once the victims have left.
+pub(crate) struct Candidate {
+    pub node: NodeId,
+    /// The most important first.
+    pub victims: Vec<Arc<Pod>>,
+    /// How many of them overdraw a disruption budget.
+    violations: usize,
+}
+
+/// One pod's search for victims.
+pub(crate) struct Search<'a> {
+    pub framework: &'a mut Framework,
+    pub cycle: &'a mut CycleContext,
+    pub nominations: &'a Nominations,
+    /// Victims whose deletion was ordered, and may not show yet.
+    pub pending_victims: &'a HashSet<Name>,
+}
+
+/// What evicting pods from one node would do.
+enum DryRun {
+    Fits(Candidate),
+    /// The node is rejected even without every pod of lower priority.
+    Rejected(RejectedNodes),
+    NoLowerPriority,
+    /// The pod fits with all of them back, which only an inconsistent plugin brings about.
+    NoVictimsNeeded,
+}
+
+impl PostFilter {
+    /// What kube-scheduler appends to the pod's message.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Found(_) | Self::Pointless => String::new(),
+            Self::Ineligible { reason } => format!(" preemption: not eligible due to {reason}."),
+            Self::NoCandidate { summary, .. } => format!(" preemption: {summary}"),
+        }
+    }
+}
+
+impl Search<'_> {
+    /// Finds the node on which making room does the least harm.
+    pub fn run(
+        &mut self,
+        cluster: &mut Cluster,
+        diagnosis: &Diagnosis,
+        random: &mut fastrand::Rng,
+    ) -> Result<PostFilter, Failure> {
+        let pod = &self.cycle.pod;
+        let Some(limits) = self
+            .framework
+            .preemption
+            .filter(|_| outranks_anyone(cluster, pod))
+        else {
+            return Ok(PostFilter::Pointless);
+        };
+        if !pod.may_preempt {
+            return Ok(PostFilter::Ineligible {
+                reason: "preemptionPolicy=Never",
+            });
+        }
+        let mut nodes = diagnosis.resolvable_nodes();
+        if self.awaits_victims(cluster, &nodes) {
+            return Ok(PostFilter::Ineligible {
+                reason: "a terminating pod on the nominated node",
+            });
+        }
+        // The search stops early, so a random start keeps it from always hitting the same nodes.
+        let offset = random.usize(..nodes.len().max(1));
+        nodes.rotate_left(offset);
+        self.try_nodes(cluster, &nodes, limits)
+    }
+
+    /// Whether the victims of the pod's last preemption are still leaving its nominated node.
+    fn awaits_victims(&self, cluster: &Cluster, resolvable: &[NodeId]) -> bool {
+        let pod = &self.cycle.pod;
+        let nominated = self
+            .nominations
+            .node_of(&pod.uid)
+            .and_then(|name| cluster.node_id(name));
+        let Some(node) = nominated.filter(|node| resolvable.contains(node)) else {
+            return false;
+        };
+        cluster.pods_on(node).iter().any(|other| {
+            let is_leaving =
+                (other.terminating && other.preempted) || self.pending_victims.contains(&other.uid);
+            other.priority < pod.priority && is_leaving
+        })
+    }
+
+    fn try_nodes(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        limits: CandidateSearch,
+    ) -> Result<PostFilter, Failure> {
+        let budgets = Budgets::of(cluster);
+        let enough = limits.nodes.max(nodes.len() * limits.percent / 100);
+        let mut candidates: Vec<Candidate> = Vec::new();
+        let mut rejected = Diagnosis::default();
+        let mut without_victims = 0;
+        for node in nodes {
+            if candidates.len() >= enough && candidates.iter().any(|it| it.violations == 0) {
+                break;
+            }
+            match self.select_victims(cluster, *node, &budgets)? {
+                DryRun::Fits(candidate) => candidates.push(candidate),
+                DryRun::Rejected(group) => rejected.groups.push(group),
+                DryRun::NoLowerPriority => without_victims += 1,
+                DryRun::NoVictimsNeeded => {}
+            }
+        }
+        if let Some(best) = candidates.into_iter().min_by_key(Candidate::harm) {
+            return Ok(PostFilter::Found(best));
+        }
+        let node_count = cluster.node_count();
+        let other_reasons = [
+            (
+                "No preemption victims found for incoming pod",
+                without_victims,
+            ),
+            (
+                "Preemption is not helpful for scheduling",
+                node_count - nodes.len(),
+            ),
+        ];
+        Ok(PostFilter::NoCandidate {
+            summary: summary(node_count, rejected.reasons().chain(other_reasons)),
+            plugins: rejected.plugins(),
+        })
+    }
+
+    /// Takes every pod of lower priority off the node, and then puts back each one that can stay.
+    fn select_victims(
+        &mut self,
+        cluster: &mut Cluster,
+        node: NodeId,
+        budgets: &Budgets,
+    ) -> Result<DryRun, Failure> {
+        let mut emptied = cluster.begin();
+        let mut removed = remove_outranked(&mut emptied, node, &self.cycle.pod);
+        if removed.is_empty() {
+            return Ok(DryRun::NoLowerPriority);
+        }
+        if let Some(rejected) = self.check(&mut emptied, node)? {
+            return Ok(DryRun::Rejected(rejected));
+        }
+
+        removed.sort_by(|a, b| importance(&a.pod).cmp(&importance(&b.pod)));
+        let violates = budgets.violations(removed.iter().map(|placement| &placement.pod));
+        // Pods that a budget protects get the first chance to stay.
+        let mut turns: Vec<usize> = (0..removed.len()).collect();
+        turns.sort_by_key(|position| !violates[*position]);
+        let mut victims = Vec::new();
+        for position in turns {
+            let mut reprieve = emptied.begin();
+            reprieve.add_pod(removed[position].clone());
+            match self.check(&mut reprieve, node)? {
+                None => reprieve.commit(),
+                Some(_) => victims.push(position),
+            }
+        }
+        if victims.is_empty() {
+            return Ok(DryRun::NoVictimsNeeded);
+        }
+        victims.sort_unstable();
+        Ok(DryRun::Fits(Candidate {
+            node,
+            victims: victims
+                .iter()
+                .map(|position| removed[*position].pod.clone())
+                .collect(),
+            violations: victims
+                .iter()
+                .filter(|position| violates[**position])
+                .count(),
+        }))
+    }
+
+    fn check(
+        &mut self,
+        cluster: &mut Cluster,
+        node: NodeId,
+    ) -> Result<Option<RejectedNodes>, Failure> {
+        let plugins = self.framework.lists.clone();
+        self.framework
+            .check_node(cluster, self.cycle, &plugins, Some(self.nominations), node)
+    }
+}
+
+/// Whether some `filters` would pass one of the diagnosis's nodes without its pods of lower priority.
+///
+/// This is a cheap guess at whether a whole search is worth making. It errs towards yes.
+pub(crate) fn could_make_room(
+    framework: &mut Framework,
+    cluster: &mut Cluster,
+    cycle: &mut CycleContext,
+    filters: &PluginLists,
+    diagnosis: &Diagnosis,
+) -> bool {
+    if framework.preemption.is_none()
+        || !cycle.pod.may_preempt
+        || !outranks_anyone(cluster, &cycle.pod)
+    {
+        return false;
+    }
+    diagnosis.resolvable_nodes().into_iter().any(|node| {
+        let mut emptied = cluster.begin();
+        if remove_outranked(&mut emptied, node, &cycle.pod).is_empty() {
+            return false;
+        }
+        let rejection = framework.check_node(&mut emptied, cycle, filters, None, node);
+        !matches!(rejection, Ok(Some(_)))
+    })
+}
+
+fn outranks_anyone(cluster: &Cluster, pod: &Pod) -> bool {
+    cluster
+        .lowest_priority()
+        .is_some_and(|lowest| lowest < pod.priority)
+}
+
+/// Takes the pods of lower priority off a node, and returns them.
+fn remove_outranked(transaction: &mut Transaction, node: NodeId, pod: &Pod) -> Vec<Placement> {
+    let outranked = transaction
+        .pods_on(node)
+        .iter()
+        .filter(|other| other.priority < pod.priority);
+    let uids: Vec<Name> = outranked.map(|other| other.uid.clone()).collect();
+    uids.iter()
+        .filter_map(|uid| transaction.remove_pod(uid))
+        .collect()
+}
+
+impl Candidate {
+    /// kube-scheduler's order of preference, in which the least is chosen.
+    fn harm(&self) -> impl Ord + use<> {
+        let top = self.victims.first();
+        let highest_priority = top.map(|pod| pod.priority);
+        // The offset makes each victim add to the sum, even at a negative priority.
+        let priorities = self
+            .victims
+            .iter()
+            .map(|pod| i64::from(pod.priority) + (1 << 31));
+        let priority_sum: i64 = priorities.sum();
+        let age = Reverse(top.map(|pod| start_time(pod)));
+        (
+            self.violations,
+            highest_priority,
+            priority_sum,
+            self.victims.len(),
+            age,
+        )
+    }
+}
+
+/// Sorts higher priorities first, and among equals the pod that has run longest.
+fn importance(pod: &Pod) -> (Reverse<i32>, i128, &Name) {
+    (Reverse(pod.priority), start_time(pod), &pod.uid)
+}
+
+/// A pod that has not started counts as the youngest.
+fn start_time(pod: &Pod) -> i128 {
+    pod.started.map_or(i128::MAX, |time| time.as_nanosecond())
+}

@@ -1,0 +1,111 @@
+//! The policy in force, and the change from one policy to the next.
+
+use std::collections::BTreeSet;
+
+use berth_cluster::{Kind, Name, Pod};
+use berth_plugin::Plugin;
+
+use crate::framework::Framework;
+use crate::policy::{Backoff, Policy};
+
+/// A profile's position in the policy in force. A reload voids it.
+pub(crate) type ProfileId = usize;
+
+/// The running plugins of every profile.
+pub struct Profiles {
+    pub(crate) frameworks: Vec<Framework>,
+    pub(crate) backoff: Backoff,
+    /// The kinds that any plugin reads.
+    watched: BTreeSet<Kind>,
+    /// Those of `watched` that enforced plugins read.
+    required: BTreeSet<Kind>,
+    /// A policy that takes over once the kinds that it requires are listed.
+    next: Option<Policy>,
+    result_cache: bool,
+    /// Those of the policies that have been replaced.
+    earlier_cache_hits: u64,
+}
+
+impl Profiles {
+    pub(crate) fn new(policy: Policy, result_cache: bool) -> Self {
+        let start = |profile| Framework::new(profile, result_cache);
+        Self {
+            watched: policy.watched_kinds(),
+            required: policy.required_kinds(),
+            backoff: policy.backoff,
+            frameworks: policy.profiles.into_iter().map(start).collect(),
+            next: None,
+            result_cache,
+            earlier_cache_hits: 0,
+        }
+    }
+
+    /// The plugins in force, each with whether it is a shadow.
+    pub fn plugins(&self) -> impl Iterator<Item = (&Plugin, bool)> {
+        self.frameworks.iter().flat_map(Framework::plugins)
+    }
+
+    pub fn scheduler_names(&self) -> Vec<Name> {
+        self.frameworks
+            .iter()
+            .map(|it| it.scheduler_name.clone())
+            .collect()
+    }
+
+    /// How many node results the result caches have supplied.
+    pub fn cache_hits(&self) -> u64 {
+        let in_force: u64 = self.frameworks.iter().map(Framework::cache_hits).sum();
+        self.earlier_cache_hits + in_force
+    }
+
+    /// The profile with the pod's `schedulerName`.
+    pub(crate) fn find(&self, pod: &Pod) -> Option<ProfileId> {
+        self.frameworks
+            .iter()
+            .position(|it| it.scheduler_name == pod.scheduler_name)
+    }
+
+    /// The kinds that the policy in force or the next one reads.
+    pub(crate) fn watched_kinds(&self) -> BTreeSet<Kind> {
+        let upcoming = self.next.iter().flat_map(Policy::watched_kinds);
+        self.watched.iter().cloned().chain(upcoming).collect()
+    }
+
+    /// The kind of this name, if the policy in force reads it.
+    pub(crate) fn watched_kind(&self, name: &str) -> Option<&Kind> {
+        self.watched.get(name)
+    }
+
+    pub(crate) fn can_decide(&self, listed: &BTreeSet<Kind>) -> bool {
+        self.required.is_subset(listed)
+    }
+
+    /// Sets the policy that `switch_if_ready` will switch to.
+    pub(crate) fn offer(&mut self, policy: Policy) {
+        self.next = Some(policy);
+    }
+
+    /// Switches to the next policy if it can decide, and returns whether it did.
+    pub(crate) fn switch_if_ready(&mut self, listed: &BTreeSet<Kind>) -> bool {
+        // A policy that never became ready may be waiting for a kind that the next one does without.
+        let is_stuck = !self.can_decide(listed);
+        let ready = self
+            .next
+            .take_if(|next| is_stuck || next.required_kinds().is_subset(listed));
+        let has_switched = ready.is_some();
+        if let Some(policy) = ready {
+            self.switch_to(policy);
+        }
+        for framework in &mut self.frameworks {
+            framework.ready_shadows(listed);
+        }
+        has_switched
+    }
+
+    pub(crate) fn switch_to(&mut self, policy: Policy) {
+        let cache_hits = self.cache_hits();
+        *self = Self::new(policy, self.result_cache);
+        self.earlier_cache_hits = cache_hits;
+        tracing::info!("the new policy is in force");
+    }
+}

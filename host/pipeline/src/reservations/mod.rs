@@ -1,0 +1,301 @@
+//! Each pod from the choice of its node until the watch shows it bound: kube-scheduler's binding cycle.
+//!
+//! ```text
+//! start -> Writing -> Waiting -> Ready -> Binding -> confirm
+//! ```
+//!
+//! Reservations start in groups, and an ordinary pod is a group of one. No binding leaves until
+//! every member is `Ready`, and a member that is lost before then takes the others with it. From
+//! then on, each member stands alone. Each reservation ends exactly once: confirmed, or released.
+//!
+//! Any method that can end reservations returns their pods, for the caller to retry or report.
+
+mod reservation;
+#[cfg(test)]
+mod tests;
+mod waits;
+
+pub(crate) use reservation::{Abandoned, Abandonment, Reservation};
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_cluster::{Name, Pod, Time};
+use foldhash::HashMap;
+
+use crate::core::Core;
+use crate::messages::{Cause, Command, ReservationId};
+use crate::pod_state::PodState;
+
+#[derive(Default)]
+pub(crate) struct Reservations {
+    /// By the pod's UID.
+    entries: HashMap<Name, Entry>,
+    /// The pods that wait for an object, by their next deadline.
+    waiting: BTreeSet<(Time, Name)>,
+}
+
+struct Entry {
+    reservation: Reservation,
+    /// The UIDs of its group, its own included.
+    group: Arc<[Name]>,
+}
+
+impl Reservations {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether the pod has a reservation, and no binding has been sent for it.
+    pub fn can_withdraw(&self, uid: &str) -> bool {
+        self.state_of(uid)
+            .is_some_and(|state| state != PodState::Binding)
+    }
+
+    /// When the first wait times out.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.waiting.first().map(|(deadline, _)| *deadline)
+    }
+
+    /// Takes over a complete group of assumed pods, and sends their writes.
+    #[must_use]
+    pub fn start(&mut self, core: &mut Core, members: Vec<Reservation>) -> Vec<Abandoned> {
+        let group: Arc<[Name]> = members.iter().map(|member| member.uid().clone()).collect();
+        let mut without_writes = Vec::new();
+        for mut reservation in members {
+            reservation.queued.state = PodState::Writing;
+            let id = reservation.result.id.clone();
+            let writes = std::mem::take(&mut reservation.result.writes);
+            let group = group.clone();
+            self.entries
+                .insert(id.uid.clone(), Entry { reservation, group });
+            if writes.is_empty() {
+                without_writes.push(id);
+            } else {
+                core.commands.push(Command::Write(id, writes));
+            }
+        }
+        let finish = |id| self.finish_writes(core, id, Ok(()));
+        without_writes.iter().flat_map(finish).collect()
+    }
+
+    /// Takes the outcome of a reservation's writes.
+    #[must_use]
+    pub fn finish_writes(
+        &mut self,
+        core: &mut Core,
+        id: &ReservationId,
+        outcome: Result<(), Cause>,
+    ) -> Vec<Abandoned> {
+        if let Err(cause) = outcome {
+            return self.fail_request(core, id, cause);
+        }
+        if !self.is_current(id) || self.state_of(&id.uid) != Some(PodState::Writing) {
+            return Vec::new();
+        }
+        let now = core.cycles.now();
+        self.set_state(
+            &id.uid,
+            PodState::Waiting {
+                since: now,
+                deadline: now,
+            },
+        );
+        self.review(core, &id.uid)
+    }
+
+    /// Abandons a reservation whose writes or binding failed, unless it has ended already.
+    #[must_use]
+    pub fn fail_request(
+        &mut self,
+        core: &mut Core,
+        id: &ReservationId,
+        cause: Cause,
+    ) -> Vec<Abandoned> {
+        if !self.is_current(id) {
+            return Vec::new();
+        }
+        self.abandon(core, &id.uid, Abandonment::Request(cause))
+    }
+
+    /// Looks again at the pods that wait for an object of this kind.
+    #[must_use]
+    pub fn review_waits(&mut self, core: &mut Core, kind: &str) -> Vec<Abandoned> {
+        let waits_for_kind = |uid: &&Name| {
+            let waits = &self.entries[*uid].reservation.result.waits;
+            waits.iter().any(|(_, wait)| wait.object.kind == kind)
+        };
+        let waiting = self.waiting.iter().map(|(_, uid)| uid);
+        let concerned: Vec<Name> = waiting.filter(waits_for_kind).cloned().collect();
+        concerned
+            .iter()
+            .flat_map(|uid| self.review(core, uid))
+            .collect()
+    }
+
+    /// Ends the waits whose time is up.
+    #[must_use]
+    pub fn expire_waits(&mut self, core: &mut Core) -> Vec<Abandoned> {
+        let now = core.cycles.now();
+        let due = self
+            .waiting
+            .iter()
+            .take_while(|(deadline, _)| *deadline <= now);
+        let due: Vec<Name> = due.map(|(_, uid)| uid.clone()).collect();
+        due.iter().flat_map(|uid| self.review(core, uid)).collect()
+    }
+
+    /// Takes a newer version of a reserved pod.
+    #[must_use]
+    pub fn update_pod(&mut self, core: &mut Core, pod: Arc<Pod>) -> Vec<Abandoned> {
+        let Some(Entry { reservation, .. }) = self.entries.get_mut(&pod.uid) else {
+            return Vec::new();
+        };
+        let is_resized = reservation.queued.pod.requests != pod.requests;
+        let uid = pod.uid.clone();
+        reservation.update_pod(core, pod);
+        if is_resized && self.can_withdraw(&uid) {
+            return self.abandon(core, &uid, Abandonment::Resized);
+        }
+        Vec::new()
+    }
+
+    /// Records a pod as bound. That fulfils its reservation, unless someone else bound it.
+    #[must_use]
+    pub fn confirm(&mut self, core: &mut Core, pod: Arc<Pod>, node: Name) -> Vec<Abandoned> {
+        let is_fulfilled =
+            self.entries
+                .get(&pod.uid)
+                .is_some_and(|Entry { reservation, .. }| {
+                    reservation.node == node && reservation.queued.state == PodState::Binding
+                });
+        let mut abandoned = Vec::new();
+        if is_fulfilled {
+            self.entries.remove(&pod.uid);
+        } else {
+            abandoned = self.remove_pod(core, &pod.uid);
+        }
+        core.cache.confirm_pod(pod, node, is_fulfilled);
+        abandoned
+    }
+
+    /// Releases the reservation of a pod that is no longer pending. Returns the rest of its group.
+    #[must_use]
+    pub fn remove_pod(&mut self, core: &mut Core, uid: &str) -> Vec<Abandoned> {
+        let Some(Entry { reservation, group }) = self.remove(uid) else {
+            return Vec::new();
+        };
+        let lost = reservation.release(core);
+        self.abandon_group(core, &group, &lost.pod, lost.state)
+    }
+
+    /// Releases a pod's reservation. Returns the pod, and then the rest of its group.
+    #[must_use]
+    pub fn abandon(&mut self, core: &mut Core, uid: &str, cause: Abandonment) -> Vec<Abandoned> {
+        let Some(Entry { reservation, group }) = self.remove(uid) else {
+            return Vec::new();
+        };
+        let queued = reservation.release(core);
+        let mut abandoned = self.abandon_group(core, &group, &queued.pod, queued.state);
+        abandoned.insert(0, Abandoned { queued, cause });
+        abandoned
+    }
+
+    /// Takes a reservation out with its room still held, for the caller to start again or release.
+    pub fn take(&mut self, uid: &str) -> Option<Reservation> {
+        Some(self.remove(uid)?.reservation)
+    }
+
+    /// Releases the other members of a group that has lost one in the given state.
+    fn abandon_group(
+        &mut self,
+        core: &mut Core,
+        group: &[Name],
+        lost: &Arc<Pod>,
+        state: PodState,
+    ) -> Vec<Abandoned> {
+        // Their bindings have left too, and may land.
+        if state == PodState::Binding {
+            return Vec::new();
+        }
+        let mut abandoned = Vec::new();
+        for uid in group {
+            if let Some(entry) = self.remove(uid) {
+                let queued = entry.reservation.release(core);
+                let cause = Abandonment::GroupMember(lost.clone());
+                abandoned.push(Abandoned { queued, cause });
+            }
+        }
+        abandoned
+    }
+
+    /// Lets a waiting pod go on waiting, makes it ready, or abandons it.
+    fn review(&mut self, core: &mut Core, uid: &Name) -> Vec<Abandoned> {
+        let Some(Entry { reservation, .. }) = self.entries.get(uid) else {
+            return Vec::new();
+        };
+        let PodState::Waiting { since, .. } = reservation.queued.state else {
+            return Vec::new();
+        };
+        let objects = core.cache.cluster.objects();
+        match waits::next_deadline(&reservation.result.waits, objects, since, core.cycles.now()) {
+            Err(error) => return self.abandon(core, uid, error.into()),
+            Ok(Some(deadline)) => self.set_state(uid, PodState::Waiting { since, deadline }),
+            Ok(None) => {
+                if let Err(cause) = reservation.filter_again(core) {
+                    return self.abandon(core, uid, cause);
+                }
+                self.set_state(uid, PodState::Ready);
+                self.bind_group_if_ready(core, uid);
+            }
+        }
+        Vec::new()
+    }
+
+    fn bind_group_if_ready(&mut self, core: &mut Core, uid: &Name) {
+        let group = self.entries[uid].group.clone();
+        if !group
+            .iter()
+            .all(|uid| self.state_of(uid) == Some(PodState::Ready))
+        {
+            return;
+        }
+        for uid in group.iter() {
+            self.set_state(uid, PodState::Binding);
+            let binding = self.entries[uid].reservation.binding();
+            core.commands.push(Command::Bind(binding));
+        }
+    }
+
+    fn state_of(&self, uid: &str) -> Option<PodState> {
+        Some(self.entries.get(uid)?.reservation.queued.state)
+    }
+
+    /// Whether this is still the pod's reservation. A reply may come after a newer one has begun.
+    fn is_current(&self, id: &ReservationId) -> bool {
+        let entry = self.entries.get(&id.uid);
+        entry.is_some_and(|entry| entry.reservation.result.id == *id)
+    }
+
+    /// The one way to change a state, so that `waiting` always follows.
+    fn set_state(&mut self, uid: &Name, state: PodState) {
+        let Some(entry) = self.entries.get_mut(uid) else {
+            return;
+        };
+        let old = std::mem::replace(&mut entry.reservation.queued.state, state);
+        if let PodState::Waiting { deadline, .. } = old {
+            self.waiting.remove(&(deadline, uid.clone()));
+        }
+        if let PodState::Waiting { deadline, .. } = state {
+            self.waiting.insert((deadline, uid.clone()));
+        }
+    }
+
+    fn remove(&mut self, uid: &str) -> Option<Entry> {
+        let (uid, entry) = self.entries.remove_entry(uid)?;
+        if let PodState::Waiting { deadline, .. } = entry.reservation.queued.state {
+            self.waiting.remove(&(deadline, uid));
+        }
+        Some(entry)
+    }
+}

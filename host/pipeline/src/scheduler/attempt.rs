@@ -1,0 +1,241 @@
+//! The steps of `schedule_one`, in the order in which it takes them.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use berth_cluster::{Cluster, Name, NodeId};
+use berth_plugin::Failure;
+
+use super::Scheduler;
+use crate::core::Core;
+use crate::cycle::CycleContext;
+use crate::framework::{
+    Decision, Detail, Diagnosis, Enforced, Nodes, Refusal, RejectedNodes, Request, ReserveResult,
+    Shortlist,
+};
+use crate::messages::{Command, Outcome};
+use crate::node_set::NodeSet;
+use crate::pod_state::{PodState, QueuedPod};
+use crate::preemption::{PostFilter, Search};
+use crate::profiles::ProfileId;
+use crate::reservations::Reservation;
+
+/// One attempt to place a pod, while it is under way.
+pub(super) struct InFlight {
+    pub queued: QueuedPod,
+    pub profile: ProfileId,
+    pub cycle: CycleContext,
+    /// Breaks ties, and picks where a search for victims starts.
+    random: fastrand::Rng,
+}
+
+/// Why Reserve gave an attempt no node.
+pub(super) enum Refused {
+    Failed(Failure),
+    /// Each node that was offered was rejected.
+    Rejected {
+        /// Reserve's rejections, and those of the Filters if the pod has been rejected before.
+        diagnosis: Diagnosis,
+        /// How many feasible nodes Reserve has not been offered, in this attempt or an earlier one.
+        untried: usize,
+    },
+}
+
+impl Scheduler {
+    /// Returns None, with the pod back in the queue, if it cannot be attempted at all.
+    pub(super) fn start_attempt(&mut self, mut queued: QueuedPod) -> Option<InFlight> {
+        let pod = queued.pod.clone();
+        let Some(profile) = self.core.profiles.find(&pod) else {
+            self.queue.insert(queued, PodState::Gated);
+            return None;
+        };
+        queued.attempts = queued.attempts.saturating_add(1);
+        if let Some(defect) = &pod.defect {
+            self.handle_error(queued, &format_args!("the pod cannot be read: {defect}"));
+            return None;
+        }
+        // With ties that owe nothing to earlier pods, two policies differ only where their rules do.
+        let occasion = (self.seed, &pod.uid, queued.rejections);
+        let seed = BuildHasherDefault::<DefaultHasher>::new().hash_one(occasion);
+        let cycles = &mut self.core.cycles;
+        cycles.random.seed(seed ^ u64::from(queued.errors));
+        let random = cycles.random.fork();
+        Some(InFlight {
+            cycle: cycles.start(&pod),
+            queued,
+            profile,
+            random,
+        })
+    }
+
+    pub(super) fn filter_and_score(&mut self, attempt: &mut InFlight) -> Result<Decision, Failure> {
+        let InFlight { queued, cycle, .. } = attempt;
+        let Core {
+            cache, profiles, ..
+        } = &mut self.core;
+        let framework = &mut profiles.frameworks[attempt.profile];
+        let plugins = framework.lists.clone();
+        let request = Request {
+            plugins: &plugins,
+            nodes: Nodes::All,
+            nominations: Some(&self.nominations),
+            // If Reserve refuses the pod again, it has to know which Filters to wait on.
+            detail: if queued.rejections > 0 {
+                Detail::Rejections
+            } else {
+                Detail::Outcome
+            },
+        };
+        let nominated = self
+            .nominations
+            .node_of(&queued.pod.uid)
+            .and_then(|name| cache.cluster.node_id(name));
+        let count = framework.sampling.size(cache.cluster.node_count());
+
+        let mut refused = Vec::new();
+        let mut decision =
+            framework.evaluate(&mut cache.cluster, cycle, request, |cluster, feasible| {
+                refused = refused_among(feasible, queued, cluster);
+                shortlist(feasible, nominated, !refused.is_empty(), count)
+            })?;
+        for node in refused {
+            decision.ranking.demote(node);
+        }
+        Ok(decision)
+    }
+
+    pub(super) fn find_victims(
+        &mut self,
+        attempt: &mut InFlight,
+        decision: &Decision,
+    ) -> Result<PostFilter, Failure> {
+        let mut search = Search {
+            framework: &mut self.core.profiles.frameworks[attempt.profile],
+            cycle: &mut attempt.cycle,
+            nominations: &self.nominations,
+            pending_victims: &self.pending_victims,
+        };
+        search.run(
+            &mut self.core.cache.cluster,
+            &decision.diagnosis,
+            &mut attempt.random,
+        )
+    }
+
+    pub(super) fn run_shadows(&mut self, attempt: &mut InFlight, decision: &Decision) {
+        let framework = &mut self.core.profiles.frameworks[attempt.profile];
+        if !framework.has_shadows() {
+            return;
+        }
+        let compared = decision.ranking.undemoted();
+        let enforced = Enforced {
+            // With copies, this is the node that `reserve_best` will offer first.
+            node: decision
+                .ranking
+                .clone()
+                .take_best(&mut attempt.random.clone()),
+            among: (compared.len() < decision.feasible.len()).then_some(compared),
+            nominations: &self.nominations,
+        };
+        let findings =
+            framework.run_shadows(&mut self.core.cache.cluster, &mut attempt.cycle, &enforced);
+        self.core
+            .commands
+            .extend(findings.into_iter().map(Command::Shadowed));
+    }
+
+    /// Offers Reserve the best nodes, as many as the profile allows, until it accepts one.
+    pub(super) fn reserve_best(
+        &mut self,
+        attempt: &mut InFlight,
+        decision: Decision,
+    ) -> Result<(Name, ReserveResult), Refused> {
+        let InFlight { queued, random, .. } = attempt;
+        let Decision {
+            feasible,
+            mut diagnosis,
+            mut ranking,
+            ..
+        } = decision;
+        let Core {
+            cache,
+            profiles,
+            cycles,
+            ..
+        } = &mut self.core;
+        let framework = &mut profiles.frameworks[attempt.profile];
+        for _ in 0..framework.commit_candidates {
+            let Some(node) = ranking.take_best(random) else {
+                break;
+            };
+            let name = cache.cluster.node(node).name.clone();
+            match framework.reserve(&mut cache.cluster, cycles, &queued.pod, node) {
+                Ok(result) => return Ok((name, result)),
+                Err(Refusal::Failed(failure)) => return Err(Refused::Failed(failure)),
+                Err(Refusal::Rejected(plugin, rejection)) => diagnosis.groups.push(RejectedNodes {
+                    plugin,
+                    plugin_name: framework.name_of(plugin).clone(),
+                    rejection,
+                    nodes: vec![node],
+                }),
+            }
+            if !queued.refused_nodes.contains(&name) {
+                queued.refused_nodes.push(name);
+            }
+        }
+        let untried = feasible.len() - refused_among(&feasible, queued, &cache.cluster).len();
+        Err(Refused::Rejected { diagnosis, untried })
+    }
+
+    pub(super) fn assume(
+        &mut self,
+        queued: QueuedPod,
+        node: Name,
+        result: ReserveResult,
+    ) -> Reservation {
+        // Room that was kept for the pod is free again, unless the pod now takes it.
+        if let Some(nominated) = self.nominations.remove(&queued.pod.uid)
+            && nominated != node
+        {
+            self.core.cache.note_nomination_ended(&nominated);
+        }
+        self.note_attempt(&queued, Outcome::Placed);
+        Reservation::assume(&mut self.core, queued, node, result)
+    }
+}
+
+/// The feasible nodes that Reserve has refused to this pod.
+fn refused_among(feasible: &NodeSet, queued: &QueuedPod, cluster: &Cluster) -> Vec<NodeId> {
+    let refused = queued
+        .refused_nodes
+        .iter()
+        .filter_map(|name| cluster.node_id(name));
+    refused.filter(|node| feasible.contains(*node)).collect()
+}
+
+/// Which of the feasible nodes are worth scoring, if the profile scores at most `count`.
+fn shortlist(
+    feasible: &NodeSet,
+    nominated: Option<NodeId>,
+    was_refused: bool,
+    count: usize,
+) -> Shortlist {
+    if let Some(node) = nominated
+        && feasible.contains(node)
+        && !was_refused
+    {
+        // The pod's victims left in order to make room there.
+        Shortlist::Only(node)
+    } else if feasible.len() == 1
+        && let Some(node) = feasible.iter().next()
+    {
+        Shortlist::Only(node)
+    } else if was_refused {
+        // A sample might hold only nodes that Reserve has refused already.
+        Shortlist::All
+    } else {
+        Shortlist::InTurn {
+            among: feasible.clone(),
+            count,
+        }
+    }
+}

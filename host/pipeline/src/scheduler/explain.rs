@@ -1,0 +1,143 @@
+//! Every plugin's view of one pod, for `berth explain`.
+//!
+//! Nothing is placed, and no later decision changes: the random numbers are the caller's.
+
+use std::sync::Arc;
+
+use berth_cluster::{Name, NodeId, Pod};
+use berth_plugin::{ExtensionPoint, Failure};
+
+use super::Scheduler;
+use crate::framework::{Detail, NodeVerdict, Nodes, Request, Shortlist};
+use crate::messages::Preemption;
+use crate::policy::PluginLists;
+use crate::preemption::{PostFilter, Search};
+use crate::profiles::ProfileId;
+
+/// The API server's message for a pod with scheduling gates.
+pub const GATED: &str = "Scheduling is blocked due to non-empty scheduling gates";
+
+/// Where a pod would go and why, or why it would stay pending.
+#[derive(Default)]
+pub struct Explanation {
+    pub node: Option<Name>,
+    /// Why there is no node.
+    pub message: Option<String>,
+    /// Empty if a plugin failed.
+    pub nodes: Vec<NodeVerdict>,
+    /// What would make room for a pod that fits nowhere.
+    pub preemption: Option<Preemption>,
+}
+
+/// One Filter's verdict on every node. An attempt knows only each node's first rejection.
+pub struct Objections {
+    pub plugin: Name,
+    /// Empty if every node passes.
+    pub groups: Result<Vec<RuledOut>, Failure>,
+}
+
+/// Reasons, and the nodes that they hold for.
+type RuledOut = (Vec<String>, Vec<NodeId>);
+
+impl Explanation {
+    fn pending(message: impl ToString) -> Self {
+        Self {
+            message: Some(message.to_string()),
+            ..Self::default()
+        }
+    }
+}
+
+impl Scheduler {
+    /// Evaluates a pod on every node, and scores all that pass.
+    pub fn explain(&mut self, pod: &Arc<Pod>, random: &mut fastrand::Rng) -> Explanation {
+        let Some(profile) = self.core.profiles.find(pod) else {
+            let name = &pod.scheduler_name;
+            return Explanation::pending(format!("no profile has the schedulerName {name}"));
+        };
+        match self.explain_ungated(profile, pod, random) {
+            Err(failure) => Explanation::pending(failure),
+            Ok(explanation) if pod.gates.is_empty() => explanation,
+            Ok(Explanation { nodes, .. }) => Explanation {
+                nodes,
+                ..Explanation::pending(GATED)
+            },
+        }
+    }
+
+    fn explain_ungated(
+        &mut self,
+        profile: ProfileId,
+        pod: &Arc<Pod>,
+        random: &mut fastrand::Rng,
+    ) -> Result<Explanation, Failure> {
+        let mut ties = random.fork();
+        let mut cycle = self.core.cycles.start_seeded(pod, random.u64(..));
+        let framework = &mut self.core.profiles.frameworks[profile];
+        let cluster = &mut self.core.cache.cluster;
+        let request = Request {
+            plugins: &framework.lists.clone(),
+            nodes: Nodes::All,
+            nominations: Some(&self.nominations),
+            detail: Detail::Everything,
+        };
+        let mut decision =
+            framework.evaluate(cluster, &mut cycle, request, |_, _| Shortlist::All)?;
+        let mut explanation = Explanation {
+            nodes: decision.verdicts(cluster),
+            ..Explanation::default()
+        };
+        if let Some(best) = decision.ranking.take_best(&mut ties) {
+            explanation.node = Some(cluster.node(best).name.clone());
+            return Ok(explanation);
+        }
+
+        let mut search = Search {
+            framework,
+            cycle: &mut cycle,
+            nominations: &self.nominations,
+            pending_victims: &self.pending_victims,
+        };
+        let post_filter = search.run(cluster, &decision.diagnosis, &mut ties)?;
+        explanation.message =
+            Some(decision.diagnosis.message(cluster.node_count()) + &post_filter.message());
+        if let PostFilter::Found(candidate) = post_filter {
+            explanation.preemption = Some(Preemption {
+                pod: pod.clone(),
+                node: cluster.node(candidate.node).name.clone(),
+                victims: candidate.victims,
+            });
+        }
+        Ok(explanation)
+    }
+
+    /// Runs each Filter on its own, on every node.
+    pub fn survey(&mut self, pod: &Arc<Pod>, random: &mut fastrand::Rng) -> Vec<Objections> {
+        let Some(profile) = self.core.profiles.find(pod) else {
+            return Vec::new();
+        };
+        let mut cycle = self.core.cycles.start_seeded(pod, random.u64(..));
+        let framework = &mut self.core.profiles.frameworks[profile];
+        let mut objections = Vec::new();
+        for plugin in framework.lists.clone().at(ExtensionPoint::Filter) {
+            let request = Request {
+                plugins: &PluginLists::of_filters([plugin]),
+                nodes: Nodes::All,
+                nominations: None,
+                detail: Detail::Rejections,
+            };
+            let decision = framework.filter(&mut self.core.cache.cluster, &mut cycle, request);
+            let groups = decision.map(|decision| {
+                let groups = decision.diagnosis.groups.into_iter();
+                groups
+                    .map(|group| (group.rejection.reasons, group.nodes))
+                    .collect()
+            });
+            objections.push(Objections {
+                plugin: framework.name_of(plugin).clone(),
+                groups,
+            });
+        }
+        objections
+    }
+}

@@ -1,0 +1,269 @@
+//! What follows an attempt that gave its pod no node: the report, the wait, and any preemption.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::{Pod, Time};
+
+use super::Scheduler;
+use super::attempt::{InFlight, Refused};
+use super::waking::rest_after;
+use crate::framework::{Decision, Detail, Diagnosis, Nodes, Request};
+use crate::messages::{Attempt, Cause, Command, Outcome, Preemption, Report};
+use crate::node_set::NodeSet;
+use crate::pod_state::{LastRejection, PodState, QueuedPod};
+use crate::policy::PluginId;
+use crate::preemption::{Candidate, PostFilter};
+use crate::reservations::{Abandoned, Abandonment};
+
+/// A rejected pod is attempted at least this often, in case a plugin's declarations are wrong.
+const LONGEST_UNSCHEDULABLE: Duration = Duration::from_secs(300);
+
+impl Scheduler {
+    /// No node passed the Filters. Starts the preemption that was found, if any.
+    pub(super) fn handle_no_fit(
+        &mut self,
+        mut attempt: InFlight,
+        decision: &Decision,
+        post_filter: PostFilter,
+    ) {
+        let diagnosis = &decision.diagnosis;
+        let message = diagnosis.message(self.core.cluster().node_count()) + &post_filter.message();
+        let mut rejection = LastRejection {
+            profile: attempt.profile,
+            plugins: diagnosis.plugins(),
+            custom_blockers: self.custom_blockers(&mut attempt, diagnosis),
+            in_reserve: false,
+            since: self.core.cluster().generation(),
+            retry_at: diagnosis.retry_at().unwrap_or(Time::MAX),
+            rests_until: rest_after(&attempt.cycle),
+        };
+
+        let mut queued = attempt.queued;
+        let was_nominated_to = self.nominations.node_of(&queued.pod.uid).cloned();
+        match post_filter {
+            PostFilter::Found(candidate) => {
+                rejection.custom_blockers.clear();
+                self.preempt(&queued.pod, candidate);
+            }
+            PostFilter::Ineligible { .. } => {}
+            PostFilter::Pointless => self.drop_nomination(&queued.pod.uid),
+            PostFilter::NoCandidate { plugins, .. } => {
+                rejection.plugins.extend(plugins);
+                rejection.plugins.sort_unstable();
+                rejection.plugins.dedup();
+                self.drop_nomination(&queued.pod.uid);
+            }
+        }
+        // The report carries the nomination, so a new one goes out even with the same message.
+        if self.nominations.node_of(&queued.pod.uid) != was_nominated_to.as_ref() {
+            queued.reported = None;
+        }
+        self.reject(queued, message, rejection);
+    }
+
+    /// Some nodes passed the Filters, but Reserve took none.
+    pub(super) fn handle_refusal(&mut self, attempt: InFlight, refused: Refused) {
+        let mut queued = attempt.queued;
+        let (diagnosis, untried) = match refused {
+            Refused::Failed(failure) => return self.handle_error(queued, &failure),
+            Refused::Rejected { diagnosis, untried } => (diagnosis, untried),
+        };
+        if untried == 0 {
+            queued.refused_nodes.clear();
+        }
+        let mut rejection = LastRejection {
+            profile: attempt.profile,
+            plugins: diagnosis.plugins(),
+            custom_blockers: Vec::new(),
+            in_reserve: true,
+            since: self.core.cluster().generation(),
+            retry_at: self.now(),
+            rests_until: self.now(),
+        };
+        // Nodes that were not tried may accept. And a first attempt does not know which Filters to wait on.
+        let is_worth_repeating = untried > 0 || queued.rejections == 0;
+        if !is_worth_repeating {
+            let framework = &self.core.profiles.frameworks[attempt.profile];
+            let custom = rejection
+                .plugins
+                .iter()
+                .filter(|plugin| !framework.is_standard(**plugin));
+            rejection.custom_blockers = custom.copied().collect();
+            rejection.retry_at = diagnosis.retry_at().unwrap_or(Time::MAX);
+        }
+        let message = diagnosis.message(self.core.cluster().node_count());
+        self.reject(queued, message, rejection);
+        if let Some(attempt) = &mut self.last_attempt {
+            attempt.is_worth_repeating = is_worth_repeating;
+        }
+    }
+
+    /// Something failed, so the pod is attempted again after its backoff, whatever changes.
+    pub(super) fn handle_error(&mut self, mut queued: QueuedPod, cause: &dyn Display) {
+        queued.errors = queued.errors.saturating_add(1);
+        queued.last_rejection = None;
+        let until = self.now() + self.core.profiles.backoff.after(queued.errors);
+        self.note_attempt(&queued, Outcome::Failed);
+        self.report_and_requeue(queued, cause.to_string(), until);
+    }
+
+    /// Puts pods that lost their reservations back in the queue.
+    pub(super) fn retry(&mut self, abandoned: Vec<Abandoned>) {
+        for Abandoned { mut queued, cause } in abandoned {
+            // The driver may have written a condition of its own meanwhile.
+            queued.reported = None;
+            self.handle_error(queued, &cause);
+        }
+    }
+
+    /// A victim could not be deleted, so the pod gives up its nomination and tries again later.
+    pub(super) fn cancel_preemption(&mut self, preemption: &Preemption, cause: &Cause) {
+        let Preemption { pod, node, victims } = preemption;
+        for victim in victims {
+            self.pending_victims.remove(&victim.uid);
+        }
+        if self.nominations.node_of(&pod.uid) == Some(node)
+            && let Some(mut queued) = self.queue.remove(&pod.uid)
+        {
+            self.drop_nomination(&pod.uid);
+            // Each retry finds victims again, which resets the count of errors.
+            queued.errors = queued.rejections.saturating_sub(1);
+            self.handle_error(queued, cause);
+        }
+    }
+
+    pub(super) fn note_attempt(&mut self, queued: &QueuedPod, outcome: Outcome) {
+        self.last_attempt = Some(Attempt {
+            pod: queued.pod.clone(),
+            outcome,
+            is_worth_repeating: false,
+        });
+    }
+
+    /// Leaves a pod unschedulable until something changes, or its rejection's `retry_at`.
+    fn reject(&mut self, mut queued: QueuedPod, message: String, mut rejection: LastRejection) {
+        let now = self.now();
+        queued.rejections = queued.rejections.saturating_add(1);
+        queued.errors = 0;
+        queued.backoff_ends = now + self.core.profiles.backoff.after(queued.rejections);
+        let until = if rejection.retry_at > now {
+            rejection.retry_at.min(now + LONGEST_UNSCHEDULABLE)
+        } else {
+            // A time that has passed already would make the engine spin.
+            queued.backoff_ends
+        };
+        rejection.retry_at = until;
+        queued.last_rejection = Some(rejection);
+        self.note_attempt(&queued, Outcome::Unschedulable);
+        self.report_and_requeue(queued, message, until);
+    }
+
+    fn report_and_requeue(&mut self, mut queued: QueuedPod, message: String, until: Time) {
+        let now = self.now();
+        let is_repeat = queued
+            .reported
+            .as_ref()
+            .is_some_and(|(last, time)| *last == message && now < *time + LONGEST_UNSCHEDULABLE);
+        if !is_repeat {
+            queued.reported = Some((message.clone(), now));
+            let report = self.report(&queued, message);
+            self.core.commands.push(Command::Report(report));
+        }
+        queued.order = self.queue.next_order();
+        self.queue.arrivals.count_failure();
+        self.queue.insert(queued, PodState::Unschedulable { until });
+    }
+
+    fn report(&self, queued: &QueuedPod, message: String) -> Report {
+        let mut custom_blockers = Vec::new();
+        if let Some(rejection) = &queued.last_rejection {
+            let framework = &self.core.profiles.frameworks[rejection.profile];
+            let blockers = rejection.custom_blockers.iter();
+            custom_blockers.extend(blockers.map(|plugin| framework.name_of(*plugin).clone()));
+        }
+        Report {
+            pod: queued.pod.clone(),
+            is_error: queued.last_rejection.is_none(),
+            message,
+            nominated_node: self.nominations.node_of(&queued.pod.uid).cloned(),
+            custom_blockers,
+        }
+    }
+
+    /// The custom plugins that reject nodes which all the standard ones pass.
+    ///
+    /// A cluster autoscaler knows only the standard rules, so it adds no node for such a pod.
+    fn custom_blockers(&mut self, attempt: &mut InFlight, diagnosis: &Diagnosis) -> Vec<PluginId> {
+        let framework = &mut self.core.profiles.frameworks[attempt.profile];
+        let cluster = &mut self.core.cache.cluster;
+        let custom: Vec<_> = diagnosis
+            .groups
+            .iter()
+            .filter(|group| !framework.is_standard(group.plugin))
+            .collect();
+        let nodes = NodeSet::of(
+            cluster.node_count(),
+            custom.iter().flat_map(|group| &group.nodes).copied(),
+        );
+        if nodes.is_empty() {
+            return Vec::new();
+        }
+        let request = Request {
+            plugins: &framework
+                .lists
+                .filters_where(|plugin| framework.is_standard(plugin)),
+            nodes: Nodes::Among(nodes),
+            nominations: None,
+            detail: Detail::Outcome,
+        };
+        let Ok(standard) = framework.filter(cluster, &mut attempt.cycle, request) else {
+            return Vec::new();
+        };
+        let mut blockers = BTreeSet::new();
+        for group in custom {
+            if group
+                .nodes
+                .iter()
+                .any(|node| standard.feasible.contains(*node))
+            {
+                blockers.insert(group.plugin);
+            }
+        }
+        blockers.into_iter().collect()
+    }
+
+    /// Nominates the pod, and orders its victims off the node.
+    fn preempt(&mut self, pod: &Arc<Pod>, candidate: Candidate) {
+        let node = self.core.cluster().node(candidate.node).name.clone();
+        self.drop_nomination(&pod.uid);
+        for nominee in self.nominations.on(&node).to_vec() {
+            if nominee.priority < pod.priority {
+                self.drop_nomination(&nominee.uid);
+                self.wake(&nominee.uid);
+                self.core.commands.push(Command::ClearNomination(nominee));
+            }
+        }
+        self.nominations.insert(pod.clone(), node.clone());
+
+        // A victim that was never sent to the node only has to give its room back.
+        let is_unsent = |victim: &Arc<Pod>| self.reservations.can_withdraw(&victim.uid);
+        let (unsent, victims): (Vec<_>, Vec<_>) =
+            candidate.victims.into_iter().partition(is_unsent);
+        for victim in unsent {
+            let cause = Abandonment::Preempted(pod.clone());
+            let abandoned = self
+                .reservations
+                .abandon(&mut self.core, &victim.uid, cause);
+            self.retry(abandoned);
+        }
+        self.pending_victims
+            .extend(victims.iter().map(|victim| victim.uid.clone()));
+        let pod = pod.clone();
+        self.core
+            .commands
+            .push(Command::Preempt(Preemption { pod, node, victims }));
+    }
+}

@@ -1,0 +1,130 @@
+//! The [`Scheduler`]: it owns the queue and the nominations, and takes one pod at a time through its cycle.
+//!
+//! - `schedule_one` is the cycle, and the place to start reading.
+//! - `attempt` has the cycle's steps, and `failure` what follows when there is no node.
+//! - `intake` takes in events, and `waking` decides which unschedulable pods they could help.
+
+mod attempt;
+mod explain;
+mod failure;
+mod intake;
+mod queue;
+mod schedule_one;
+mod waking;
+
+pub use explain::{Explanation, GATED, Objections};
+
+use berth_cluster::{Name, Time};
+use foldhash::HashSet;
+
+use self::queue::Queue;
+use crate::core::Core;
+use crate::engine::Engine;
+use crate::messages::{Attempt, Command, Event};
+use crate::nominations::Nominations;
+use crate::policy::{Options, Policy};
+use crate::reservations::Reservations;
+use crate::stats::Stats;
+
+/// The scheduler of one cluster. Its driver applies events, calls [`step`](Self::step) until that
+/// returns false, and carries out the commands.
+pub struct Scheduler {
+    pub(crate) core: Core,
+    pub(crate) queue: Queue,
+    reservations: Reservations,
+    nominations: Nominations,
+    /// Victims whose deletion was ordered, until the watch shows them gone.
+    pending_victims: HashSet<Name>,
+    /// The earliest time for the next round of waking.
+    next_round: Time,
+    last_attempt: Option<Attempt>,
+    seed: u64,
+}
+
+impl Scheduler {
+    pub fn new(policy: Policy, options: Options) -> Self {
+        Self {
+            core: Core::new(policy, options),
+            queue: Queue::default(),
+            reservations: Reservations::default(),
+            nominations: Nominations::default(),
+            pending_victims: HashSet::default(),
+            next_round: Time::ZERO,
+            last_attempt: None,
+            seed: options.seed,
+        }
+    }
+
+    /// When `step` next has something to do, if no event comes first.
+    pub fn next_deadline(&self) -> Option<Time> {
+        if !self.core.is_ready() {
+            return None;
+        }
+        let deadlines = [
+            self.queue.next_timer(),
+            self.next_round_of_waking(),
+            self.reservations.next_deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// How the last step ended. None if it attempted no pod.
+    pub fn take_attempt(&mut self) -> Option<Attempt> {
+        self.last_attempt.take()
+    }
+
+    /// Decides nothing until the pods have been listed again.
+    pub fn await_pod_list(&mut self) {
+        self.core.cache.listed.pods = false;
+    }
+
+    fn now(&self) -> Time {
+        self.core.cycles.now()
+    }
+}
+
+impl Engine for Scheduler {
+    fn apply(&mut self, event: Event, now: Time) {
+        self.core.cycles.advance_to(now);
+        self.take_in(event);
+    }
+
+    fn take_commands(&mut self) -> Vec<Command> {
+        std::mem::take(&mut self.core.commands)
+    }
+
+    fn core(&self) -> &Core {
+        &self.core
+    }
+
+    fn stats(&self) -> Stats {
+        let mut stats = Stats::of(
+            self.core.cluster(),
+            self.reservations.len(),
+            &self.queue.arrivals,
+        );
+        stats.queues = self.queue.lengths();
+        for queued in self.queue.pods() {
+            if !queued.pod.gates.is_empty() && self.core.profiles.find(&queued.pod).is_some() {
+                stats.gated += 1;
+            }
+            let Some(rejection) = &queued.last_rejection else {
+                continue;
+            };
+            let framework = &self.core.profiles.frameworks[rejection.profile];
+            let key = |plugin| {
+                (
+                    framework.name_of(plugin).clone(),
+                    framework.scheduler_name.clone(),
+                )
+            };
+            for plugin in &rejection.plugins {
+                *stats.rejected.entry(key(*plugin)).or_default() += 1;
+            }
+            for plugin in &rejection.custom_blockers {
+                *stats.blocked_by_custom.entry(key(*plugin)).or_default() += 1;
+            }
+        }
+        stats
+    }
+}

@@ -1,0 +1,175 @@
+//! The pending pods, and the order in which they are looked at.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_cluster::{Name, Pod, Time};
+use foldhash::HashMap;
+
+use crate::pod_state::{PodState, QueuedPod};
+use crate::stats::{Arrivals, QueueLengths};
+
+/// So that new pods are not kept waiting, one is attempted after this many rechecks of its priority.
+const MAX_RECHECKS_IN_A_ROW: u32 = 8;
+
+/// UIDs, with the highest priority first, and among equals the pod that has waited longest.
+type ByPriority = BTreeMap<(Reverse<i32>, u64), Name>;
+/// UIDs, with the pod whose time comes soonest first.
+type ByTime = BTreeMap<(Time, u64), Name>;
+
+/// Each pod is in `pods`, and in the index for its state, unless it is gated.
+#[derive(Default)]
+pub(crate) struct Queue {
+    pub arrivals: Arrivals,
+    pods: HashMap<Name, QueuedPod>,
+    active: ByPriority,
+    rechecks: ByPriority,
+    backoff: ByTime,
+    unschedulable: ByTime,
+    rechecks_in_a_row: u32,
+    last_order: u64,
+}
+
+impl Queue {
+    /// A pod that is not in the queue yet. It will go behind the others of its priority.
+    pub fn newcomer(&mut self, pod: Arc<Pod>, now: Time) -> QueuedPod {
+        QueuedPod::new(pod, self.next_order(), now)
+    }
+
+    /// An `order` that is behind every other.
+    pub fn next_order(&mut self) -> u64 {
+        self.last_order += 1;
+        self.last_order
+    }
+
+    /// Queues a pod for its next look. `event` is the cause, as the metrics name it.
+    pub fn activate(&mut self, queued: QueuedPod, now: Time, event: &'static str) {
+        let (state, queue) = if queued.backoff_ends > now {
+            (PodState::Backoff, "backoff")
+        } else if queued.last_rejection.is_some() {
+            (PodState::Recheck, "active")
+        } else {
+            (PodState::Active, "active")
+        };
+        self.arrivals.count(queue, event);
+        self.insert(queued, state);
+    }
+
+    pub fn insert(&mut self, mut queued: QueuedPod, state: PodState) {
+        let uid = queued.pod.uid.clone();
+        let by_priority = (Reverse(queued.pod.priority), queued.order);
+        match state {
+            PodState::Active => self.active.insert(by_priority, uid.clone()),
+            PodState::Recheck => self.rechecks.insert(by_priority, uid.clone()),
+            PodState::Backoff => self
+                .backoff
+                .insert((queued.backoff_ends, queued.order), uid.clone()),
+            PodState::Unschedulable { until } => self
+                .unschedulable
+                .insert((until, queued.order), uid.clone()),
+            _ => None,
+        };
+        queued.state = state;
+        self.pods.insert(uid, queued);
+    }
+
+    /// The pod keeps its state, so that it can be put back as it was.
+    pub fn remove(&mut self, uid: &str) -> Option<QueuedPod> {
+        let queued = self.pods.remove(uid)?;
+        let by_priority = (Reverse(queued.pod.priority), queued.order);
+        match queued.state {
+            PodState::Active => self.active.remove(&by_priority),
+            PodState::Recheck => self.rechecks.remove(&by_priority),
+            PodState::Backoff => self.backoff.remove(&(queued.backoff_ends, queued.order)),
+            PodState::Unschedulable { until } => self.unschedulable.remove(&(until, queued.order)),
+            _ => None,
+        };
+        Some(queued)
+    }
+
+    /// Activates the pods whose time has come.
+    pub fn fire_timers(&mut self, now: Time) {
+        while let Some(uid) = first_due(&self.unschedulable, now)
+            && let Some(mut queued) = self.remove(&uid)
+        {
+            queued.last_rejection = None;
+            self.activate(queued, now, "UnschedulableTimeout");
+        }
+        while let Some(uid) = first_due(&self.backoff, now)
+            && let Some(queued) = self.remove(&uid)
+        {
+            self.activate(queued, now, "BackoffComplete");
+        }
+    }
+
+    /// Takes the pod that is to be looked at next.
+    pub fn pop(&mut self) -> Option<QueuedPod> {
+        let next = if self.is_turn_of_recheck() {
+            self.rechecks_in_a_row = self.rechecks_in_a_row.saturating_add(1);
+            self.rechecks.values().next()
+        } else {
+            self.rechecks_in_a_row = 0;
+            // Backoff only protects other pods, so it is cut short when there are none.
+            self.active
+                .values()
+                .next()
+                .or_else(|| self.backoff.values().next())
+        };
+        let uid = next?.clone();
+        let mut queued = self.remove(&uid)?;
+        queued.state = PodState::InFlight;
+        Some(queued)
+    }
+
+    fn is_turn_of_recheck(&self) -> bool {
+        match (self.rechecks.keys().next(), self.active.keys().next()) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(recheck), Some(active)) => {
+                let has_same_priority = recheck.0 == active.0;
+                let must_give_way =
+                    has_same_priority && self.rechecks_in_a_row >= MAX_RECHECKS_IN_A_ROW;
+                recheck < active && !must_give_way
+            }
+        }
+    }
+
+    /// Whether `pop` would return a pod.
+    pub fn has_work(&self) -> bool {
+        !self.active.is_empty() || !self.rechecks.is_empty() || !self.backoff.is_empty()
+    }
+
+    pub fn lengths(&self) -> QueueLengths {
+        QueueLengths {
+            active: self.active.len(),
+            backoff: self.backoff.len(),
+            // Most rechecks leave their pod unschedulable.
+            unschedulable: self.unschedulable.len() + self.rechecks.len(),
+        }
+    }
+
+    /// When the first unschedulable pod is due for another attempt.
+    pub fn next_timer(&self) -> Option<Time> {
+        self.unschedulable.keys().next().map(|(time, _)| *time)
+    }
+
+    pub fn unschedulable(&self) -> impl ExactSizeIterator<Item = &QueuedPod> {
+        self.unschedulable.values().map(|uid| &self.pods[uid])
+    }
+
+    /// Every pod, in no particular order.
+    pub fn pods(&self) -> impl Iterator<Item = &QueuedPod> {
+        self.pods.values()
+    }
+
+    /// Every pod's UID, in no particular order.
+    pub fn uids(&self) -> impl Iterator<Item = &Name> {
+        self.pods.keys()
+    }
+}
+
+fn first_due(timers: &ByTime, now: Time) -> Option<Name> {
+    let ((time, _), uid) = timers.first_key_value()?;
+    (*time <= now).then(|| uid.clone())
+}

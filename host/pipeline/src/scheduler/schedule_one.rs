@@ -1,0 +1,72 @@
+//! One pod's cycle, from the queue to its binding.
+
+use berth_cluster::Time;
+
+use super::Scheduler;
+use crate::pod_state::QueuedPod;
+use crate::reservations::Reservation;
+
+impl Scheduler {
+    /// Looks at one pod. Returns false if there is nothing to do before `next_deadline`.
+    pub fn step(&mut self, now: Time) -> bool {
+        self.core.cycles.advance_to(now);
+        self.last_attempt = None;
+        if !self.core.is_ready() {
+            return false;
+        }
+        self.queue.fire_timers(self.now());
+        let timed_out = self.reservations.expire_waits(&mut self.core);
+        self.retry(timed_out);
+        self.wake_on_changes();
+
+        let Some(queued) = self.queue.pop() else {
+            return false;
+        };
+        if let Some(reservation) = self.schedule_one(queued) {
+            // The binding cycle: writes, waits and the binding go on while other pods are scheduled.
+            let abandoned = self.reservations.start(&mut self.core, vec![reservation]);
+            self.retry(abandoned);
+        }
+        true
+    }
+
+    /// The scheduling cycle. It assumes the pod on a node, or else puts it back in the queue.
+    pub(crate) fn schedule_one(&mut self, queued: QueuedPod) -> Option<Reservation> {
+        // A pod that was rejected before goes no further while that rejection stands.
+        let queued = self.recheck(queued)?;
+        let mut attempt = self.start_attempt(queued)?;
+
+        // PreFilter and Filter, and then PreScore and Score on the nodes that pass.
+        let decision = match self.filter_and_score(&mut attempt) {
+            Ok(decision) => decision,
+            Err(failure) => {
+                self.handle_error(attempt.queued, &failure);
+                return None;
+            }
+        };
+
+        // PostFilter: if no node passes, look for pods of lower priority to preempt.
+        if decision.feasible.is_empty() {
+            match self.find_victims(&mut attempt, &decision) {
+                Ok(post_filter) => {
+                    self.run_shadows(&mut attempt, &decision);
+                    self.handle_no_fit(attempt, &decision, post_filter);
+                }
+                Err(failure) => self.handle_error(attempt.queued, &failure),
+            }
+            return None;
+        }
+
+        // Shadow plugins say what they would have changed, and change nothing.
+        self.run_shadows(&mut attempt, &decision);
+
+        // Reserve is offered the best nodes in turn, and the first that it accepts is assumed.
+        match self.reserve_best(&mut attempt, decision) {
+            Ok((node, result)) => Some(self.assume(attempt.queued, node, result)),
+            Err(refused) => {
+                self.handle_refusal(attempt, refused);
+                None
+            }
+        }
+    }
+}

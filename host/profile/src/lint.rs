@@ -1,0 +1,104 @@
+//! Finds the entries of a profile that cannot have the effect that their author meant.
+
+use std::collections::HashMap;
+
+use berth_config::{self as config, Entry, Named, Point, ProfileConfig, Role, nearest};
+use berth_plugin::{Module, Plugin};
+
+use crate::catalog::{self, Files};
+use crate::fault::Fault;
+use crate::layout::{Lists, list_of, unknown};
+
+/// Checks one profile. What is harmless becomes a warning, and the rest an error.
+pub struct Lint<'a> {
+    pub written: &'a ProfileConfig,
+    pub lists: &'a Lists<'a>,
+    pub files: &'a Files,
+    pub warnings: &'a mut Vec<config::Error>,
+}
+
+impl Lint<'_> {
+    /// Each plugin must export the point that it is listed under.
+    pub fn check_enabled(
+        &mut self,
+        role: &Role,
+        modules: &HashMap<&str, Module>,
+    ) -> Result<(), Fault> {
+        for Entry { plugin, point, .. } in &self.written.enabled {
+            let Named { name, place } = plugin;
+            let Some(point) = *point else { continue };
+            if !modules[&**name].can_join(list_of(point)) {
+                let error = place.error(format!("{name} does not export {}", point.key()));
+                return Err(Fault::of_plugin(name, error));
+            }
+            if !is_preparation(point) || self.lists.has(list_of(point), name) {
+                continue;
+            }
+            let remedy = format!("list {name} under {} too", list_of(point));
+            match role {
+                Role::SingleCluster => return Err(Fault::of_plugin(name, place.error(remedy))),
+                // In Vela's files, a plugin's score and its conflict check depend on its preFilter.
+                _ if self.lists.runs(name) => {}
+                _ => self
+                    .warnings
+                    .push(place.error(format!("it has no effect unless you {remedy}"))),
+            }
+        }
+        Ok(())
+    }
+
+    /// PreFilter and PreScore cannot be turned off on their own.
+    pub fn check_disabled(&mut self) {
+        for Entry { plugin, point, .. } in &self.written.disabled {
+            let Some(list) = point.filter(|point| is_preparation(*point)).map(list_of) else {
+                continue;
+            };
+            let is_meant = |(name, _): &(&str, i32)| plugin.name == *name || plugin.name == "*";
+            if self.lists[list].iter().any(is_meant) {
+                let warning =
+                    format!("it has no effect on a plugin that stays enabled under {list}");
+                self.warnings.push(plugin.place.error(warning));
+            }
+        }
+    }
+
+    /// Settings for a plugin that does not run are harmless, unless they were meant for one that does.
+    pub fn check_configured(&mut self, running: &[&str]) -> Result<(), config::Error> {
+        let configured = || self.written.plugins.iter().map(|it| &it.plugin);
+        let mut unconfigured = running.to_vec();
+        unconfigured.retain(|name| configured().all(|plugin| plugin.name != *name));
+        for plugin in configured().filter(|plugin| !running.contains(&&*plugin.name)) {
+            let exists = catalog::names(self.files).contains(&&*plugin.name);
+            if !exists && nearest(&plugin.name, unconfigured.iter().copied()).is_some() {
+                return Err(unknown(plugin, &unconfigured));
+            }
+            let warning = format!("{} is not enabled, so this has no effect", plugin.name);
+            self.warnings.push(plugin.place.error(warning));
+        }
+        Ok(())
+    }
+
+    /// A multi-cluster scheduler's plugin sees only samples, which have no pods and no objects.
+    pub fn check_fit_for_samples(&self, plugin: &Plugin) -> Result<(), Fault> {
+        let Some(fact) = plugin.declared().beyond_samples() else {
+            return Ok(());
+        };
+        let name = &**plugin.name();
+        let cause =
+            format!("{name} reads {fact}, which samples lack; enable it on the agents instead");
+        let error = match self
+            .written
+            .enabled
+            .iter()
+            .find(|it| it.plugin.name == name)
+        {
+            Some(entry) => entry.plugin.place.error(cause).into(),
+            None => anyhow::anyhow!("{}: {cause}", catalog::describe(name, self.files)),
+        };
+        Err(Fault::of_plugin(name, error))
+    }
+}
+
+fn is_preparation(point: Point) -> bool {
+    matches!(point, Point::PreFilter | Point::PreScore)
+}
