@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
 use crate::source::Source;
-use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, Profile, Sampling, election};
+use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
@@ -185,14 +185,14 @@ fn sampling(percentage: Option<u32>, parent: &Place) -> Result<Option<Sampling>,
 }
 
 impl KubeProfile {
-    fn convert(self, default_sampling: Sampling, place: &Place) -> Result<Profile, Error> {
-        let mut profile = Profile {
+    fn convert(self, default_sampling: Sampling, place: &Place) -> Result<ProfileConfig, Error> {
+        let mut profile = ProfileConfig {
             scheduler_name: self
                 .scheduler_name
                 .unwrap_or_else(|| "default-scheduler".into()),
             sampling: sampling(self.percentage_of_nodes_to_score, place)?
                 .unwrap_or(default_sampling),
-            ..Profile::default()
+            ..ProfileConfig::default()
         };
         self.plugins.apply(&mut profile, &place.key("plugins"))?;
 
@@ -234,7 +234,7 @@ impl KubeProfile {
 }
 
 impl Plugins {
-    fn apply(&self, profile: &mut Profile, place: &Place) -> Result<(), Error> {
+    fn apply(&self, profile: &mut ProfileConfig, place: &Place) -> Result<(), Error> {
         for (key, set, valid) in [
             (
                 "preEnqueue",

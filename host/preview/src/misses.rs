@@ -1,7 +1,6 @@
 //! The nodes that a pod comes closest to fitting, and what would make it fit.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use berth_cluster::{Cluster, Name, Node, NodeId, Pod};
 use berth_pipeline::{Objections, Simulator};

@@ -6,7 +6,8 @@ use berth_monitor::Monitor;
 use berth_pipeline::Policy;
 use berth_plugin::Module;
 
-use crate::assemble::{Assembled, Fault, assemble};
+use crate::assemble::{Assembled, assemble};
+use crate::fault::Fault;
 use crate::catalog::{self, Compiler, Files};
 use crate::downloads::Downloads;
 use crate::offer::Offer;

@@ -53,7 +53,7 @@ struct Item<'a> {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (
         Offline {
-            mut engine,
+            mut simulator,
             pending,
             ..
         },

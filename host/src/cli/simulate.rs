@@ -205,7 +205,7 @@ fn as_it_is(manifests: &Manifests) -> Side {
 
 fn simulate(
     Offline {
-        engine,
+        simulator,
         pending,
         now,
     }: &mut Offline,
@@ -215,7 +215,7 @@ fn simulate(
         ProgressBar::with_draw_target(Some(pending.len() as u64), ProgressDrawTarget::hidden());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pods, {eta} left");
     progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let outcome = berth_preview::simulate(engine, std::mem::take(pending), *now, |decided| {
+    let outcome = berth_preview::simulate(simulator, std::mem::take(pending), *now, |decided| {
         if is_shown {
             progress.set_position(decided as u64);
         } else if started.elapsed() > LONG_RUN {
