@@ -1,4 +1,4 @@
-//! An agent's file.
+//! Reads an agent's file, which lists plugins for sampling and for binding apart.
 
 use std::time::Duration;
 
@@ -113,12 +113,11 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
 impl File {
     fn convert(self, root: &Place, mut warnings: Vec<Error>) -> Result<Config, Error> {
         let lists_nothing = self.sampling_plugins.is_none() && self.binding_plugins.is_none();
-        let (sampling, binding) = (
-            self.sampling_plugins.unwrap_or_default(),
-            self.binding_plugins.unwrap_or_default(),
-        );
-        let (in_sampling, in_binding) = (root.key("samplingPlugins"), root.key("bindingPlugins"));
-        let mut profile = ProfileConfig {
+        let sampling = self.sampling_plugins.unwrap_or_default();
+let binding = self.binding_plugins.unwrap_or_default();
+let in_sampling = root.key("samplingPlugins");
+let in_binding = root.key("bindingPlugins");
+let mut profile = ProfileConfig {
             scheduler_name: AGENT_SCHEDULER_NAME.into(),
             extends_default: lists_nothing || sampling.extends.is_some(),
             autoload: sampling.autoload,

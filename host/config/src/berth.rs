@@ -1,11 +1,12 @@
-//! Berth's own format, which extends Vela's.
+//! Reads Berth's own format, which extends that of Vela, the multi-cluster scheduler whose files
+//! and REST API Berth accepts.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
+use crate::model::{Listed, PREEMPTION, PreemptionArgs, entries, expect_built_in};
 use crate::multi_cluster::{self, Remote, SAMPLER};
 use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
@@ -224,7 +225,7 @@ impl Plugins {
                 .iter()
                 .any(|it| [PREEMPTION, "*"].contains(&&*it.name));
         profile.preemption =
-            (inherits_preemption || !self.post_filter.is_empty()).then_some(CANDIDATE_SEARCH);
+            (inherits_preemption || !self.post_filter.is_empty()).then(PreemptionArgs::default);
         profile
             .disabled
             .retain(|entry| entry.plugin.name != PREEMPTION);

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::{Error, Place};
 
+/// The settings of leader election.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Election {
     pub enabled: bool,
@@ -50,31 +51,9 @@ pub(crate) struct Written {
 impl Written {
     pub fn convert(self, place: &Place) -> Result<Election, Error> {
         let default = Election::default();
-        let duration = |key, text: &str, default| {
-            let parsed = text
-                .parse::<jiff::SignedDuration>()
-                .ok()
-                .and_then(|it| Duration::try_from(it).ok());
-            match parsed.filter(|duration| duration.as_secs() <= 3600) {
-                None if !text.is_empty() => Err(place
-                    .key(key)
-                    .error("expected a time such as 15s, of up to 1h")),
-                parsed => Ok(parsed
-                    .filter(|duration| !duration.is_zero())
-                    .unwrap_or(default)),
-            }
-        };
-        let lease_duration = duration(
-            "leaseDuration",
-            &self.lease_duration,
-            default.lease_duration,
-        )?;
-        let renew_deadline = duration(
-            "renewDeadline",
-            &self.renew_deadline,
-            default.renew_deadline,
-        )?;
-        let retry_period = duration("retryPeriod", &self.retry_period, default.retry_period)?;
+        let lease_duration = duration(&self.lease_duration, &place.key("leaseDuration"))?.unwrap_or(default.lease_duration);
+        let renew_deadline = duration(&self.renew_deadline, &place.key("renewDeadline"))?.unwrap_or(default.renew_deadline);
+        let retry_period = duration(&self.retry_period, &place.key("retryPeriod"))?.unwrap_or(default.retry_period);
         if renew_deadline >= lease_duration || retry_period >= renew_deadline {
             return Err(place.error(
                 "retryPeriod must be less than renewDeadline, and that less than leaseDuration",
@@ -92,5 +71,18 @@ impl Written {
             renew_deadline,
             retry_period,
         })
+    }
+}
+
+/// Reads a duration as Go writes it. None stands for the default, which zero also selects.
+pub(crate) fn duration(text: &str, place: &Place) -> Result<Option<Duration>, Error> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let parsed = text.parse::<jiff::SignedDuration>().and_then(Duration::try_from);
+    match parsed {
+        Ok(Duration::ZERO) => Ok(None),
+        Ok(duration) if duration.as_secs() <= 3600 => Ok(Some(duration)),
+        _ => Err(place.error("expected a time such as 15s, of up to 1h")),
     }
 }

@@ -1,10 +1,10 @@
-//! kube-scheduler's format.
+//! Reads a KubeSchedulerConfiguration.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use crate::model::{CANDIDATE_SEARCH, Listed, PREEMPTION, entries, expect_built_in};
+use crate::model::{Listed, PREEMPTION, PreemptionArgs, entries, expect_built_in};
 use crate::source::Source;
 use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election};
 
@@ -109,12 +109,6 @@ struct Arguments {
     args: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct PreemptionArguments {
-    min_candidate_nodes_percentage: Option<u32>,
-    min_candidate_nodes_absolute: Option<u32>,
-}
 
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
@@ -204,15 +198,9 @@ impl KubeProfile {
                     && (&*name, &**key) != ("DynamicResources", "filterTimeout")
             });
             if name == PREEMPTION {
-                let search: PreemptionArguments = place.key("args").decode(&args.into())?;
-                let percent = search
-                    .min_candidate_nodes_percentage
-                    .unwrap_or(CANDIDATE_SEARCH.0);
-                let nodes = search
-                    .min_candidate_nodes_absolute
-                    .unwrap_or(CANDIDATE_SEARCH.1);
-                profile.preemption = profile.preemption.and(Some((percent, nodes)));
-            } else if profile
+                let search: PreemptionArgs = place.key("args").decode(&args.into())?;
+profile.preemption = profile.preemption.and(Some(search));
+} else if profile
                 .plugins
                 .iter()
                 .any(|earlier| earlier.plugin.name == name)
@@ -234,6 +222,7 @@ impl KubeProfile {
 }
 
 impl Plugins {
+    /// Checks the stages that are built in, and puts the lists of the others into the profile.
     fn apply(&self, profile: &mut ProfileConfig, place: &Place) -> Result<(), Error> {
         for (key, set, valid) in [
             (
@@ -347,6 +336,7 @@ impl Set {
         ))
     }
 
+    /// Whether a plugin is on after this set, given whether it `was_on` before.
     fn leaves_on(&self, name: &str, was_on: bool) -> bool {
         self.enabled.iter().any(|it| it.name == name)
             || was_on

@@ -17,10 +17,10 @@ pub mod text;
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
 pub use model::{
-    Config, Entry, Grants, Limits, Named, OnFailure, PluginConfig, Point, ProfileConfig, Sampling,
+    Config, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs, ProfileConfig, Sampling,
 };
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
-pub use source::{Error, Place};
+pub use source::{Error, Named, Place};
 pub use spelling::{nearest, with_suggestion};
 
 use std::path::Path;
@@ -29,7 +29,7 @@ use self::source::Source;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// The file's keys tell whose it is.
+/// Reads a scheduler's or an agent's file. Its keys tell which format it is in.
 pub fn read(path: &Path) -> Result<Config, Error> {
     let source = parse(path)?;
     if source.value.get("kind").is_some() || source.value.get("apiVersion").is_some() {
@@ -41,6 +41,7 @@ pub fn read(path: &Path) -> Result<Config, Error> {
     }
 }
 
+/// Reads a file that must be an agent's.
 pub fn read_for_agent(path: &Path) -> Result<Config, Error> {
     agent::convert(parse(path)?)
 }

@@ -1,11 +1,16 @@
+//! What a configuration file means, whichever format it is written in.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Election, Error, Place, Role};
+use crate::election::Election;
+use crate::role::Role;
+use crate::source::{Error, Named, Place};
 
+/// A whole configuration, with defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub role: Role,
@@ -14,24 +19,45 @@ pub struct Config {
     pub max_backoff: Duration,
     pub kubeconfig: Option<PathBuf>,
     pub election: Election,
+    /// What the file says to no effect.
     pub warnings: Vec<Error>,
 }
 
+/// The plugins and settings for the pods of one scheduler name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProfileConfig {
     pub scheduler_name: String,
+    /// Whether it inherits the plugins of the default profile.
     pub extends_default: bool,
+    /// Whether it inherits every module in the plugin directory.
     pub autoload: bool,
     pub enabled: Vec<Entry>,
     /// Taken out of what the profile inherits. The name `*` stands for all.
     pub disabled: Vec<Entry>,
+    /// The settings of plugins, enabled or not.
     pub plugins: Vec<PluginConfig>,
+    /// How many of the best nodes to try Reserve on.
     pub commit_candidates: usize,
     pub sampling: Sampling,
-    /// A percentage and a number of nodes. None turns preemption off.
-    pub preemption: Option<(u32, u32)>,
+    /// None turns preemption off.
+    pub preemption: Option<PreemptionArgs>,
 }
 
+/// The arguments of DefaultPreemption: how many candidate nodes end the search for victims.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct PreemptionArgs {
+    pub min_candidate_nodes_percentage: u32,
+    pub min_candidate_nodes_absolute: u32,
+}
+
+impl Default for PreemptionArgs {
+    fn default() -> Self {
+        Self { min_candidate_nodes_percentage: 10, min_candidate_nodes_absolute: 100 }
+    }
+}
+
+/// A plugin in a list of enabled or disabled ones.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub plugin: Named,
@@ -40,12 +66,8 @@ pub struct Entry {
     pub weight: i32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Named {
-    pub name: String,
-    pub place: Place,
-}
 
+/// A key under which plugins are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Point {
     PreFilter,
@@ -56,16 +78,21 @@ pub enum Point {
     Reserve,
 }
 
+/// How many feasible nodes are enough to choose from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sampling {
     All,
+    /// Hundredths of a percent of the nodes, from `nodesToSampleBp`.
     BasisPoints(u32),
+    /// kube-scheduler's `percentageOfNodesToScore`.
     Percent(u32),
 }
 
+/// One plugin's entry in `pluginsConfig`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PluginConfig {
     pub plugin: Named,
+    /// Passed to the plugin as it is.
     pub config: Option<Value>,
     pub config_place: Place,
     pub limits: Limits,
@@ -104,6 +131,7 @@ impl PluginConfig {
     deny_unknown_fields,
     expecting = "a map with timeoutMs or memoryMiB"
 )]
+/// What a plugin may use. Zero selects the default.
 pub struct Limits {
     #[serde(rename = "timeoutMs")]
     pub timeout_ms: u32,
@@ -113,6 +141,7 @@ pub struct Limits {
     pub shadow_percent: u32,
 }
 
+/// What becomes of a pod when a plugin traps or times out on it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFailure {
@@ -120,6 +149,7 @@ pub enum OnFailure {
     Skip,
 }
 
+/// The kinds of object that a plugin may read and write.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grants {
     pub read: Vec<Named>,
@@ -127,7 +157,6 @@ pub struct Grants {
 }
 
 pub(crate) const PREEMPTION: &str = "DefaultPreemption";
-pub(crate) const CANDIDATE_SEARCH: (u32, u32) = (10, 100);
 
 /// What runs without a file.
 impl Default for Config {
@@ -158,7 +187,7 @@ impl Default for ProfileConfig {
             plugins: Vec::new(),
             commit_candidates: 3,
             sampling: Sampling::All,
-            preemption: Some(CANDIDATE_SEARCH),
+            preemption: Some(PreemptionArgs::default()),
         }
     }
 }
@@ -234,6 +263,7 @@ impl Config {
         }
     }
 
+    /// Takes a plugin out of every profile. One that `is_inherited` has to be disabled too.
     pub fn leave_out(&mut self, name: &str, is_inherited: bool) {
         for profile in &mut self.profiles {
             profile.plugins.retain(|it| it.plugin.name != name);
@@ -252,6 +282,7 @@ impl Config {
         }
     }
 
+    /// Whether the two differ in something that a reload cannot change.
     pub fn needs_restart_from(&self, other: &Self) -> bool {
         (&self.role, &self.election, &self.kubeconfig)
             != (&other.role, &other.election, &other.kubeconfig)
@@ -289,6 +320,7 @@ pub(crate) struct Listed {
     weight: i32,
 }
 
+/// Gives each item of a list its place, and refuses a name that stands twice.
 pub(crate) fn entries(
     list: &[Listed],
     point: Option<Point>,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::{Error, Named, Place};
 
+/// Which of the three programs a configuration is for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Role {
     #[default]
@@ -14,6 +15,7 @@ pub enum Role {
     Agent(Agent),
 }
 
+/// The settings of a multi-cluster scheduler.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MultiCluster {
     pub listen: Vec<Named>,
@@ -25,6 +27,7 @@ pub struct MultiCluster {
     pub sampler: Sampler,
 }
 
+/// Where a cluster's agent is, and how to authenticate with it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RemoteCluster {
     pub name: String,
@@ -42,6 +45,7 @@ pub struct Sampler {
     pub percent_of_clusters: usize,
 }
 
+/// The settings of an agent, which serves one cluster to multi-cluster schedulers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Agent {
     pub listen: Vec<Named>,
@@ -49,6 +53,7 @@ pub struct Agent {
     pub update_queue: usize,
     pub sampling_pipelines: usize,
     pub binding_pipelines: usize,
+    /// `cutoffBeforeCommit`: answer a commit before the pod is created and bound.
     pub cuts_off: bool,
     pub samples_at_random: bool,
     pub samples_in_turn: bool,
@@ -74,6 +79,7 @@ pub(crate) fn or_default(written: u32, default: usize) -> usize {
     }
 }
 
+/// The default is ten for each core.
 pub(crate) fn parallelism(written: u32) -> usize {
     or_default(
         written,
@@ -81,6 +87,7 @@ pub(crate) fn parallelism(written: u32) -> usize {
     )
 }
 
+/// Checks a list of `HOST:PORT`. An empty one stands for `default`.
 pub(crate) fn addresses(
     written: Vec<String>,
     default: &str,

@@ -68,7 +68,8 @@ pub(crate) fn convert_all(
     Ok(plugins)
 }
 
-/// Takes out the entries of the stages that are `built_in`.
+/// For an agent or a multi-cluster scheduler: takes out the entries of the stages that are
+/// `built_in`, and refuses shadows.
 pub(crate) fn fit_to_fleet(
     plugins: &mut Vec<PluginConfig>,
     built_in: &[&str],

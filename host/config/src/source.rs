@@ -11,7 +11,7 @@ use serde_saphyr::Spanned;
 
 use crate::{text, with_suggestion};
 
-/// Each costs one more pass over the file.
+/// Each unknown key that is ignored costs one more pass over the file.
 const MAX_STRAY_KEYS: usize = 100;
 
 /// One message that names the file, the place and the cause.
@@ -25,18 +25,26 @@ impl Error {
     }
 }
 
+/// A parsed file.
 pub(crate) struct Source {
     pub value: Value,
     pub root: Place,
 }
 
-/// A part of a file.
+/// A part of a file, by its path of keys and its line. Errors are made from it.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     file: Arc<str>,
     path: String,
     line: u64,
     outline: Arc<Outline>,
+}
+
+/// A name, path or address, with the place where it is written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub name: String,
+    pub place: Place,
 }
 
 /// Moving a line changes no meaning.
@@ -100,11 +108,13 @@ fn drop_nulls(value: &mut Value) {
 }
 
 impl Place {
+    /// The place of a key of the map that stands here.
     pub fn key(&self, key: &str) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
         self.child(key, format!("{}{dot}{key}", self.path))
     }
 
+    /// The place of an item of the list that stands here.
     pub fn item(&self, position: usize) -> Self {
         self.child(&position.to_string(), format!("{}[{position}]", self.path))
     }
@@ -143,19 +153,16 @@ impl Place {
         &self.file
     }
 
+    /// An error of the form `FILE:LINE: PATH: CAUSE`.
     pub fn error(&self, cause: impl fmt::Display) -> Error {
-        let Self {
-            file, path, line, ..
-        } = self;
-        let start = if file.is_empty() {
-            String::new()
-        } else {
-            format!("{file}:{line}: ")
-        };
-        Error(format!(
-            "{start}{path}{}{cause}",
-            if path.is_empty() { "" } else { ": " }
-        ))
+        let mut message = String::new();
+        if !self.file.is_empty() {
+            message += &format!("{}:{}: ", self.file, self.line);
+        }
+        if !self.path.is_empty() {
+            message += &format!("{}: ", self.path);
+        }
+        Error(format!("{message}{cause}"))
     }
 
     /// Decodes the value that stands here.
@@ -163,7 +170,7 @@ impl Place {
         serde_path_to_error::deserialize(value).map_err(|error| self.complaint(&error))
     }
 
-    /// Vela ignores unknown keys. Here they are warnings, unless one looks like a slip of the pen.
+    /// Vela ignores unknown keys. Here they are warnings, unless one looks like a typo.
     pub(crate) fn decode_leniently<T: DeserializeOwned>(
         &self,
         value: &Value,

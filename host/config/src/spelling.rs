@@ -1,4 +1,4 @@
-//! "Did you mean".
+//! Suggests the word that was meant, for an unknown key, value or plugin.
 
 /// The valid word that is most like a mistyped one, if any is close.
 pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -1,58 +1,50 @@
-//! Text files, as editors and shells on any system write them.
+//! Reads the text of configuration and manifest files, and sets the limits of the YAML parser.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
-
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 const MAX_DEPTH: usize = 100;
 
-pub fn read_file(path: &Path, max_bytes: u64) -> Result<String, String> {
-    let file = File::open(path).map_err(|error| error.to_string())?;
-    // A pipe's size shows only in reading it.
-    check_size(
-        file.metadata().map_or(0, |metadata| metadata.len()),
-        max_bytes,
-    )?;
+/// Why a file gave no text. The caller adds the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is larger than {} MiB", max_bytes >> 20)]
+    TooLarge { max_bytes: u64 },
+    #[error("line {line} is not valid {encoding}")]
+    Malformed { line: usize, encoding: &'static str },
+    #[error("it has NUL bytes; save it as UTF-8, or as UTF-16 with a byte order mark")]
+    Binary,
+}
+
+/// Like [`read`], but refuses a file that is too large before reading any of it.
+pub fn read_file(path: &Path, max_bytes: u64) -> Result<String, ReadError> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > max_bytes {
+        return Err(ReadError::TooLarge { max_bytes });
+    }
     read(file, max_bytes)
 }
 
-fn check_size(bytes: u64, max_bytes: u64) -> Result<(), String> {
-    if bytes > max_bytes {
-        Err(format!("it is larger than {} MiB", max_bytes >> 20))
-    } else {
-        Ok(())
-    }
-}
-
-/// Takes UTF-8 or UTF-16, with or without a byte order mark.
-pub fn read(source: impl Read, max_bytes: u64) -> Result<String, String> {
+/// Reads UTF-8, or the encoding that a byte order mark names.
+pub fn read(source: impl Read, max_bytes: u64) -> Result<String, ReadError> {
     let mut bytes = Vec::new();
-    source
-        .take(max_bytes + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| error.to_string())?;
-    check_size(bytes.len() as u64, max_bytes)?;
-    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or(match *bytes {
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    bytes.drain(..mark);
-    if encoding != UTF_8 {
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes);
-        return text
-            .map(String::from)
-            .ok_or_else(|| "it is not valid UTF-16".into());
+    source.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(ReadError::TooLarge { max_bytes });
     }
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        format!(
-            "line {} is not valid UTF-8",
-            valid.split(|byte| *byte == b'\n').count()
-        )
-    })
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let valid = text.split(char::REPLACEMENT_CHARACTER).next();
+        return Err(ReadError::Malformed {
+            line: valid.unwrap_or_default().split('\n').count(),
+            encoding: encoding.name(),
+        });
+    }
+    if text.contains('\0') { return Err(ReadError::Binary); }
+Ok(text.into_owned())
 }
 
 /// A real cluster is far larger than the parser's defaults, so only depth and aliases are limited.

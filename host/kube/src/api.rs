@@ -20,6 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server gives up on a read after a minute.
 const READ_TIMEOUT: Duration = Duration::from_secs(65);
 
+/// Why a request failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{message} ({})", code.as_u16())]
@@ -53,6 +54,7 @@ impl From<serde_json::Error> for Error {
     }
 }
 
+/// A client of one API server.
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -229,6 +231,7 @@ async fn read(body: Body) -> Result<Bytes, Error> {
     body.collect_bytes().await.map_err(Error::no_answer)
 }
 
+/// Gives a request a deadline.
 pub async fn within<T>(
     timeout: Duration,
     request: impl Future<Output = Result<T, Error>>,
@@ -289,7 +292,8 @@ pub async fn persist<T, F>(patience: Duration, request: impl Fn() -> F) -> Resul
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
+    let deadline = Instant::now() + patience;
+let mut backoff = Backoff::default();
     loop {
         match request().await {
             Err(error) if !error.is_definite() && Instant::now() < deadline => {

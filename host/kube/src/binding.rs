@@ -19,6 +19,7 @@ use crate::status;
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_CONFLICTS: u32 = 10;
 
+/// How a binding ended. None of these leaves a request that could still land.
 pub enum Outcome {
     Bound,
     /// The pod is gone, going, or bound elsewhere. The watch will tell the engine.
@@ -44,7 +45,8 @@ pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
         in_doubt: None,
         conflicts: 0,
     };
-    let (mut backoff, mut complained) = (Backoff::default(), false);
+    let mut backoff = Backoff::default();
+let mut has_warned = false;
     loop {
         let slot = slots.acquire().await;
         let error = match attempt.step().await {
@@ -53,7 +55,7 @@ pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
             Err(error) => error,
         };
         drop(slot);
-        if !std::mem::replace(&mut complained, true) {
+        if !has_warned { has_warned = true;
             tracing::warn!(pod = %binding.pod, cause = error.to_string(), "a binding has no outcome yet; its room stays taken");
         }
         backoff.pause().await;
@@ -87,7 +89,7 @@ impl Attempt<'_> {
             return Ok(Some(outcome));
         }
         if version_of(&current) != self.version {
-            (self.version, self.in_doubt) = (version_of(&current), None);
+            self.version = version_of(&current); self.in_doubt = None;
             self.conflicts += 1;
             let was_resized = current.requests != self.binding.pod.requests;
             return Ok((was_resized || self.conflicts > MAX_CONFLICTS)
@@ -135,6 +137,7 @@ impl Attempt<'_> {
         let mut patch = status::unscheduled(current, true, cause, None);
         // It makes the patch a change, even if the message is as before.
         patch["status"]["conditions"][0]["lastProbeTime"] = status::now().into();
-        Ok(version_of(&parse_pod(&self.api.patch_status(current, &patch).await?)?) != self.version)
+        let patched = parse_pod(&self.api.patch_status(current, &patch).await?)?;
+Ok(version_of(&patched) != self.version)
     }
 }

@@ -18,7 +18,7 @@ use crate::events::PodEvent;
 use crate::feed::Feed;
 use crate::inbox::Inbox;
 use crate::lease::{Election, Lease, Predecessor};
-use crate::outbox::Outbox;
+use crate::outbox::{Outbox, Unfinished};
 use crate::signals::Signals;
 use crate::takeover::void_earlier_bindings;
 
@@ -26,6 +26,7 @@ const INBOX_BATCHES: usize = 1024;
 /// With the release of the lease, within the 30 seconds that Kubernetes gives a pod by default.
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(25);
 
+/// What a scheduler needs to connect to its cluster.
 pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
     /// Where to serve the probes and the metrics.
@@ -141,12 +142,14 @@ impl Connection {
 }
 
 impl Driver {
+    /// Stands by until it is elected, then leads until a signal comes or the lease is lost.
     async fn run_elected(
         &mut self,
         engine: &mut Scheduler,
         mut lease: Lease,
     ) -> anyhow::Result<()> {
-        let ((elect, elected), (resign, resigned)) = (oneshot::channel(), oneshot::channel::<()>());
+        let (elect, elected) = oneshot::channel();
+let (resign, resigned) = oneshot::channel::<()>();
         // On the other thread, so that no plugin can delay a renewal.
         let mut tenure: JoinHandle<Option<String>> = tokio::spawn(async move {
             let _ = elect.send(lease.acquire().await);
@@ -161,7 +164,8 @@ impl Driver {
         };
         tracing::info!("elected");
         if predecessor == Predecessor::Vanished {
-            let (api, names) = (self.api.clone(), engine.core().profiles().scheduler_names());
+            let api = self.api.clone();
+let names = engine.core().profiles().scheduler_names();
             let voiding = tokio::spawn(async move { void_earlier_bindings(&api, &names).await });
             let voided = async {
                 tokio::select! {
@@ -222,10 +226,13 @@ impl Driver {
         None
     }
 
+    /// Lets the engine do one thing, and sends off its commands. Returns false if it had nothing to do.
     fn step(&mut self, engine: &mut Scheduler) -> bool {
-        let (started, now) = (Instant::now(), self.feed.now());
+        let started = Instant::now();
+let now = self.feed.now();
         let has_worked = engine.step(now);
-        let (metrics, took) = (&self.monitor.metrics, started.elapsed());
+        let took = started.elapsed();
+let metrics = &self.monitor.metrics;
         match engine.take_attempt() {
             Some(Attempt { pod, outcome, .. }) => {
                 metrics.record_decision(&pod.scheduler_name, outcome, took)
@@ -244,7 +251,7 @@ impl Driver {
         self.monitor.set_ready(false);
         self.feed.events.close();
         tracing::info!(
-            bindings = self.outbox.unfinished().0,
+            bindings = self.outbox.unfinished().actions,
             "stopping once the requests in flight have ended"
         );
         tokio::select! {
@@ -252,17 +259,14 @@ impl Driver {
             () = self.signals.next() => {}
         }
         let unfinished = self.outbox.unfinished();
-        match unfinished {
-            (0, 0) => tracing::info!("stopped"),
-            (bindings, events) => {
-                tracing::warn!(bindings, events, "stopped with requests unfinished")
-            }
-        }
-        unfinished.0 == 0
-    }
+        if unfinished == Unfinished::default() { tracing::info!("stopped"); } else {
+tracing::warn!(bindings = unfinished.actions, events = unfinished.notes, "stopped with requests unfinished");
+}
+unfinished.actions == 0
+}
 }
 
-/// What it has assumed may be wrong by now, and a fresh start is the surest way back to standing by.
+/// A leader that has lost its lease exits, since the pods that it has assumed may be wrong by now.
 fn deposed(successor: Option<String>) -> anyhow::Error {
     match successor.filter(|name| !name.is_empty()) {
         Some(name) => anyhow::anyhow!("lost the lease to {name}"),

@@ -18,6 +18,7 @@ const MAX_INSTANCE_BYTES: usize = 128;
 static HOST: LazyLock<String> =
     LazyLock::new(|| std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string()));
 
+/// An event about a pod, ready to be written.
 pub struct PodEvent {
     pod: Arc<Pod>,
     scheduler: Name,

@@ -1,4 +1,4 @@
-//! What an agent asks of its cluster.
+//! The requests that an agent makes of its cluster, which creates pods as well as binding them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,10 +18,11 @@ use crate::resources::Resource;
 use crate::takeover::pending_pods;
 use crate::writes::{WriteError, Writer};
 
-/// A scheduler waits for the answer meanwhile.
+/// How long a request is repeated. It is short, since a scheduler is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(3);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// An agent's client, which limits the requests in flight.
 pub struct Gateway {
     api: Api,
     writer: Writer,
@@ -52,10 +53,8 @@ impl Gateway {
 
     /// None if the name is taken, which a repeat of this very request may have caused.
     pub async fn create(&self, namespace: &str, pod: &Value) -> Result<Option<Pod>, Error> {
-        let (_slot, path) = (
-            self.slots.acquire().await,
-            format!("/api/v1/namespaces/{}/pods", escaped(namespace)),
-        );
+        let _slot = self.slots.acquire().await;
+let path = format!("/api/v1/namespaces/{}/pods", escaped(namespace));
         match persist(PATIENCE, || self.api.create(&path, pod)).await {
             Err(error) if error.is(StatusCode::CONFLICT) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
@@ -64,10 +63,8 @@ impl Gateway {
 
     /// Reads past every cache.
     pub async fn find(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error> {
-        let (_slot, path) = (
-            self.slots.acquire().await,
-            Resource::core("pods").object(namespace, name),
-        );
+        let _slot = self.slots.acquire().await;
+let path = Resource::core("pods").object(namespace, name);
         match persist(PATIENCE, || within(READ_TIMEOUT, self.api.get(&path))).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
@@ -77,7 +74,8 @@ impl Gateway {
     /// Deletes this version of an unbound pod, so never one that a binding has reached meanwhile.
     /// Returns false if the pod has changed.
     pub async fn discard(&self, pod: &Pod) -> Result<bool, Error> {
-        let (_slot, path) = (self.slots.acquire().await, pod_path(pod));
+        let _slot = self.slots.acquire().await;
+let path = pod_path(pod);
         let options =
             json!({"preconditions": {"uid": pod.uid, "resourceVersion": version_of(pod)}});
         match persist(PATIENCE, || self.api.delete(&path, &options)).await {

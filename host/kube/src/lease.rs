@@ -12,6 +12,7 @@ use crate::api::{Api, Error, escaped, within};
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 
+/// The Lease to compete for, and the timing of the competition.
 #[derive(Clone)]
 pub struct Election {
     pub namespace: String,
@@ -33,6 +34,7 @@ pub enum Predecessor {
     Vanished,
 }
 
+/// One replica's part in an election.
 pub struct Lease {
     api: Api,
     election: Election,
@@ -46,14 +48,10 @@ pub struct Lease {
 impl Lease {
     /// From now on, writes through `api` wait until the lease is held.
     pub(crate) fn guarding(api: &mut Api, election: Election, monitor: &Monitor) -> Self {
-        let (term, leading) = (
-            watch::Sender::new(Instant::now()),
-            monitor.metrics.leading(&election.name),
-        );
-        tokio::spawn(follow_term(term.subscribe(), move |leads| {
-            _ = leading.set(leads.into())
-        }));
-        let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
+        let term = watch::Sender::new(Instant::now());
+let leading = monitor.metrics.leading(&election.name);
+tokio::spawn(follow_term(term.subscribe(), move |leads| { leading.set(leads.into()); }));
+let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
         Self {
             api: unguarded,
             election,
@@ -63,8 +61,11 @@ impl Lease {
         }
     }
 
+    /// Returns once this replica holds the Lease.
     pub async fn acquire(&mut self) -> Predecessor {
-        let (mut unchanged_since, mut announced) = (Instant::now(), String::new());
+        let mut unchanged_since = Instant::now();
+// The last holder that was logged.
+let mut announced = String::new();
         loop {
             let mut next_try = Instant::now()
                 + self
@@ -125,16 +126,10 @@ impl Lease {
                 self.claim().await;
             }
             let is_valid = *self.term.borrow() > Instant::now();
-            match (std::mem::replace(&mut has_lapsed, !is_valid), is_valid) {
-                (false, false) => {
-                    tracing::warn!(
-                        "the lease was not renewed in time; nothing is written until it is"
-                    )
-                }
-                (true, true) => tracing::info!("the lease is renewed, and nobody else has led"),
-                _ => {}
-            }
-        }
+            if !is_valid && !has_lapsed { tracing::warn!("the lease was not renewed in time; nothing is written until it is"); }
+else if is_valid && has_lapsed { tracing::info!("the lease is renewed, and nobody else has led"); }
+has_lapsed = !is_valid;
+}
     }
 
     /// Lets a standby lead at once.
@@ -159,6 +154,7 @@ impl Lease {
             .unwrap_or_default()
     }
 
+    /// Takes or renews the Lease, and returns whether that worked.
     async fn claim(&mut self) -> bool {
         let Election {
             name,
@@ -167,9 +163,11 @@ impl Lease {
             renew_deadline,
             ..
         } = self.election.clone();
-        let (sent, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
-        let (old, is_renewal) = (&self.stored["spec"], self.holder() == identity);
-        let transitions = old["leaseTransitions"]
+        let sent = Instant::now();
+let now = format!("{:.6}", jiff::Timestamp::now());
+let old = &self.stored["spec"];
+let is_renewal = self.holder() == identity;
+let transitions = old["leaseTransitions"]
             .as_i64()
             .map_or(0, |it| it.saturating_add((!is_renewal).into()));
         let lease = json!({

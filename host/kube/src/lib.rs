@@ -1,4 +1,7 @@
 //! Drives the engine from a Kubernetes API server.
+//!
+//! Watches turn the cluster's changes into events (`feed`), a loop gives them to the engine (`driver`),
+//! and its commands become requests (`outbox`). An agent uses the same parts through a `Gateway`.
 
 mod api;
 mod binding;

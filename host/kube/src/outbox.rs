@@ -28,7 +28,7 @@ const NOTES_IN_FLIGHT: usize = 16;
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 /// Counted from when a note is queued, so that a backlog of failing notes clears itself.
 const NOTE_PATIENCE: Duration = Duration::from_secs(120);
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(20);
 
 /// A write that only informs people.
 enum Note {
@@ -40,6 +40,14 @@ enum Note {
     },
 }
 
+/// How many requests have not ended.
+#[derive(Default, PartialEq)]
+pub struct Unfinished {
+    pub actions: usize,
+    pub notes: usize,
+}
+
+/// The requests that the engine's commands have started.
 pub struct Outbox {
     api: Api,
     inbox: Inbox,
@@ -49,9 +57,10 @@ pub struct Outbox {
     actions: AtomicUsize,
     action_slots: Semaphore,
     notes: AtomicUsize,
-    /// For events, then for statuses, so that trouble with one kind does not hold up the other.
-    note_queues: [mpsc::UnboundedSender<(Instant, Note)>; 2],
-    /// For each pod with status writes queued, the one that has not been overtaken.
+    /// Two queues, so that trouble with one kind of note does not hold up the other.
+    event_queue: mpsc::UnboundedSender<(Instant, Note)>,
+    status_queue: mpsc::UnboundedSender<(Instant, Note)>,
+/// For each pod with status writes queued, the one that has not been overtaken.
     latest_status: Mutex<HashMap<Name, u64>>,
     serial: AtomicU64,
     drained: Notify,
@@ -59,22 +68,21 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn start(api: Api, inbox: Inbox, monitor: Arc<Monitor>) -> Arc<Self> {
-        let [(event_queue, events), (status_queue, statuses)] =
-            [(); 2].map(|()| mpsc::unbounded_channel());
-        let (writer, actions, note_count, latest_status, serial, drained) = Default::default();
-        let action_slots = Semaphore::new(ACTIONS_IN_FLIGHT);
+        let (event_queue, events) = mpsc::unbounded_channel();
+        let (status_queue, statuses) = mpsc::unbounded_channel();
         let outbox = Arc::new(Self {
             api,
             inbox,
             monitor,
-            writer,
-            actions,
-            action_slots,
-            notes: note_count,
-            note_queues: [event_queue, status_queue],
-            latest_status,
-            serial,
-            drained,
+            writer: Writer::default(),
+            actions: AtomicUsize::new(0),
+            action_slots: Semaphore::new(ACTIONS_IN_FLIGHT),
+            notes: AtomicUsize::new(0),
+            event_queue,
+            status_queue,
+            latest_status: Mutex::default(),
+            serial: AtomicU64::new(0),
+            drained: Notify::new(),
         });
         tokio::spawn(outbox.clone().write_notes(events));
         tokio::spawn(outbox.clone().write_notes(statuses));
@@ -85,21 +93,20 @@ impl Outbox {
         self.actions.load(SeqCst) >= MAX_ACTIONS || self.notes.load(SeqCst) >= MAX_NOTES
     }
 
-    /// Ends when there may be room again. It waits for a good deal, since waking the engine costs.
+    /// Ends when there may be room again. It waits for half the backlog to go, since waking the
+    /// engine for each request would cost more than it gains.
     pub async fn drained(&self) {
         tokio::select! {
             () = self.drained.notified() => {}
-            () = sleep(10 * GLANCE) => {}
+            () = sleep(10 * POLL) => {}
         }
     }
 
-    pub fn unfinished(&self) -> (usize, usize) {
-        (self.actions.load(SeqCst), self.notes.load(SeqCst))
-    }
+    pub fn unfinished(&self) -> Unfinished { Unfinished { actions: self.actions.load(SeqCst), notes: self.notes.load(SeqCst) } }
 
     pub async fn flushed(&self) {
-        while self.unfinished() != (0, 0) {
-            sleep(GLANCE).await;
+        while self.unfinished() != Unfinished::default() {
+            sleep(POLL).await;
         }
     }
 
@@ -126,7 +133,8 @@ impl Outbox {
             Command::ClearNomination(pod) => self.note_status(pod, None),
             Command::Report(report) => {
                 tracing::info!(pod = %report.pod, cause = report.message, "cannot schedule");
-                let (pod, blockers) = (report.pod.clone(), report.custom_blockers.clone());
+                let pod = report.pod.clone();
+let blockers = report.custom_blockers.clone();
                 let event = PodEvent::failed_scheduling(pod.clone(), &report.message);
                 self.note_status(pod.clone(), Some(report));
                 self.record(event);
@@ -141,6 +149,7 @@ impl Outbox {
         self.note(Note::Event(event));
     }
 
+    /// Runs a binding, a write or a preemption, and gives the engine the event that it ends with.
     fn act(self: &Arc<Self>, action: impl Future<Output = Option<Event>> + Send + 'static) {
         let this = self.clone();
         this.actions.fetch_add(1, SeqCst);
@@ -155,7 +164,8 @@ impl Outbox {
     }
 
     async fn bind(&self, binding: Binding, (now, began): (Time, Instant)) -> Option<Event> {
-        let (metrics, profile) = (&self.monitor.metrics, &binding.pod.scheduler_name);
+        let metrics = &self.monitor.metrics;
+let profile = &binding.pod.scheduler_name;
         match binding::bind(&self.api, &binding, &self.action_slots).await {
             Outcome::Refused(cause) => {
                 metrics.record_attempt(profile, "error", began.elapsed());
@@ -212,10 +222,10 @@ impl Outbox {
 
     fn note(&self, note: Note) {
         self.notes.fetch_add(1, SeqCst);
-        // The receiver lives as long as the runtime.
-        let _ = self.note_queues[usize::from(matches!(note, Note::Status { .. }))]
-            .send((Instant::now(), note));
-    }
+        let queue = match note { Note::Event(_) => &self.event_queue, Note::Status { .. } => &self.status_queue };
+// The receiver lives as long as the runtime.
+let _ = queue.send((Instant::now(), note));
+}
 
     async fn write_notes(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<(Instant, Note)>) {
         let slots = Arc::new(Semaphore::new(NOTES_IN_FLIGHT));
@@ -225,7 +235,7 @@ impl Outbox {
                 && self.notes.load(SeqCst) < MAX_NOTES / 2
                 && queued.elapsed() < LONGEST_DEFERRAL
             {
-                sleep(GLANCE).await;
+                sleep(POLL).await;
             }
             let this = self.clone();
             tokio::spawn(async move {

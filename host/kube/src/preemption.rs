@@ -1,3 +1,5 @@
+//! Evicts the victims of a preemption, as kube-scheduler does.
+
 use std::time::Duration;
 
 use berth_cluster::Pod;
@@ -20,11 +22,9 @@ pub async fn delete_victim(api: &Api, victim: &Pod, preemptor: &Pod) -> Result<b
     });
     // The UID makes both requests fail on a namesake.
     let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
-    let (path, options) = (
-        pod_path(victim),
-        json!({"preconditions": {"uid": victim.uid}}),
-    );
-    let mark_and_delete = || async {
+    let path = pod_path(victim);
+let options = json!({"preconditions": {"uid": victim.uid}});
+let mark_and_delete = || async {
         api.patch_status(victim, &patch).await?;
         api.delete(&path, &options).await
     };

@@ -15,6 +15,7 @@ use crate::watch::UNFINISHED;
 /// A list that outlasts the API server's history has to start again.
 const MAX_TRIES: usize = 3;
 
+/// A blocking client, for `snapshot` and `explain`.
 pub struct Reader {
     runtime: Runtime,
     api: Api,

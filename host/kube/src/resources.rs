@@ -9,6 +9,7 @@ use crate::api::{Api, Error, escaped};
 
 const PAGE: usize = 500;
 
+/// What lists and watches need of an object or a list.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
@@ -26,6 +27,7 @@ pub struct Envelope<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
+/// The paths of one kind.
 #[derive(Clone)]
 pub struct Resource {
     group_path: String,
@@ -89,10 +91,7 @@ impl Resource {
                 ))
                 .await?;
             let Envelope { metadata, items } = serde_json::from_slice(&page)?;
-            items
-                .into_iter()
-                .flatten()
-                .for_each(|item| visit(item.get()));
+            for item in items.unwrap_or_default() { visit(item.get()); }
             token = metadata.r#continue;
             if token.is_empty() {
                 return Ok(metadata.resource_version);

@@ -1,3 +1,5 @@
+//! Catches the signals that ask the process to stop.
+
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -9,11 +11,9 @@ impl Signals {
     pub fn catch() -> anyhow::Result<Self> {
         let (sender, signals) = mpsc::unbounded_channel();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut stream, sender) = (
-                signal(kind).context("cannot catch signals")?,
-                sender.clone(),
-            );
-            tokio::spawn(async move {
+            let mut stream = signal(kind).context("cannot catch signals")?;
+let sender = sender.clone();
+tokio::spawn(async move {
                 while stream.recv().await.is_some() && sender.send(()).is_ok() {}
             });
         }

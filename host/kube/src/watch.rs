@@ -182,7 +182,8 @@ impl<S: Subject> Watch<S> {
                 self.position.insert(listed).clone()
             }
         };
-        let (collection, seconds) = (resource.collection(), fastrand::u32(300..600));
+        let collection = resource.collection();
+let seconds = fastrand::u32(300..600);
         let query = format!(
             "watch=1&allowWatchBookmarks=1&timeoutSeconds={seconds}&resourceVersion={}",
             escaped(&version)

@@ -17,6 +17,7 @@ pub struct WriteError {
     cause: Error,
 }
 
+/// Sends writes, and remembers the path of each kind.
 #[derive(Default)]
 pub struct Writer {
     resources: Mutex<HashMap<Kind, Resource>>,

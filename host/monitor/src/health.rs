@@ -1,4 +1,4 @@
-//! How one version of a plugin fares.
+//! Counts the calls and failures of one version of a plugin, which decide whether it is rolled back.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -12,17 +12,19 @@ use prometheus_client::metrics::histogram::Histogram;
 use crate::{Monitor, labels, lock};
 
 const FAILURES_IN_A_ROW: u32 = 3;
-/// Of a function's last 32 calls.
+/// So many failures among the last 32 calls at one extension point are too many.
 const FAILURES_AMONG_RECENT: u32 = 8;
-/// A version is new until it has run this long and answered this many calls.
-const PROBATION: (Duration, u64) = (Duration::from_secs(600), 100);
+/// A version is on probation until it has run this long and answered this many calls.
+const PROBATION_TIME: Duration = Duration::from_secs(600);
+const PROBATION_ANSWERS: u64 = 100;
 
+/// Observes the calls of one version of a plugin.
 pub struct Health {
     plugin: Name,
     monitor: Arc<Monitor>,
     started: Instant,
     answers: AtomicU64,
-    /// For each function, a bit for each of its last calls, set if that failed.
+    /// For each extension point, a bit for each of its last calls, set if that failed.
     recent: [AtomicU32; ExtensionPoint::ALL.len()],
     timers: [OnceLock<Histogram>; ExtensionPoint::ALL.len()],
     cache_hits: Counter,
@@ -42,36 +44,31 @@ impl Health {
         // An alert on an increase needs the zero before it.
         monitor.metrics.rollbacks.get_or_create_owned(&key);
         let cache_hits = monitor.metrics.cache_hits.get_or_create_owned(&key);
-        let (answers, recent, timers, trouble, is_proof_taken) = Default::default();
+        
         Self {
             plugin,
             monitor,
             started: Instant::now(),
-            answers,
-            recent,
-            timers,
-            cache_hits,
-            trouble,
-            is_proof_taken,
+            answers: AtomicU64::new(0), recent: Default::default(), timers: Default::default(), cache_hits, trouble: Mutex::new(None), is_proof_taken: AtomicBool::new(false),
         }
     }
 
-    /// Whether there is trouble or a proof to take.
+    /// Whether it keeps failing, or has just passed its probation.
     pub fn has_news(&self) -> bool {
-        lock(&self.trouble).is_some() || !self.is_new() && !self.is_proof_taken.load(Relaxed)
+        lock(&self.trouble).is_some() || !self.is_on_probation() && !self.is_proof_taken.load(Relaxed)
     }
 
     /// True once, when its probation is over.
     pub fn take_proof(&self) -> bool {
-        !self.is_new() && !self.is_proof_taken.swap(true, Relaxed)
+        !self.is_on_probation() && !self.is_proof_taken.swap(true, Relaxed)
     }
 
     pub fn take_trouble(&self) -> Option<Trouble> {
         lock(&self.trouble).take()
     }
 
-    fn is_new(&self) -> bool {
-        self.started.elapsed() < PROBATION.0 || self.answers.load(Relaxed) < PROBATION.1
+    fn is_on_probation(&self) -> bool {
+        self.started.elapsed() < PROBATION_TIME || self.answers.load(Relaxed) < PROBATION_ANSWERS
     }
 
     fn timer(&self, point: ExtensionPoint, status: &str) -> Histogram {
@@ -111,8 +108,8 @@ impl Observer for Health {
             ("plugin", &self.plugin),
         ]);
         metrics.failures.get_or_create(&key).inc();
-        lock(&self.monitor.roster).note_failure(failure);
-        if keeps_failing(recent) && self.is_new() {
+        lock(&self.monitor.plugins).note_failure(failure);
+        if keeps_failing(recent) && self.is_on_probation() {
             *lock(&self.trouble) = Some(Trouble {
                 pod: pod.clone(),
                 failure: failure.clone(),
@@ -136,9 +133,9 @@ mod tests {
     #[test]
     fn a_version_is_proven_once_after_enough_time_and_enough_answers() {
         let mut health = Health::new("Rule".into(), Arc::default());
-        health.answers.store(PROBATION.1, Relaxed);
+        health.answers.store(PROBATION_ANSWERS, Relaxed);
         assert!(!health.has_news() && !health.take_proof());
-        health.started -= PROBATION.0;
+        health.started -= PROBATION_TIME;
         assert!(health.has_news() && health.take_proof());
         assert!(!health.has_news() && !health.take_proof());
     }

@@ -4,23 +4,25 @@
 
 mod health;
 mod metrics;
+mod plugins;
 mod publisher;
-mod roster;
+
 mod routes;
 
 pub use health::{Health, Trouble};
 pub use metrics::{Labels, Metrics, labels};
 pub use publisher::Publisher;
-pub use roster::PluginState;
+pub use plugins::{LoadError, PluginState};
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// Everything that the routes show.
 #[derive(Default)]
 pub struct Monitor {
     pub metrics: Metrics,
     ready: AtomicBool,
-    roster: Mutex<roster::Roster>,
+    plugins: Mutex<plugins::PluginTable>,
 }
 
 impl Monitor {

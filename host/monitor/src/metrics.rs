@@ -20,6 +20,7 @@ type Counters = Family<Labels, Counter>;
 type Gauges = Family<Labels, Gauge>;
 type Histograms = Family<Labels, Histogram, Buckets>;
 
+/// A series' label names and values.
 pub type Labels = Vec<(&'static str, String)>;
 
 pub fn labels<const N: usize>(labels: [(&'static str, &str); N]) -> Labels {
@@ -44,21 +45,27 @@ const FROM_A_MILLISECOND: Buckets = Buckets(0.001, 2.0, 15);
 /// Declares each metric once, as `field: Type = value, name, help`.
 macro_rules! metrics {
     ($($vis:vis $field:ident: $type:ty = $value:expr, $name:literal, $help:literal;)+) => {
+        /// Every metric of a scheduler. Other crates may register more.
         pub struct Metrics {
             registry: Mutex<Registry>,
-            /// For each function, the nanoseconds of its calls in this step, and whether one failed.
+            /// For each extension point, the nanoseconds of its calls in this step, and whether one failed.
             step: [(AtomicU64, AtomicBool); ExtensionPoint::ALL.len()],
             /// The histograms that every step needs, by profile.
             points: Mutex<BTreeMap<(Name, usize, bool), Histogram>>,
-            /// The labels that the last count set.
+            /// The series of `rejected` and `blocked` that were last set, to zero those that go.
             counted: Mutex<[Vec<Labels>; 2]>,
             $($vis $field: $type,)+
         }
 
         impl Default for Metrics {
             fn default() -> Self {
-                let (registry, step, points, counted) = Default::default();
-                let metrics = Self { registry, step, points, counted, $($field: $value,)+ };
+                let metrics = Self {
+                    registry: Mutex::default(),
+                    step: Default::default(),
+                    points: Mutex::default(),
+                    counted: Mutex::default(),
+                    $($field: $value,)+
+                };
                 $(metrics.register($name, $help, metrics.$field.clone());)+
                 metrics
             }
@@ -150,6 +157,7 @@ impl Metrics {
         }
     }
 
+    /// Takes the time that each extension point used in this step, and whether a call failed.
     fn take_step(&self) -> impl Iterator<Item = (ExtensionPoint, Duration, bool)> {
         let points = ExtensionPoint::ALL
             .into_iter()
@@ -235,10 +243,7 @@ impl Metrics {
                 gauges.get_or_create(&key).set(*count as i64);
                 counted.push(key);
             }
-            earlier
-                .iter()
-                .filter(|it| !counted.contains(it))
-                .for_each(|it| _ = gauges.get_or_create(it).set(0));
+            for gone in earlier.iter().filter(|it| !counted.contains(it)) { gauges.get_or_create(gone).set(0); }
         }
     }
 }

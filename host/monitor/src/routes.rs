@@ -1,3 +1,5 @@
+//! The routes of `--listen`: the probes, the metrics and the list of plugins.
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 

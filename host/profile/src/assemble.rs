@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use berth_config::{self as config, Config, ProfileConfig, Role};
 use berth_pipeline::{Backoff, CandidateSearch, Policy, Profile, Sampling};
 
-use crate::catalog::{Compiler, Files};
+use crate::catalog::Files;
+use crate::compiler::Compiler;
 use crate::fault::Fault;
 use crate::layout::{Layout, successors};
 use crate::lint::Lint;
 use crate::shadows;
 use crate::start::start;
 
-/// A policy, and what its configuration says in vain.
+/// A policy, with warnings about what its configuration says to no effect.
 pub struct Assembled {
     pub policy: Policy,
     pub warnings: Vec<config::Error>,
@@ -110,9 +111,6 @@ fn profile(
             config::Sampling::BasisPoints(points) => Sampling::BasisPoints(points),
             config::Sampling::Percent(percent) => Sampling::Percent(percent),
         },
-        preemption: written.preemption.map(|(percent, nodes)| CandidateSearch {
-            percent: percent as usize,
-            nodes: nodes as usize,
-        }),
+        preemption: written.preemption.map(|args| CandidateSearch { percent: args.min_candidate_nodes_percentage as usize, nodes: args.min_candidate_nodes_absolute as usize }),
     })
 }

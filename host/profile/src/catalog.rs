@@ -1,25 +1,45 @@
-//! The modules that exist, and their compiled code.
+//! The modules that exist: the stock ones, and the files that add to them or replace them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::{fs, io, thread};
+use std::sync::Arc;
+use std::{fs, io};
 
-use anyhow::{Context, anyhow};
-use berth_plugin::{MAX_MODULE_BYTES, Module, Runtime, digest};
+use anyhow::Context;
+use berth_plugin::{MAX_MODULE_BYTES, digest};
 
 /// The modules of the plugin directory, by name.
 pub type Files = BTreeMap<String, File>;
 
+/// A module that is on offer, from a file or from an address.
 #[derive(Clone, PartialEq)]
 pub struct File {
     /// A path or an address.
     pub location: String,
     /// An unreadable file matters only if it is used.
-    pub wasm: Result<Wasm, String>,
+    pub wasm: Result<Wasm, Unavailable>,
 }
 
+/// Why a module on offer has no bytes to compile.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("{0}")]
+    Read(Arc<io::Error>),
+    #[error("it cannot be downloaded: {0:#}")]
+    Download(Arc<anyhow::Error>),
+    #[error("its digest is {actual}, and the configuration pins {pin}")]
+    BreaksPin { actual: String, pin: String },
+}
+
+/// The same failure at two reloads is no change.
+impl PartialEq for Unavailable {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+/// A module's bytes, with their digest.
 #[derive(Clone)]
 pub struct Wasm {
     pub bytes: Arc<[u8]>,
@@ -30,7 +50,7 @@ impl File {
     pub fn read(path: &Path) -> Self {
         Self {
             location: path.display().to_string(),
-            wasm: read_module(path).map_err(|error| error.to_string()),
+            wasm: read_module(path).map_err(|error| Unavailable::Read(error.into())),
         }
     }
 
@@ -78,6 +98,7 @@ pub fn read_dir(dir: &Path) -> anyhow::Result<Files> {
         .collect())
 }
 
+/// Reads a module. One that is too large is cut a byte past the limit, so the compiler refuses it.
 pub fn read_module(path: &Path) -> io::Result<Wasm> {
     // Opening a pipe would wait for ever.
     if !fs::metadata(path)?.is_file() {
@@ -108,6 +129,7 @@ pub fn names(files: &Files) -> Vec<&str> {
     names
 }
 
+/// Where a module comes from, for `plugin list`.
 pub fn source<'a>(name: &str, files: &'a Files) -> &'a str {
     files.get(name).map_or("stock", |file| &file.location)
 }
@@ -118,93 +140,6 @@ pub fn is_stock(name: &str, files: &Files) -> bool {
         .get(name)
         .map(|file| file.wasm.as_ref().map(|wasm| &*wasm.bytes));
     stock(name).is_some_and(|stock| copy.is_none_or(|copy| copy == Ok(stock)))
-}
-
-/// A name, and the digest of the file that has it. None stands for the stock module.
-type Key = (String, Option<String>);
-
-/// Compiles each version of a module once.
-pub struct Compiler {
-    runtime: Runtime,
-    compiled: HashMap<Key, Result<Module, String>>,
-}
-
-impl Compiler {
-    pub fn new(cache_dir: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(Self {
-            runtime: Runtime::new(cache_dir)?,
-            compiled: HashMap::new(),
-        })
-    }
-
-    /// Compiles these modules side by side, for `module` to find.
-    pub fn prepare(&mut self, names: &[&str], files: &Files) {
-        let keys = names.iter().filter_map(|name| key(name, files).ok());
-        let todo: Vec<_> = keys
-            .filter(|key| !self.compiled.contains_key(key))
-            .collect();
-        let (count, todo) = (todo.len(), Mutex::new(todo));
-        let work = || {
-            let next = || todo.lock().ok()?.pop();
-            std::iter::from_fn(next)
-                .map(|key| (self.compile(&key.0, files), key))
-                .collect::<Vec<_>>()
-        };
-        let done: Vec<_> = thread::scope(|scope| {
-            let helpers = thread::available_parallelism()
-                .map_or(1, usize::from)
-                .min(count);
-            let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(work)).collect();
-            helpers
-                .into_iter()
-                .flat_map(|helper| helper.join().unwrap_or_default())
-                .collect()
-        });
-        self.compiled
-            .extend(done.into_iter().map(|(module, key)| (key, module)));
-    }
-
-    fn compile(&self, name: &str, files: &Files) -> Result<Module, String> {
-        let file = files.get(name).and_then(|file| file.wasm.as_ref().ok());
-        let wasm = file
-            .map(|wasm| &*wasm.bytes)
-            .or_else(|| stock(name))
-            .unwrap_or_default();
-        self.runtime
-            .compile(wasm)
-            .map_err(|error| format!("{error:#}"))
-    }
-
-    pub fn module(&self, name: &str, files: &Files) -> anyhow::Result<Module> {
-        let compiled = key(name, files).and_then(|key| {
-            self.compiled
-                .get(&key)
-                .cloned()
-                .unwrap_or_else(|| Err("it crashed the compiler".into()))
-        });
-        compiled.map_err(|cause| anyhow!("{}: {cause}", describe(name, files)))
-    }
-
-    /// Drops the code of every version that is in none of these sets.
-    pub fn keep_only(&mut self, sets: [&Files; 2]) {
-        self.compiled.retain(|known, _| {
-            known.1.is_none()
-                || sets
-                    .iter()
-                    .any(|files| key(&known.0, files).as_ref() == Ok(known))
-        });
-    }
-}
-
-fn key(name: &str, files: &Files) -> Result<Key, String> {
-    Ok((
-        name.to_owned(),
-        files
-            .get(name)
-            .map(|file| file.wasm.clone())
-            .transpose()?
-            .map(|wasm| wasm.digest),
-    ))
 }
 
 /// How a message names a module.

@@ -3,179 +3,198 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use berth_plugin::{MAX_MODULE_BYTES, digest};
 use berth_remote::Address;
 
-use crate::catalog::{Wasm, read_module};
+use crate::catalog::{Unavailable, Wasm, read_module};
 use crate::store::{file_name, write_atomically};
 
 /// How often an address is asked whether it has changed, unless it has what its pin names.
 const POLL: Duration = Duration::from_secs(10);
-/// Doubles, while an address has nothing to offer or not what its pin names.
+/// The first pause after an address had nothing usable. It doubles up to [`POLL`].
 const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// How long a start waits for an address before it takes the cached copy.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_CACHED: usize = 64;
 
-/// An address and its pin.
-pub type Wanted = (Address, Option<String>);
-/// None until the first answer.
-type Latest = Mutex<Option<Result<Wasm, String>>>;
+/// An address to follow.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Remote {
+    pub address: Address,
+    /// The digest that the module must have.
+    pub pin: Option<String>,
+}
 
+/// What an address last gave. None until its first answer.
+#[derive(Default)]
+struct Latest(Mutex<Option<Result<Wasm, Unavailable>>>);
+
+/// The addresses that are being followed, with the latest module from each.
 pub struct Downloads {
     cache: Option<PathBuf>,
-    followed: HashMap<Wanted, Arc<Latest>>,
+    followed: HashMap<Remote, Arc<Latest>>,
+    has_news: Arc<AtomicBool>,
+}
+
+/// Polls one address, until [`Downloads`] drops its [`Latest`].
+struct Follower {
+    remote: Remote,
+    cache_path: Option<PathBuf>,
+    latest: Weak<Latest>,
     has_news: Arc<AtomicBool>,
 }
 
 impl Downloads {
     pub fn new(cache: Option<PathBuf>) -> Self {
-        Self {
-            cache,
-            followed: HashMap::new(),
-            has_news: Arc::default(),
-        }
+        Self { cache, followed: HashMap::new(), has_news: Arc::default() }
     }
 
-    pub fn follow_only(&mut self, wanted: &[Wanted]) {
+    /// Starts to follow these addresses, and stops following all others.
+    pub fn follow_only(&mut self, remotes: &[Remote]) {
         self.has_news.store(false, SeqCst);
-        self.followed.retain(|known, _| wanted.contains(known));
-        for wanted in wanted {
-            self.followed.entry(wanted.clone()).or_insert_with(|| {
-                let latest = Arc::<Latest>::default();
-                let follower = Follower {
-                    wanted: wanted.clone(),
-                    cache: self.cache.clone(),
-                    latest: Arc::downgrade(&latest),
-                    has_news: self.has_news.clone(),
-                };
-                if let Err(error) = thread::Builder::new()
-                    .name("download".into())
-                    .spawn(|| follower.run())
-                {
-                    *latest.lock().unwrap_or_else(PoisonError::into_inner) =
-                        Some(Err(error.to_string()));
-                }
-                latest
-            });
+        self.followed.retain(|known, _| remotes.contains(known));
+        for remote in remotes {
+            if !self.followed.contains_key(remote) {
+                self.followed.insert(remote.clone(), self.follow(remote));
+            }
         }
     }
 
-    pub fn latest(&self, wanted: &Wanted) -> Option<Result<Wasm, String>> {
-        self.followed
-            .get(wanted)?
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+    fn follow(&self, remote: &Remote) -> Arc<Latest> {
+        let latest = Arc::<Latest>::default();
+        let follower = Follower {
+            remote: remote.clone(),
+            cache_path: self.cache_path(remote),
+            latest: Arc::downgrade(&latest),
+            has_news: self.has_news.clone(),
+        };
+        let thread = thread::Builder::new().name("download".into());
+        if let Err(error) = thread.spawn(|| follower.run()) {
+            *latest.lock() = Some(Err(Unavailable::Read(error.into())));
+        }
+        latest
     }
 
-    /// A cached copy stands in for an address that is slow.
+    /// None until the address has answered.
+    pub fn latest(&self, remote: &Remote) -> Option<Result<Wasm, Unavailable>> {
+        self.followed.get(remote)?.lock().clone()
+    }
+
+    /// Blocks until every address has answered. A cached copy stands in for one that is slow.
     pub fn wait_for_first_answers(&self) {
         let started = Instant::now();
-        let mut unasked = Some(&self.followed);
-        while self
-            .followed
-            .keys()
-            .any(|wanted| self.latest(wanted).is_none())
-        {
-            for (wanted, latest) in unasked
-                .take_if(|_| started.elapsed() > PATIENCE)
-                .into_iter()
-                .flatten()
-            {
-                let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
-                *latest = latest
-                    .take()
-                    .or_else(|| cached(self.cache.as_deref(), wanted).1.map(Ok));
+        let mut has_tried_cache = false;
+        while self.followed.values().any(|latest| latest.lock().is_none()) {
+            if !has_tried_cache && started.elapsed() > PATIENCE {
+                has_tried_cache = true;
+                self.fill_from_cache();
             }
-            thread::sleep(
-                (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
-            );
+            let pause = started.elapsed() / 8;
+            thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(50)));
         }
     }
 
+    fn fill_from_cache(&self) {
+        for (remote, latest) in &self.followed {
+            let mut latest = latest.lock();
+            if latest.is_none() {
+                *latest = remote.read_cached(self.cache_path(remote).as_deref()).map(Ok);
+            }
+        }
+    }
+
+    /// Whether an address has given something new since [`follow_only`](Self::follow_only).
     pub fn has_news(&self) -> bool {
         self.has_news.load(SeqCst)
     }
+
+    fn cache_path(&self, Remote { address, pin }: &Remote) -> Option<PathBuf> {
+        // A pinned module is the same wherever it came from.
+        let key = match pin {
+            Some(pin) => pin.clone(),
+            None => digest(format!("{address:?}").as_bytes()),
+        };
+        Some(self.cache.as_ref()?.join(file_name(&key)))
+    }
 }
 
-struct Follower {
-    wanted: Wanted,
-    cache: Option<PathBuf>,
-    latest: Weak<Latest>,
-    has_news: Arc<AtomicBool>,
+impl Remote {
+    /// Whether the module has the pinned digest, if there is one.
+    fn accepts(&self, wasm: &Wasm) -> bool {
+        self.pin.as_ref().is_none_or(|pin| *pin == wasm.digest)
+    }
+
+    fn read_cached(&self, path: Option<&Path>) -> Option<Wasm> {
+        read_module(path?).ok().filter(|wasm| self.accepts(wasm))
+    }
+}
+
+impl Latest {
+    fn lock(&self) -> MutexGuard<'_, Option<Result<Wasm, Unavailable>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Follower {
     fn run(self) {
-        let (address, pin) = &self.wanted;
-        let (path, mut held) = cached(self.cache.as_deref(), &self.wanted);
-        let is_wanted = |wasm: &Wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest);
-        let (mut version, mut retry, mut has_warned) = (None, FIRST_RETRY, false);
+        let Remote { address, pin } = &self.remote;
+        let mut held = self.remote.read_cached(self.cache_path.as_deref());
+        let mut version = None;
+        let mut retry = FIRST_RETRY;
+        let mut has_warned = false;
         while self.latest.strong_count() > 0 {
-            if let Some(pinned) = held
-                .as_ref()
-                .filter(|wasm| pin.is_some() && is_wanted(wasm))
+            if let Some(wasm) = &held
+                && pin.as_ref() == Some(&wasm.digest)
             {
-                return self.offer(Ok(pinned.clone()));
+                return self.offer(Ok(wasm.clone()));
             }
             match berth_remote::download(address, version.as_deref(), MAX_MODULE_BYTES) {
-                Ok(download) => {
-                    has_warned = false;
-                    if let Some(download) = download {
-                        let wasm = Wasm::new(download.bytes);
-                        let is_new = held.as_ref() != Some(&wasm) && is_wanted(&wasm);
-                        path.iter()
-                            .filter(|_| is_new)
-                            .for_each(|path| keep(path, &wasm));
-                        (held, version) = (Some(wasm), download.version);
+                Ok(None) => has_warned = false,
+                Ok(Some(download)) => {
+                    let wasm = Wasm::new(download.bytes);
+                    if held.as_ref() != Some(&wasm) {
+                        self.cache(&wasm);
                     }
+                    held = Some(wasm);
+                    version = download.version;
+                    has_warned = false;
                 }
-                Err(error) if held.is_none() => {
-                    self.offer(Err(format!("it cannot be downloaded: {error:#}")))
+                Err(error) if held.is_none() => self.offer(Err(Unavailable::Download(error.into()))),
+                Err(_) if has_warned => {}
+                Err(error) => {
+                    has_warned = true;
+                    let cause = format!("{error:#}");
+                    tracing::warn!(%address, cause, "cannot download; the last copy stands");
                 }
-                Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                    tracing::warn!(%address, cause = format!("{error:#}"), "cannot download; the last copy stands");
-                }
-                Err(_) => {}
             }
-            held.iter().for_each(|wasm| self.offer(Ok(wasm.clone())));
-            thread::sleep(if held.as_ref().is_some_and(is_wanted) {
-                POLL
-            } else {
-                retry
-            });
+            if let Some(wasm) = &held {
+                self.offer(Ok(wasm.clone()));
+            }
+            let is_usable = held.as_ref().is_some_and(|wasm| self.remote.accepts(wasm));
+            thread::sleep(if is_usable { POLL } else { retry });
             retry = POLL.min(retry * 2);
         }
     }
 
-    fn offer(&self, outcome: Result<Wasm, String>) {
+    fn cache(&self, wasm: &Wasm) {
+        if let Some(path) = &self.cache_path
+            && self.remote.accepts(wasm)
+        {
+            keep(path, wasm);
+        }
+    }
+
+    fn offer(&self, outcome: Result<Wasm, Unavailable>) {
         let Some(latest) = self.latest.upgrade() else {
             return;
         };
-        let earlier = latest
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .replace(outcome.clone());
+        let earlier = latest.lock().replace(outcome.clone());
         self.has_news.fetch_or(earlier != Some(outcome), SeqCst);
     }
-}
-
-/// Where the module is cached, and the copy there.
-fn cached(cache: Option<&Path>, (address, pin): &Wanted) -> (Option<PathBuf>, Option<Wasm>) {
-    // A pinned module is the same wherever it came from.
-    let key = pin
-        .clone()
-        .unwrap_or_else(|| digest(format!("{address:?}").as_bytes()));
-    let path = cache.map(|folder| folder.join(file_name(&key)));
-    let copy = path.as_deref().and_then(|path| read_module(path).ok());
-    (
-        path,
-        copy.filter(|wasm| pin.as_ref().is_none_or(|pin| *pin == wasm.digest)),
-    )
 }
 
 /// Caches a module, and drops the oldest ones.
@@ -193,9 +212,5 @@ fn keep(path: &Path, wasm: &Wasm) {
         .filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())))
         .collect();
     files.sort_unstable();
-    files
-        .iter()
-        .rev()
-        .skip(MAX_CACHED)
-        .for_each(|(_, path)| _ = fs::remove_file(path));
+    for (_, path) in files.iter().rev().skip(MAX_CACHED) { let _ = fs::remove_file(path); }
 }

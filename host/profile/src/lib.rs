@@ -2,6 +2,7 @@
 
 mod assemble;
 mod catalog;
+mod compiler;
 mod defaults;
 mod downloads;
 mod fault;
@@ -10,6 +11,7 @@ mod lint;
 mod loader;
 mod offer;
 mod shadows;
+mod sources;
 mod start;
 mod store;
 mod supervision;
@@ -18,7 +20,8 @@ mod watch;
 
 pub use catalog::read_module;
 pub use defaults::default_kinds;
-pub use loader::{Listing, Loader, Sources};
+pub use loader::{Listing, Loader};
+pub use sources::Sources;
 pub use store::write_atomically;
 pub use supervision::Rollback;
 pub use watch::Watcher;

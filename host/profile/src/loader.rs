@@ -1,55 +1,51 @@
+//! Loads a policy, and loads it again after each change.
+//!
+//! A change that is bad is refused on its own, so that the rest of a reload still takes effect. A bad
+//! module falls back on its last good version, and a bad configuration on the last good one.
+
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use berth_config::Config;
-use berth_monitor::Monitor;
+use berth_monitor::LoadError;
 use berth_pipeline::Policy;
 use berth_plugin::Module;
 
 use crate::assemble::{Assembled, assemble};
-use crate::fault::Fault;
-use crate::catalog::{self, Compiler, Files};
+use crate::catalog::{self, Files};
+use crate::compiler::Compiler;
 use crate::downloads::Downloads;
+use crate::fault::Fault;
 use crate::offer::Offer;
-use crate::supervision::Supervision;
+use crate::sources::Sources;
+use crate::supervision::{Rollback, Supervision};
 use crate::versions::Versions;
-
-#[derive(Clone, Default)]
-pub struct Sources {
-    pub config: Option<PathBuf>,
-    pub is_for_agent: bool,
-    pub plugin_dir: Option<PathBuf>,
-    /// For compiled code and downloads.
-    pub cache_dir: Option<PathBuf>,
-    /// For the last good versions.
-    pub state_dir: Option<PathBuf>,
-    /// A scheduler has one. Its plugins are then observed, and rolled back if need be.
-    pub monitor: Option<Arc<Monitor>>,
-}
 
 /// Remembers the last good configuration and the last good version of each module.
 pub struct Loader {
     pub(crate) sources: Sources,
     compiler: Compiler,
+    /// The configuration and the modules that are in force.
     config: Config,
-    pub(crate) files: Files,
+    files: Files,
     /// The latest configuration that could be read, though it may name a module that is yet to come.
-    pub(crate) wanted: Config,
+    wanted: Config,
     in_folder: Files,
-    pub(crate) downloads: Downloads,
-    pub(crate) versions: Versions,
-    pub(crate) supervision: Option<Supervision>,
+    downloads: Downloads,
+    versions: Versions,
+    supervision: Option<Supervision>,
     /// What was wrong at the last reload, so that each fault is logged once.
-    complaints: Vec<(Option<String>, String)>,
+    load_errors: Vec<LoadError>,
     is_running: bool,
 }
 
+/// A module, for `plugin list`.
 pub struct Listing {
     pub name: String,
     pub source: String,
     pub module: Module,
 }
 
+/// A configuration and modules that can run together.
 struct Accepted {
     config: Config,
     files: Files,
@@ -69,7 +65,7 @@ impl Loader {
             supervision: sources.monitor.clone().map(Supervision::new),
             config: wanted.clone(),
             files: versions.files(),
-            complaints: Vec::new(),
+            load_errors: Vec::new(),
             is_running: false,
             sources,
             wanted,
@@ -78,13 +74,8 @@ impl Loader {
         loader.follow_addresses();
         loader.downloads.wait_for_first_answers();
         let offered = loader.offered(&loader.wanted).unwrap_or_default();
-        for (name, _) in loader
-            .files
-            .iter()
-            .filter(|(name, file)| offered.get(*name) != Some(file))
-        {
-            loader.versions.restore_config(name, &mut loader.config);
-        }
+        // A saved version may have to stand in for its successor, and needs its own settings then.
+for (name, saved) in &loader.files { if offered.get(name) != Some(saved) { loader.versions.restore_config(name, &mut loader.config); } }
         let mut faults = Vec::new();
         let Some(accepted) = loader.choose(&mut faults) else {
             return Err(faults.pop().map_or_else(
@@ -92,7 +83,7 @@ impl Loader {
                 |it| it.error,
             ));
         };
-        loader.complain(faults);
+        loader.report(faults);
         let policy = loader.adopt(accepted);
         Ok((loader, policy))
     }
@@ -128,21 +119,20 @@ impl Loader {
     /// Takes each change that is good, and logs the others. Returns None if nothing changed.
     pub fn reload(&mut self) -> Option<Policy> {
         let mut faults = Vec::new();
-        self.mark_failing_as_bad();
-        let mut unread = |error| {
-            faults.push(Fault {
-                plugin: None,
-                error,
-            })
-        };
-        self.reread_config()
-            .map_or_else(&mut unread, |config| self.wanted = config);
-        self.sources
-            .read_files()
-            .map_or_else(&mut unread, |files| self.in_folder = files);
-        self.follow_addresses();
+        if let Some(supervision) = &mut self.supervision {
+supervision.review(&mut self.versions, &self.files, &self.wanted);
+}
+match self.reread_config() {
+Ok(config) => self.wanted = config,
+Err(error) => faults.push(Fault { plugin: None, error }),
+}
+match self.sources.read_files() {
+Ok(files) => self.in_folder = files,
+Err(error) => faults.push(Fault { plugin: None, error }),
+}
+self.follow_addresses();
         let accepted = self.choose(&mut faults);
-        self.complain(faults);
+        self.report(faults);
 
         let changed = accepted.filter(|it| (&it.config, &it.files) != (&self.config, &self.files));
         let policy = changed.map(|accepted| {
@@ -154,9 +144,35 @@ impl Loader {
         policy
     }
 
+    /// The rollbacks since the last call, for the events that report them.
+    pub fn take_rollbacks(&mut self) -> Vec<Rollback> {
+        match &mut self.supervision {
+            Some(supervision) => supervision.take_rollbacks(),
+            None => Vec::new(),
+        }
+    }
+
+    /// Whether a download or a failing plugin calls for a reload, though no file has changed.
+    pub(crate) fn has_news(&self) -> bool {
+        self.downloads.has_news() || self.supervision.as_ref().is_some_and(Supervision::has_news)
+    }
+
+    /// Every file whose change calls for a reload.
+    pub(crate) fn watched_paths(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.sources.config.clone());
+        for offer in self.offers() {
+            paths.extend(offer.paths().cloned());
+        }
+        if let Some(dir) = &self.sources.plugin_dir {
+            paths.extend(catalog::module_paths(dir).unwrap_or_default().into_values());
+        }
+        paths
+    }
+
     fn reread_config(&self) -> anyhow::Result<Config> {
         let config = self.sources.read_config()?;
-        let (is, wants) = (self.config.role.describe(), config.role.describe());
+        let is = self.config.role.describe();
+let wants = config.role.describe();
         anyhow::ensure!(
             is == wants,
             "the configuration is now for {wants}, and this process is {is}"
@@ -164,6 +180,7 @@ impl Loader {
         Ok(config)
     }
 
+    /// Puts what was accepted in force.
     fn adopt(
         &mut self,
         Accepted {
@@ -176,40 +193,31 @@ impl Loader {
             mut policy,
             warnings,
         } = assembled;
-        warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
-        self.supervision
-            .iter_mut()
-            .for_each(|supervision| supervision.observe(&mut policy));
-        let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
+        for warning in warnings { tracing::warn!("{warning}"); }
+if let Some(supervision) = &mut self.supervision { supervision.observe(&mut policy); }
+let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
         // A shadow has decided nothing, so it is no version to go back to.
         let is_enforced = |name: &&str| !config.plugin(name).is_some_and(|it| it.is_shadow);
         self.versions.note_running(
             plugins
-                .map(|member| &**member.plugin.name())
+                .map(|spec| &**spec.plugin.name())
                 .filter(is_enforced),
             &config,
             &files,
         );
-        (self.config, self.files, self.is_running) = (config, files, true);
+        self.config = config; self.files = files; self.is_running = true;
         policy
     }
 
     /// Of the wanted configuration and of the one in force. `read_config` has checked both.
-    pub(crate) fn offers(&self) -> [Offer; 2] {
+    fn offers(&self) -> [Offer; 2] {
         [&self.wanted, &self.config].map(|config| self.sources.offer(config).unwrap_or_default())
     }
 
     fn follow_addresses(&mut self) {
         let offers = self.offers();
-        self.downloads.follow_only(
-            &offers
-                .iter()
-                .flat_map(Offer::addresses)
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        let remotes: Vec<_> = offers.iter().flat_map(Offer::remotes).cloned().collect();
+        self.downloads.follow_only(&remotes);
     }
 
     fn offered(&self, config: &Config) -> Option<Files> {
@@ -290,27 +298,25 @@ impl Loader {
         }
     }
 
-    fn complain(&mut self, faults: Vec<Fault>) {
-        let earlier = std::mem::take(&mut self.complaints);
-        for complaint in faults
-            .into_iter()
-            .map(|fault| (fault.plugin, format!("{:#}", fault.error)))
-        {
-            if self.complaints.contains(&complaint) {
+    /// Logs the faults that are new, and shows all of them in the monitor.
+    fn report(&mut self, faults: Vec<Fault>) {
+        let earlier = std::mem::take(&mut self.load_errors);
+        for Fault { plugin, error } in faults {
+            let error = LoadError { plugin, message: format!("{error:#}") };
+            if self.load_errors.contains(&error) {
                 continue;
             }
-            if !earlier.contains(&complaint) {
+            if !earlier.contains(&error) {
                 tracing::error!(
-                    cause = complaint.1,
+                    cause = error.message,
                     "a change was refused; the last good version keeps running"
                 );
             }
-            self.complaints.push(complaint);
+            self.load_errors.push(error);
         }
-        self.sources
-            .monitor
-            .iter()
-            .for_each(|monitor| monitor.set_load_errors(self.complaints.clone()));
+        if let Some(monitor) = &self.sources.monitor {
+            monitor.set_load_errors(self.load_errors.clone());
+        }
     }
 
     fn log_changes(&self, config: &Config, files: &Files) {
@@ -337,28 +343,3 @@ impl Loader {
     }
 }
 
-impl Sources {
-    fn read_config(&self) -> anyhow::Result<Config> {
-        let config = match (&self.config, self.is_for_agent) {
-            (Some(path), true) => berth_config::read_for_agent(path)?,
-            (Some(path), false) => berth_config::read(path)?,
-            (None, true) => berth_config::default_agent()?,
-            (None, false) => Config::default(),
-        };
-        self.offer(&config)?;
-        Ok(config)
-    }
-
-    fn offer(&self, config: &Config) -> Result<Offer, berth_config::Error> {
-        Offer::of(config, self.config.as_deref())
-    }
-
-    fn read_files(&self) -> anyhow::Result<Files> {
-        Ok(self
-            .plugin_dir
-            .as_deref()
-            .map(catalog::read_dir)
-            .transpose()?
-            .unwrap_or_default())
-    }
-}

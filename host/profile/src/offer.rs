@@ -2,102 +2,90 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_config::{Config, Error, Named, PluginConfig};
+use berth_config::{Config, Error, Named};
 use berth_plugin::digest;
 
-use crate::catalog::{self, File, Files};
-use crate::downloads::{Downloads, Wanted};
+use crate::catalog::{self, File, Files, Unavailable};
+use crate::downloads::{Downloads, Remote};
 
 enum Source {
     File(PathBuf),
-    Remote(Wanted),
+    Remote(Remote),
 }
 
-/// The `source:` of each plugin that has one.
+/// The `source:` of each plugin that has one, by the plugin's name.
 #[derive(Default)]
 pub struct Offer(Vec<(String, Source)>);
 
 impl Offer {
-    /// A path counts from the folder of the configuration file.
+    /// A relative path starts at the folder of the configuration `file`.
     pub fn of(config: &Config, file: Option<&Path>) -> Result<Self, Error> {
         let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
-        let sourced = config
-            .plugins()
-            .filter_map(|it| Some((it, it.source.as_ref()?)));
-        let sources = sourced.map(
-            |(PluginConfig { plugin, pin, .. }, Named { name: text, place })| {
-                let source = match text.strip_prefix("file://") {
-                    None if text.contains("://") => Source::Remote((
-                        text.parse().map_err(|cause| place.error(cause))?,
-                        pin.clone(),
-                    )),
-                    path => Source::File(folder.join(path.unwrap_or(text))),
-                };
-                Ok((plugin.name.clone(), source))
-            },
-        );
-        sources.collect::<Result<_, _>>().map(Self)
+        let mut sources = Vec::new();
+        for settings in config.plugins() {
+            let Some(Named { name: text, place }) = &settings.source else {
+                continue;
+            };
+            let source = match text.strip_prefix("file://") {
+                Some(path) => Source::File(folder.join(path)),
+                None if text.contains("://") => Source::Remote(Remote {
+                    address: text.parse().map_err(|cause| place.error(cause))?,
+                    pin: settings.pin.clone(),
+                }),
+                None => Source::File(folder.join(text)),
+            };
+            sources.push((settings.plugin.name.clone(), source));
+        }
+        Ok(Self(sources))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.iter().filter_map(|(_, source)| {
-            if let Source::File(path) = source {
-                Some(path)
-            } else {
-                None
-            }
+        self.0.iter().filter_map(|(_, source)| match source {
+            Source::File(path) => Some(path),
+            Source::Remote(_) => None,
         })
     }
 
-    pub fn addresses(&self) -> impl Iterator<Item = &Wanted> {
-        self.0.iter().filter_map(|(_, source)| {
-            if let Source::Remote(wanted) = source {
-                Some(wanted)
-            } else {
-                None
-            }
+    pub fn remotes(&self) -> impl Iterator<Item = &Remote> {
+        self.0.iter().filter_map(|(_, source)| match source {
+            Source::File(_) => None,
+            Source::Remote(remote) => Some(remote),
         })
     }
 
-    /// None while a download has not answered yet. A module that breaks its pin counts as unreadable.
-    pub fn files(
-        &self,
-        config: &Config,
-        in_folder: &Files,
-        downloads: &Downloads,
-    ) -> Option<Files> {
+    /// The modules as they are now. None while a download has not answered yet.
+    pub fn files(&self, config: &Config, in_folder: &Files, downloads: &Downloads) -> Option<Files> {
         let mut files = in_folder.clone();
         for (name, source) in &self.0 {
             let file = match source {
                 Source::File(path) => File::read(path),
-                Source::Remote(wanted) => File {
-                    location: wanted.0.to_string(),
-                    wasm: downloads.latest(wanted)?,
+                Source::Remote(remote) => File {
+                    location: remote.address.to_string(),
+                    wasm: downloads.latest(remote)?,
                 },
             };
             files.insert(name.clone(), file);
         }
-        for (name, pin) in config
-            .plugins()
-            .filter_map(|it| Some((&it.plugin.name, it.pin.as_ref()?)))
-        {
-            let actual = match files.get(name) {
-                Some(file) => file.digest().map(String::from),
-                None => catalog::stock(name).map(digest),
-            };
-            if let Some(actual) = actual.filter(|actual| actual != pin) {
-                let wasm = Err(format!(
-                    "its digest is {actual}, and the configuration pins {pin}"
-                ));
-                files.insert(
-                    name.clone(),
-                    File {
-                        location: catalog::describe(name, &files),
-                        wasm,
-                    },
-                );
+        for settings in config.plugins() {
+            if let Some(pin) = &settings.pin {
+                check_pin(&settings.plugin.name, pin, &mut files);
             }
         }
         Some(files)
+    }
+}
+
+/// Marks the module as unavailable if it has another digest.
+fn check_pin(name: &str, pin: &str, files: &mut Files) {
+    let actual = match files.get(name) {
+        Some(file) => file.digest().map(String::from),
+        None => catalog::stock(name).map(digest),
+    };
+    if let Some(actual) = actual.filter(|actual| actual != pin) {
+        let file = File {
+            location: catalog::describe(name, files),
+            wasm: Err(Unavailable::BreaksPin { actual, pin: pin.into() }),
+        };
+        files.insert(name.into(), file);
     }
 }

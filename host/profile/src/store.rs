@@ -1,4 +1,4 @@
-//! Writing to the state folder.
+//! Writes to the state folder and the cache.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -19,6 +19,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write().inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
+/// The name under which a module with this digest is stored.
 pub fn file_name(digest: &str) -> String {
     format!(
         "{}.wasm",

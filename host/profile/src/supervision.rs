@@ -4,100 +4,101 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_cluster::{Name, Pod};
+use berth_config::Config;
 use berth_monitor::{Health, Monitor, Trouble};
 use berth_pipeline::Policy;
+use berth_plugin::Plugin;
 
-use crate::Loader;
+use crate::catalog::Files;
+use crate::versions::Versions;
 
-/// For the event that reports it.
+/// A version that was rolled back, for the event that reports it.
 pub struct Rollback {
     /// The pod that the new version last failed on.
     pub pod: Arc<Pod>,
     pub message: String,
 }
 
+/// The health of each plugin that runs.
 pub struct Supervision {
-    pub monitor: Arc<Monitor>,
-    /// By name, with the digest and whether it is a shadow. A promotion starts a new probation.
-    health: HashMap<Name, (String, bool, Arc<Health>)>,
-    pub rollbacks: Vec<Rollback>,
+    monitor: Arc<Monitor>,
+    plugins: HashMap<Name, Supervised>,
+    rollbacks: Vec<Rollback>,
+}
+
+struct Supervised {
+    digest: String,
+    is_shadow: bool,
+    health: Arc<Health>,
 }
 
 impl Supervision {
     pub fn new(monitor: Arc<Monitor>) -> Self {
-        Self {
-            monitor,
-            health: HashMap::new(),
-            rollbacks: Vec::new(),
-        }
+        Self { monitor, plugins: HashMap::new(), rollbacks: Vec::new() }
     }
 
+    /// Makes each plugin of a new policy report its calls.
     pub fn observe(&mut self, policy: &mut Policy) {
-        let mut earlier = std::mem::take(&mut self.health);
+        let mut earlier = std::mem::take(&mut self.plugins);
         for profile in &mut policy.profiles {
             for id in 0..profile.plugins.len() {
                 let is_shadow = profile.is_shadow(id);
                 let plugin = &mut profile.plugins[id].plugin;
-                let digest = plugin.module().digest();
-                let (.., health) =
-                    self.health
-                        .entry(plugin.name().clone())
-                        .or_insert_with_key(|name| {
-                            let same = earlier
-                                .remove(name)
-                                .filter(|known| known.0 == digest && known.1 == is_shadow);
-                            let new = || Arc::new(Health::new(name.clone(), self.monitor.clone()));
-                            same.unwrap_or_else(|| (digest.into(), is_shadow, new()))
-                        });
-                plugin.set_observer(health.clone());
+                let name = plugin.name().clone();
+                let supervised = self.plugins.entry(name).or_insert_with_key(|name| {
+                    Supervised::after(earlier.remove(name), plugin, is_shadow, &self.monitor)
+                });
+                plugin.set_observer(supervised.health.clone());
             }
         }
     }
 
+    /// Whether [`review`](Self::review) has something to do.
     pub fn has_news(&self) -> bool {
-        self.health.values().any(|(.., health)| health.has_news())
+        self.plugins.values().any(|it| it.health.has_news())
     }
-}
 
-impl Loader {
-    /// Strikes out the versions that keep failing, so that the reload replaces them.
-    pub(crate) fn mark_failing_as_bad(&mut self) {
-        let Some(Supervision {
-            monitor,
-            health,
-            rollbacks,
-        }) = &mut self.supervision
-        else {
-            return;
-        };
-        for (name, (digest, is_shadow, health)) in health {
+    /// Notes which versions have passed their probation, and marks those that keep failing as bad,
+    /// so that the reload replaces them.
+    pub fn review(&mut self, versions: &mut Versions, files: &Files, config: &Config) {
+        for (name, Supervised { digest, is_shadow, health }) in &self.plugins {
             if health.take_proof() {
-                self.versions.note_proven(name, digest);
+                versions.note_proven(name, digest);
             }
             let Some(Trouble { pod, failure }) = health.take_trouble() else {
                 continue;
             };
-            // A shadow's failures harm nobody, and are what it is there to show.
-            let is_replaceable = !*is_shadow && self.files.contains_key(&**name);
+            // A shadow's failures harm nobody, and a stock module has no earlier version.
+            if *is_shadow || !files.contains_key(&**name) {
+                continue;
+            }
             let cause = format!("it kept failing in {}: {}", failure.point, failure.cause);
-            if is_replaceable
-                && self
-                    .versions
-                    .mark_bad(name, digest, &self.wanted, cause.clone())
-            {
-                monitor.count_rollback(name);
+            if versions.mark_bad(name, digest, config, cause.clone()) {
+                self.monitor.count_rollback(name);
                 let message = format!(
                     "Rolled plugin {name} back from {digest} to its last good version: {cause}"
                 );
-                rollbacks.push(Rollback { pod, message });
+                self.rollbacks.push(Rollback { pod, message });
             }
         }
     }
 
     pub fn take_rollbacks(&mut self) -> Vec<Rollback> {
-        self.supervision
-            .as_mut()
-            .map(|it| std::mem::take(&mut it.rollbacks))
-            .unwrap_or_default()
+        std::mem::take(&mut self.rollbacks)
+    }
+}
+
+impl Supervised {
+    /// A new module starts a new probation, and so does a shadow that is now enforced.
+    fn after(earlier: Option<Self>, plugin: &Plugin, is_shadow: bool, monitor: &Arc<Monitor>) -> Self {
+        let digest = plugin.module().digest();
+        match earlier {
+            Some(same) if same.digest == digest && same.is_shadow == is_shadow => same,
+            _ => Self {
+                digest: digest.into(),
+                is_shadow,
+                health: Arc::new(Health::new(plugin.name().clone(), monitor.clone())),
+            },
+        }
     }
 }

@@ -14,9 +14,10 @@ use crate::store::{file_name, write_atomically};
 
 const FORMAT: u64 = 1;
 const INDEX: &str = "index.json";
-/// With the one that runs.
+/// How many versions of a module are kept, counting the one that runs.
 const MAX_KEPT: usize = 4;
 
+/// The contents of `versions/index.json`, with the modules that it names.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Versions {
     format: u64,
@@ -62,7 +63,7 @@ impl Versions {
             }
             None => Self::default(),
         };
-        (versions.format, versions.folder) = (FORMAT, folder);
+        versions.format = FORMAT; versions.folder = folder;
         Ok(versions)
     }
 
@@ -146,6 +147,7 @@ impl Versions {
         }
     }
 
+    /// Notes that a version has passed its probation, so that it is never rolled back.
     pub fn note_proven(&mut self, name: &str, digest: &str) {
         let mut versions = self
             .plugins
@@ -158,7 +160,7 @@ impl Versions {
         }
     }
 
-    /// Strikes out a new version that keeps failing. Returns whether there is another to go back to.
+    /// Forgets a new version that keeps failing. Returns whether there is another to go back to.
     pub fn mark_bad(&mut self, name: &str, digest: &str, config: &Config, cause: String) -> bool {
         let record = self.plugins.entry(name.into()).or_default();
         if record
@@ -170,11 +172,9 @@ impl Versions {
         }
         let count = record.good.len();
         record.good.retain(|version| version.digest != digest);
-        let (has_changed, can_go_back) = (
-            record.good.len() < count,
-            !record.good.is_empty() || catalog::stock(name).is_some(),
-        );
-        // When a fallback fails too, it is still the file on offer that must be kept out.
+        let has_changed = record.good.len() < count;
+let can_go_back = !record.good.is_empty() || catalog::stock(name).is_some();
+// When a fallback fails too, it is still the file on offer that must be kept out.
         if can_go_back && record.rolled_back.is_none() {
             record.rolled_back = Some(RolledBack {
                 digest: digest.into(),
@@ -225,16 +225,13 @@ impl Versions {
                 name.clone(),
                 format!("{location}: {digest} was rolled back: {cause}"),
             ));
-            let last_resort = running
-                .get(name)
-                .filter(|_| catalog::stock(name).is_none())
-                .cloned();
-            match record.good.last().and_then(Version::file).or(last_resort) {
-                Some(file) => _ = files.insert(name.clone(), file),
-                None if catalog::stock(name).is_some() => _ = files.remove(name),
-                None => _ = notes.pop(),
-            }
-            self.restore_config(name, config);
+            match record.good.last().and_then(Version::file) {
+Some(file) => _ = files.insert(name.clone(), file),
+None if catalog::stock(name).is_some() => _ = files.remove(name),
+// With nothing to go back to, what runs keeps running.
+None => match running.get(name) { Some(file) => _ = files.insert(name.clone(), file.clone()), None => _ = notes.pop() },
+}
+self.restore_config(name, config);
         }
         notes
     }
@@ -279,6 +276,7 @@ impl Version {
     }
 }
 
+/// The settings whose change gives a rolled-back version another chance.
 fn settings(name: &str, config: &Config) -> Value {
     let plugin = config.plugin(name);
     let limits = plugin.map(|it| it.limits).unwrap_or_default();

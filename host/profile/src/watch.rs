@@ -9,8 +9,9 @@ use std::{fs, io, thread};
 use berth_pipeline::Policy;
 use notify::{RecursiveMode, Watcher as _};
 
-use crate::offer::Offer;
-use crate::{Loader, Rollback, Sources, catalog};
+use crate::loader::Loader;
+use crate::sources::Sources;
+use crate::supervision::Rollback;
 
 /// Notifications only make it prompt. Polling sees what they miss, such as a replaced folder or a
 /// symlink's distant target.
@@ -25,29 +26,31 @@ pub struct Watcher {
     _alive: SyncSender<()>,
 }
 
+/// What changes whenever a file's contents may have, through any symlinks.
+#[derive(PartialEq)]
+struct Stamp {
+    path: PathBuf,
+    /// The inode, the size, and the seconds and nanoseconds of the last change.
+    metadata: Option<(u64, u64, i64, i64)>,
+}
+
 impl Loader {
+    /// Reloads on a thread of its own, which calls `deliver` with each new policy.
     pub fn watch(
         mut self,
         mut deliver: impl FnMut(Policy, Vec<Rollback>) + Send + 'static,
     ) -> io::Result<Watcher> {
         let (nudge, nudges) = mpsc::sync_channel(1);
-        let notifications = self.sources.subscribe(nudge.clone()).inspect_err(|error| {
+        let notifications = subscribe(&self.sources, nudge.clone()).inspect_err(|error| {
             tracing::warn!("files are only polled for changes: {error}");
         });
         let follow = move || {
-            // The files may have changed since they were first read.
+            // None at first, since the files may have changed since they were read.
             let mut loaded = None;
             loop {
-                let mut seen = self.stamps();
-                let has_verdict = self.supervision.as_ref().is_some_and(|it| it.has_news());
-                if loaded.as_ref() != Some(&seen) || self.downloads.has_news() || has_verdict {
-                    for _ in 0..MAX_QUIET_WAITS {
-                        thread::sleep(QUIET);
-                        if std::mem::replace(&mut seen, self.stamps()) == seen {
-                            break;
-                        }
-                    }
-                    loaded = Some(seen);
+                let seen = stamps(&self);
+                if loaded.as_ref() != Some(&seen) || self.has_news() {
+                    loaded = Some(wait_until_quiet(&self, seen));
                     if let Some(policy) = self.reload() {
                         deliver(policy, self.take_rollbacks());
                     }
@@ -60,56 +63,44 @@ impl Loader {
             }
         };
         thread::Builder::new().name("reload".into()).spawn(follow)?;
-        Ok(Watcher {
-            _notifications: notifications.ok(),
-            _alive: nudge,
-        })
+        Ok(Watcher { _notifications: notifications.ok(), _alive: nudge })
     }
 }
 
-/// What changes whenever a file's contents may have, through any symlinks.
-type Stamp = (PathBuf, Option<(u64, u64, i64, i64)>);
-
-impl Sources {
-    fn subscribe(&self, nudge: SyncSender<()>) -> notify::Result<notify::RecommendedWatcher> {
-        let mut watcher =
-            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-                if !event.is_ok_and(|event| event.kind.is_access()) {
-                    let _ = nudge.try_send(());
-                }
-            })?;
-        // A file is often replaced by a rename, which only its folder reports.
-        let config_dir = self
-            .config
-            .as_deref()
-            .and_then(Path::parent)
-            .map(|dir| Path::new(".").join(dir));
-        for dir in config_dir.iter().chain(&self.plugin_dir) {
-            watcher.watch(dir, RecursiveMode::NonRecursive)?;
+fn subscribe(sources: &Sources, nudge: SyncSender<()>) -> notify::Result<notify::RecommendedWatcher> {
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        if !event.is_ok_and(|event| event.kind.is_access()) {
+            let _ = nudge.try_send(());
         }
-        Ok(watcher)
+    })?;
+    // A file is often replaced by a rename, which only its folder reports.
+    if let Some(dir) = sources.config.as_deref().and_then(Path::parent) {
+        watcher.watch(&Path::new(".").join(dir), RecursiveMode::NonRecursive)?;
     }
+    if let Some(dir) = &sources.plugin_dir {
+        watcher.watch(dir, RecursiveMode::NonRecursive)?;
+    }
+    Ok(watcher)
 }
 
-impl Loader {
-    fn stamps(&self) -> Vec<Stamp> {
-        let modules = self
-            .sources
-            .plugin_dir
-            .iter()
-            .flat_map(|dir| catalog::module_paths(dir).unwrap_or_default().into_values());
-        let stamp = |path: PathBuf| {
-            let stamp = fs::metadata(&path)
-                .ok()
-                .map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
-            (path, stamp)
-        };
-        let offers = self.offers();
-        let named = self
-            .sources
-            .config
-            .iter()
-            .chain(offers.iter().flat_map(Offer::paths));
-        named.cloned().chain(modules).map(stamp).collect()
+/// Gives whoever is writing the files time to finish, and returns their last stamps.
+fn wait_until_quiet(loader: &Loader, mut seen: Vec<Stamp>) -> Vec<Stamp> {
+    for _ in 0..MAX_QUIET_WAITS {
+        thread::sleep(QUIET);
+        let now = stamps(loader);
+        if now == seen {
+            break;
+        }
+        seen = now;
     }
+    seen
+}
+
+fn stamps(loader: &Loader) -> Vec<Stamp> {
+    let stamp = |path: PathBuf| {
+        let metadata = fs::metadata(&path).ok();
+        let metadata = metadata.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        Stamp { path, metadata }
+    };
+    loader.watched_paths().into_iter().map(stamp).collect()
 }

@@ -1,3 +1,5 @@
+//! Where a module can be downloaded from.
+
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -5,37 +7,48 @@ use std::str::FromStr;
 use oci_client::Reference;
 use reqwest::Url;
 
+/// An `https://` or `oci://` address. Plain HTTP is allowed only on this machine.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     Web(Url),
     Oci(Reference),
 }
 
-impl FromStr for Address {
-    type Err = String;
+const OCI_FORM: &str = "expected oci://HOST/NAME:TAG or oci://HOST/NAME@sha256:DIGEST";
 
-    fn from_str(text: &str) -> Result<Self, String> {
+/// Why a text is no [`Address`].
+#[derive(Debug, thiserror::Error)]
+pub enum AddressError {
+    #[error("{0}; {OCI_FORM}")]
+    Reference(oci_client::ParseError),
+    #[error("{OCI_FORM}")]
+    NoRegistry,
+    #[error("it is not an address: {0}")]
+    Url(url::ParseError),
+    #[error("http:// is only for this machine; use https://")]
+    Unencrypted,
+    #[error("expected an https:// or oci:// address")]
+    Scheme,
+}
+
+impl FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
         if let Some(rest) = text.strip_prefix("oci://") {
-            let expected = "expected oci://HOST/NAME:TAG or oci://HOST/NAME@sha256:DIGEST";
-            let reference: Reference = rest
-                .parse()
-                .map_err(|error| format!("{error}; {expected}"))?;
+            let reference: Reference = rest.parse().map_err(AddressError::Reference)?;
             // Without a host, the parser picks a public registry that the user never named.
-            let has_host = rest
-                .split_once('/')
-                .is_some_and(|(host, _)| host == reference.registry());
-            return if has_host {
-                Ok(Self::Oci(reference))
-            } else {
-                Err(expected.into())
+            return match rest.split_once('/') {
+                Some((host, _)) if host == reference.registry() => Ok(Self::Oci(reference)),
+                _ => Err(AddressError::NoRegistry),
             };
         }
-        let url = Url::parse(text).map_err(|error| format!("it is not an address: {error}"))?;
+        let url = Url::parse(text).map_err(AddressError::Url)?;
         match url.scheme() {
             "https" => Ok(Self::Web(url)),
             "http" if is_loopback(&url) => Ok(Self::Web(url)),
-            "http" => Err("http:// is only for this machine; use https://".into()),
-            _ => Err("expected an https:// or oci:// address".into()),
+            "http" => Err(AddressError::Unencrypted),
+            _ => Err(AddressError::Scheme),
         }
     }
 }

@@ -2,24 +2,18 @@
 
 mod address;
 mod oci;
+mod transfer;
 mod web;
 
-pub use address::Address;
+pub use address::{Address, AddressError};
+pub use transfer::Download;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const READ_TIMEOUT: Duration = Duration::from_secs(20);
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(300);
-const USER_AGENT: &str = concat!("berth/", env!("CARGO_PKG_VERSION"));
 
-pub struct Download {
-    pub bytes: Vec<u8>,
-    /// Lets the next download be skipped if nothing has changed.
-    pub version: Option<String>,
-}
 
 /// Returns None if the address still has the `known` version.
 pub fn download(
@@ -41,6 +35,7 @@ pub fn get(url: &str) -> anyhow::Result<Vec<u8>> {
     Ok(page.map(|page| page.bytes).unwrap_or_default())
 }
 
+/// Publishes a module, with `name` as the title of its layer.
 pub fn push(address: &Address, name: &str, wasm: Vec<u8>) -> anyhow::Result<()> {
     let Address::Oci(reference) = address else {
         bail!("only an oci:// address can be pushed to")
@@ -69,17 +64,4 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     })
 }
 
-fn append(bytes: &mut Vec<u8>, chunk: &[u8], max_bytes: usize) -> anyhow::Result<()> {
-    check_size((bytes.len() + chunk.len()) as u64, max_bytes)?;
-    bytes.extend_from_slice(chunk);
-    Ok(())
-}
 
-fn check_size(size: u64, max_bytes: usize) -> anyhow::Result<()> {
-    ensure!(
-        size <= max_bytes as u64,
-        "it is larger than {} MiB",
-        max_bytes >> 20
-    );
-    Ok(())
-}

@@ -12,7 +12,7 @@ use reqwest::Url;
 use serde_json::json;
 
 use crate::address::is_loopback;
-use crate::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
+use crate::transfer::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
@@ -36,7 +36,8 @@ pub async fn download(
     }
     check_size(layer.size.unsigned_abs(), max_bytes)?;
     // The stream ends in an error if the bytes do not have the layer's digest.
-    let (mut chunks, mut bytes) = (client.pull_blob_stream(reference, layer).await?, Vec::new());
+    let mut chunks = client.pull_blob_stream(reference, layer).await?;
+let mut bytes = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         append(&mut bytes, &chunk, max_bytes)?;
     }

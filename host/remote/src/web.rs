@@ -1,9 +1,11 @@
+//! Modules on web servers. An ETag spares the download of one that has not changed.
+
 use reqwest::header::{ETAG, IF_NONE_MATCH};
 use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode, Url};
 
 use crate::address::is_loopback;
-use crate::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
+use crate::transfer::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
 
 pub async fn download(
     url: &Url,

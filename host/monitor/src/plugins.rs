@@ -1,0 +1,205 @@
+//! The plugins that run, and what has gone wrong with each.
+
+use std::collections::BTreeMap;
+
+use berth_pipeline::{Finding, Opinion, Profiles};
+use berth_plugin::Failure;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Monitor, labels, lock};
+
+const MAX_FINDINGS_A_SECOND: u32 = 100;
+
+/// An item of `GET /plugins`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PluginState {
+    pub name: String,
+    /// None for a module that has never loaded. So are the next three.
+    pub digest: Option<String>,
+    pub source: Option<String>,
+    pub mode: Option<String>,
+    pub since: Option<Timestamp>,
+    /// Of this version.
+    pub failures: u64,
+    pub last_failure: Option<String>,
+    /// Why what is on offer now does not run.
+    pub last_load_error: Option<String>,
+}
+
+/// Why a module or a configuration that is on offer does not run.
+#[derive(Clone, PartialEq)]
+pub struct LoadError {
+    /// The plugin that is to blame. Otherwise it is the configuration.
+    pub plugin: Option<String>,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub(crate) struct PluginTable {
+    running: BTreeMap<String, PluginState>,
+    load_errors: Vec<LoadError>,
+    /// False until the first policy is shown, whose plugins do not count as reloaded.
+    has_begun: bool,
+    /// The second in which a shadow's finding was last logged, and how many were in it.
+    finding_second: i64,
+    findings_in_second: u32,
+}
+
+impl PluginTable {
+    /// Counts a finding, and returns whether this second's log has room for it.
+    fn may_log_finding(&mut self) -> bool {
+        let second = Timestamp::now().as_second();
+        if second != self.finding_second {
+            self.finding_second = second;
+            self.findings_in_second = 0;
+        }
+        self.findings_in_second = self.findings_in_second.saturating_add(1);
+        self.findings_in_second <= MAX_FINDINGS_A_SECOND
+    }
+
+
+    pub fn note_failure(&mut self, failure: &Failure) {
+        if let Some(state) = self.running.get_mut(&*failure.plugin) {
+            state.failures += 1;
+            state.last_failure = Some(format!("{}: {}", failure.point, failure.cause));
+        }
+    }
+}
+
+/// What tells one version of a running plugin from the next.
+struct Version<'a> {
+    digest: &'a str,
+    mode: &'a str,
+    source: &'a str,
+}
+
+impl Version<'_> {
+    fn is_that_of(&self, state: &PluginState) -> bool {
+        state.digest.as_deref() == Some(self.digest)
+            && state.mode.as_deref() == Some(self.mode)
+            && state.source.as_deref() == Some(self.source)
+    }
+}
+
+impl Monitor {
+    /// Shows the plugins of these profiles. One that has not changed keeps its history.
+    pub fn follow_plugins(&self, profiles: &Profiles) {
+        let mut versions = BTreeMap::new();
+        for (plugin, is_shadow) in profiles.plugins() {
+            let version = Version {
+                digest: plugin.module().digest(),
+                mode: if is_shadow { "shadow" } else { "enforce" },
+                source: plugin.source(),
+            };
+            versions.insert(&**plugin.name(), version);
+        }
+        let is_current = |state: &PluginState| {
+            versions.get(&*state.name).is_some_and(|version| version.is_that_of(state))
+        };
+        let mut table = lock(&self.plugins);
+        if table.running.len() == versions.len() && table.running.values().all(is_current) {
+            return;
+        }
+        table.running.retain(|_, state| is_current(state));
+        self.metrics.running.clear();
+        for (name, Version { digest, mode, source }) in versions {
+            let key = labels([("digest", digest), ("mode", mode), ("plugin", name)]);
+            self.metrics.running.get_or_create(&key).set(1);
+            if table.running.contains_key(name) {
+                continue;
+            }
+            self.count_reload(name, "success", table.has_begun);
+            let state = PluginState {
+                name: name.into(),
+                digest: Some(digest.into()),
+                source: Some(source.into()),
+                mode: Some(mode.into()),
+                since: Timestamp::from_second(Timestamp::now().as_second()).ok(),
+                ..PluginState::default()
+            };
+            table.running.insert(name.into(), state);
+        }
+        table.has_begun = true;
+    }
+
+    /// The series is made even if the reload does not count, since an alert needs its zero.
+    fn count_reload(&self, plugin: &str, result: &str, counts: bool) {
+        let key = labels([("plugin", plugin), ("result", result)]);
+        self.metrics
+            .reloads
+            .get_or_create(&key)
+            .inc_by(counts.into());
+    }
+
+    /// Replaces the errors of the last load.
+    pub fn set_load_errors(&self, errors: Vec<LoadError>) {
+let mut table = lock(&self.plugins);
+for error in &errors { if let Some(plugin) = &error.plugin { self.count_reload(plugin, "error", !table.load_errors.contains(error)); } }
+self.metrics.load_errors.set(errors.len() as i64);
+        table.load_errors = errors;
+    }
+
+    pub fn count_rollback(&self, plugin: &str) {
+        self.metrics
+            .rollbacks
+            .get_or_create(&labels([("plugin", plugin)]))
+            .inc();
+    }
+
+    /// The plugins, and what is wrong with the configuration file.
+    pub(crate) fn plugins(&self) -> (Vec<PluginState>, Option<String>) {
+        let table = lock(&self.plugins);
+        let mut plugins = table.running.clone(); let mut config_error = None; for LoadError { plugin, message } in &table.load_errors {
+            let unloaded = |name: &String| PluginState {
+                name: name.clone(),
+                ..PluginState::default()
+            };
+            let error = match plugin {
+                Some(name) => {
+                    &mut plugins
+                        .entry(name.clone())
+                        .or_insert_with_key(unloaded)
+                        .last_load_error
+                }
+                None => &mut config_error,
+            };
+            error.get_or_insert_with(|| message.clone());
+        }
+        (plugins.into_values().collect(), config_error)
+    }
+
+    /// Counts what a shadow made of a decision, and logs it if it would have decided otherwise.
+    pub fn record_finding(
+        &self,
+        Finding {
+            plugin,
+            pod,
+            enforced,
+            opinion,
+        }: &Finding,
+    ) {
+        let result = match opinion {
+            Opinion::Agrees => "same",
+            Opinion::Differs { node: None, .. } => "unschedulable",
+            Opinion::Differs { .. } if enforced.is_none() => "scheduled",
+            Opinion::Differs { .. } => "moved",
+            Opinion::Fails(_) => "error",
+            Opinion::Skipped => "skipped",
+        };
+        self.metrics
+            .shadow
+            .get_or_create(&labels([("plugin", plugin), ("result", result)]))
+            .inc();
+        let Opinion::Differs { node, reason } = opinion else {
+            return;
+        };
+        if lock(&self.plugins).may_log_finding() {
+let enforced = enforced.as_deref().unwrap_or("<none>");
+let shadow = node.as_deref().unwrap_or("<none>");
+let plugin = &**plugin;
+            tracing::info!(plugin, %pod, enforced, shadow, reason, "a shadow plugin would have changed the decision");
+        }
+    }
+}
