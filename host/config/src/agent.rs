@@ -114,10 +114,10 @@ impl File {
     fn convert(self, root: &Place, mut warnings: Vec<Error>) -> Result<Config, Error> {
         let lists_nothing = self.sampling_plugins.is_none() && self.binding_plugins.is_none();
         let sampling = self.sampling_plugins.unwrap_or_default();
-let binding = self.binding_plugins.unwrap_or_default();
-let in_sampling = root.key("samplingPlugins");
-let in_binding = root.key("bindingPlugins");
-let mut profile = ProfileConfig {
+        let binding = self.binding_plugins.unwrap_or_default();
+        let in_sampling = root.key("samplingPlugins");
+        let in_binding = root.key("bindingPlugins");
+        let mut profile = ProfileConfig {
             scheduler_name: AGENT_SCHEDULER_NAME.into(),
             extends_default: lists_nothing || sampling.extends.is_some(),
             autoload: sampling.autoload,

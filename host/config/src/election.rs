@@ -51,9 +51,12 @@ pub(crate) struct Written {
 impl Written {
     pub fn convert(self, place: &Place) -> Result<Election, Error> {
         let default = Election::default();
-        let lease_duration = duration(&self.lease_duration, &place.key("leaseDuration"))?.unwrap_or(default.lease_duration);
-        let renew_deadline = duration(&self.renew_deadline, &place.key("renewDeadline"))?.unwrap_or(default.renew_deadline);
-        let retry_period = duration(&self.retry_period, &place.key("retryPeriod"))?.unwrap_or(default.retry_period);
+        let lease_duration = duration(&self.lease_duration, &place.key("leaseDuration"))?
+            .unwrap_or(default.lease_duration);
+        let renew_deadline = duration(&self.renew_deadline, &place.key("renewDeadline"))?
+            .unwrap_or(default.renew_deadline);
+        let retry_period = duration(&self.retry_period, &place.key("retryPeriod"))?
+            .unwrap_or(default.retry_period);
         if renew_deadline >= lease_duration || retry_period >= renew_deadline {
             return Err(place.error(
                 "retryPeriod must be less than renewDeadline, and that less than leaseDuration",
@@ -79,7 +82,9 @@ pub(crate) fn duration(text: &str, place: &Place) -> Result<Option<Duration>, Er
     if text.is_empty() {
         return Ok(None);
     }
-    let parsed = text.parse::<jiff::SignedDuration>().and_then(Duration::try_from);
+    let parsed = text
+        .parse::<jiff::SignedDuration>()
+        .and_then(Duration::try_from);
     match parsed {
         Ok(Duration::ZERO) => Ok(None),
         Ok(duration) if duration.as_secs() <= 3600 => Ok(Some(duration)),

@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 
 use crate::model::{Listed, PREEMPTION, PreemptionArgs, entries, expect_built_in};
 use crate::source::Source;
-use crate::{Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election};
+use crate::{
+    Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election,
+};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
@@ -109,7 +111,6 @@ struct Arguments {
     args: Map<String, Value>,
 }
 
-
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
         if value[key] != expected {
@@ -199,8 +200,8 @@ impl KubeProfile {
             });
             if name == PREEMPTION {
                 let search: PreemptionArgs = place.key("args").decode(&args.into())?;
-profile.preemption = profile.preemption.and(Some(search));
-} else if profile
+                profile.preemption = profile.preemption.and(Some(search));
+            } else if profile
                 .plugins
                 .iter()
                 .any(|earlier| earlier.plugin.name == name)

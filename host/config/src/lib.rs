@@ -17,7 +17,8 @@ pub mod text;
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
 pub use model::{
-    Config, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs, ProfileConfig, Sampling,
+    Config, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs, ProfileConfig,
+    Sampling,
 };
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
 pub use source::{Error, Named, Place};

@@ -53,7 +53,10 @@ pub struct PreemptionArgs {
 
 impl Default for PreemptionArgs {
     fn default() -> Self {
-        Self { min_candidate_nodes_percentage: 10, min_candidate_nodes_absolute: 100 }
+        Self {
+            min_candidate_nodes_percentage: 10,
+            min_candidate_nodes_absolute: 100,
+        }
     }
 }
 
@@ -65,7 +68,6 @@ pub struct Entry {
     pub point: Option<Point>,
     pub weight: i32,
 }
-
 
 /// A key under which plugins are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

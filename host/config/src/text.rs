@@ -43,8 +43,10 @@ pub fn read(source: impl Read, max_bytes: u64) -> Result<String, ReadError> {
             encoding: encoding.name(),
         });
     }
-    if text.contains('\0') { return Err(ReadError::Binary); }
-Ok(text.into_owned())
+    if text.contains('\0') {
+        return Err(ReadError::Binary);
+    }
+    Ok(text.into_owned())
 }
 
 /// A real cluster is far larger than the parser's defaults, so only depth and aliases are limited.

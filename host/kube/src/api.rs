@@ -293,7 +293,7 @@ where
     F: Future<Output = Result<T, Error>>,
 {
     let deadline = Instant::now() + patience;
-let mut backoff = Backoff::default();
+    let mut backoff = Backoff::default();
     loop {
         match request().await {
             Err(error) if !error.is_definite() && Instant::now() < deadline => {

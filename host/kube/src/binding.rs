@@ -46,7 +46,7 @@ pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
         conflicts: 0,
     };
     let mut backoff = Backoff::default();
-let mut has_warned = false;
+    let mut has_warned = false;
     loop {
         let slot = slots.acquire().await;
         let error = match attempt.step().await {
@@ -55,7 +55,8 @@ let mut has_warned = false;
             Err(error) => error,
         };
         drop(slot);
-        if !has_warned { has_warned = true;
+        if !has_warned {
+            has_warned = true;
             tracing::warn!(pod = %binding.pod, cause = error.to_string(), "a binding has no outcome yet; its room stays taken");
         }
         backoff.pause().await;
@@ -89,7 +90,8 @@ impl Attempt<'_> {
             return Ok(Some(outcome));
         }
         if version_of(&current) != self.version {
-            self.version = version_of(&current); self.in_doubt = None;
+            self.version = version_of(&current);
+            self.in_doubt = None;
             self.conflicts += 1;
             let was_resized = current.requests != self.binding.pod.requests;
             return Ok((was_resized || self.conflicts > MAX_CONFLICTS)
@@ -138,6 +140,6 @@ impl Attempt<'_> {
         // It makes the patch a change, even if the message is as before.
         patch["status"]["conditions"][0]["lastProbeTime"] = status::now().into();
         let patched = parse_pod(&self.api.patch_status(current, &patch).await?)?;
-Ok(version_of(&patched) != self.version)
+        Ok(version_of(&patched) != self.version)
     }
 }

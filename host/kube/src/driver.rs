@@ -149,7 +149,7 @@ impl Driver {
         mut lease: Lease,
     ) -> anyhow::Result<()> {
         let (elect, elected) = oneshot::channel();
-let (resign, resigned) = oneshot::channel::<()>();
+        let (resign, resigned) = oneshot::channel::<()>();
         // On the other thread, so that no plugin can delay a renewal.
         let mut tenure: JoinHandle<Option<String>> = tokio::spawn(async move {
             let _ = elect.send(lease.acquire().await);
@@ -165,7 +165,7 @@ let (resign, resigned) = oneshot::channel::<()>();
         tracing::info!("elected");
         if predecessor == Predecessor::Vanished {
             let api = self.api.clone();
-let names = engine.core().profiles().scheduler_names();
+            let names = engine.core().profiles().scheduler_names();
             let voiding = tokio::spawn(async move { void_earlier_bindings(&api, &names).await });
             let voided = async {
                 tokio::select! {
@@ -229,10 +229,10 @@ let names = engine.core().profiles().scheduler_names();
     /// Lets the engine do one thing, and sends off its commands. Returns false if it had nothing to do.
     fn step(&mut self, engine: &mut Scheduler) -> bool {
         let started = Instant::now();
-let now = self.feed.now();
+        let now = self.feed.now();
         let has_worked = engine.step(now);
         let took = started.elapsed();
-let metrics = &self.monitor.metrics;
+        let metrics = &self.monitor.metrics;
         match engine.take_attempt() {
             Some(Attempt { pod, outcome, .. }) => {
                 metrics.record_decision(&pod.scheduler_name, outcome, took)
@@ -259,11 +259,17 @@ let metrics = &self.monitor.metrics;
             () = self.signals.next() => {}
         }
         let unfinished = self.outbox.unfinished();
-        if unfinished == Unfinished::default() { tracing::info!("stopped"); } else {
-tracing::warn!(bindings = unfinished.actions, events = unfinished.notes, "stopped with requests unfinished");
-}
-unfinished.actions == 0
-}
+        if unfinished == Unfinished::default() {
+            tracing::info!("stopped");
+        } else {
+            tracing::warn!(
+                bindings = unfinished.actions,
+                events = unfinished.notes,
+                "stopped with requests unfinished"
+            );
+        }
+        unfinished.actions == 0
+    }
 }
 
 /// A leader that has lost its lease exits, since the pods that it has assumed may be wrong by now.

@@ -95,7 +95,12 @@ impl Feed {
     /// Starts and stops watches to match what the plugins read.
     pub fn follow_kinds(&mut self, engine: &impl Engine) {
         let wanted = engine.core().watched_kinds();
-        for (_, watch) in self.watches.extract_if(.., |kind, _| !wanted.contains(kind)) { watch.abort(); }
+        for (_, watch) in self
+            .watches
+            .extract_if(.., |kind, _| !wanted.contains(kind))
+        {
+            watch.abort();
+        }
         for kind in wanted {
             self.watches.entry(kind).or_insert_with_key(|kind| {
                 match (&self.source, self.inbox.clone()) {

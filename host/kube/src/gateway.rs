@@ -54,7 +54,7 @@ impl Gateway {
     /// None if the name is taken, which a repeat of this very request may have caused.
     pub async fn create(&self, namespace: &str, pod: &Value) -> Result<Option<Pod>, Error> {
         let _slot = self.slots.acquire().await;
-let path = format!("/api/v1/namespaces/{}/pods", escaped(namespace));
+        let path = format!("/api/v1/namespaces/{}/pods", escaped(namespace));
         match persist(PATIENCE, || self.api.create(&path, pod)).await {
             Err(error) if error.is(StatusCode::CONFLICT) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
@@ -64,7 +64,7 @@ let path = format!("/api/v1/namespaces/{}/pods", escaped(namespace));
     /// Reads past every cache.
     pub async fn find(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error> {
         let _slot = self.slots.acquire().await;
-let path = Resource::core("pods").object(namespace, name);
+        let path = Resource::core("pods").object(namespace, name);
         match persist(PATIENCE, || within(READ_TIMEOUT, self.api.get(&path))).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
@@ -75,7 +75,7 @@ let path = Resource::core("pods").object(namespace, name);
     /// Returns false if the pod has changed.
     pub async fn discard(&self, pod: &Pod) -> Result<bool, Error> {
         let _slot = self.slots.acquire().await;
-let path = pod_path(pod);
+        let path = pod_path(pod);
         let options =
             json!({"preconditions": {"uid": pod.uid, "resourceVersion": version_of(pod)}});
         match persist(PATIENCE, || self.api.delete(&path, &options)).await {

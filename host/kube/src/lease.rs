@@ -49,9 +49,11 @@ impl Lease {
     /// From now on, writes through `api` wait until the lease is held.
     pub(crate) fn guarding(api: &mut Api, election: Election, monitor: &Monitor) -> Self {
         let term = watch::Sender::new(Instant::now());
-let leading = monitor.metrics.leading(&election.name);
-tokio::spawn(follow_term(term.subscribe(), move |leads| { leading.set(leads.into()); }));
-let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
+        let leading = monitor.metrics.leading(&election.name);
+        tokio::spawn(follow_term(term.subscribe(), move |leads| {
+            leading.set(leads.into());
+        }));
+        let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
         Self {
             api: unguarded,
             election,
@@ -64,8 +66,8 @@ let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe())
     /// Returns once this replica holds the Lease.
     pub async fn acquire(&mut self) -> Predecessor {
         let mut unchanged_since = Instant::now();
-// The last holder that was logged.
-let mut announced = String::new();
+        // The last holder that was logged.
+        let mut announced = String::new();
         loop {
             let mut next_try = Instant::now()
                 + self
@@ -126,10 +128,13 @@ let mut announced = String::new();
                 self.claim().await;
             }
             let is_valid = *self.term.borrow() > Instant::now();
-            if !is_valid && !has_lapsed { tracing::warn!("the lease was not renewed in time; nothing is written until it is"); }
-else if is_valid && has_lapsed { tracing::info!("the lease is renewed, and nobody else has led"); }
-has_lapsed = !is_valid;
-}
+            if !is_valid && !has_lapsed {
+                tracing::warn!("the lease was not renewed in time; nothing is written until it is");
+            } else if is_valid && has_lapsed {
+                tracing::info!("the lease is renewed, and nobody else has led");
+            }
+            has_lapsed = !is_valid;
+        }
     }
 
     /// Lets a standby lead at once.
@@ -164,10 +169,10 @@ has_lapsed = !is_valid;
             ..
         } = self.election.clone();
         let sent = Instant::now();
-let now = format!("{:.6}", jiff::Timestamp::now());
-let old = &self.stored["spec"];
-let is_renewal = self.holder() == identity;
-let transitions = old["leaseTransitions"]
+        let now = format!("{:.6}", jiff::Timestamp::now());
+        let old = &self.stored["spec"];
+        let is_renewal = self.holder() == identity;
+        let transitions = old["leaseTransitions"]
             .as_i64()
             .map_or(0, |it| it.saturating_add((!is_renewal).into()));
         let lease = json!({

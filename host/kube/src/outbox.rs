@@ -60,7 +60,7 @@ pub struct Outbox {
     /// Two queues, so that trouble with one kind of note does not hold up the other.
     event_queue: mpsc::UnboundedSender<(Instant, Note)>,
     status_queue: mpsc::UnboundedSender<(Instant, Note)>,
-/// For each pod with status writes queued, the one that has not been overtaken.
+    /// For each pod with status writes queued, the one that has not been overtaken.
     latest_status: Mutex<HashMap<Name, u64>>,
     serial: AtomicU64,
     drained: Notify,
@@ -102,7 +102,12 @@ impl Outbox {
         }
     }
 
-    pub fn unfinished(&self) -> Unfinished { Unfinished { actions: self.actions.load(SeqCst), notes: self.notes.load(SeqCst) } }
+    pub fn unfinished(&self) -> Unfinished {
+        Unfinished {
+            actions: self.actions.load(SeqCst),
+            notes: self.notes.load(SeqCst),
+        }
+    }
 
     pub async fn flushed(&self) {
         while self.unfinished() != Unfinished::default() {
@@ -134,7 +139,7 @@ impl Outbox {
             Command::Report(report) => {
                 tracing::info!(pod = %report.pod, cause = report.message, "cannot schedule");
                 let pod = report.pod.clone();
-let blockers = report.custom_blockers.clone();
+                let blockers = report.custom_blockers.clone();
                 let event = PodEvent::failed_scheduling(pod.clone(), &report.message);
                 self.note_status(pod.clone(), Some(report));
                 self.record(event);
@@ -165,7 +170,7 @@ let blockers = report.custom_blockers.clone();
 
     async fn bind(&self, binding: Binding, (now, began): (Time, Instant)) -> Option<Event> {
         let metrics = &self.monitor.metrics;
-let profile = &binding.pod.scheduler_name;
+        let profile = &binding.pod.scheduler_name;
         match binding::bind(&self.api, &binding, &self.action_slots).await {
             Outcome::Refused(cause) => {
                 metrics.record_attempt(profile, "error", began.elapsed());
@@ -222,10 +227,13 @@ let profile = &binding.pod.scheduler_name;
 
     fn note(&self, note: Note) {
         self.notes.fetch_add(1, SeqCst);
-        let queue = match note { Note::Event(_) => &self.event_queue, Note::Status { .. } => &self.status_queue };
-// The receiver lives as long as the runtime.
-let _ = queue.send((Instant::now(), note));
-}
+        let queue = match note {
+            Note::Event(_) => &self.event_queue,
+            Note::Status { .. } => &self.status_queue,
+        };
+        // The receiver lives as long as the runtime.
+        let _ = queue.send((Instant::now(), note));
+    }
 
     async fn write_notes(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<(Instant, Note)>) {
         let slots = Arc::new(Semaphore::new(NOTES_IN_FLIGHT));

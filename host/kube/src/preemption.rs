@@ -23,8 +23,8 @@ pub async fn delete_victim(api: &Api, victim: &Pod, preemptor: &Pod) -> Result<b
     // The UID makes both requests fail on a namesake.
     let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
     let path = pod_path(victim);
-let options = json!({"preconditions": {"uid": victim.uid}});
-let mark_and_delete = || async {
+    let options = json!({"preconditions": {"uid": victim.uid}});
+    let mark_and_delete = || async {
         api.patch_status(victim, &patch).await?;
         api.delete(&path, &options).await
     };

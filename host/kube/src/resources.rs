@@ -91,7 +91,9 @@ impl Resource {
                 ))
                 .await?;
             let Envelope { metadata, items } = serde_json::from_slice(&page)?;
-            for item in items.unwrap_or_default() { visit(item.get()); }
+            for item in items.unwrap_or_default() {
+                visit(item.get());
+            }
             token = metadata.r#continue;
             if token.is_empty() {
                 return Ok(metadata.resource_version);

@@ -12,8 +12,8 @@ impl Signals {
         let (sender, signals) = mpsc::unbounded_channel();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let mut stream = signal(kind).context("cannot catch signals")?;
-let sender = sender.clone();
-tokio::spawn(async move {
+            let sender = sender.clone();
+            tokio::spawn(async move {
                 while stream.recv().await.is_some() && sender.send(()).is_ok() {}
             });
         }

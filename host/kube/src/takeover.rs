@@ -50,8 +50,8 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
 
 pub async fn pending_pods(api: &Api) -> Result<Vec<Pod>, Error> {
     let query = format!("&fieldSelector={}", escaped("spec.nodeName="));
-let mut pods = Vec::new();
-Resource::core("pods")
+    let mut pods = Vec::new();
+    Resource::core("pods")
         .list(api, &query, |json| pods.extend(Pod::salvage(json)))
         .await?;
     Ok(pods)

@@ -183,7 +183,7 @@ impl<S: Subject> Watch<S> {
             }
         };
         let collection = resource.collection();
-let seconds = fastrand::u32(300..600);
+        let seconds = fastrand::u32(300..600);
         let query = format!(
             "watch=1&allowWatchBookmarks=1&timeoutSeconds={seconds}&resourceVersion={}",
             escaped(&version)

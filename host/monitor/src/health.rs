@@ -44,18 +44,24 @@ impl Health {
         // An alert on an increase needs the zero before it.
         monitor.metrics.rollbacks.get_or_create_owned(&key);
         let cache_hits = monitor.metrics.cache_hits.get_or_create_owned(&key);
-        
+
         Self {
             plugin,
             monitor,
             started: Instant::now(),
-            answers: AtomicU64::new(0), recent: Default::default(), timers: Default::default(), cache_hits, trouble: Mutex::new(None), is_proof_taken: AtomicBool::new(false),
+            answers: AtomicU64::new(0),
+            recent: Default::default(),
+            timers: Default::default(),
+            cache_hits,
+            trouble: Mutex::new(None),
+            is_proof_taken: AtomicBool::new(false),
         }
     }
 
     /// Whether it keeps failing, or has just passed its probation.
     pub fn has_news(&self) -> bool {
-        lock(&self.trouble).is_some() || !self.is_on_probation() && !self.is_proof_taken.load(Relaxed)
+        lock(&self.trouble).is_some()
+            || !self.is_on_probation() && !self.is_proof_taken.load(Relaxed)
     }
 
     /// True once, when its probation is over.

@@ -11,8 +11,8 @@ mod routes;
 
 pub use health::{Health, Trouble};
 pub use metrics::{Labels, Metrics, labels};
-pub use publisher::Publisher;
 pub use plugins::{LoadError, PluginState};
+pub use publisher::Publisher;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};

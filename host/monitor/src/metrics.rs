@@ -243,7 +243,9 @@ impl Metrics {
                 gauges.get_or_create(&key).set(*count as i64);
                 counted.push(key);
             }
-            for gone in earlier.iter().filter(|it| !counted.contains(it)) { gauges.get_or_create(gone).set(0); }
+            for gone in earlier.iter().filter(|it| !counted.contains(it)) {
+                gauges.get_or_create(gone).set(0);
+            }
         }
     }
 }

@@ -59,7 +59,6 @@ impl PluginTable {
         self.findings_in_second <= MAX_FINDINGS_A_SECOND
     }
 
-
     pub fn note_failure(&mut self, failure: &Failure) {
         if let Some(state) = self.running.get_mut(&*failure.plugin) {
             state.failures += 1;
@@ -96,7 +95,9 @@ impl Monitor {
             versions.insert(&**plugin.name(), version);
         }
         let is_current = |state: &PluginState| {
-            versions.get(&*state.name).is_some_and(|version| version.is_that_of(state))
+            versions
+                .get(&*state.name)
+                .is_some_and(|version| version.is_that_of(state))
         };
         let mut table = lock(&self.plugins);
         if table.running.len() == versions.len() && table.running.values().all(is_current) {
@@ -104,7 +105,15 @@ impl Monitor {
         }
         table.running.retain(|_, state| is_current(state));
         self.metrics.running.clear();
-        for (name, Version { digest, mode, source }) in versions {
+        for (
+            name,
+            Version {
+                digest,
+                mode,
+                source,
+            },
+        ) in versions
+        {
             let key = labels([("digest", digest), ("mode", mode), ("plugin", name)]);
             self.metrics.running.get_or_create(&key).set(1);
             if table.running.contains_key(name) {
@@ -135,9 +144,13 @@ impl Monitor {
 
     /// Replaces the errors of the last load.
     pub fn set_load_errors(&self, errors: Vec<LoadError>) {
-let mut table = lock(&self.plugins);
-for error in &errors { if let Some(plugin) = &error.plugin { self.count_reload(plugin, "error", !table.load_errors.contains(error)); } }
-self.metrics.load_errors.set(errors.len() as i64);
+        let mut table = lock(&self.plugins);
+        for error in &errors {
+            if let Some(plugin) = &error.plugin {
+                self.count_reload(plugin, "error", !table.load_errors.contains(error));
+            }
+        }
+        self.metrics.load_errors.set(errors.len() as i64);
         table.load_errors = errors;
     }
 
@@ -151,7 +164,9 @@ self.metrics.load_errors.set(errors.len() as i64);
     /// The plugins, and what is wrong with the configuration file.
     pub(crate) fn plugins(&self) -> (Vec<PluginState>, Option<String>) {
         let table = lock(&self.plugins);
-        let mut plugins = table.running.clone(); let mut config_error = None; for LoadError { plugin, message } in &table.load_errors {
+        let mut plugins = table.running.clone();
+        let mut config_error = None;
+        for LoadError { plugin, message } in &table.load_errors {
             let unloaded = |name: &String| PluginState {
                 name: name.clone(),
                 ..PluginState::default()
@@ -196,9 +211,9 @@ self.metrics.load_errors.set(errors.len() as i64);
             return;
         };
         if lock(&self.plugins).may_log_finding() {
-let enforced = enforced.as_deref().unwrap_or("<none>");
-let shadow = node.as_deref().unwrap_or("<none>");
-let plugin = &**plugin;
+            let enforced = enforced.as_deref().unwrap_or("<none>");
+            let shadow = node.as_deref().unwrap_or("<none>");
+            let plugin = &**plugin;
             tracing::info!(plugin, %pod, enforced, shadow, reason, "a shadow plugin would have changed the decision");
         }
     }

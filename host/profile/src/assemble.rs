@@ -111,6 +111,9 @@ fn profile(
             config::Sampling::BasisPoints(points) => Sampling::BasisPoints(points),
             config::Sampling::Percent(percent) => Sampling::Percent(percent),
         },
-        preemption: written.preemption.map(|args| CandidateSearch { percent: args.min_candidate_nodes_percentage as usize, nodes: args.min_candidate_nodes_absolute as usize }),
+        preemption: written.preemption.map(|args| CandidateSearch {
+            percent: args.min_candidate_nodes_percentage as usize,
+            nodes: args.min_candidate_nodes_absolute as usize,
+        }),
     })
 }

@@ -35,7 +35,9 @@ impl Compiler {
     /// Compiles these modules, on a thread for each core, for [`module`](Self::module) to find.
     pub fn prepare(&mut self, names: &[&str], files: &Files) {
         let keys = names.iter().filter_map(|name| Key::of(name, files).ok());
-        let missing: Vec<_> = keys.filter(|key| !self.compiled.contains_key(key)).collect();
+        let missing: Vec<_> = keys
+            .filter(|key| !self.compiled.contains_key(key))
+            .collect();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let threads = cores.min(missing.len());
 
@@ -93,6 +95,9 @@ impl Key {
             Some(file) => Some(file.wasm.clone()?.digest),
             None => None,
         };
-        Ok(Self { name: name.to_owned(), digest })
+        Ok(Self {
+            name: name.to_owned(),
+            digest,
+        })
     }
 }

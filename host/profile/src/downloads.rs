@@ -50,7 +50,11 @@ struct Follower {
 
 impl Downloads {
     pub fn new(cache: Option<PathBuf>) -> Self {
-        Self { cache, followed: HashMap::new(), has_news: Arc::default() }
+        Self {
+            cache,
+            followed: HashMap::new(),
+            has_news: Arc::default(),
+        }
     }
 
     /// Starts to follow these addresses, and stops following all others.
@@ -102,7 +106,9 @@ impl Downloads {
         for (remote, latest) in &self.followed {
             let mut latest = latest.lock();
             if latest.is_none() {
-                *latest = remote.read_cached(self.cache_path(remote).as_deref()).map(Ok);
+                *latest = remote
+                    .read_cached(self.cache_path(remote).as_deref())
+                    .map(Ok);
             }
         }
     }
@@ -163,7 +169,9 @@ impl Follower {
                     version = download.version;
                     has_warned = false;
                 }
-                Err(error) if held.is_none() => self.offer(Err(Unavailable::Download(error.into()))),
+                Err(error) if held.is_none() => {
+                    self.offer(Err(Unavailable::Download(error.into())))
+                }
                 Err(_) if has_warned => {}
                 Err(error) => {
                     has_warned = true;
@@ -212,5 +220,7 @@ fn keep(path: &Path, wasm: &Wasm) {
         .filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())))
         .collect();
     files.sort_unstable();
-    for (_, path) in files.iter().rev().skip(MAX_CACHED) { let _ = fs::remove_file(path); }
+    for (_, path) in files.iter().rev().skip(MAX_CACHED) {
+        let _ = fs::remove_file(path);
+    }
 }

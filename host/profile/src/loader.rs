@@ -75,7 +75,11 @@ impl Loader {
         loader.downloads.wait_for_first_answers();
         let offered = loader.offered(&loader.wanted).unwrap_or_default();
         // A saved version may have to stand in for its successor, and needs its own settings then.
-for (name, saved) in &loader.files { if offered.get(name) != Some(saved) { loader.versions.restore_config(name, &mut loader.config); } }
+        for (name, saved) in &loader.files {
+            if offered.get(name) != Some(saved) {
+                loader.versions.restore_config(name, &mut loader.config);
+            }
+        }
         let mut faults = Vec::new();
         let Some(accepted) = loader.choose(&mut faults) else {
             return Err(faults.pop().map_or_else(
@@ -120,17 +124,23 @@ for (name, saved) in &loader.files { if offered.get(name) != Some(saved) { loade
     pub fn reload(&mut self) -> Option<Policy> {
         let mut faults = Vec::new();
         if let Some(supervision) = &mut self.supervision {
-supervision.review(&mut self.versions, &self.files, &self.wanted);
-}
-match self.reread_config() {
-Ok(config) => self.wanted = config,
-Err(error) => faults.push(Fault { plugin: None, error }),
-}
-match self.sources.read_files() {
-Ok(files) => self.in_folder = files,
-Err(error) => faults.push(Fault { plugin: None, error }),
-}
-self.follow_addresses();
+            supervision.review(&mut self.versions, &self.files, &self.wanted);
+        }
+        match self.reread_config() {
+            Ok(config) => self.wanted = config,
+            Err(error) => faults.push(Fault {
+                plugin: None,
+                error,
+            }),
+        }
+        match self.sources.read_files() {
+            Ok(files) => self.in_folder = files,
+            Err(error) => faults.push(Fault {
+                plugin: None,
+                error,
+            }),
+        }
+        self.follow_addresses();
         let accepted = self.choose(&mut faults);
         self.report(faults);
 
@@ -172,7 +182,7 @@ self.follow_addresses();
     fn reread_config(&self) -> anyhow::Result<Config> {
         let config = self.sources.read_config()?;
         let is = self.config.role.describe();
-let wants = config.role.describe();
+        let wants = config.role.describe();
         anyhow::ensure!(
             is == wants,
             "the configuration is now for {wants}, and this process is {is}"
@@ -193,9 +203,13 @@ let wants = config.role.describe();
             mut policy,
             warnings,
         } = assembled;
-        for warning in warnings { tracing::warn!("{warning}"); }
-if let Some(supervision) = &mut self.supervision { supervision.observe(&mut policy); }
-let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        if let Some(supervision) = &mut self.supervision {
+            supervision.observe(&mut policy);
+        }
+        let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
         // A shadow has decided nothing, so it is no version to go back to.
         let is_enforced = |name: &&str| !config.plugin(name).is_some_and(|it| it.is_shadow);
         self.versions.note_running(
@@ -205,7 +219,9 @@ let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
             &config,
             &files,
         );
-        self.config = config; self.files = files; self.is_running = true;
+        self.config = config;
+        self.files = files;
+        self.is_running = true;
         policy
     }
 
@@ -302,7 +318,10 @@ let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
     fn report(&mut self, faults: Vec<Fault>) {
         let earlier = std::mem::take(&mut self.load_errors);
         for Fault { plugin, error } in faults {
-            let error = LoadError { plugin, message: format!("{error:#}") };
+            let error = LoadError {
+                plugin,
+                message: format!("{error:#}"),
+            };
             if self.load_errors.contains(&error) {
                 continue;
             }
@@ -342,4 +361,3 @@ let plugins = policy.profiles.iter().flat_map(|profile| &profile.plugins);
         }
     }
 }
-

@@ -54,7 +54,12 @@ impl Offer {
     }
 
     /// The modules as they are now. None while a download has not answered yet.
-    pub fn files(&self, config: &Config, in_folder: &Files, downloads: &Downloads) -> Option<Files> {
+    pub fn files(
+        &self,
+        config: &Config,
+        in_folder: &Files,
+        downloads: &Downloads,
+    ) -> Option<Files> {
         let mut files = in_folder.clone();
         for (name, source) in &self.0 {
             let file = match source {
@@ -84,7 +89,10 @@ fn check_pin(name: &str, pin: &str, files: &mut Files) {
     if let Some(actual) = actual.filter(|actual| actual != pin) {
         let file = File {
             location: catalog::describe(name, files),
-            wasm: Err(Unavailable::BreaksPin { actual, pin: pin.into() }),
+            wasm: Err(Unavailable::BreaksPin {
+                actual,
+                pin: pin.into(),
+            }),
         };
         files.insert(name.into(), file);
     }

@@ -40,5 +40,9 @@ impl Sources {
     }
 
     pub(crate) fn read_files(&self) -> anyhow::Result<Files> {
-        match &self.plugin_dir { Some(dir) => catalog::read_dir(dir), None => Ok(Files::new()) }}
+        match &self.plugin_dir {
+            Some(dir) => catalog::read_dir(dir),
+            None => Ok(Files::new()),
+        }
+    }
 }

@@ -34,7 +34,11 @@ struct Supervised {
 
 impl Supervision {
     pub fn new(monitor: Arc<Monitor>) -> Self {
-        Self { monitor, plugins: HashMap::new(), rollbacks: Vec::new() }
+        Self {
+            monitor,
+            plugins: HashMap::new(),
+            rollbacks: Vec::new(),
+        }
     }
 
     /// Makes each plugin of a new policy report its calls.
@@ -61,7 +65,15 @@ impl Supervision {
     /// Notes which versions have passed their probation, and marks those that keep failing as bad,
     /// so that the reload replaces them.
     pub fn review(&mut self, versions: &mut Versions, files: &Files, config: &Config) {
-        for (name, Supervised { digest, is_shadow, health }) in &self.plugins {
+        for (
+            name,
+            Supervised {
+                digest,
+                is_shadow,
+                health,
+            },
+        ) in &self.plugins
+        {
             if health.take_proof() {
                 versions.note_proven(name, digest);
             }
@@ -90,7 +102,12 @@ impl Supervision {
 
 impl Supervised {
     /// A new module starts a new probation, and so does a shadow that is now enforced.
-    fn after(earlier: Option<Self>, plugin: &Plugin, is_shadow: bool, monitor: &Arc<Monitor>) -> Self {
+    fn after(
+        earlier: Option<Self>,
+        plugin: &Plugin,
+        is_shadow: bool,
+        monitor: &Arc<Monitor>,
+    ) -> Self {
         let digest = plugin.module().digest();
         match earlier {
             Some(same) if same.digest == digest && same.is_shadow == is_shadow => same,

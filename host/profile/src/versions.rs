@@ -63,7 +63,8 @@ impl Versions {
             }
             None => Self::default(),
         };
-        versions.format = FORMAT; versions.folder = folder;
+        versions.format = FORMAT;
+        versions.folder = folder;
         Ok(versions)
     }
 
@@ -173,8 +174,8 @@ impl Versions {
         let count = record.good.len();
         record.good.retain(|version| version.digest != digest);
         let has_changed = record.good.len() < count;
-let can_go_back = !record.good.is_empty() || catalog::stock(name).is_some();
-// When a fallback fails too, it is still the file on offer that must be kept out.
+        let can_go_back = !record.good.is_empty() || catalog::stock(name).is_some();
+        // When a fallback fails too, it is still the file on offer that must be kept out.
         if can_go_back && record.rolled_back.is_none() {
             record.rolled_back = Some(RolledBack {
                 digest: digest.into(),
@@ -226,12 +227,15 @@ let can_go_back = !record.good.is_empty() || catalog::stock(name).is_some();
                 format!("{location}: {digest} was rolled back: {cause}"),
             ));
             match record.good.last().and_then(Version::file) {
-Some(file) => _ = files.insert(name.clone(), file),
-None if catalog::stock(name).is_some() => _ = files.remove(name),
-// With nothing to go back to, what runs keeps running.
-None => match running.get(name) { Some(file) => _ = files.insert(name.clone(), file.clone()), None => _ = notes.pop() },
-}
-self.restore_config(name, config);
+                Some(file) => _ = files.insert(name.clone(), file),
+                None if catalog::stock(name).is_some() => _ = files.remove(name),
+                // With nothing to go back to, what runs keeps running.
+                None => match running.get(name) {
+                    Some(file) => _ = files.insert(name.clone(), file.clone()),
+                    None => _ = notes.pop(),
+                },
+            }
+            self.restore_config(name, config);
         }
         notes
     }

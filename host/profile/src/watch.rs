@@ -63,11 +63,17 @@ impl Loader {
             }
         };
         thread::Builder::new().name("reload".into()).spawn(follow)?;
-        Ok(Watcher { _notifications: notifications.ok(), _alive: nudge })
+        Ok(Watcher {
+            _notifications: notifications.ok(),
+            _alive: nudge,
+        })
     }
 }
 
-fn subscribe(sources: &Sources, nudge: SyncSender<()>) -> notify::Result<notify::RecommendedWatcher> {
+fn subscribe(
+    sources: &Sources,
+    nudge: SyncSender<()>,
+) -> notify::Result<notify::RecommendedWatcher> {
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         if !event.is_ok_and(|event| event.kind.is_access()) {
             let _ = nudge.try_send(());

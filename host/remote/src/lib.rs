@@ -14,7 +14,6 @@ use anyhow::{Context, bail};
 
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(300);
 
-
 /// Returns None if the address still has the `known` version.
 pub fn download(
     address: &Address,
@@ -63,5 +62,3 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
             .context("it took too long")?
     })
 }
-
-

@@ -37,7 +37,7 @@ pub async fn download(
     check_size(layer.size.unsigned_abs(), max_bytes)?;
     // The stream ends in an error if the bytes do not have the layer's digest.
     let mut chunks = client.pull_blob_stream(reference, layer).await?;
-let mut bytes = Vec::new();
+    let mut bytes = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         append(&mut bytes, &chunk, max_bytes)?;
     }

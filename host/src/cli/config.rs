@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
 use berth_config::Role;
+use berth_pipeline::{Enabled, PluginId, Profile};
+use berth_plugin::ExtensionPoint;
 
 use super::output;
 use super::policy::SourceArgs;
@@ -36,55 +38,47 @@ pub fn run(
     warn_of_flags(role);
     let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
     for profile in &policy.profiles {
-        let name = |slot: &usize| profile.plugins[*slot].plugin.name().to_string();
-        let weighted = profile
-            .score
-            .iter()
-            .map(|(slot, weight)| format!("{}×{weight}", name(slot)));
-        for (point, plugins) in [
-            (
-                "filter",
-                profile.filter.iter().map(name).collect::<Vec<_>>(),
-            ),
-            (
-                "postFilter",
-                profile
-                    .preemption
-                    .iter()
-                    .map(|_| "DefaultPreemption".into())
-                    .collect(),
-            ),
-            ("score", weighted.collect()),
-            ("reserve", profile.reserve.iter().map(name).collect()),
-        ]
-        .into_iter()
-        .chain(matches!(role, Role::Agent(_)).then(|| {
-            (
-                "checkConflicts",
-                profile.check_conflicts.iter().map(name).collect(),
-            )
-        }))
-        .chain(
-            profile
-                .shadows
-                .iter()
-                .map(|shadow| ("shadow", vec![name(&shadow.slot)])),
-        ) {
-            table.add_row([
-                &*profile.scheduler_name,
-                point,
-                &if plugins.is_empty() {
-                    "-".into()
-                } else {
-                    plugins.join(", ")
-                },
-            ]);
+        for (point, plugins) in rows(profile, role) {
+            let plugins = if plugins.is_empty() {
+                "-".into()
+            } else {
+                plugins.join(", ")
+            };
+            table.add_row([&*profile.scheduler_name, point, &plugins]);
         }
     }
     output::print(format_args!(
         "{} is valid.\n\n{table}",
         output::escape(&file.to_string_lossy())
     ))
+}
+
+/// The plugins at each point, in the order of a cycle.
+fn rows(profile: &Profile, role: &Role) -> Vec<(&'static str, Vec<String>)> {
+    let name = |id: PluginId| profile.plugins[id].plugin.name().to_string();
+    let mut rows = Vec::new();
+    for point in ExtensionPoint::with_lists() {
+        let describe = |Enabled { plugin, weight }: &Enabled| match point {
+            ExtensionPoint::Score => format!("{}×{weight}", name(*plugin)),
+            _ => name(*plugin),
+        };
+        rows.push((
+            point.name(),
+            profile.lists[point].iter().map(describe).collect(),
+        ));
+        if point == ExtensionPoint::Filter {
+            let preemption = profile.preemption.map(|_| "DefaultPreemption".to_owned());
+            rows.push(("postFilter", Vec::from_iter(preemption)));
+        }
+    }
+    if matches!(role, Role::Agent(_)) {
+        let plugins = profile.check_conflicts.iter().copied();
+        rows.push(("checkConflicts", plugins.map(name).collect()));
+    }
+    for shadow in &profile.shadows {
+        rows.push(("shadow", vec![name(shadow.plugin)]));
+    }
+    rows
 }
 
 fn warn_of_flags(role: &Role) {

@@ -56,9 +56,18 @@ fn undefaulted_yaml_reads_the_same_in_every_encoding() {
         YAML.into(),
         windows.clone().into_bytes(),
         utf16(u16::to_le_bytes, &windows),
-        utf16(u16::to_be_bytes, &windows), ] { assert_eq!(placements(&simulate(input)), EXPECTED); }
-let unmarked = simulate(utf16(u16::to_be_bytes, YAML));
-assert!(unmarked.stderr.contains("standard input: it has NUL bytes; save it as UTF-8"), "{}", unmarked.stderr);
+        utf16(u16::to_be_bytes, &windows),
+    ] {
+        assert_eq!(placements(&simulate(input)), EXPECTED);
+    }
+    let unmarked = simulate(utf16(u16::to_be_bytes, YAML));
+    assert!(
+        unmarked
+            .stderr
+            .contains("standard input: it has NUL bytes; save it as UTF-8"),
+        "{}",
+        unmarked.stderr
+    );
 }
 
 #[test]

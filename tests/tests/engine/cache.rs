@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, IntegerColumn, Kind, Node, Object, Pod, Scope, ValueColumn};
+use berth_cluster::{
+    Cluster, IntegerColumn, Kind, Node, Object, Placement, Pod, Scope, ValueColumn,
+};
 use berth_tests::objects::{Extend, object};
 use berth_tests::{Generator, seeds};
 use serde_json::{Value, json};
@@ -27,7 +29,7 @@ const VALUES: [&str; 5] = [
 ];
 
 /// What is true, kept in the simplest way.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Truth {
     nodes: BTreeMap<String, Value>,
     /// Each with its node, and whether it is only assumed.
@@ -184,6 +186,58 @@ fn the_cache_equals_one_rebuilt_from_scratch() {
                 );
                 assert_eq!(cluster.placements().count(), truth.pods.len());
             }
+        }
+    }
+}
+
+#[test]
+fn a_transaction_shows_its_changes_and_leaves_none_behind() {
+    for seed in seeds(25) {
+        let mut generator = Generator::new(seed);
+        let mut cluster = Cluster::default();
+        let mut truth = Truth::default();
+        label_shop(&mut cluster, truth.team);
+        for round in 0..10 {
+            for _ in 0..15 {
+                change(&mut generator, &mut cluster, &mut truth);
+            }
+            let incoming = Pod::parse(&generator.pod("incoming").to_string()).unwrap();
+            let mut tentative = truth.clone();
+            let mut transaction = cluster.begin();
+            for _ in 0..4 {
+                let name = format!("p{}", generator.below(25));
+                if tentative.pods.remove(&name).is_some() {
+                    assert!(transaction.remove_pod(&name).is_some());
+                    continue;
+                }
+                let node = generator.node_name();
+                let pod = generator
+                    .pod(&name)
+                    .with(json!({"metadata": {"uid": name}}));
+                let pod = Arc::new(Pod::parse(&pod.to_string()).unwrap());
+                transaction.add_pod(Placement {
+                    pod: pod.clone(),
+                    node: node.as_str().into(),
+                    assumed: true,
+                });
+                tentative.pods.insert(name, (pod, node, true));
+            }
+            assert_eq!(
+                answers(&mut transaction, &incoming),
+                answers(&mut rebuild(&tentative), &incoming),
+                "seed {seed}, round {round}, inside"
+            );
+            if generator.chance(30) {
+                transaction.commit();
+                truth = tentative;
+            } else {
+                drop(transaction);
+            }
+            assert_eq!(
+                answers(&mut cluster, &incoming),
+                answers(&mut rebuild(&truth), &incoming),
+                "seed {seed}, round {round}, after"
+            );
         }
     }
 }

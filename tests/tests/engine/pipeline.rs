@@ -272,7 +272,7 @@ fn a_binding_follows_its_writes_and_waits_even_across_a_reload() {
 #[test]
 fn a_failed_write_or_a_timed_out_wait_drops_the_reservation() {
     for (written, expected) in [
-        (Err("conflict".to_owned()), "fail p: conflict"),
+        (Err("conflict".into()), "fail p: conflict"),
         (
             Ok(()),
             "fail p: timed out waiting for data.ready of ConfigMap default/ledger",

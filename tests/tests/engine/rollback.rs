@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use berth_pipeline::Engine;
 use berth_pipeline::Event;
 use berth_plugin::digest;
 use berth_tests::guests::{REJECT_ALL, handwritten, probe};
@@ -65,6 +66,8 @@ impl Scheduler {
         assert_eq!(
             self.rig
                 .engine
+                .core()
+                .profiles()
                 .plugins()
                 .next()
                 .unwrap()
@@ -153,6 +156,8 @@ fn a_shadow_is_never_rolled_back_and_a_scheduler_starts_without_a_broken_one() {
             .unwrap()
             .rig
             .engine
+            .core()
+            .profiles()
             .plugins()
             .count(),
         1
