@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+const PROFILE: &str = "wasm";
 /// These skip most pods, or have their results cached, or spend their time decoding objects.
 const SMALL: [&str; 8] = [
     "dynamic-resources",
@@ -52,32 +53,18 @@ fn main() -> Result<(), Box<dyn Error>> {
         .find(is_cargo_root)
         .unwrap_or(&out)
         .join("plugins");
-    let profile_of = |package: &str| {
-        if SMALL.contains(&package) {
-            "wasm-small"
-        } else {
-            "wasm"
-        }
-    };
-    for profile in ["wasm", "wasm-small"] {
-        build(
-            &root,
-            profile,
-            packages
-                .iter()
-                .filter(|package| profile_of(package) == profile),
-            &target_dir,
-        )?;
-    }
+    let (small, fast): (Vec<_>, Vec<_>) = packages
+        .iter()
+        .partition(|package| SMALL.contains(&package.as_str()));
+    // Both use one profile, so that they share one build of the macros.
+    build(&root, &fast, "3", &target_dir)?;
+    build(&root, &small, "s", &target_dir)?;
 
     let mut list = String::from("&[\n");
     for package in &packages {
         let file = format!("{}.wasm", package.replace('-', "_"));
         fs::copy(
-            target_dir
-                .join(TARGET)
-                .join(profile_of(package))
-                .join(&file),
+            target_dir.join(TARGET).join(PROFILE).join(&file),
             out.join(&file),
         )?;
         writeln!(
@@ -90,10 +77,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Goes through `./dev`, which finds or installs a toolchain that has the wasm target.
-fn build<'a>(
+fn build(
     root: &Path,
-    profile: &str,
-    packages: impl Iterator<Item = &'a String>,
+    packages: &[&String],
+    opt_level: &str,
     target_dir: &Path,
 ) -> Result<(), Box<dyn Error>> {
     let mut cargo = Command::new("bash");
@@ -103,11 +90,12 @@ fn build<'a>(
         "build",
         "--locked",
         "--profile",
-        profile,
+        PROFILE,
         "--target",
         TARGET,
     ]);
-    cargo.args(packages.flat_map(|package| ["--package", package]));
+    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
+    cargo.env("CARGO_PROFILE_WASM_OPT_LEVEL", opt_level);
     cargo
         .env("CARGO_TARGET_DIR", target_dir)
         .env("CARGO_BUILD_BUILD_DIR", target_dir);
