@@ -1,26 +1,23 @@
-//! Scheduling across clusters: a scheduler that takes pods over REST, and an agent in each cluster.
+//! Scheduling across clusters, in two roles that talk over REST.
+//!
+//! - The [`scheduler`] accepts pods and stores them. For each, it asks some clusters for a sample
+//!   of fitting nodes, ranks those, and asks the best node's cluster to commit the pod.
+//! - An [`agent`] runs in each cluster. It answers for samples, and carries out commits: it checks
+//!   the node once more, and then creates and binds the pod.
+//!
+//! The API is that of Vela, the Polaris scheduler, so either role can work with Vela's other one.
+//! `docs/rest-api.md` describes it. Start reading at `scheduler/attempt.rs` and `agent/commit.rs`.
 
 pub mod agent;
+mod credentials;
 mod engine_thread;
+mod in_flight;
+mod random;
 pub mod scheduler;
-mod security;
 mod server;
 mod submission;
 mod wire;
 
-pub use security::{Security, is_loopback};
-
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Hands a running server a new policy, from any thread.
-pub type Reload = Box<dyn Fn(berth_pipeline::Policy) + Send>;
-
-/// Seeded by the operating system, so that two processes never agree.
-fn unique_number() -> u64 {
-    RandomState::new().hash_one(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use engine_thread::Reload;
+pub use random::unique_number;
+pub use server::{Security, is_loopback};

@@ -1,14 +1,20 @@
-//! A pod that exists in no cluster yet.
+//! A pod as a client submitted it: JSON that no API server has checked or defaulted yet.
+//!
+//! The scheduler stores it, and an agent turns it into the object to create.
 
-use berth_cluster::{Name, Pod};
+use std::fmt;
+
+use berth_cluster::{DecodeError, Name, Pod};
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 /// The annotation by which an agent knows a pod for the one that was submitted.
-const DIGEST: &str = "berth.dev/submission";
+const DIGEST_ANNOTATION: &str = "berth.dev/submission";
 
 /// What an API server fills in, and may refuse to be told.
-const ASSIGNED: [(&str, &str); 7] = [
+const SERVER_FIELDS: [(&str, &str); 7] = [
     ("metadata", "uid"),
     ("metadata", "resourceVersion"),
     ("metadata", "creationTimestamp"),
@@ -18,36 +24,80 @@ const ASSIGNED: [(&str, &str); 7] = [
     ("spec", "priority"),
 ];
 
-/// The namespace and the name.
-pub type Key = (Name, Name);
+/// Identifies a pod that has no UID yet.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct PodKey {
+    pub namespace: Name,
+    pub name: Name,
+}
 
-/// Its `metadata`, `metadata.annotations` if present, and `spec` are maps, so they can be indexed.
+impl PodKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    pub fn of(pod: &Pod) -> Self {
+        Self {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+        }
+    }
+}
+
+impl fmt::Display for PodKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Why a submitted pod cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidPod {
+    #[error("the pod is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("expected a Pod")]
+    NotAPod,
+    #[error("{0}: expected a map")]
+    NotAMap(&'static str),
+    #[error("spec.nodeName: the pod has a node already")]
+    HasNode,
+    #[error("spec.schedulingGates: nothing could lift them before the pod exists")]
+    Gated,
+    #[error("metadata.{0}: it is required")]
+    MissingName(&'static str),
+    #[error("metadata.{0}: no cluster takes such a name")]
+    InvalidName(&'static str),
+    #[error("{0}")]
+    Decode(DecodeError),
+    #[error("{0}")]
+    Encode(serde_json::Error),
+}
+
+/// A submitted pod. Its `metadata`, `metadata.annotations` if present, and `spec` are maps, so
+/// indexing them cannot panic.
 #[derive(Clone)]
 pub struct Submission(Value);
 
 impl Submission {
-    pub fn parse(json: &[u8]) -> Result<Self, String> {
-        let mut pod: Value = serde_json::from_slice(json)
-            .map_err(|error| format!("the pod is not JSON: {error}"))?;
-        if !pod.is_object()
-            || pod["kind"]
-                .as_str()
-                .is_some_and(|kind| !["", "Pod"].contains(&kind))
-        {
-            return Err("expected a Pod".into());
+    /// Checks the outline of the pod, and defaults its namespace.
+    pub fn parse(json: &[u8]) -> Result<Self, InvalidPod> {
+        let mut pod: Value = serde_json::from_slice(json).map_err(InvalidPod::NotJson)?;
+        if !pod.is_object() || !matches!(pod["kind"].as_str(), None | Some("" | "Pod")) {
+            return Err(InvalidPod::NotAPod);
         }
         for section in ["metadata", "spec"] {
-            match &mut pod[section] {
-                Value::Object(_) => {}
-                absent @ Value::Null => *absent = json!({}),
-                _ => return Err(format!("{section}: expected a map")),
+            if pod[section].is_null() {
+                pod[section] = json!({});
+            } else if !pod[section].is_object() {
+                return Err(InvalidPod::NotAMap(section));
             }
         }
-        if !matches!(
-            pod["metadata"]["annotations"],
-            Value::Object(_) | Value::Null
-        ) {
-            return Err("metadata.annotations: expected a map".into());
+        let annotations = &pod["metadata"]["annotations"];
+        if !annotations.is_object() && !annotations.is_null() {
+            return Err(InvalidPod::NotAMap("metadata.annotations"));
         }
         if is_unset(&pod["metadata"]["namespace"]) {
             pod["metadata"]["namespace"] = "default".into();
@@ -59,6 +109,12 @@ impl Submission {
         !is_unset(&self.0["metadata"]["name"])
     }
 
+    /// Its `generateName`.
+    pub fn name_prefix(&self) -> Option<&str> {
+        let prefix = self.0["metadata"]["generateName"].as_str();
+        prefix.filter(|prefix| !prefix.is_empty())
+    }
+
     pub fn set_name(&mut self, name: &str) {
         self.0["metadata"]["name"] = name.into();
     }
@@ -67,86 +123,91 @@ impl Submission {
         self.0["spec"]["nodeName"] = node.into();
     }
 
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        self.0["metadata"]["annotations"][key] = value.into();
+    }
+
     pub fn object(&self) -> &Value {
         &self.0
     }
 
-    /// Refuses a pod that could never be bound.
-    pub fn key(&self) -> Result<Key, String> {
-        if !is_unset(&self.0["spec"]["nodeName"]) {
-            return Err("spec.nodeName: the pod has a node already".into());
-        }
-        if self.0["spec"]["schedulingGates"]
-            .as_array()
-            .is_some_and(|gates| !gates.is_empty())
-        {
-            return Err(
-                "spec.schedulingGates: nothing could lift them before the pod exists".into(),
-            );
-        }
-        let segment = |key: &str| match self.0["metadata"][key].as_str().unwrap_or_default() {
-            "" => Err(format!("metadata.{key}: it is required")),
-            text if text.len() > 253
-                || text.contains(['/', '%'])
-                || [".", ".."].contains(&text) =>
-            {
-                Err(format!("metadata.{key}: no cluster takes such a name"))
-            }
-            text => Ok(Name::from(text)),
-        };
-        Ok((segment("namespace")?, segment("name")?))
+    pub fn to_json(&self) -> Result<Box<RawValue>, InvalidPod> {
+        to_raw_value(&self.0).map_err(InvalidPod::Encode)
     }
 
-    /// The same for two submissions that differ only in layout and in the order of keys.
+    /// Refuses a pod that could never be bound, and returns the key of any other.
+    pub fn validate(&self) -> Result<PodKey, InvalidPod> {
+        let spec = &self.0["spec"];
+        if !is_unset(&spec["nodeName"]) {
+            return Err(InvalidPod::HasNode);
+        }
+        let gates = spec["schedulingGates"].as_array();
+        if gates.is_some_and(|gates| !gates.is_empty()) {
+            return Err(InvalidPod::Gated);
+        }
+        Ok(PodKey {
+            namespace: self.path_segment("namespace")?,
+            name: self.path_segment("name")?,
+        })
+    }
+
+    /// A field of `metadata` that will go into the API server's URLs.
+    fn path_segment(&self, field: &'static str) -> Result<Name, InvalidPod> {
+        let text = self.0["metadata"][field].as_str().unwrap_or_default();
+        if text.is_empty() {
+            return Err(InvalidPod::MissingName(field));
+        }
+        if text.len() > 253 || text.contains(['/', '%']) || matches!(text, "." | "..") {
+            return Err(InvalidPod::InvalidName(field));
+        }
+        Ok(text.into())
+    }
+
+    /// A hash that is the same for two submissions that differ only in layout and in the order
+    /// of keys.
     pub fn digest(&self) -> String {
         let mut sorted = self.0.clone();
         sorted.sort_all_objects();
         format!("{:x}", Sha256::digest(sorted.to_string()))
     }
 
-    pub fn annotate(&mut self, annotations: &[(String, String)]) {
-        for (key, value) in annotations {
-            self.0["metadata"]["annotations"][key] = value.as_str().into();
-        }
-    }
-
     /// The object to create.
-    pub fn manifest(mut self, scheduler_name: &str, digest: &str) -> Self {
-        self.strip();
-        (self.0["apiVersion"], self.0["kind"]) = ("v1".into(), "Pod".into());
+    pub fn into_manifest(mut self, scheduler_name: &str, digest: &str) -> Self {
+        self.remove_server_fields();
+        self.0["apiVersion"] = "v1".into();
+        self.0["kind"] = "Pod".into();
         self.0["spec"]["schedulerName"] = scheduler_name.into();
-        self.0["metadata"]["annotations"][DIGEST] = digest.into();
+        self.annotate(DIGEST_ANNOTATION, digest);
         self
     }
 
     /// The pod as plugins see it: with the defaults that an API server would give it.
-    pub fn into_pod(mut self, uid: Option<&str>) -> Result<Pod, String> {
+    pub fn into_pod(mut self, uid: Option<&str>) -> Result<Pod, InvalidPod> {
         berth_manifests::apply_defaults(&mut self.0);
         if let Some(uid) = uid {
             self.0["metadata"]["uid"] = uid.into();
         }
-        Pod::parse(&self.0.to_string()).map_err(|error| error.to_string())
+        Pod::parse(&self.0.to_string()).map_err(InvalidPod::Decode)
     }
 
-    fn strip(&mut self) {
-        for (section, key) in ASSIGNED {
-            self.0[section]
-                .as_object_mut()
-                .and_then(|section| section.remove(key));
+    fn remove_server_fields(&mut self) {
+        for (section, field) in SERVER_FIELDS {
+            if let Some(section) = self.0[section].as_object_mut() {
+                section.remove(field);
+            }
         }
-        self.0.as_object_mut().and_then(|pod| pod.remove("status"));
+        if let Some(pod) = self.0.as_object_mut() {
+            pod.remove("status");
+        }
     }
-}
-
-pub fn key_of(pod: &Pod) -> Key {
-    (pod.namespace.clone(), pod.name.clone())
 }
 
 /// The digest of the submission that a pod was created from.
 pub fn digest_of(pod: &Pod) -> Option<String> {
-    annotation(pod, DIGEST)
+    annotation(pod, DIGEST_ANNOTATION)
 }
 
+/// One annotation of a pod in a cluster.
 pub fn annotation(pod: &Pod, key: &str) -> Option<String> {
     let annotations: Value = serde_json::from_str(&pod.field("metadata.annotations")?).ok()?;
     annotations[key].as_str().map(String::from)

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use berth_config::Role;
-use berth_fleet::agent::{Cluster, Settings};
+use berth_fleet::agent::{ClusterSource, Settings};
 use berth_manifests::Manifests;
 use berth_monitor::Monitor;
 
@@ -41,12 +41,12 @@ pub fn run(
         ),
     };
     let cluster = if files.is_empty() {
-        Cluster::Real {
+        ClusterSource::Real {
             kubeconfig: server.kubeconfig(&loader),
             election: election.election(loader.config()),
         }
     } else {
-        Cluster::Simulated(Manifests::read(&files)?)
+        ClusterSource::Simulated(Manifests::read(&files)?)
     };
     let settings = Settings {
         config,

@@ -1,9 +1,8 @@
 //! The flags of leader election.
 
 use berth_config::Config;
+use berth_fleet::unique_number;
 use berth_kube::Election;
-
-use super::server::random;
 
 #[derive(clap::Args)]
 pub struct ElectionArgs {
@@ -41,7 +40,7 @@ impl ElectionArgs {
         let identity = self
             .identity
             .clone()
-            .unwrap_or_else(|| format!("{host}_{:016x}", random()));
+            .unwrap_or_else(|| format!("{host}_{:016x}", unique_number()));
         let election = Election {
             namespace,
             name,

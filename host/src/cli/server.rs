@@ -1,12 +1,11 @@
 //! What the commands that keep running have in common.
 
-use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use berth_fleet::{Reload, Security};
+use berth_fleet::{Reload, Security, unique_number};
 use berth_monitor::Monitor;
 use berth_pipeline::{Options, Policy};
 use berth_profile::{Loader, Sources};
@@ -94,7 +93,7 @@ impl ServerArgs {
     }
 
     pub fn options(&self) -> Options {
-        self.policy.options(random())
+        self.policy.options(unique_number())
     }
 }
 
@@ -103,10 +102,6 @@ pub fn follow(loader: Loader, reload: Reload) -> anyhow::Result<impl Sized> {
     loader
         .watch(move |policy, _| reload(policy))
         .context("cannot follow the files")
-}
-
-pub fn random() -> u64 {
-    RandomState::new().hash_one(())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

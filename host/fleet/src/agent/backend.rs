@@ -1,30 +1,32 @@
-//! The cluster behind an agent. [`Gateway`] documents each request.
+//! The agent's requests to its cluster, which is real or simulated. [`Gateway`] documents each.
 
 use berth_cluster::Pod;
 use berth_kube::{Error, Gateway, Outcome};
 use berth_pipeline::{Binding, Cause, Write};
 
-use super::simulated::Simulated;
-use crate::submission::{Key, Submission};
+use super::simulated::SimulatedCluster;
+use crate::submission::{PodKey, Submission};
 
+/// Where pods are created, bound and deleted.
 pub enum Backend {
     Real(Gateway),
-    Simulated(Simulated),
+    Simulated(SimulatedCluster),
 }
 
 impl Backend {
-    pub async fn create(&self, key: &Key, manifest: Submission) -> Result<Option<Pod>, Error> {
+    pub async fn create(&self, key: &PodKey, manifest: &Submission) -> Result<Option<Pod>, Error> {
         match self {
-            Self::Real(gateway) => gateway.create(&key.0, manifest.object()).await,
+            Self::Real(gateway) => gateway.create(&key.namespace, manifest.object()).await,
             Self::Simulated(cluster) => {
-                cluster.create(key, manifest).await.map_err(Error::NoAnswer)
+                let created = cluster.create(key, manifest.clone()).await;
+                created.map_err(Error::no_answer)
             }
         }
     }
 
-    pub async fn find(&self, key: &Key) -> Result<Option<Pod>, Error> {
+    pub async fn find(&self, key: &PodKey) -> Result<Option<Pod>, Error> {
         match self {
-            Self::Real(gateway) => gateway.find(&key.0, &key.1).await,
+            Self::Real(gateway) => gateway.find(&key.namespace, &key.name).await,
             Self::Simulated(cluster) => Ok(cluster.find(key)),
         }
     }
@@ -32,7 +34,10 @@ impl Backend {
     pub async fn discard(&self, pod: &Pod) -> Result<bool, Error> {
         match self {
             Self::Real(gateway) => gateway.discard(pod).await,
-            Self::Simulated(cluster) => Ok(cluster.discard(pod).await),
+            Self::Simulated(cluster) => {
+                cluster.delete(pod).await;
+                Ok(true)
+            }
         }
     }
 
@@ -55,10 +60,10 @@ impl Backend {
     pub async fn bind(&self, binding: &Binding) -> Outcome {
         match self {
             Self::Real(gateway) => gateway.bind(binding).await,
-            Self::Simulated(cluster) => cluster
-                .bind(binding)
-                .await
-                .map_or_else(Outcome::Refused, |()| Outcome::Bound),
+            Self::Simulated(cluster) => match cluster.bind(binding).await {
+                Ok(()) => Outcome::Bound,
+                Err(error) => Outcome::Refused(error.to_string()),
+            },
         }
     }
 }

@@ -1,241 +1,214 @@
-//! A commit: check, reserve, create, bind. One that fails leaves nothing that could ever run.
+//! A commit: check the node, reserve it, create the pod, and bind it.
+//!
+//! A commit that fails leaves nothing that could ever run, so the scheduler may try elsewhere. One
+//! whose answer was lost is *settled*: the scheduler learns how it ended, and it cannot land later.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_cluster::{Name, Pod};
-use berth_config::AGENT_SCHEDULER_NAME;
+use berth_cluster::Name;
 use berth_kube::{Backoff, Outcome};
-use berth_monitor::labels;
 use berth_pipeline::Event;
 use tokio::time::timeout;
 
-use super::Agent;
-use super::core::{Step, Steps};
-use crate::submission::{Key, Submission, annotation, digest_of};
-use crate::unique_number;
+use super::ClusterAgent;
+use super::commit_request::CommitRequest;
+use super::driver::{Step, Steps};
+use super::failure::{CommitFailure, FailureKind};
 use crate::wire::{Settled, Timings, millis};
 
-/// The annotation that names the commit which created a pod.
-const TICKET: &str = "berth.dev/ticket";
-const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a created pod may take to appear in the watch. The engine bounds every other wait.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Order {
-    pub key: Key,
-    pub node: Name,
-    pub ticket: Option<String>,
-    pub stand_in: Arc<Pod>,
-    manifest: Submission,
-    digest: String,
-}
-
-#[derive(Clone)]
-pub enum Failure {
-    /// Nothing was placed, and another node may do.
-    Conflict(String),
-    /// Nothing was placed, because the cluster does not take this pod.
-    Rejected(String),
-    /// The pod may or may not be placed.
-    Unknown(String),
-}
-
-impl Failure {
-    pub fn cause(&self) -> &str {
-        let (Self::Conflict(cause) | Self::Rejected(cause) | Self::Unknown(cause)) = self;
-        cause
-    }
-}
-
-impl Order {
-    pub fn new(pod: Submission, node: Name, ticket: Option<String>) -> Result<Self, String> {
-        let (key, digest) = (pod.key()?, pod.digest());
-        let mut manifest = pod.manifest(AGENT_SCHEDULER_NAME, &digest);
-        manifest.annotate(&Vec::from_iter(
-            ticket.iter().map(|ticket| (TICKET.into(), ticket.clone())),
-        ));
-        let stand_in = manifest
-            .clone()
-            .into_pod(Some(&format!("stand-in-{:016x}", unique_number())))?;
-        Ok(Self {
-            key,
-            node,
-            ticket,
-            stand_in: Arc::new(stand_in),
-            manifest,
-            digest,
-        })
-    }
-}
-
-impl Agent {
+impl ClusterAgent {
     /// Returns the pod's node. `on_reserved` is called once the room is held, before any write.
     pub(super) async fn commit(
         &self,
-        order: &Order,
+        request: &CommitRequest,
         timings: &mut Timings,
         on_reserved: impl FnOnce(Timings),
-    ) -> Result<Name, Failure> {
-        let mut watch = Stopwatch::start();
-        let (_running, _name) = (self.running.read().await, self.names.lock(&order.key).await);
-        timings.node_lock_time = watch.lap();
-        let is_first = order
-            .ticket
-            .as_ref()
-            .is_none_or(|ticket| self.tickets.spend(ticket, &order.node));
-        let attempt = if is_first {
-            self.attempt(order, timings, on_reserved).await
-        } else {
-            Err(Failure::Conflict(
-                "the ticket is spent or has expired".into(),
-            ))
+    ) -> Result<Name, CommitFailure> {
+        let mut stopwatch = Stopwatch::start();
+        let _committing = self.committing.enter().await;
+        let _name_lock = self.name_locks.lock(&request.key).await;
+        timings.node_lock_time = stopwatch.lap();
+
+        let outcome = match self.attempt_once(request, timings, on_reserved).await {
+            Ok(()) => Ok(request.node.clone()),
+            // The pod may be bound all the same, by this commit or by an earlier one.
+            Err(failure) => match self.find_bound_or_delete(request).await {
+                Ok(Some(node)) => Ok(node),
+                Ok(None) => Err(failure),
+                Err(error) => Err(CommitFailure::Unresolved(error)),
+            },
         };
-        if let (Err(failure), Some(ticket), true) = (&attempt, &order.ticket, is_first) {
-            self.tickets.note_failure(ticket, &order.node, failure);
-        }
-        let outcome = match attempt {
-            Ok(()) => Ok(order.node.clone()),
-            Err(failure) => self
-                .resolve(order)
-                .await
-                .and_then(|node| node.ok_or(failure)),
-        };
-        let result = match outcome {
-            Ok(_) => "committed",
-            Err(Failure::Conflict(_)) => "conflict",
-            Err(Failure::Rejected(_)) => "rejected",
-            Err(Failure::Unknown(_)) => "unknown",
-        };
-        self.commits
-            .get_or_create(&labels([("result", result)]))
-            .inc();
+        self.metrics
+            .count_commit(match outcome.as_ref().map_err(CommitFailure::kind) {
+                Ok(_) => "committed",
+                Err(FailureKind::Conflict) => "conflict",
+                Err(FailureKind::Rejected) => "rejected",
+                Err(FailureKind::Unknown) => "unknown",
+            });
         outcome
     }
 
-    pub(super) async fn settle(&self, order: &Order, ticket: &str) -> Result<Settled, Failure> {
-        let (_running, _name) = (self.running.read().await, self.names.lock(&order.key).await);
-        self.tickets.spend(ticket, &order.node);
-        if let Some(node) = self.resolve(order).await? {
-            return Ok(Settled::Committed {
-                node_name: node.to_string(),
-            });
+    /// Says how a commit ended. It waits for one that is running, and stops one that has yet to
+    /// arrive.
+    pub(super) async fn settle(
+        &self,
+        request: &CommitRequest,
+        ticket: &str,
+    ) -> Result<Settled, CommitFailure> {
+        let _committing = self.committing.enter().await;
+        let _name_lock = self.name_locks.lock(&request.key).await;
+        self.tickets.spend(ticket, &request.node);
+
+        let bound = self.find_bound_or_delete(request).await;
+        if let Some(node) = bound.map_err(CommitFailure::Unresolved)? {
+            let node_name = node.to_string();
+            return Ok(Settled::Committed { node_name });
         }
-        let failure = self.tickets.failure(ticket, &order.node);
-        let rejected = matches!(failure, Some(Failure::Rejected(_)));
+        let failure = self.tickets.failure(ticket, &request.node);
+        let kind = failure.as_ref().map(|failure| failure.kind);
         Ok(Settled::Aborted {
-            message: failure.map(|it| it.cause().into()),
-            rejected,
+            message: failure.map(|failure| failure.message),
+            rejected: kind == Some(FailureKind::Rejected),
         })
+    }
+
+    /// Makes the attempt, unless its ticket has been used for this node already.
+    async fn attempt_once(
+        &self,
+        request: &CommitRequest,
+        timings: &mut Timings,
+        on_reserved: impl FnOnce(Timings),
+    ) -> Result<(), CommitFailure> {
+        let Some(ticket) = &request.ticket else {
+            return self.attempt(request, timings, on_reserved).await;
+        };
+        if !self.tickets.spend(ticket, &request.node) {
+            return Err(CommitFailure::TicketSpent);
+        }
+        let outcome = self.attempt(request, timings, on_reserved).await;
+        if let Err(failure) = &outcome {
+            self.tickets
+                .note_failure(ticket, &request.node, failure.summary());
+        }
+        outcome
     }
 
     async fn attempt(
         &self,
-        order: &Order,
+        request: &CommitRequest,
         timings: &mut Timings,
         on_reserved: impl FnOnce(Timings),
-    ) -> Result<(), Failure> {
-        let (stand_in, node, mut watch) = (
-            order.stand_in.clone(),
-            order.node.clone(),
-            Stopwatch::start(),
-        );
-        let claiming = self
-            .core
-            .ask(move |core| (watch.lap(), core.reserve(stand_in, &node), watch.lap()));
-        let claim;
-        (timings.queue_time, claim, timings.binding_pipeline) = claiming.await;
-        let mut steps = claim.map_err(|error| Failure::Conflict(error.to_string()))?;
+    ) -> Result<(), CommitFailure> {
+        let steps = self.reserve(request, timings).await?;
         on_reserved(*timings);
-        let (stand_in, mut created) = (order.stand_in.uid.clone(), None);
-        let outcome = self.follow(order, &mut steps, &mut created, timings).await;
-        self.core
-            .tell(move |core| core.finish(&stand_in, created.as_ref()));
+
+        let mut created = None;
+        let outcome = self.run_steps(request, steps, &mut created, timings).await;
+        let stand_in = request.stand_in.uid.clone();
+        self.driver
+            .tell(move |driver| driver.finish(&stand_in, created.as_ref()));
         outcome
     }
 
-    async fn follow(
+    async fn reserve(
         &self,
-        order: &Order,
-        steps: &mut Steps,
+        request: &CommitRequest,
+        timings: &mut Timings,
+    ) -> Result<Steps, CommitFailure> {
+        let stand_in = request.stand_in.clone();
+        let node = request.node.clone();
+        let mut stopwatch = Stopwatch::start();
+        let reserving = self.driver.ask(move |driver| {
+            let queue_time = stopwatch.lap();
+            let steps = driver.reserve(stand_in, &node);
+            (steps, queue_time, stopwatch.lap())
+        });
+        let (steps, queue_time, reserve_time) = reserving.await;
+        timings.queue_time = queue_time;
+        timings.binding_pipeline = reserve_time;
+        Ok(steps?)
+    }
+
+    /// Does what the engine asks until the pod is bound. `created` gets its UID once it exists.
+    async fn run_steps(
+        &self,
+        request: &CommitRequest,
+        mut steps: Steps,
         created: &mut Option<Name>,
         timings: &mut Timings,
-    ) -> Result<(), Failure> {
-        let (mut whole, mut watch) = (Stopwatch::start(), Stopwatch::start());
+    ) -> Result<(), CommitFailure> {
+        let mut whole = Stopwatch::start();
+        let mut stopwatch = Stopwatch::start();
         loop {
-            // Only the wait for the watch is unbounded in the engine.
             let step = match created {
                 None => steps.recv().await,
-                Some(_) => timeout(WATCH_PATIENCE, steps.recv()).await.ok().flatten(),
+                Some(_) => timeout(WATCH_TIMEOUT, steps.recv()).await.ok().flatten(),
             };
-            match step.ok_or_else(|| {
-                Failure::Conflict("the created pod did not appear in the watch".into())
-            })? {
-                Step::Fail(cause) => return Err(Failure::Conflict(cause)),
-                Step::Write(ticket, writes) => {
-                    let written = Event::Written(ticket, self.backend.write(writes).await);
-                    self.core.tell(|core| core.apply(vec![written]));
+            match step.ok_or(CommitFailure::NotInWatch)? {
+                Step::Fail(failure) => return Err(failure),
+                Step::Write(reservation_id, writes) => {
+                    let outcome = self.backend.write(writes).await;
+                    let event = Event::Written(reservation_id, outcome);
+                    self.driver.tell(|driver| driver.apply(vec![event]));
                 }
                 Step::Bind(_) if created.is_none() => {
-                    let (uid, stand_in) = (self.create(order).await?, order.stand_in.uid.clone());
-                    (*created, timings.create_pod) = (Some(uid.clone()), watch.lap());
-                    self.core.tell(|core| core.await_pod(uid, stand_in));
+                    let uid = self.create(request).await?;
+                    timings.create_pod = stopwatch.lap();
+                    *created = Some(uid.clone());
+                    let stand_in = request.stand_in.uid.clone();
+                    self.driver.tell(|driver| driver.await_pod(uid, stand_in));
                 }
                 Step::Bind(binding) => {
                     let outcome = self.backend.bind(&binding).await;
-                    (timings.create_binding, timings.commit_decision) = (watch.lap(), whole.lap());
+                    timings.create_binding = stopwatch.lap();
+                    timings.commit_decision = whole.lap();
                     return match outcome {
                         Outcome::Bound => Ok(()),
-                        Outcome::Superseded => Err(Failure::Conflict(
-                            "the pod changed before it was bound".into(),
-                        )),
-                        Outcome::Refused(cause) => Err(Failure::Rejected(format!(
-                            "the binding was refused: {cause}"
-                        ))),
+                        Outcome::Superseded => Err(CommitFailure::Superseded),
+                        Outcome::Refused(cause) => Err(CommitFailure::BindingRefused(cause)),
                     };
                 }
             }
         }
     }
 
-    async fn create(&self, order: &Order) -> Result<Name, Failure> {
-        match self
-            .backend
-            .create(&order.key, order.manifest.clone())
-            .await
-        {
+    /// Returns the new pod's UID.
+    async fn create(&self, request: &CommitRequest) -> Result<Name, CommitFailure> {
+        match self.backend.create(&request.key, &request.manifest).await {
             Ok(Some(pod)) => Ok(pod.uid),
-            Ok(None) => Err(Failure::Rejected(format!(
-                "the name {}/{} is taken",
-                order.key.0, order.key.1
-            ))),
+            Ok(None) => Err(CommitFailure::NameTaken(request.key.clone())),
             // If it lands after all, nobody binds it, and a sweep deletes it.
-            Err(error) => Err(Failure::Rejected(format!(
-                "the pod was not created: {error}"
-            ))),
+            Err(error) => Err(CommitFailure::NotCreated(error)),
         }
     }
 
-    /// Asks the cluster whether the pod is bound, and deletes it if not, so that no binding can land later.
-    async fn resolve(&self, order: &Order) -> Result<Option<Name>, Failure> {
-        let unknown = |error| {
-            Failure::Unknown(format!(
-                "the cluster does not say whether the pod exists: {error}"
-            ))
-        };
+    /// Returns the pod's node if it is bound. Otherwise deletes it, so that no binding can land
+    /// later.
+    async fn find_bound_or_delete(
+        &self,
+        request: &CommitRequest,
+    ) -> Result<Option<Name>, berth_kube::Error> {
         let mut backoff = Backoff::default();
         loop {
-            let found = self.backend.find(&order.key).await.map_err(unknown)?;
-            let Some(pod) = found.filter(|pod| digest_of(pod).as_ref() == Some(&order.digest))
-            else {
+            let found = self.backend.find(&request.key).await?;
+            let Some(pod) = found.filter(|pod| request.has_same_submission(pod)) else {
                 return Ok(None);
             };
-            // A pod that is going away may be an earlier life of the same name.
-            let is_this_commits =
-                order.ticket.is_some() && annotation(&pod, TICKET) == order.ticket;
-            if pod.terminating && (!is_this_commits || pod.node_name.is_none()) {
+            // A terminating pod may be left from an earlier submission that was just the same.
+            if pod.terminating && !request.has_same_ticket(&pod) {
                 return Ok(None);
-            } else if pod.node_name.is_some() {
+            }
+            if pod.node_name.is_some() {
                 return Ok(pod.node_name);
-            } else if self.backend.discard(&pod).await.map_err(unknown)? {
+            }
+            if pod.terminating {
+                return Ok(None);
+            }
+            let is_gone = self.backend.discard(&pod).await?;
+            if is_gone {
                 return Ok(None);
             }
             backoff.pause().await;
@@ -250,7 +223,10 @@ impl Stopwatch {
         Self(Instant::now())
     }
 
+    /// The milliseconds since the last lap, or since the start.
     fn lap(&mut self) -> i64 {
-        millis(std::mem::replace(&mut self.0, Instant::now()).elapsed())
+        let elapsed = self.0.elapsed();
+        self.0 = Instant::now();
+        millis(elapsed)
     }
 }

@@ -1,17 +1,23 @@
-//! With `cutoffBeforeCommit`, a scheduler that sends no ticket never asks how the write went.
-//! If it fails, the agent keeps the pod and looks for room in its own cluster.
+//! Retries a commit that failed after the agent had answered it.
+//!
+//! With `cutoffBeforeCommit`, the agent answers before it writes, and a scheduler that sends no
+//! ticket never asks how the write went. So the agent looks for room in its own cluster.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use berth_pipeline::{Backoff, Draw, Engine, Strategy};
+use berth_cluster::{Name, Pod};
+use berth_pipeline::{Backoff, Draw, Strategy};
 
-use super::Agent;
-use super::commit::{Failure, Order};
-use super::names::NameGuard;
-use crate::submission::Key;
+use super::ClusterAgent;
+use super::commit_request::CommitRequest;
+use super::driver::EngineDriver;
+use super::failure::CommitFailure;
+use super::name_locks::NameGuard;
+use crate::submission::PodKey;
 use crate::wire::Timings;
 
-const MOST_IN_CUSTODY: usize = 4096;
+const MAX_REQUEUE_SLOTS: usize = 4096;
 const BACKOFF: Backoff = Backoff {
     initial: Duration::from_millis(250),
     max: Duration::from_secs(30),
@@ -22,37 +28,44 @@ const EVERY_NODE: Draw = Draw {
     only_with_room: true,
 };
 
-impl Agent {
-    /// None if it has this pod already, or too many. The commit must then answer after its write.
-    pub(super) fn take_custody(&self, key: &Key) -> Option<NameGuard<'_>> {
-        self.custody
-            .try_lock(key)
-            .filter(|_| self.custody.len() <= MOST_IN_CUSTODY)
+impl ClusterAgent {
+    /// Takes on the duty to retry this pod. Returns `None` if the agent has that duty already, or
+    /// has it for too many pods. The commit must then answer after its write.
+    pub(super) fn take_requeue_slot(&self, key: &PodKey) -> Option<NameGuard<'_>> {
+        let slot = self.requeue_slots.try_lock(key)?;
+        (self.requeue_slots.len() <= MAX_REQUEUE_SLOTS).then_some(slot)
     }
 
-    pub(super) async fn requeue(&self, mut order: Order, mut failure: Failure) {
-        let name = format!("{}/{}", order.key.0, order.key.1);
+    /// Commits the pod to the best node of the moment, again and again, until that succeeds.
+    pub(super) async fn requeue(&self, mut request: CommitRequest, mut failure: CommitFailure) {
+        let name = request.key.to_string();
         for failures in 1.. {
-            let cause = failure.cause();
+            let cause = failure.to_string();
             tracing::warn!(
                 pod = name,
                 cause,
                 "a provisional commit failed, and the pod is queued here"
             );
             tokio::time::sleep(BACKOFF.after(failures)).await;
-            let pod = order.stand_in.clone();
-            let best = self.core.ask(move |core| {
-                let nodes = core.sample(&pod, EVERY_NODE).ok()?.nodes;
-                let (best, _) = nodes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-                Some(core.engine.core().cluster().node(best).name.clone())
-            });
-            order.node = best.await.unwrap_or(order.node);
-            match self.commit(&order, &mut Timings::default(), |_| {}).await {
+
+            let pod = request.stand_in.clone();
+            let best = self.driver.ask(move |driver| best_node(driver, &pod)).await;
+            if let Some(node) = best {
+                request.node = node;
+            }
+            match self.commit(&request, &mut Timings::default(), |_| {}).await {
                 Ok(node) => {
-                    return tracing::info!(pod = name, node = &*node, "a queued pod is placed");
+                    tracing::info!(pod = name, node = &*node, "a queued pod is placed");
+                    return;
                 }
                 Err(next) => failure = next,
             }
         }
     }
+}
+
+fn best_node(driver: &mut EngineDriver, pod: &Arc<Pod>) -> Option<Name> {
+    let nodes = driver.sample(pod, EVERY_NODE).ok()?.nodes;
+    let (best, _) = nodes.into_iter().max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    Some(driver.cluster().node(best).name.clone())
 }

@@ -1,148 +1,135 @@
-//! Answers requests for samples, alone or in batches.
+//! Answers a request for a sample: some nodes that pass the Filters, each with its score.
 
 use std::sync::Arc;
 
 use berth_cluster::Pod;
-use berth_monitor::labels;
-use berth_pipeline::{Draw, Engine, Strategy};
-use futures::future::join_all;
-use http::StatusCode;
+use berth_pipeline::{Draw, Strategy};
 use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
-use super::Agent;
-use super::core::Core;
-use crate::server::Reply;
-use crate::submission::Submission;
-use crate::wire::compact::{self, Wanted};
-use crate::wire::{Envelope, MOST_IN_A_BATCH, plain};
+use super::ClusterAgent;
+use super::driver::EngineDriver;
+use crate::submission::{InvalidPod, Submission};
+use crate::wire::compact::{self, CompactSample, SampleOptions};
+use crate::wire::{Envelope, InvalidRequest, plain};
 
+/// A sample, in the form that its scheduler reads.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Body {
-    Compact { berth: compact::Reply },
+pub enum SampleBody {
+    Compact { berth: CompactSample },
     Plain(Value),
 }
 
-impl Agent {
-    pub(super) fn strategy(&self, name: &str) -> Option<Strategy> {
-        match name {
-            "random" if self.config.samples_at_random => Some(Strategy::Random),
-            "round-robin" if self.config.samples_in_turn => Some(Strategy::RoundRobin),
-            _ => None,
-        }
-    }
+/// Why a request got no sample, not even an empty one.
+#[derive(Debug, thiserror::Error)]
+pub enum SampleError {
+    #[error(transparent)]
+    Request(#[from] InvalidRequest),
+    #[error(transparent)]
+    Plugin(#[from] berth_plugin::Failure),
+    #[error(transparent)]
+    Encode(#[from] serde_json::Error),
+}
 
-    pub(super) async fn answer_sample(
-        &self,
-        strategy: Strategy,
-        request: &[u8],
-    ) -> Result<Reply, Reply> {
-        self.require_open()?;
-        let (status, body) = self.sample(strategy, request).await;
-        Ok(Reply::json(status, &body))
-    }
+struct Request {
+    pod: Arc<Pod>,
+    basis_points: u32,
+    /// Only a Berth scheduler sends them.
+    options: Option<SampleOptions>,
+}
 
-    pub(super) async fn answer_batch(
+enum Format {
+    Plain,
+    Compact {
+        options: SampleOptions,
+        ticket: String,
+    },
+}
+
+struct Encoded {
+    body: SampleBody,
+    is_empty: bool,
+}
+
+impl ClusterAgent {
+    pub(super) async fn sample(
         &self,
         strategy: Strategy,
         body: &[u8],
-    ) -> Result<Reply, Reply> {
-        self.require_open()?;
-        let requests = serde_json::from_slice::<Vec<&RawValue>>(body)
-            .ok()
-            .filter(|it| it.len() <= MOST_IN_A_BATCH);
-        let Some(requests) = requests else {
-            return Err(Reply::bad_request(format_args!(
-                "expected a list of up to {MOST_IN_A_BATCH} requests"
-            )));
-        };
-        let answers = join_all(
-            requests
-                .iter()
-                .map(|request| self.sample(strategy, request.get().as_bytes())),
-        )
-        .await;
-        Ok(Reply::json(
-            StatusCode::OK,
-            &Vec::from_iter(answers.iter().map(|(status, body)| (status.as_u16(), body))),
-        ))
-    }
-
-    async fn sample(&self, strategy: Strategy, request: &[u8]) -> (StatusCode, Body) {
-        let error = |status, message| (status, Body::Plain(json!({"error": {"message": message}})));
-        let (pod, basis_points, wanted) = match parse(request) {
-            Ok(parts) => parts,
-            Err(cause) => return error(StatusCode::BAD_REQUEST, cause),
-        };
-        let _slot = self.sample_slots.acquire().await;
+    ) -> Result<SampleBody, SampleError> {
+        let request = Request::parse(body)?;
+        let _permit = self.sample_permits.acquire().await;
         let draw = Draw {
             strategy,
-            basis_points,
-            only_with_room: wanted.is_some(),
+            basis_points: request.basis_points,
+            only_with_room: request.options.is_some(),
         };
-        let wanted = wanted.map(|wanted| (wanted, self.tickets.issue()));
-        let (result, answer) = match self
-            .core
-            .ask(move |core| draw_and_encode(core, &pod, draw, wanted))
-            .await
-        {
-            Ok((result, body)) => (result, (StatusCode::OK, body)),
-            Err(cause) => ("error", error(StatusCode::INTERNAL_SERVER_ERROR, cause)),
+        let format = match request.options {
+            Some(options) => Format::Compact {
+                options,
+                ticket: self.tickets.issue(),
+            },
+            None => Format::Plain,
         };
-        self.samples
-            .get_or_create(&labels([("result", result)]))
-            .inc();
-        answer
+        let pod = request.pod;
+        let outcome = self
+            .driver
+            .ask(move |driver| draw_and_encode(driver, &pod, draw, format))
+            .await;
+        self.metrics.count_sample(match &outcome {
+            Ok(encoded) if encoded.is_empty => "empty",
+            Ok(_) => "found",
+            Err(_) => "error",
+        });
+        Ok(outcome?.body)
     }
 }
 
-fn parse(request: &[u8]) -> Result<(Arc<Pod>, u32, Option<Wanted>), String> {
-    let request = Envelope::parse(request)?;
-    let pod: &RawValue = request.required::<Envelope>("podInfo")?.required("pod")?;
-    let wanted: Option<Wanted> = request.optional("berth")?;
-    let pod = if wanted.as_ref().is_some_and(|wanted| wanted.defaulted) {
-        Pod::parse(pod.get()).map_err(|error| error.to_string())?
-    } else {
-        let mut pod = Submission::parse(pod.get().as_bytes())?;
-        if !pod.has_name() {
-            pod.set_name("unnamed");
-        }
-        pod.into_pod(Some("sampled"))?
-    };
-    Ok((
-        Arc::new(pod),
-        request.optional("nodesToSampleBp")?.unwrap_or_default(),
-        wanted,
-    ))
+impl Request {
+    fn parse(body: &[u8]) -> Result<Self, InvalidRequest> {
+        let envelope = Envelope::parse(body)?;
+        let pod_info: Envelope = envelope.required("podInfo")?;
+        let json: &RawValue = pod_info.required("pod")?;
+        let options: Option<SampleOptions> = envelope.optional("berth")?;
+        let pod = if options.as_ref().is_some_and(|options| options.defaulted) {
+            Pod::parse(json.get()).map_err(InvalidPod::Decode)?
+        } else {
+            let mut submission = Submission::parse(json.get().as_bytes())?;
+            if !submission.has_name() {
+                submission.set_name("unnamed");
+            }
+            submission.into_pod(Some("sampled"))?
+        };
+        Ok(Self {
+            pod: Arc::new(pod),
+            basis_points: envelope.optional("nodesToSampleBp")?.unwrap_or_default(),
+            options,
+        })
+    }
 }
 
-/// Also returns the result, for the metric. A Berth peer has what it wants, and a ticket.
+/// Both happen on the engine's thread, since a sample's node ids hold only until the cache changes.
 fn draw_and_encode(
-    core: &mut Core,
+    driver: &mut EngineDriver,
     pod: &Arc<Pod>,
     draw: Draw,
-    peer: Option<(Wanted, String)>,
-) -> Result<(&'static str, Body), String> {
-    let sample = core
-        .sample(pod, draw)
-        .map_err(|failure| failure.to_string())?;
-    let (cluster, result) = (
-        core.engine.core().cluster(),
-        if sample.nodes.is_empty() {
-            "empty"
-        } else {
-            "found"
-        },
-    );
-    let body = match peer {
-        Some((wanted, ticket)) => {
-            compact::encode(sample, cluster, &wanted, ticket).map(|berth| Body::Compact { berth })
+    format: Format,
+) -> Result<Encoded, SampleError> {
+    let sample = driver.sample(pod, draw)?;
+    let is_empty = sample.nodes.is_empty();
+    let cluster = driver.cluster();
+    let body = match format {
+        Format::Compact { options, ticket } => {
+            let berth = compact::encode(sample, cluster, &options, ticket)?;
+            SampleBody::Compact { berth }
         }
-        None if sample.nodes.is_empty() => Ok(Body::Plain(Value::Null)),
-        None => plain::encode(&sample, cluster, |pod| core.is_committing(pod)).map(Body::Plain),
+        Format::Plain if is_empty => SampleBody::Plain(Value::Null),
+        Format::Plain => {
+            let is_committing = |pod: &Pod| driver.is_committing(pod);
+            SampleBody::Plain(plain::encode(&sample, cluster, is_committing)?)
+        }
     };
-    body.map(|body| (result, body))
-        .map_err(|error| error.to_string())
+    Ok(Encoded { body, is_empty })
 }

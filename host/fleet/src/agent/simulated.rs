@@ -1,51 +1,53 @@
-//! A cluster that exists only in memory, and starts as some manifests describe it.
-
-use std::sync::Mutex;
+//! A cluster that exists only in memory, for `berth agent -f`. It stands in for the API server.
 
 use berth_cluster::Pod;
 use berth_kube::{Feed, Inbox};
 use berth_manifests::Manifests;
 use berth_pipeline::{Binding, Change, Event};
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
-use crate::submission::{Key, Submission, key_of};
-use crate::{lock, unique_number};
+use crate::random::unique_number;
+use crate::submission::{InvalidPod, PodKey, Submission};
 
-pub struct Simulated {
-    pods: Mutex<HashMap<Key, Pod>>,
+/// Keeps the pods, and reports each change to them as a watch would.
+pub struct SimulatedCluster {
+    pods: Mutex<HashMap<PodKey, Pod>>,
     watch: Inbox,
 }
 
-impl Simulated {
+impl SimulatedCluster {
+    /// Starts as the manifests describe it. Up to `batches` of events may wait in the feed.
     pub async fn start(mut manifests: Manifests, batches: usize) -> (Self, Feed) {
-        let (nodes, pods) = (
-            std::mem::take(&mut manifests.nodes),
-            std::mem::take(&mut manifests.pods),
-        );
-        let feed = Feed::simulated(batches, move |kind| {
-            manifests
-                .objects(kind)
-                .inspect_err(|error| tracing::error!("{error}"))
-                .unwrap_or_default()
+        let nodes = std::mem::take(&mut manifests.nodes);
+        let pods = std::mem::take(&mut manifests.pods);
+        let feed = Feed::simulated(batches, move |kind| match manifests.objects(kind) {
+            Ok(objects) => objects,
+            Err(error) => {
+                tracing::error!("{error}");
+                Vec::new()
+            }
         });
-        let by_name = pods.iter().map(|pod| (key_of(pod), pod.clone())).collect();
-        feed.inbox
-            .send(vec![
-                Event::Node(Change::Listed(nodes)),
-                Event::Pod(Change::Listed(pods)),
-            ])
-            .await;
-        (
-            Self {
-                pods: Mutex::new(by_name),
-                watch: feed.inbox.clone(),
-            },
-            feed,
-        )
+        let by_key = pods.iter().map(|pod| (PodKey::of(pod), pod.clone()));
+        let cluster = Self {
+            pods: Mutex::new(by_key.collect()),
+            watch: feed.inbox.clone(),
+        };
+        let lists = vec![
+            Event::Node(Change::Listed(nodes)),
+            Event::Pod(Change::Listed(pods)),
+        ];
+        cluster.watch.send(lists).await;
+        (cluster, feed)
     }
 
-    pub async fn create(&self, key: &Key, manifest: Submission) -> Result<Option<Pod>, String> {
-        if lock(&self.pods).contains_key(key) {
+    /// Returns `None` if the name is taken.
+    pub async fn create(
+        &self,
+        key: &PodKey,
+        manifest: Submission,
+    ) -> Result<Option<Pod>, InvalidPod> {
+        if self.pods.lock().contains_key(key) {
             return Ok(None);
         }
         let pod = manifest.into_pod(Some(&format!("{:016x}", unique_number())))?;
@@ -53,28 +55,29 @@ impl Simulated {
         Ok(Some(pod))
     }
 
-    pub fn find(&self, key: &Key) -> Option<Pod> {
-        lock(&self.pods).get(key).cloned()
+    pub fn find(&self, key: &PodKey) -> Option<Pod> {
+        self.pods.lock().get(key).cloned()
     }
 
-    pub async fn discard(&self, pod: &Pod) -> bool {
-        lock(&self.pods).remove(&key_of(pod));
+    pub async fn delete(&self, pod: &Pod) {
+        self.pods.lock().remove(&PodKey::of(pod));
         self.watch
             .send(vec![Event::Pod(Change::Deleted(pod.clone()))])
             .await;
-        true
     }
 
-    pub async fn bind(&self, binding: &Binding) -> Result<(), String> {
+    pub async fn bind(&self, binding: &Binding) -> Result<(), InvalidPod> {
         let mut pod = Submission::parse(binding.pod.json().as_bytes())?;
-        pod.annotate(&binding.annotations);
+        for (key, value) in &binding.annotations {
+            pod.annotate(key, value);
+        }
         pod.set_node(&binding.node);
         self.store(pod.into_pod(None)?).await;
         Ok(())
     }
 
     async fn store(&self, pod: Pod) {
-        lock(&self.pods).insert(key_of(&pod), pod.clone());
+        self.pods.lock().insert(PodKey::of(&pod), pod.clone());
         self.watch
             .send(vec![Event::Pod(Change::Applied(pod))])
             .await;

@@ -1,24 +1,26 @@
 //! Each sample comes with a ticket, which is good for one commit to each of its nodes.
 //!
-//! Settling spends it too, so a commit that is held up on the way can never land afterwards.
-//! A ticket is good only in the process that issued it and only for a while, so nothing needs storing.
+//! Settling spends it too, so a commit that is held up on the way can never land afterwards. A
+//! ticket is good only in the process that issued it and only for a while, so nothing needs
+//! storing.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use berth_cluster::Name;
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
-use super::commit::Failure;
-use crate::lock;
+use super::failure::FailureSummary;
+use crate::random::unique_number;
 
 const LIFETIME: Duration = Duration::from_secs(60);
 
 /// A ticket's serial number, and a node.
 type Use = (u64, Name);
 
+/// Issues tickets of the form `ISSUER.SERIAL.MILLISECONDS`, and remembers their uses.
 pub struct Tickets {
     issuer: String,
     started: Instant,
@@ -28,14 +30,15 @@ pub struct Tickets {
 
 #[derive(Default)]
 struct Spent {
-    /// Each with why its commit failed.
-    uses: HashMap<Use, Option<Failure>>,
+    /// Each use, with why its commit failed, if it did.
+    uses: HashMap<Use, Option<FailureSummary>>,
+    /// The same uses, each with its time, for forgetting them.
     oldest_first: VecDeque<(Duration, Use)>,
 }
 
 impl Default for Tickets {
     fn default() -> Self {
-        let issuer = format!("{:016x}", crate::unique_number());
+        let issuer = format!("{:016x}", unique_number());
         Self {
             issuer,
             started: Instant::now(),
@@ -57,30 +60,31 @@ impl Tickets {
 
     /// Returns whether the ticket was still good for this node.
     pub fn spend(&self, ticket: &str, node: &Name) -> bool {
-        // The clock is read under the lock, so a use that was forgotten is always of an expired ticket.
-        let mut spent = lock(&self.spent);
-        self.parse(ticket).is_some_and(|(serial, issued)| {
-            spent.add((serial, node.clone()), issued, self.started.elapsed())
-        })
+        let Some((serial, issued)) = self.parse(ticket) else {
+            return false;
+        };
+        let mut spent = self.spent.lock();
+        // The clock is read under the lock, so a forgotten use is always of an expired ticket.
+        let now = self.started.elapsed();
+        spent.add((serial, node.clone()), issued, now)
     }
 
     /// Keeps the cause for whoever settles the commit.
-    pub fn note_failure(&self, ticket: &str, node: &Name, failure: &Failure) {
-        if let Some((serial, _)) = self.parse(ticket) {
-            lock(&self.spent)
-                .uses
-                .entry((serial, node.clone()))
-                .and_modify(|it| *it = Some(failure.clone()));
+    pub fn note_failure(&self, ticket: &str, node: &Name, failure: FailureSummary) {
+        let Some((serial, _)) = self.parse(ticket) else {
+            return;
+        };
+        if let Some(noted) = self.spent.lock().uses.get_mut(&(serial, node.clone())) {
+            *noted = Some(failure);
         }
     }
 
-    pub fn failure(&self, ticket: &str, node: &Name) -> Option<Failure> {
-        lock(&self.spent)
-            .uses
-            .get(&(self.parse(ticket)?.0, node.clone()))?
-            .clone()
+    pub fn failure(&self, ticket: &str, node: &Name) -> Option<FailureSummary> {
+        let (serial, _) = self.parse(ticket)?;
+        self.spent.lock().uses.get(&(serial, node.clone()))?.clone()
     }
 
+    /// The serial number and the time of issue, if this process issued the ticket.
     fn parse(&self, ticket: &str) -> Option<(u64, Duration)> {
         let (serial, millis) = ticket
             .strip_prefix(&self.issuer)?
@@ -94,6 +98,7 @@ impl Tickets {
 }
 
 impl Spent {
+    /// Records the use, and returns true, unless it is a repeat or the ticket has expired.
     fn add(&mut self, used: Use, issued: Duration, now: Duration) -> bool {
         while let Some((_, old)) = self
             .oldest_first
@@ -117,7 +122,8 @@ mod tests {
 
     #[test]
     fn a_ticket_is_good_once_for_each_node_and_only_where_it_was_issued() {
-        let (tickets, [a, b]) = (Tickets::default(), ["a", "b"].map(Name::from));
+        let tickets = Tickets::default();
+        let [a, b] = ["a", "b"].map(Name::from);
         let ticket = tickets.issue();
         assert!(!Tickets::default().spend(&ticket, &a));
         assert_eq!(

@@ -1,226 +1,172 @@
-//! Carries one intent to its end. Without a clear answer, the pod goes nowhere else.
+//! The scheduler's side of a commit. No pod may run twice, so:
+//!
+//! 1. The intent is on disk before the request leaves, and a restart finds it.
+//! 2. Without a clear answer the pod goes nowhere else. The agent is asked until it says that the
+//!    commit has landed, or that it never can.
 
 use std::time::Duration;
 
-use berth_cluster::Name;
 use berth_kube::Backoff;
 use bytes::Bytes;
-use http::StatusCode;
-use serde_json::value::to_raw_value;
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
-use super::Scheduler;
-use super::book::Job;
-use super::peer::{Answer, NoAnswer, Peer, shorten};
+use super::MultiClusterScheduler;
+use super::commit_outcome::{CommitOutcome, Conclusion};
+use super::ledger::Cancelled;
+use super::queued_pod::QueuedPod;
+use super::remote::RemoteAgent;
 use super::store::Intent;
-use crate::submission::Submission;
-use crate::wire::{self, Attempt, Committed, Decision, Settled, Timings};
+use crate::submission::{InvalidPod, Submission};
+use crate::wire::{COMMIT_ROUTE, DecisionExtension, SETTLE_ROUTE, SchedulingDecision, Timings};
 
-/// After this, a commit no longer holds up a decision pipeline.
-const GRACE: Duration = Duration::from_secs(1);
+/// After this, a commit counts against its cluster, and no longer holds up other pods.
+const OVERDUE_AFTER: Duration = Duration::from_secs(1);
 
-pub enum Verdict {
-    Placed(Name, Timings),
-    /// The commit has not landed, and never will.
-    Refused {
-        cause: String,
-        by_whole_cluster: bool,
-    },
+/// Whether a commit may have reached its agent already.
+#[derive(Clone, Copy)]
+enum Delivery {
+    Unsent,
+    MaybeSent,
 }
 
-enum Reading {
-    Final(Verdict),
-    Provisional(Timings),
-    Doubt(String),
-}
-
-impl Scheduler {
-    /// None if the job has become void.
+impl MultiClusterScheduler {
+    /// Stores the intent and carries it out. `permit` is dropped if that becomes overdue.
     pub(super) async fn commit(
         &self,
-        job: &Job,
-        peer: &Peer,
+        queued: &QueuedPod,
+        agent: &RemoteAgent,
         intent: &Intent,
-        slot: &mut Option<SemaphorePermit<'_>>,
-    ) -> Option<Verdict> {
-        let _committing = self.committing.read().await;
-        let is_resumed = job.intent.is_some();
-        if !is_resumed {
-            self.book.intend(job, intent)?.durable().await;
-        }
-        let mut delivering = std::pin::pin!(self.deliver(job, peer, intent, is_resumed));
-        let verdict = match timeout(GRACE, &mut delivering).await {
-            Ok(verdict) => verdict,
-            Err(_) => {
-                *slot = None;
-                peer.overdue_commits.inc();
-                let verdict = delivering.await;
-                peer.overdue_commits.dec();
-                verdict
-            }
-        };
-        if let Some(Verdict::Refused { .. }) = verdict {
-            self.book.withdraw(job);
-        }
-        verdict
+        permit: &mut Option<SemaphorePermit<'_>>,
+    ) -> Result<CommitOutcome, Cancelled> {
+        let _committing = self.committing.enter().await;
+        let write = self.ledger.start_commit(queued, intent)?;
+        write.durable().await;
+        let asking = self.ask_until_certain(queued, agent, intent, Delivery::Unsent);
+        count_if_overdue(asking, agent, permit).await
     }
 
-    async fn deliver(
+    /// Finds out what became of an intent that the last run stored.
+    pub(super) async fn resume_commit(
         &self,
-        job: &Job,
-        peer: &Peer,
+        queued: &QueuedPod,
+        agent: &RemoteAgent,
         intent: &Intent,
-        mut is_open: bool,
-    ) -> Option<Verdict> {
-        let body = match request(job, intent) {
+    ) -> Result<CommitOutcome, Cancelled> {
+        let _committing = self.committing.enter().await;
+        let asking = self.ask_until_certain(queued, agent, intent, Delivery::MaybeSent);
+        count_if_overdue(asking, agent, &mut None).await
+    }
+
+    /// If the commit is refused, the pod is waiting again when this returns.
+    async fn ask_until_certain(
+        &self,
+        queued: &QueuedPod,
+        agent: &RemoteAgent,
+        intent: &Intent,
+        mut delivery: Delivery,
+    ) -> Result<CommitOutcome, Cancelled> {
+        let body = match request_body(queued, intent) {
             Ok(body) => body,
-            Err(cause) => return Some(refused(cause, false)),
+            Err(error) => {
+                self.ledger.abort_commit(queued);
+                return Ok(CommitOutcome::refused_by_node(error.to_string()));
+            }
         };
-        let (mut backoff, mut timings, mut has_complained) =
-            (Backoff::default(), Timings::default(), false);
+        let mut backoff = Backoff::default();
+        let mut timings = Timings::default();
+        let mut has_warned = false;
         loop {
-            let reading = match (is_open, &intent.ticket) {
-                (false, _) => read_commit(
-                    peer.post(wire::COMMIT, body.clone()).await,
-                    intent.ticket.is_none(),
-                ),
-                (true, Some(_)) => {
-                    read_settlement(peer.post(wire::SETTLE, body.clone()).await, timings)
-                }
-                (true, None) => {
-                    read_repeat(peer.post(wire::COMMIT, body.clone()).await, &intent.node)
-                }
-            };
-            match reading {
-                Reading::Final(verdict) => return Some(verdict),
-                Reading::Provisional(so_far) => timings = so_far,
-                Reading::Doubt(cause) => {
-                    if !std::mem::replace(&mut has_complained, true) {
-                        tracing::warn!(pod = %job, cluster = &*peer.name, cause, "the outcome of a commit is unknown");
+            match ask(agent, intent, body.clone(), delivery, timings).await {
+                Conclusion::Certain(outcome) => {
+                    if let CommitOutcome::Refused { .. } = outcome {
+                        self.ledger.abort_commit(queued);
                     }
-                    self.book.explain(
-                        job,
-                        format!("the outcome of the commit is unknown: {cause}"),
-                    );
+                    return Ok(outcome);
+                }
+                Conclusion::Provisional(so_far) => timings = so_far,
+                Conclusion::Unknown(cause) => {
+                    if !has_warned {
+                        has_warned = true;
+                        tracing::warn!(
+                            pod = %queued,
+                            cluster = &*agent.cluster,
+                            cause,
+                            "the outcome of a commit is unknown"
+                        );
+                    }
+                    let reason = format!("the outcome of the commit is unknown: {cause}");
+                    self.ledger.set_reason(queued, reason);
                     backoff.pause().await;
                 }
             }
-            is_open = self.book.is_current(job).then_some(true)?;
+            self.ledger.require_current(queued)?;
+            delivery = Delivery::MaybeSent;
         }
     }
 }
 
-fn request(
-    job: &Job,
-    Intent {
-        node,
-        ticket,
-        annotations,
-        ..
-    }: &Intent,
-) -> Result<Bytes, String> {
+/// Sends the commit or, if it may have been sent, settles it. Without a ticket it can only be
+/// repeated.
+async fn ask(
+    agent: &RemoteAgent,
+    intent: &Intent,
+    body: Bytes,
+    delivery: Delivery,
+    timings: Timings,
+) -> Conclusion {
+    let is_vela = intent.ticket.is_none();
+    match delivery {
+        Delivery::Unsent => {
+            let answer = agent.client.post(COMMIT_ROUTE, body).await;
+            Conclusion::of_commit(answer, is_vela)
+        }
+        Delivery::MaybeSent if is_vela => {
+            let answer = agent.client.post(COMMIT_ROUTE, body).await;
+            Conclusion::of_repeated_commit(answer, &intent.node)
+        }
+        Delivery::MaybeSent => {
+            let answer = agent.client.post(SETTLE_ROUTE, body).await;
+            Conclusion::of_settlement(answer, timings)
+        }
+    }
+}
+
+/// Awaits a commit. Once it is overdue, it loses the permit and counts against its cluster.
+async fn count_if_overdue<T>(
+    commit: impl Future<Output = T>,
+    agent: &RemoteAgent,
+    permit: &mut Option<SemaphorePermit<'_>>,
+) -> T {
+    let mut commit = std::pin::pin!(commit);
+    if let Ok(outcome) = timeout(OVERDUE_AFTER, &mut commit).await {
+        return outcome;
+    }
+    *permit = None;
+    agent.overdue_commits.inc();
+    let outcome = commit.await;
+    agent.overdue_commits.dec();
+    outcome
+}
+
+/// The submitted pod with the Reserve plugins' annotations, its node and its ticket.
+fn request_body(queued: &QueuedPod, intent: &Intent) -> Result<Bytes, InvalidPod> {
     let mut annotated = None;
-    if !annotations.is_empty() {
-        let mut pod = Submission::parse(job.record.pod.get().as_bytes())?;
-        pod.annotate(annotations);
-        annotated = Some(to_raw_value(pod.object()).map_err(|error| error.to_string())?);
+    if !intent.annotations.is_empty() {
+        let mut submission = Submission::parse(queued.record.pod.get().as_bytes())?;
+        for (key, value) in &intent.annotations {
+            submission.annotate(key, value);
+        }
+        annotated = Some(submission.to_json()?);
     }
-    let (pod, berth) = (
-        annotated.as_ref().unwrap_or(&job.record.pod),
-        ticket.clone().map(|ticket| Attempt { ticket }),
-    );
-    serde_json::to_vec(&Decision {
-        pod,
-        node_name: node,
-        berth,
-    })
-    .map(Bytes::from)
-    .map_err(|error| error.to_string())
-}
-
-fn read_commit(answer: Result<Answer, NoAnswer>, is_from_vela: bool) -> Reading {
-    let answer = match answer {
-        Ok(answer) => answer,
-        Err(NoAnswer {
-            cause,
-            may_have_arrived: true,
-        }) => return Reading::Doubt(cause),
-        Err(NoAnswer { cause, .. }) => return Reading::Final(refused(cause, true)),
+    let decision = SchedulingDecision {
+        pod: annotated.as_ref().unwrap_or(&queued.record.pod),
+        node_name: &intent.node,
+        berth: intent
+            .ticket
+            .clone()
+            .map(|ticket| DecisionExtension { ticket }),
     };
-    if answer.status == StatusCode::CREATED {
-        return match serde_json::from_slice::<Committed>(&answer.body) {
-            Ok(it)
-                if it
-                    .berth
-                    .as_ref()
-                    .is_some_and(|standing| standing.provisional) =>
-            {
-                Reading::Provisional(it.timings.unwrap_or_default())
-            }
-            Ok(it) => Reading::Final(Verdict::Placed(
-                it.node_name.into(),
-                it.timings.unwrap_or_default(),
-            )),
-            Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
-        };
-    }
-    let (status, message) = (answer.status, answer.message());
-    match message.strip_prefix(wire::COMMIT_FAILED) {
-        Some(cause) => Reading::Final(refused(
-            cause.trim_matches([' ', '[', ']']).into(),
-            status == StatusCode::UNPROCESSABLE_ENTITY,
-        )),
-        // A proxy may answer these to a request that it has passed on.
-        None if status.is_client_error() && ![408, 429, 499].contains(&status.as_u16()) => {
-            Reading::Final(refused(message, true))
-        }
-        None if is_from_vela
-            && status == StatusCode::INTERNAL_SERVER_ERROR
-            && answer.body.is_empty() =>
-        {
-            Reading::Final(refused("the agent does not know the node".into(), false))
-        }
-        None => Reading::Doubt(message),
-    }
-}
-
-fn read_settlement(answer: Result<Answer, NoAnswer>, timings: Timings) -> Reading {
-    match answer {
-        Ok(answer) if answer.status == StatusCode::OK => match serde_json::from_slice(&answer.body)
-        {
-            Ok(Settled::Committed { node_name }) => {
-                Reading::Final(Verdict::Placed(node_name.into(), timings))
-            }
-            Ok(Settled::Aborted { message, rejected }) => Reading::Final(refused(
-                message
-                    .as_deref()
-                    .map_or("the commit was aborted".into(), shorten),
-                rejected,
-            )),
-            Err(error) => Reading::Doubt(format!("the reply cannot be read: {error}")),
-        },
-        Ok(answer) => Reading::Doubt(answer.message()),
-        Err(silence) => Reading::Doubt(silence.cause),
-    }
-}
-
-/// Vela's agent cannot abort. Nor does its refusal prove anything, since the pod itself may be what fills the node.
-fn read_repeat(answer: Result<Answer, NoAnswer>, node: &Name) -> Reading {
-    match read_commit(answer, true) {
-        Reading::Final(Verdict::Refused { cause, .. }) | Reading::Doubt(cause) => {
-            match cause.contains("already exists") {
-                true => Reading::Final(Verdict::Placed(node.clone(), Timings::default())),
-                false => Reading::Doubt(cause),
-            }
-        }
-        placed => placed,
-    }
-}
-
-fn refused(cause: String, by_whole_cluster: bool) -> Verdict {
-    Verdict::Refused {
-        cause,
-        by_whole_cluster,
-    }
+    let json = serde_json::to_vec(&decision).map_err(InvalidPod::Encode)?;
+    Ok(json.into())
 }

@@ -1,46 +1,65 @@
-//! The multi-cluster scheduler: it stores each pod, then finds it a node through the clusters' agents.
+//! The multi-cluster scheduler: it stores each pod, then finds it a node through the clusters'
+//! agents.
+//!
+//! A pod arrives in `routes`, and the `ledger` keeps it in the `store`. It then gets a task of its
+//! own in `placement`, which makes one `attempt` after another. The steps of an attempt are:
+//!
+//! 1. `sampling`: ask some agents, which are in `remote`, for a `sample` of fitting nodes;
+//! 2. `evaluator`: run the scheduler's own plugins on those, on the main thread;
+//! 3. `candidates`: choose the best few;
+//! 4. `commit`: have a candidate's agent create and bind the pod.
+//!
+//! This file starts the parts, and holds what they share.
 
-mod batch;
-mod book;
+mod attempt;
+mod candidates;
 mod commit;
-mod decision;
-mod gate;
+mod commit_outcome;
+mod evaluator;
+mod ledger;
 mod metrics;
-mod peer;
 mod placement;
+mod policy_summary;
+mod priority_semaphore;
+mod queued_pod;
+mod remote;
 mod routes;
+mod sample;
 mod sampling;
-mod shortlist;
+mod status;
 mod store;
 mod success;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_config::{MultiCluster, Sampler};
 use berth_kube::Signals;
 use berth_monitor::Monitor;
 use berth_pipeline::Policy;
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
-use self::book::Book;
-use self::decision::{Judge, Rules};
-use self::gate::Gate;
+use self::evaluator::SampleEvaluator;
+use self::ledger::{PodLedger, Restored};
 use self::metrics::Metrics;
-use self::peer::Peer;
+use self::policy_summary::PolicySummary;
+use self::priority_semaphore::PrioritySemaphore;
+use self::remote::RemoteAgent;
 use self::store::Store;
-use crate::engine_thread::{Handle, io_runtime};
-use crate::server::Server;
-use crate::{Reload, Security};
+use crate::engine_thread::{Handle, Reload, io_runtime};
+use crate::in_flight::InFlight;
+use crate::server::{Security, Server};
 
-/// A commit that takes longer is settled after the next start.
-const LONGEST_SHUTDOWN: Duration = Duration::from_secs(10);
+/// How long a shutdown waits for commits. One that takes longer is settled after the next start.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What the scheduler is started with, beside its policy.
 pub struct Settings {
     pub config: MultiCluster,
+    /// Where the accepted pods are stored.
     pub state_dir: PathBuf,
     pub security: Security,
     /// Where to serve the probes and the metrics.
@@ -48,21 +67,25 @@ pub struct Settings {
     pub monitor: Arc<Monitor>,
 }
 
-/// What the pods' tasks share.
-struct Scheduler {
-    book: Book,
-    peers: Vec<Arc<Peer>>,
+/// What the routes and the pods' tasks share.
+struct MultiClusterScheduler {
+    ledger: PodLedger,
+    agents: Vec<Arc<RemoteAgent>>,
     sampler: Sampler,
-    judge: Handle<Judge>,
-    rules: Arc<Mutex<Arc<Rules>>>,
-    samplers: Gate,
-    deciders: Semaphore,
-    /// Each commit holds it for reading, so that a shutdown can wait for them all.
-    committing: RwLock<()>,
+    evaluator: Handle<SampleEvaluator>,
+    policy: watch::Receiver<Arc<PolicySummary>>,
+    /// `parallelNodeSamplers`. The pods that wait here are the scheduling queue.
+    sampling_permits: PrioritySemaphore,
+    /// `parallelDecisionPipelines`.
+    decision_permits: Semaphore,
+    committing: InFlight,
     metrics: Metrics,
 }
 
-/// Serves until SIGTERM or SIGINT. `follow` is given the way to reload, and its result is kept until then.
+/// Serves until SIGTERM or SIGINT.
+///
+/// `follow` is given the way to reload the policy. What it returns is kept until the scheduler
+/// stops.
 pub fn run<T>(
     settings: Settings,
     policy: Policy,
@@ -77,29 +100,28 @@ pub fn run<T>(
     } = settings;
     let server = Server::new(&config.listen, security)?;
     let metrics = Metrics::register(&monitor);
-    let peers = config
-        .clusters
-        .iter()
-        .map(|cluster| Peer::new(cluster, &metrics).map(Arc::new));
-    let peers = peers.collect::<anyhow::Result<_>>()?;
-    let (store, broken) = Store::open(&state_dir)?;
-    let (book, jobs) = Book::open(store, config.buffer, metrics.unplaced.clone())?;
+    let mut agents = Vec::new();
+    for cluster in &config.clusters {
+        agents.push(Arc::new(RemoteAgent::new(cluster, &metrics)?));
+    }
+    let (store, store_failure) = Store::open(&state_dir)?;
+    let (ledger, restored) = PodLedger::open(store, config.buffer, metrics.unplaced.clone())?;
 
-    let mut judge = Judge::new(policy, monitor.clone());
-    let (handle, mut questions) = Handle::<Judge>::new();
+    let mut evaluator = SampleEvaluator::new(policy, monitor.clone());
+    let (handle, mut calls) = Handle::<SampleEvaluator>::new();
     let reloads = handle.clone();
     let _follower = follow(Box::new(move |policy| {
-        reloads.tell(|judge| judge.reload(policy))
+        reloads.tell(|evaluator| evaluator.reload(policy))
     }))?;
-    let scheduler = Arc::new(Scheduler {
-        book,
-        peers,
+    let scheduler = Arc::new(MultiClusterScheduler {
+        ledger,
+        agents,
         sampler: config.sampler,
-        judge: handle,
-        rules: judge.rules(),
-        samplers: Gate::new(config.samplers),
-        deciders: Semaphore::new(config.decision_pipelines),
-        committing: RwLock::default(),
+        evaluator: handle,
+        policy: evaluator.watch_policy(),
+        sampling_permits: PrioritySemaphore::new(config.samplers),
+        decision_permits: Semaphore::new(config.decision_pipelines),
+        committing: InFlight::default(),
         metrics,
     });
 
@@ -109,35 +131,45 @@ pub fn run<T>(
         if let Some(address) = listen {
             monitor.clone().listen(address).await?;
         }
-        server.start(scheduler.clone()).await?;
+        server.start(routes::api(scheduler.clone())).await?;
         tracing::info!(
-            clusters = scheduler.peers.len(),
-            unplaced = jobs.len(),
+            clusters = scheduler.agents.len(),
+            unplaced = restored.len(),
             "taking pods"
         );
-        jobs.into_iter().for_each(|job| scheduler.start(job));
+        for Restored { queued, unsettled } in restored {
+            scheduler.start_placing(queued, unsettled);
+        }
         monitor.set_ready(true);
-        let judging = async {
-            while let Some(question) = questions.recv().await {
-                question(&mut judge);
+
+        let stopping = tokio::spawn(scheduler.clone().stop_at_signal(signals, monitor));
+        let evaluating = async {
+            while let Some(call) = calls.recv().await {
+                call(&mut evaluator);
             }
         };
         tokio::select! {
-            () = judging => Ok(()),
-            Ok(error) = broken => Err(error),
-            stopped = tokio::spawn(scheduler.clone().stop_at(signals, monitor)) => Ok(stopped?),
+            () = evaluating => Ok(()),
+            Ok(error) = store_failure => Err(error),
+            stopped = stopping => Ok(stopped?),
         }
     });
     runtime.shutdown_background();
     outcome
 }
 
-impl Scheduler {
-    async fn stop_at(self: Arc<Self>, mut signals: Signals, monitor: Arc<Monitor>) {
+impl MultiClusterScheduler {
+    fn policy(&self) -> Arc<PolicySummary> {
+        self.policy.borrow().clone()
+    }
+
+    /// Returns after a signal, once the running commits have ended. A second signal cuts that
+    /// short.
+    async fn stop_at_signal(self: Arc<Self>, mut signals: Signals, monitor: Arc<Monitor>) {
         signals.next().await;
         monitor.set_ready(false);
         tokio::select! {
-            drained = timeout(LONGEST_SHUTDOWN, self.committing.write()) => std::mem::forget(drained),
+            _ = timeout(DRAIN_TIMEOUT, self.committing.close()) => {}
             () = signals.next() => {}
         }
         tracing::info!(unplaced = self.metrics.unplaced.get(), "stopped");

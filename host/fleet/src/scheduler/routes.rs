@@ -1,119 +1,89 @@
-//! The scheduler's REST API.
+//! The scheduler's REST API, as `docs/rest-api.md` describes it.
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::extract::{Path, RawQuery, State};
+use axum::response::Response;
 use bytes::Bytes;
-use http::{Method, StatusCode};
-use jiff::Timestamp;
+use http::StatusCode;
 use serde_json::json;
-use serde_json::value::to_raw_value;
 
-use super::Scheduler;
-use super::book::{Job, Refusal};
-use super::store::Accepted;
-use crate::server::{Reply, Request, Routes};
-use crate::submission::{Key, Submission};
+use super::MultiClusterScheduler;
+use super::ledger::LedgerError;
+use super::queued_pod::QueuedPod;
+use crate::server::{Api, ApiError, json_response, methods, raw_json_response};
+use crate::submission::PodKey;
 
-impl Routes for Scheduler {
-    /// More than etcd stores by default.
-    const MAX_BODY_MIB: usize = 2;
-    const STATUS: &[&str] = &["status"];
+const STATUS: &str = "/status";
+/// More than etcd stores by default.
+const MAX_BODY_MIB: usize = 2;
 
-    async fn answer(
-        self: &Arc<Self>,
-        Request {
-            method,
-            path,
-            query,
-            body,
-        }: Request<'_>,
-    ) -> Result<Reply, Reply> {
-        let key = |namespace: &str, name: &str| (namespace.into(), name.into());
-        match (method, path) {
-            (&Method::GET, ["status"]) => Ok(Reply::json(
-                StatusCode::OK,
-                &json!({"application": "polaris-scheduler", "status": "ok"}),
-            )),
-            (&Method::POST, ["pods"]) => self.submit(job(&body).map_err(Reply::bad_request)?).await,
-            (&Method::GET, ["pods"]) => Ok(Reply::json(
-                StatusCode::OK,
-                &json!({"pods": self.book.unplaced()}),
-            )),
-            (&Method::GET, ["pods", namespace, name]) => Ok(Reply::json(
-                StatusCode::OK,
-                &self.book.status(&key(namespace, name))?,
-            )),
-            (&Method::DELETE, ["pods", namespace, name]) => {
-                self.cancel(
-                    &key(namespace, name),
-                    query.split('&').any(|pair| pair == "force=true"),
-                )
-                .await
-            }
-            _ => Err(Reply::no_route()),
-        }
-    }
+pub(super) fn api(scheduler: Arc<MultiClusterScheduler>) -> Api {
+    let router = Router::new()
+        .route(STATUS, methods().get(status))
+        .route("/pods", methods().get(list_pods).post(submit_pod))
+        .route(
+            "/pods/{namespace}/{name}",
+            methods().get(get_pod).delete(cancel_pod),
+        )
+        .with_state(scheduler);
+    Api::new(router, STATUS, MAX_BODY_MIB)
 }
 
-impl Scheduler {
-    async fn submit(self: &Arc<Self>, job: Job) -> Result<Reply, Reply> {
-        let echo = Bytes::copy_from_slice(job.record.pod.get().as_bytes());
-        let (is_new, written) = self.book.accept(&job)?;
-        // Before the wait, which ends early if the client hangs up.
-        if is_new {
-            self.start(job);
-        }
-        written.durable().await;
-        Ok(Reply::raw_json(StatusCode::CREATED, echo))
-    }
-
-    async fn cancel(&self, key: &Key, force: bool) -> Result<Reply, Reply> {
-        let (status, written) = self.book.cancel(key, force)?;
-        written.durable().await;
-        Ok(Reply::json(StatusCode::OK, &status))
-    }
+async fn status() -> Response {
+    let body = json!({"application": "polaris-scheduler", "status": "ok"});
+    json_response(StatusCode::OK, &body)
 }
 
-fn job(body: &[u8]) -> Result<Job, String> {
-    let mut pod = Submission::parse(body)?;
-    if let Some(prefix) = pod.object()["metadata"]["generateName"]
-        .as_str()
-        .filter(|it| !it.is_empty() && !pod.has_name())
-    {
-        // Longer than an API server's suffix, since a clash here replaces a pod.
-        let name = format!("{prefix}{:012x}", crate::unique_number() >> 16);
-        pod.set_name(&name);
-    }
-    let json = to_raw_value(pod.object()).map_err(|error| error.to_string())?;
-    Job::new(
-        pod.key()?,
-        Accepted {
-            pod: json,
-            digest: pod.digest(),
-            accepted_at: Timestamp::now(),
-        },
-        pod,
-    )
+async fn list_pods(State(scheduler): State<Arc<MultiClusterScheduler>>) -> Response {
+    let body = json!({"pods": scheduler.ledger.unplaced()});
+    json_response(StatusCode::OK, &body)
 }
 
-impl From<Refusal> for Reply {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Full(size) => Self::error(
-                StatusCode::TOO_MANY_REQUESTS,
-                format_args!("{size} pods are unplaced, which fills incomingPodsBufferSize"),
-            ),
-            Refusal::TooLate(place) => Self::error(
-                StatusCode::CONFLICT,
-                format_args!(
-                    "{place}; once it is gone from there, DELETE it here with ?force=true"
-                ),
-            ),
-            Refusal::Unknown => Self::error(StatusCode::NOT_FOUND, "no such pod was accepted"),
-            Refusal::Unreadable(error) => Self::error(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                format_args!("the store cannot be read: {error:#}"),
-            ),
-        }
+async fn submit_pod(
+    State(scheduler): State<Arc<MultiClusterScheduler>>,
+    body: Bytes,
+) -> Result<Response, ApiError> {
+    let queued = QueuedPod::submitted(&body).map_err(ApiError::bad_request)?;
+    let echo = Bytes::copy_from_slice(queued.record.pod.get().as_bytes());
+    let acceptance = scheduler.ledger.accept(&queued)?;
+    // This comes before the wait, which ends early if the client hangs up.
+    if acceptance.is_new {
+        scheduler.start_placing(queued, None);
+    }
+    acceptance.write.durable().await;
+    Ok(raw_json_response(StatusCode::CREATED, echo))
+}
+
+async fn get_pod(
+    State(scheduler): State<Arc<MultiClusterScheduler>>,
+    Path(key): Path<PodKey>,
+) -> Result<Response, ApiError> {
+    let status = scheduler.ledger.status(&key)?;
+    Ok(json_response(StatusCode::OK, &status))
+}
+
+async fn cancel_pod(
+    State(scheduler): State<Arc<MultiClusterScheduler>>,
+    Path(key): Path<PodKey>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, ApiError> {
+    let query = query.unwrap_or_default();
+    let force = query.split('&').any(|pair| pair == "force=true");
+    let (status, write) = scheduler.ledger.cancel(&key, force)?;
+    write.durable().await;
+    Ok(json_response(StatusCode::OK, &status))
+}
+
+impl From<LedgerError> for ApiError {
+    fn from(error: LedgerError) -> Self {
+        let status = match error {
+            LedgerError::Full(_) => StatusCode::TOO_MANY_REQUESTS,
+            LedgerError::NotWaiting(_) => StatusCode::CONFLICT,
+            LedgerError::NotFound => StatusCode::NOT_FOUND,
+            LedgerError::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
     }
 }

@@ -1,273 +1,202 @@
-//! Asks some clusters for nodes. An agent that lags behind the others is not waited for.
+//! The first step of an attempt: asks some clusters for samples, all at once.
+//!
+//! An agent is *prompt* if its latest answer came nearly as quickly as the quickest agent's. Only
+//! those are waited for. The others are still asked, so that their recovery is noticed.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Name, Node};
+use berth_cluster::Name;
 use bytes::Bytes;
-use http::StatusCode;
-use serde::Deserialize;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 
-use super::peer::{Peer, TIMEOUT, shorten};
-use crate::lock;
-use crate::wire::compact::{self, Group};
-use crate::wire::plain;
+use super::remote::RemoteAgent;
+use super::sample::{ClusterSample, NoSample};
 
-/// Added to twice the quickest agent's time.
+/// An agent is prompt within twice the quickest agent's latency, plus this.
 const LEEWAY: Duration = Duration::from_millis(250);
-/// How many requests a lagging agent may have open: to notice that it is back, and for pods that fit nowhere else.
-const MOST_PROBES: (usize, usize) = (2, 64);
-
-/// One cluster's sample.
-pub struct Offer {
-    pub peer: Arc<Peer>,
-    pub asked_at: std::time::Instant,
-    pub ticket: Option<String>,
-    /// What the scores are a weighted sum over.
-    pub weight: f64,
-    pub groups: Vec<Group>,
-}
+/// How many requests a slow agent may have open, just to notice that it is back.
+const MAX_PROBES: usize = 2;
+/// How many it may have open for pods that fit nowhere else.
+const MAX_LAST_RESORT_REQUESTS: usize = 64;
 
 /// How much of the fleet one attempt looks at.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Breadth {
+pub struct SampleSize {
     pub clusters: usize,
+    /// The share of each cluster's nodes, in hundredths of a percent.
     pub basis_points: u32,
-    pub is_whole: bool,
+    /// It covers every node of every cluster.
+    pub is_everything: bool,
 }
 
-#[derive(Default)]
-pub struct Pace(Mutex<Timing>);
-
-#[derive(Clone, Copy, Default)]
-struct Timing {
-    latest: Duration,
-    open_requests: usize,
-    is_failing: bool,
-}
-
-/// An error says why the cluster has nothing to offer.
-type Reply = (Name, Result<Offer, String>);
-
-pub struct Survey {
-    pub offers: Vec<Offer>,
-    /// By cluster.
-    pub reasons: Vec<(Name, String)>,
-    replies: mpsc::UnboundedReceiver<Reply>,
-    /// Each with whether it is worth waiting for.
-    silent: Vec<(Arc<Peer>, bool)>,
-    patience: Duration,
-}
-
-impl Breadth {
+impl SampleSize {
+    /// Each failed attempt doubles the clusters, and quadruples the share of nodes.
     pub fn after(failures: u32, clusters: usize, percent: usize, basis_points: u32) -> Self {
-        let asked = ((clusters * percent).div_ceil(100).max(1) << failures.min(16)).min(clusters);
+        let at_first = (clusters * percent).div_ceil(100).max(1);
+        let asked = (at_first << failures.min(16)).min(clusters);
         let basis_points = (basis_points.max(1) << (2 * failures.min(7))).min(10_000);
         Self {
             clusters: asked,
             basis_points,
-            is_whole: asked == clusters && basis_points == 10_000,
+            is_everything: asked == clusters && basis_points == 10_000,
         }
     }
 }
 
-impl Survey {
-    /// Each lagging or stalled agent that is drawn brings one more into the draw.
+/// One attempt's requests for samples, and what has come of them so far.
+pub struct SamplingRound {
+    samples: Vec<ClusterSample>,
+    /// By cluster.
+    failures: Vec<(Name, NoSample)>,
+    pending: Vec<Pending>,
+    replies: mpsc::UnboundedReceiver<Reply>,
+    /// How long the prompt agents are waited for.
+    timeout: Duration,
+}
+
+/// An agent that has yet to answer.
+struct Pending {
+    agent: Arc<RemoteAgent>,
+    is_prompt: bool,
+}
+
+type Reply = (Name, Result<ClusterSample, NoSample>);
+
+impl SamplingRound {
+    /// Asks agents in random order, until `size.clusters` prompt ones have been asked. At most
+    /// `at_once` of the requests to those are open at a time.
     pub fn start(
-        peers: &[Arc<Peer>],
-        breadth: Breadth,
+        agents: &[Arc<RemoteAgent>],
+        size: SampleSize,
         at_once: usize,
         route: &str,
         request: &Bytes,
     ) -> Self {
-        let mut peers: Vec<_> = peers
+        let mut agents: Vec<_> = agents
             .iter()
-            .map(|peer| (peer, *lock(&peer.pace.0)))
+            .map(|agent| (agent, agent.responsiveness.snapshot()))
             .collect();
-        fastrand::shuffle(&mut peers);
-        let patience = peers
-            .iter()
-            .map(|(_, timing)| timing.latest)
-            .min()
-            .unwrap_or_default()
-            * 2
-            + LEEWAY;
-        let most_probes = if breadth.is_whole {
-            MOST_PROBES.1
+        fastrand::shuffle(&mut agents);
+        let quickest = agents.iter().map(|(_, snapshot)| snapshot.latency).min();
+        let prompt_within = quickest.unwrap_or_default() * 2 + LEEWAY;
+        let max_open_if_slow = if size.is_everything {
+            MAX_LAST_RESORT_REQUESTS
         } else {
-            MOST_PROBES.0
+            MAX_PROBES
         };
-        let ((sender, replies), slots) =
-            (mpsc::unbounded_channel(), Arc::new(Semaphore::new(at_once)));
-        let mut survey = Self {
-            offers: Vec::new(),
-            reasons: Vec::new(),
-            replies,
-            silent: Vec::new(),
-            patience,
-        };
-        let mut prompt = 0;
-        for (peer, timing) in peers {
-            let is_prompt = timing.latest < patience;
-            if prompt == breadth.clusters {
+
+        let (sender, replies) = mpsc::unbounded_channel();
+        let permits = Arc::new(Semaphore::new(at_once));
+        let mut failures = Vec::new();
+        let mut pending = Vec::new();
+        let mut prompt_count = 0;
+        for (agent, snapshot) in agents {
+            if prompt_count == size.clusters {
                 break;
-            } else if peer.is_stalled() && !breadth.is_whole {
-                survey
-                    .reasons
-                    .push((peer.name.clone(), "it leaves commits open".into()));
-                continue;
-            } else if !is_prompt && timing.open_requests >= most_probes {
-                survey
-                    .reasons
-                    .push((peer.name.clone(), "the agent is not answering".into()));
+            }
+            if agent.is_stalled() && !size.is_everything {
+                failures.push((agent.cluster.clone(), NoSample::Stalled));
                 continue;
             }
-            prompt += usize::from(is_prompt);
-            survey.silent.push((peer.clone(), is_prompt));
-            lock(&peer.pace.0).open_requests += 1;
-            let (peer, route, request, sender) = (
-                peer.clone(),
+            let is_prompt = snapshot.latency < prompt_within;
+            if !is_prompt && snapshot.open_requests >= max_open_if_slow {
+                failures.push((agent.cluster.clone(), NoSample::Unresponsive));
+                continue;
+            }
+            prompt_count += usize::from(is_prompt);
+            pending.push(Pending {
+                agent: agent.clone(),
+                is_prompt,
+            });
+            // A slow agent takes no permit, since it would keep the prompt ones waiting.
+            let permits = is_prompt.then(|| permits.clone());
+            spawn_request(
+                agent.clone(),
                 route.to_owned(),
                 request.clone(),
+                permits,
                 sender.clone(),
             );
-            let slots = is_prompt.then(|| slots.clone());
-            tokio::spawn(async move {
-                let _slot =
-                    futures::future::OptionFuture::from(slots.map(Semaphore::acquire_owned)).await;
-                sender.send((peer.name.clone(), ask(peer, &route, request).await))
-            });
         }
-        survey.patience *= prompt.div_ceil(at_once).max(1) as u32;
-        survey
+
+        let waves = prompt_count.div_ceil(at_once).max(1);
+        Self {
+            samples: Vec::new(),
+            failures,
+            pending,
+            replies,
+            timeout: prompt_within * waves as u32,
+        }
     }
 
+    /// Waits for the prompt agents. Any that is late counts as slow from now on.
     pub async fn await_prompt(&mut self) {
-        let deadline = Instant::now() + self.patience;
-        while self.silent.iter().any(|(_, is_prompt)| *is_prompt) {
+        let deadline = Instant::now() + self.timeout;
+        while self.pending.iter().any(|pending| pending.is_prompt) {
             let Ok(Some(reply)) = timeout_at(deadline, self.replies.recv()).await else {
                 break;
             };
-            self.take(reply);
+            self.record(reply);
         }
-        for (peer, _) in self.silent.iter().filter(|(_, is_prompt)| *is_prompt) {
-            lock(&peer.pace.0).latest = self.patience * 2;
+        for late in self.pending.iter().filter(|pending| pending.is_prompt) {
+            late.agent.responsiveness.assume_latency(self.timeout * 2);
         }
     }
 
-    /// Returns false if there is none.
+    /// Waits for one more agent, however slow. Returns false if all have answered.
     pub async fn await_straggler(&mut self) -> bool {
-        self.replies
-            .recv()
-            .await
-            .map(|reply| self.take(reply))
-            .is_some()
-    }
-
-    pub fn silent(&self) -> impl Iterator<Item = &Name> {
-        self.silent.iter().map(|(peer, _)| &peer.name)
-    }
-
-    fn take(&mut self, (cluster, reply): Reply) {
-        self.silent.retain(|(peer, _)| peer.name != cluster);
-        match reply {
-            Ok(offer) => self.offers.push(offer),
-            Err(reason) => self.reasons.push((cluster, reason)),
-        }
-    }
-}
-
-async fn ask(peer: Arc<Peer>, route: &str, request: Bytes) -> Result<Offer, String> {
-    let started = Instant::now();
-    let sample = match peer.sample(route, request).await {
-        Ok(answer) if answer.status == StatusCode::OK => {
-            serde_json::from_slice::<Option<Sample>>(&answer.body)
-                .map_err(|error| format!("the sample cannot be read: {error}"))
-        }
-        // The fault is this pod's, and no reason to avoid the agent.
-        Ok(answer) if [400, 413, 500].contains(&answer.status.as_u16()) => {
-            lock(&peer.pace.0).open_requests -= 1;
-            return Err(answer.message());
-        }
-        Ok(answer) => Err(answer.message()),
-        Err(silence) => Err(silence.cause),
-    };
-    let was_failing = {
-        let mut timing = lock(&peer.pace.0);
-        timing.open_requests -= 1;
-        timing.latest = if sample.is_ok() {
-            started.elapsed()
-        } else {
-            TIMEOUT
+        let Some(reply) = self.replies.recv().await else {
+            return false;
         };
-        std::mem::replace(&mut timing.is_failing, sample.is_err())
-    };
-    match &sample {
-        Err(cause) if !was_failing => {
-            tracing::warn!(cluster = &*peer.name, cause, "cannot sample a cluster")
-        }
-        Ok(_) if was_failing => {
-            tracing::info!(cluster = &*peer.name, "a cluster can be sampled again")
-        }
-        _ => {}
+        self.record(reply);
+        true
     }
-    sample?
-        .unwrap_or_default()
-        .into_offer(peer, started.into_std())
-}
 
-#[derive(Default, Deserialize)]
-struct Sample {
-    berth: Option<compact::Reply>,
-    #[serde(alias = "Nodes")]
-    nodes: Option<Vec<plain::Sampled>>,
-}
+    /// The samples that have come since the last call.
+    pub fn take_samples(&mut self) -> Arc<[ClusterSample]> {
+        std::mem::take(&mut self.samples).into()
+    }
 
-impl Sample {
-    fn into_offer(self, peer: Arc<Peer>, asked_at: std::time::Instant) -> Result<Offer, String> {
-        let (mut offer, mut message) = (
-            Offer {
-                peer,
-                asked_at,
-                ticket: None,
-                weight: 0.0,
-                groups: Vec::new(),
-            },
-            None,
-        );
-        offer.peer.batches.allow(self.berth.is_some());
-        if let Some(reply) = self.berth {
-            (offer.ticket, offer.groups, message) =
-                (Some(reply.ticket), reply.groups, reply.message);
-            offer.weight = total_weight(&reply.weights);
+    /// Why each of the other clusters gave no nodes, in the order of their names.
+    pub fn into_failures(self) -> Vec<(Name, NoSample)> {
+        let mut failures = self.failures;
+        for pending in self.pending {
+            failures.push((pending.agent.cluster.clone(), NoSample::Pending));
         }
-        for sampled in self.nodes.into_iter().flatten() {
-            let Some((node, totals)) = Node::salvage(sampled.node.get()).zip(sampled.totals().ok())
-            else {
-                continue;
-            };
-            let score = sampled.score.unwrap_or_default();
-            offer.weight = score.score_plugins_count as f64;
-            offer.groups.push(Group {
-                node: sampled.node,
-                totals,
-                score: score.accumulated_score as f64,
-                count: 1,
-                names: vec![node.name],
-            });
-        }
-        if offer.groups.is_empty() {
-            Err(message.as_deref().map_or("no node fits".into(), shorten))
-        } else {
-            Ok(offer)
+        failures.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        failures
+    }
+
+    fn record(&mut self, (cluster, outcome): Reply) {
+        self.pending
+            .retain(|pending| pending.agent.cluster != cluster);
+        match outcome {
+            Ok(sample) => self.samples.push(sample),
+            Err(failure) => self.failures.push((cluster, failure)),
         }
     }
 }
 
-pub fn total_weight(weights: &[i32]) -> f64 {
-    weights.iter().map(|weight| f64::from(*weight).abs()).sum()
+/// The request has a task of its own, since it may lead a batch and so must outlive the attempt.
+fn spawn_request(
+    agent: Arc<RemoteAgent>,
+    route: String,
+    request: Bytes,
+    permits: Option<Arc<Semaphore>>,
+    replies: mpsc::UnboundedSender<Reply>,
+) {
+    agent.responsiveness.start_request();
+    tokio::spawn(async move {
+        let _permit = match &permits {
+            Some(permits) => permits.acquire().await.ok(),
+            None => None,
+        };
+        let cluster = agent.cluster.clone();
+        let outcome = ClusterSample::fetch(agent, &route, request).await;
+        let _ = replies.send((cluster, outcome));
+    });
 }
 
 #[cfg(test)]
@@ -276,9 +205,9 @@ mod tests {
 
     #[test]
     fn the_sample_widens_to_every_node_of_every_cluster() {
-        let widening = (0..5).map(|failures| Breadth::after(failures, 10, 33, 200));
+        let widening = (0..5).map(|failures| SampleSize::after(failures, 10, 33, 200));
         let widening: Vec<_> = widening
-            .map(|it| (it.clusters, it.basis_points, it.is_whole))
+            .map(|it| (it.clusters, it.basis_points, it.is_everything))
             .collect();
         assert_eq!(
             widening,
@@ -290,11 +219,11 @@ mod tests {
                 (10, 10_000, true)
             ]
         );
-        assert_eq!(Breadth::after(0, 10, 0, 1).clusters, 1);
+        assert_eq!(SampleSize::after(0, 10, 0, 1).clusters, 1);
         assert!(
             [1, 10_000]
                 .iter()
-                .all(|bp| Breadth::after(u32::MAX, 50_000, 0, *bp).is_whole)
+                .all(|bp| SampleSize::after(u32::MAX, 50_000, 0, *bp).is_everything)
         );
     }
 }

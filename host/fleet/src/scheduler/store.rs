@@ -1,4 +1,7 @@
-//! The pods on disk. One thread writes, and all that waits meanwhile shares its next sync.
+//! The accepted pods on disk, in `pods.redb`.
+//!
+//! One thread writes. All the changes that come during one sync share the next, so that the rate of
+//! syncs does not limit the rate of pods.
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -12,12 +15,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 
-use crate::submission::Key;
+use crate::submission::PodKey;
 
 const FILE: &str = "pods.redb";
+/// The version of the tables and of their JSON.
 const FORMAT: u64 = 1;
-/// Under load, larger groups save more time than this costs.
-const GATHERING: Duration = Duration::from_millis(2);
+/// Lets more changes gather for the next sync, which saves more time than it costs.
+const PAUSE_UNDER_LOAD: Duration = Duration::from_millis(2);
 const CACHE_BYTES: usize = 32 << 20;
 
 /// From a namespace and a name to JSON.
@@ -28,6 +32,7 @@ const ACCEPTED: Records = TableDefinition::new("accepted");
 const INTENTS: Records = TableDefinition::new("intents");
 const PLACED: Records = TableDefinition::new("placed");
 
+/// A pod that is not placed yet, as it was submitted.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Accepted {
@@ -43,9 +48,12 @@ pub struct Intent {
     pub node: Name,
     /// Vela's agents issue none.
     pub ticket: Option<String>,
+    /// From the Reserve plugins.
     pub annotations: Vec<(String, String)>,
 }
 
+/// What is kept of a placed pod: enough to show its status, and to know it if it is submitted
+/// again.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Placed {
@@ -55,27 +63,42 @@ pub struct Placed {
     pub accepted_at: Timestamp,
 }
 
+/// A pod that was accepted and not placed, as [`Store::unplaced`] finds it.
+pub struct UnplacedPod {
+    pub key: PodKey,
+    pub record: Accepted,
+    pub intent: Option<Intent>,
+}
+
+/// A change to one pod's records.
 pub enum Change {
     Accept(Arc<Accepted>),
-    Intend(Intent),
-    Withdraw,
+    StartCommit(Intent),
+    AbortCommit,
     Place(Placed),
     Forget,
     /// Only waits for the changes before it.
     Nothing,
 }
 
-type Request = (Key, Change, oneshot::Sender<()>);
+struct Request {
+    key: PodKey,
+    change: Change,
+    done: oneshot::Sender<()>,
+}
 
+/// Reads at once, and writes in the background.
 pub struct Store {
     database: Arc<Database>,
     writer: mpsc::Sender<Request>,
 }
 
 /// A change that is on its way to the disk, behind every earlier one.
-pub struct Written(oneshot::Receiver<()>);
+pub struct PendingWrite(oneshot::Receiver<()>);
 
-impl Written {
+impl PendingWrite {
+    /// Waits until the change is on disk.
+    ///
     /// If the write fails, the process is about to end, and this never returns.
     pub async fn durable(self) {
         if self.0.await.is_err() {
@@ -88,58 +111,64 @@ impl Store {
     /// The receiver tells of a failed write, after which no change is stored.
     pub fn open(dir: &Path) -> anyhow::Result<(Self, oneshot::Receiver<anyhow::Error>)> {
         let path = dir.join(FILE);
-        let database =
-            Arc::new(open(&path).with_context(|| format!("cannot open {}", path.display()))?);
-        let ((writer, requests), (fail, broken)) = (mpsc::channel(), oneshot::channel());
+        let database = open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        let database = Arc::new(database);
+        let (writer, requests) = mpsc::channel();
+        let (fail, failure) = oneshot::channel();
         let store = Self {
             database: database.clone(),
             writer,
         };
-        std::thread::Builder::new()
-            .name("store".into())
-            .spawn(move || {
-                if let Err(error) = keep_writing(&database, &requests) {
-                    let _ = fail.send(error.context(format!("cannot write to {}", path.display())));
-                }
-            })?;
-        Ok((store, broken))
+        let thread = std::thread::Builder::new().name("store".into());
+        thread.spawn(move || {
+            if let Err(error) = keep_writing(&database, &requests) {
+                let _ = fail.send(error.context(format!("cannot write to {}", path.display())));
+            }
+        })?;
+        Ok((store, failure))
     }
 
-    pub fn write(&self, key: &Key, change: Change) -> Written {
+    /// Queues a change. It is made whether or not the caller waits for it.
+    pub fn write(&self, key: &PodKey, change: Change) -> PendingWrite {
         let (done, written) = oneshot::channel();
-        let _ = self.writer.send((key.clone(), change, done));
-        Written(written)
+        let key = key.clone();
+        let _ = self.writer.send(Request { key, change, done });
+        PendingWrite(written)
     }
 
-    pub fn placed(&self, key: &Key) -> anyhow::Result<Option<Placed>> {
+    pub fn placed(&self, key: &PodKey) -> anyhow::Result<Option<Placed>> {
         let table = self.database.begin_read()?.open_table(PLACED)?;
-        let found = table.get((&*key.0, &*key.1))?;
-        Ok(found
-            .map(|json| serde_json::from_slice(json.value()))
-            .transpose()?)
+        let Some(json) = table.get((&*key.namespace, &*key.name))? else {
+            return Ok(None);
+        };
+        Ok(Some(serde_json::from_slice(json.value())?))
     }
 
-    pub fn unplaced(&self) -> anyhow::Result<Vec<(Key, Accepted, Option<Intent>)>> {
+    pub fn unplaced(&self) -> anyhow::Result<Vec<UnplacedPod>> {
         let reading = self.database.begin_read()?;
-        let (intents, mut found) = (reading.open_table(INTENTS)?, Vec::new());
+        let intents = reading.open_table(INTENTS)?;
+        let mut found = Vec::new();
         for row in reading.open_table(ACCEPTED)?.iter()? {
             let (key, accepted) = row?;
             let (namespace, name) = key.value();
             let damaged = || format!("the record of {namespace}/{name} in {FILE} is damaged");
-            let intent = intents
-                .get(key.value())?
-                .map(|json| serde_json::from_slice(json.value()));
-            let accepted = serde_json::from_slice(accepted.value()).with_context(damaged)?;
-            found.push((
-                (namespace.into(), name.into()),
-                accepted,
-                intent.transpose().with_context(damaged)?,
-            ));
+            let record = serde_json::from_slice(accepted.value()).with_context(damaged)?;
+            let intent = match intents.get(key.value())? {
+                Some(json) => Some(serde_json::from_slice(json.value()).with_context(damaged)?),
+                None => None,
+            };
+            let key = PodKey::new(namespace, name);
+            found.push(UnplacedPod {
+                key,
+                record,
+                intent,
+            });
         }
         Ok(found)
     }
 }
 
+/// Opens or creates the file, checks its format, and makes sure that every table exists.
 fn open(path: &Path) -> anyhow::Result<Database> {
     let mut options = std::fs::File::options();
     options.read(true).write(true).create(true);
@@ -162,14 +191,14 @@ fn open(path: &Path) -> anyhow::Result<Database> {
         }
     }
     drop(meta);
-    [ACCEPTED, INTENTS, PLACED]
-        .into_iter()
-        .try_for_each(|table| writing.open_table(table).map(drop))?;
+    for table in [ACCEPTED, INTENTS, PLACED] {
+        writing.open_table(table)?;
+    }
     writing.commit()?;
-    // Or a power cut could take the new file's name, and every pod with it.
-    path.parent()
-        .map(|dir| std::fs::File::open(dir)?.sync_all())
-        .transpose()?;
+    // Without this, a power cut could take the new file's name, and every pod with it.
+    if let Some(dir) = path.parent() {
+        std::fs::File::open(dir)?.sync_all()?;
+    }
     Ok(database)
 }
 
@@ -180,31 +209,43 @@ fn keep_writing(database: &Database, requests: &mpsc::Receiver<Request>) -> anyh
         apply(&writing, &group)?;
         writing.commit()?;
         let is_busy = group.len() > 1;
-        group.into_iter().for_each(|(_, _, done)| _ = done.send(()));
+        for request in group {
+            let _ = request.done.send(());
+        }
         if is_busy {
-            std::thread::sleep(GATHERING);
+            std::thread::sleep(PAUSE_UNDER_LOAD);
         }
     }
     Ok(())
 }
 
 fn apply(writing: &redb::WriteTransaction, group: &[Request]) -> anyhow::Result<()> {
-    let [accepted, intents, placed] =
-        [ACCEPTED, INTENTS, PLACED].map(|table| writing.open_table(table));
-    let (mut accepted, mut intents, mut placed) = (accepted?, intents?, placed?);
-    for ((namespace, name), change, _) in group {
-        let key = (&**namespace, &**name);
+    let mut accepted = writing.open_table(ACCEPTED)?;
+    let mut intents = writing.open_table(INTENTS)?;
+    let mut placed = writing.open_table(PLACED)?;
+    for Request { key, change, .. } in group {
+        let key = (&*key.namespace, &*key.name);
         match change {
-            Change::Accept(pod) => _ = accepted.insert(key, &*serde_json::to_vec(&**pod)?)?,
-            Change::Intend(intent) => _ = intents.insert(key, &*serde_json::to_vec(intent)?)?,
-            Change::Withdraw => _ = intents.remove(key)?,
-            Change::Place(place) => _ = placed.insert(key, &*serde_json::to_vec(place)?)?,
-            Change::Forget => _ = placed.remove(key)?,
+            Change::Accept(record) => {
+                accepted.insert(key, &*serde_json::to_vec(record)?)?;
+            }
+            Change::StartCommit(intent) => {
+                intents.insert(key, &*serde_json::to_vec(intent)?)?;
+            }
+            Change::AbortCommit => {
+                intents.remove(key)?;
+            }
+            Change::Place(record) => {
+                placed.insert(key, &*serde_json::to_vec(record)?)?;
+                accepted.remove(key)?;
+                intents.remove(key)?;
+            }
+            Change::Forget => {
+                placed.remove(key)?;
+                accepted.remove(key)?;
+                intents.remove(key)?;
+            }
             Change::Nothing => {}
-        }
-        if matches!(change, Change::Place(_) | Change::Forget) {
-            accepted.remove(key)?;
-            intents.remove(key)?;
         }
     }
     Ok(())
@@ -234,7 +275,8 @@ mod tests {
         writing.commit().unwrap();
     }
 
-    /// These records are what users have on disk. A new format adds a test, and leaves this one alone.
+    /// These records are what users have on disk. A new format adds a test, and leaves this one
+    /// alone.
     #[test]
     fn format_1_opens_whole() {
         let dir = tempfile::tempdir().unwrap();
@@ -262,14 +304,14 @@ mod tests {
         );
 
         let (store, _) = Store::open(dir.path()).unwrap();
-        let [(key, accepted, intent)] = &store.unplaced().unwrap()[..] else {
+        let [pod] = &store.unplaced().unwrap()[..] else {
             panic!("expected one pod")
         };
-        let placed = store.placed(&("shop".into(), "db".into())).unwrap();
-        assert_eq!(*key, ("shop".into(), "cart".into()));
+        let placed = store.placed(&PodKey::new("shop", "db")).unwrap();
+        assert_eq!(pod.key, PodKey::new("shop", "cart"));
         let read = [
-            serde_json::to_string(accepted),
-            serde_json::to_string(intent),
+            serde_json::to_string(&pod.record),
+            serde_json::to_string(&pod.intent),
             serde_json::to_string(&placed),
         ];
         assert_eq!(read.map(Result::unwrap), records.map(|record| record.2));

@@ -1,56 +1,37 @@
-//! The bodies that pass between a scheduler and an agent.
+//! The bodies that pass between a scheduler and an agent, as `docs/rest-api.md` describes them.
 //!
-//! They are Vela's. All that Berth adds stands under the key `berth`, which Vela ignores.
+//! They are those of Vela, the Polaris scheduler. All that Berth adds stands under the key `berth`,
+//! which Vela ignores. A sample has two forms: Vela's is [`plain`], and Berth's is [`compact`].
 
 pub mod compact;
+mod envelope;
 pub mod plain;
 
-use std::collections::BTreeMap;
+pub use envelope::{Envelope, InvalidRequest};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub const COMMIT: &str = "agent/scheduling-decision";
-pub const SETTLE: &str = "agent/settle";
-pub const MOST_IN_A_BATCH: usize = 64;
+/// Has the agent create a pod, and bind it to a given node.
+pub const COMMIT_ROUTE: &str = "agent/scheduling-decision";
+/// Asks how a commit ended, and makes sure that it cannot land later.
+pub const SETTLE_ROUTE: &str = "agent/settle";
+/// How many requests for samples may travel together.
+pub const MAX_BATCH_LEN: usize = 64;
 /// Starts the message of a commit that left nothing behind.
 pub const COMMIT_FAILED: &str = "SchedulingDecisionCommitFailed";
 
-/// An object whose keys match in any letter case, as they do in Go.
-#[derive(Deserialize)]
-pub struct Envelope<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
-
-impl<'a> Envelope<'a> {
-    pub fn parse(json: &'a [u8]) -> Result<Self, String> {
-        serde_json::from_slice(json)
-            .map_err(|error| format!("the body is not a JSON object: {error}"))
-    }
-
-    pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>, String> {
-        let Some((_, json)) = self
-            .0
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(key))
-        else {
-            return Ok(None);
-        };
-        serde_json::from_str(json.get()).map_err(|error| format!("{key}: {error}"))
-    }
-
-    pub fn required<T: Deserialize<'a>>(&self, key: &str) -> Result<T, String> {
-        self.optional(key)?
-            .ok_or_else(|| format!("{key}: it is required"))
-    }
-}
-
+/// Asks for nodes that fit a pod.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SampleRequest<'a> {
     pub pod_info: PodInfo<'a>,
+    /// The share of the cluster's nodes, in hundredths of a percent.
     pub nodes_to_sample_bp: u32,
-    pub berth: &'a compact::Wanted,
+    pub berth: &'a compact::SampleOptions,
 }
 
+/// A pod, and how many of its attempts have failed.
 #[derive(Serialize)]
 pub struct PodInfo<'a> {
     pub pod: &'a RawValue,
@@ -61,19 +42,21 @@ pub struct PodInfo<'a> {
 /// The body of a commit, and of the request to settle one.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Decision<'a> {
+pub struct SchedulingDecision<'a> {
     pub pod: &'a RawValue,
     pub node_name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub berth: Option<Attempt>,
+    pub berth: Option<DecisionExtension>,
 }
 
+/// What a Berth scheduler adds to a commit.
 #[derive(Serialize, Deserialize)]
-pub struct Attempt {
+pub struct DecisionExtension {
     /// From the sample that the node was in.
     pub ticket: String,
 }
 
+/// The answer to a commit that has succeeded, at least so far.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Committed {
@@ -82,16 +65,17 @@ pub struct Committed {
     pub node_name: String,
     pub timings: Option<Timings>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub berth: Option<Standing>,
+    pub berth: Option<CommittedExtension>,
 }
 
+/// What a Berth agent adds to its answer, if the commit had a ticket.
 #[derive(Serialize, Deserialize)]
-pub struct Standing {
+pub struct CommittedExtension {
     /// The write is yet to come, and settling tells how it went.
     pub provisional: bool,
 }
 
-/// In milliseconds.
+/// How long each step of a commit took at the agent, in milliseconds.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Timings {
@@ -110,6 +94,7 @@ pub struct Timings {
     rename_all = "camelCase",
     rename_all_fields = "camelCase"
 )]
+/// How a commit ended.
 pub enum Settled {
     Committed {
         node_name: String,
@@ -125,6 +110,7 @@ pub enum Settled {
     },
 }
 
+/// A duration in the unit of [`Timings`].
 pub fn millis(duration: std::time::Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
 }

@@ -1,4 +1,6 @@
 //! A sample as Vela writes it: whole nodes, each with a list of its pods.
+//!
+//! An agent writes this form for Vela's scheduler, and a scheduler reads it from Vela's agents.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+/// Vela's form of a list of resources.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Amounts {
@@ -18,6 +21,7 @@ struct Amounts {
     extended_resources: Option<BTreeMap<String, i64>>,
 }
 
+/// What an agent's Score plugins gave a node.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Score {
@@ -25,8 +29,9 @@ pub struct Score {
     pub score_plugins_count: usize,
 }
 
+/// One entry of a sample.
 #[derive(Deserialize)]
-pub struct Sampled {
+pub struct SampledNode {
     pub node: Box<RawValue>,
     #[serde(rename = "SamplingScore", alias = "samplingScore")]
     pub score: Option<Score>,
@@ -45,44 +50,59 @@ struct Usage {
     last_pod_added_timestamp: i64,
 }
 
+/// Writes a sample. The pods that are being committed are listed apart, as `QueuedPods`.
 pub fn encode(
     sample: &Sample,
     cluster: &Cluster,
-    is_queued: impl Fn(&Pod) -> bool,
+    is_committing: impl Fn(&Pod) -> bool,
 ) -> serde_json::Result<Value> {
-    let sampled = |(id, score): &(NodeId, f64)| {
-        let (node, totals) = (cluster.node(*id), cluster.totals(*id));
-        let pods = |queued| {
-            Value::from_iter(
-                cluster
-                    .pods_on(*id)
-                    .iter()
-                    .filter(|it| is_queued(it) == queued)
-                    .map(|it| summary(it)),
-            )
-        };
-        let left = node
-            .allocatable
-            .iter()
-            .map(|(name, total)| (name, total.saturating_sub(totals.limits.get(name))));
-        let mut object: Value = serde_json::from_str(node.json())?;
-        for section in ["spec", "status"] {
-            if object[section].is_null() {
-                object[section] = json!({});
-            }
-        }
-        (object["Pods"], object["QueuedPods"]) = (pods(false), pods(true));
-        object["availableResources"] = json!(Amounts::from_iter(left));
-        object["totalResources"] = json!(Amounts::from_iter(node.allocatable.iter()));
-        object["lastPodAddedTimestamp"] = (totals.last_pod_added / 1000).into();
+    let mut nodes = Vec::with_capacity(sample.nodes.len());
+    for &(id, score) in &sample.nodes {
+        let node = node_with_usage(cluster, id, &is_committing)?;
         let score = Score {
             accumulated_score: score.round() as i64,
             score_plugins_count: sample.weights.len(),
         };
-        let score = Some(score).filter(|score| score.score_plugins_count > 0);
-        Ok(json!({"node": object, "SamplingScore": score, "clusterName": ""}))
-    };
-    Ok(json!({"nodes": sample.nodes.iter().map(sampled).collect::<serde_json::Result<Vec<_>>>()?}))
+        let score = (score.score_plugins_count > 0).then_some(score);
+        nodes.push(json!({"node": node, "SamplingScore": score, "clusterName": ""}));
+    }
+    Ok(json!({"nodes": nodes}))
+}
+
+/// The Node object, with the fields of [`Usage`] added.
+fn node_with_usage(
+    cluster: &Cluster,
+    id: NodeId,
+    is_committing: impl Fn(&Pod) -> bool,
+) -> serde_json::Result<Value> {
+    let node = cluster.node(id);
+    let totals = cluster.totals(id);
+    let mut pods = Vec::new();
+    let mut queued_pods = Vec::new();
+    for pod in cluster.pods_on(id).iter() {
+        if is_committing(pod) {
+            queued_pods.push(summary(pod));
+        } else {
+            pods.push(summary(pod));
+        }
+    }
+    let available = node
+        .allocatable
+        .iter()
+        .map(|(name, total)| (name, total.saturating_sub(totals.limits.get(name))));
+
+    let mut object: Value = serde_json::from_str(node.json())?;
+    for section in ["spec", "status"] {
+        if object[section].is_null() {
+            object[section] = json!({});
+        }
+    }
+    object["Pods"] = pods.into();
+    object["QueuedPods"] = queued_pods.into();
+    object["availableResources"] = json!(Amounts::from_iter(available));
+    object["totalResources"] = json!(Amounts::from_iter(node.allocatable.iter()));
+    object["lastPodAddedTimestamp"] = (totals.last_pod_added / 1000).into();
+    Ok(object)
 }
 
 fn summary(pod: &Pod) -> Value {
@@ -90,30 +110,29 @@ fn summary(pod: &Pod) -> Value {
         .field("spec.affinity")
         .and_then(|json| serde_json::from_str::<Value>(&json).ok());
     let resources = Amounts::from_iter(pod.limits().iter());
-    json!({"Namespace": pod.namespace, "Name": pod.name, "Affinity": affinity, "TotalResources": resources})
+    json!({
+        "Namespace": pod.namespace,
+        "Name": pod.name,
+        "Affinity": affinity,
+        "TotalResources": resources,
+    })
 }
 
-impl Sampled {
-    /// Vela counts limits alone, so they stand for the requests too.
+impl SampledNode {
+    /// What the node's pods use. Vela counts limits alone, so they stand for the requests too.
     pub fn totals(&self) -> serde_json::Result<Totals> {
         let usage: Usage = serde_json::from_str(self.node.get())?;
         let total = usage.total_resources.unwrap_or_default();
-        let available: Resources = usage
-            .available_resources
-            .as_ref()
-            .unwrap_or(&total)
-            .iter()
-            .collect();
+        let available = usage.available_resources.as_ref().unwrap_or(&total);
+        let available: Resources = available.iter().collect();
         let used = total
             .iter()
             .map(|(name, total)| (name, total.saturating_sub(available.get(name)).max(0)));
         let used: Resources = used.collect();
+        let pods = usage.pods.map_or(0, |pods| pods.len());
+        let queued_pods = usage.queued_pods.map_or(0, |pods| pods.len());
         Ok(Totals {
-            pods: [usage.pods, usage.queued_pods]
-                .iter()
-                .flatten()
-                .map(Vec::len)
-                .sum::<usize>() as u32,
+            pods: (pods + queued_pods) as u32,
             non_zero_requested: ["cpu", "memory"].map(|name| used.get(name).unsigned_abs()),
             requested: used.clone(),
             limits: used,
@@ -148,10 +167,8 @@ impl<'a> FromIterator<(&'a str, i64)> for Amounts {
                 "memory" => amounts.memory_bytes = amount,
                 "ephemeral-storage" => amounts.ephemeral_storage = amount,
                 _ => {
-                    _ = amounts
-                        .extended_resources
-                        .get_or_insert_default()
-                        .insert(name.into(), amount)
+                    let extended = amounts.extended_resources.get_or_insert_default();
+                    extended.insert(name.into(), amount);
                 }
             }
         }

@@ -166,6 +166,37 @@ fn bad_requests_get_errors_that_name_the_cause() {
 }
 
 #[test]
+fn a_path_may_be_spelled_in_many_ways_and_a_wrong_method_has_no_route() {
+    let agent = bare_agent(&[1]);
+    let scheduler = BERTH.scheduler(&[("edge", &agent.url)], json!({}));
+    scheduler.submit(&pod("a", "1"));
+    for route in ["/v1/status/", "//p%6Fds", "/v1//pods/default/%61/?unused"] {
+        assert_eq!(scheduler.get(route).status, 200, "{route}");
+    }
+    assert_error(&scheduler.get("/pods/default/a%2F%FF"), 404, "no such pod");
+
+    for (server, method, route) in [
+        (&scheduler, "GET", "/v1"),
+        (&scheduler, "GET", "/v1/v1/status"),
+        (&scheduler, "POST", "/status"),
+        (&scheduler, "DELETE", "/pods"),
+        (&scheduler, "PUT", "/pods/default/a"),
+        (&agent, "GET", "/samples/random"),
+        (&agent, "GET", COMMIT),
+        (&agent, "POST", "/samples/status"),
+        (&agent, "POST", "/samples/status/batch"),
+    ] {
+        let reply = server.call(method, route, &Value::Null);
+        assert_eq!(
+            (reply.status, &*reply.text),
+            (404, "404 page not found"),
+            "{method} {route}"
+        );
+    }
+    assert_eq!(scheduler.call("HEAD", "/status", &Value::Null).status, 404);
+}
+
+#[test]
 fn a_scheduler_answers_and_logs_as_velas_does() {
     let agent = shop_agent();
     let scheduler = BERTH.scheduler(&[("edge", &format!("{}/v1/", agent.url))], json!({}));

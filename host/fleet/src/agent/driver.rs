@@ -1,11 +1,14 @@
-//! The agent's engine. Checks and reservations happen here one at a time, which is why
-//! concurrent commits cannot overcommit a node.
+//! Runs the agent's engine on the main thread. It feeds the engine the cluster's events, and passes
+//! the engine's commands to the commits that they belong to.
+//!
+//! Checks and reservations happen here one at a time, which is why concurrent commits cannot
+//! overcommit a node.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Name, Pod};
+use berth_cluster::{Cluster, Name, Pod};
 use berth_kube::Feed;
 use berth_monitor::{Monitor, Publisher};
 use berth_pipeline::{
@@ -16,29 +19,33 @@ use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use crate::engine_thread::Jobs;
+use super::failure::CommitFailure;
+use crate::engine_thread::Calls;
 
 /// What the engine asks of a commit.
 pub enum Step {
+    /// Send the Reserve plugins' writes, and report how that went.
     Write(ReservationId, Vec<Write>),
     /// For a stand-in, this calls for the pod's creation.
     Bind(Binding),
-    Fail(String),
+    Fail(CommitFailure),
 }
 
+/// The steps of one commit, in order.
 pub type Steps = mpsc::UnboundedReceiver<Step>;
 
-pub struct Core {
-    pub engine: Agent,
+/// Owns the agent's engine and its watches.
+pub struct EngineDriver {
+    engine: Agent,
     feed: Feed,
     monitor: Arc<Monitor>,
-    /// By the uid of the stand-in and, later, of the pod.
+    /// The running commits, by the UID of the stand-in and, later, of the pod.
     commits: HashMap<Name, mpsc::UnboundedSender<Step>>,
-    /// Created pods that the watch has yet to show, each with its stand-in.
+    /// The UIDs of created pods that the watch has yet to show, each with its stand-in's.
     awaited: Vec<(Name, Name)>,
 }
 
-impl Core {
+impl EngineDriver {
     pub fn new(engine: Agent, mut feed: Feed, monitor: Arc<Monitor>) -> Self {
         feed.follow_kinds(&engine);
         Self {
@@ -50,39 +57,48 @@ impl Core {
         }
     }
 
-    /// Samples may lag by `interval`. Commits never do.
-    pub async fn run(mut self, mut jobs: Jobs<Self>, interval: Duration) -> Infallible {
+    /// Runs the calls as they come, and applies the watches' events once in each `interval`.
+    ///
+    /// So samples may lag by `interval`. Commits never do: while one runs, events apply at once.
+    pub async fn run(mut self, mut calls: Calls<Self>, interval: Duration) -> Infallible {
         let mut publisher = Publisher::new(self.monitor.clone());
-        let (mut next_update, mut has_changed) = (Instant::now(), true);
+        let mut next_update = Instant::now();
+        let mut has_changed = true;
         let mut alarm = std::pin::pin!(sleep_until(next_update));
         loop {
-            let wait_ends = self.engine.expire_waits(self.feed.now());
-            self.dispatch();
-            let until_wait_ends = wait_ends.map(|end| end.saturating_sub(self.feed.now()));
-            let pauses = publisher
-                .publish(&self.engine, has_changed)
-                .into_iter()
-                .chain(until_wait_ends);
-            let wakes = pauses
-                .map(|pause| Instant::now() + pause)
-                .fold(next_update, Instant::min);
-            if wakes < alarm.deadline() || alarm.is_elapsed() {
-                alarm.as_mut().reset(wakes);
+            let next_timeout = self.engine.expire_waits(self.feed.now());
+            self.hand_over_watched_pods();
+            self.dispatch_commands();
+            let until_timeout = next_timeout.map(|at| at.saturating_sub(self.feed.now()));
+            let until_publishing = publisher.publish(&self.engine, has_changed);
+
+            let mut wake_at = next_update;
+            for pause in [until_publishing, until_timeout].into_iter().flatten() {
+                wake_at = wake_at.min(Instant::now() + pause);
             }
+            // An alarm that rings too early is harmless, and cheaper than resetting it each time.
+            if wake_at < alarm.deadline() || alarm.is_elapsed() {
+                alarm.as_mut().reset(wake_at);
+            }
+
             let is_urgent = !self.commits.is_empty() || !self.engine.core().is_ready();
             has_changed = true;
             tokio::select! {
-                Some(job) = jobs.recv() => job(&mut self),
+                Some(call) = calls.recv() => call(&mut self),
                 Some(events) = self.feed.events.recv(), if is_urgent => self.apply(events),
                 () = &mut alarm => {
-                    let is_due = next_update <= Instant::now();
-                    has_changed = is_due && self.feed.apply_waiting(&mut self.engine);
-                    if is_due {
+                    has_changed = false;
+                    if next_update <= Instant::now() {
+                        has_changed = self.feed.apply_waiting(&mut self.engine);
                         next_update = Instant::now() + interval;
                     }
                 }
             }
         }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.engine.core().cluster()
     }
 
     pub fn apply(&mut self, events: Vec<Event>) {
@@ -97,6 +113,8 @@ impl Core {
         self.commits.contains_key(&pod.uid)
     }
 
+    /// Checks the node against the latest events, and reserves it for a stand-in.
+    ///
     /// On success, the caller must call [`Self::finish`] at last.
     pub fn reserve(&mut self, stand_in: Arc<Pod>, node: &Name) -> Result<Steps, CommitError> {
         self.feed.apply_waiting(&mut self.engine);
@@ -112,15 +130,19 @@ impl Core {
         self.awaited.push((uid, stand_in));
     }
 
+    /// Ends a commit, and frees any room that its stand-in still holds.
+    ///
     /// Room that was handed over stays taken until the watch shows the pod bound or gone.
     pub fn finish(&mut self, stand_in: &Name, uid: Option<&Name>) {
         self.awaited.retain(|(_, known)| known != stand_in);
         self.commits.remove(stand_in);
-        uid.and_then(|uid| self.commits.remove(uid));
+        if let Some(uid) = uid {
+            self.commits.remove(uid);
+        }
         self.engine.remove_pod(stand_in);
     }
 
-    fn dispatch(&mut self) {
+    fn hand_over_watched_pods(&mut self) {
         let shown: Vec<_> = self
             .awaited
             .extract_if(.., |(uid, _)| self.engine.is_pending(uid))
@@ -130,18 +152,21 @@ impl Core {
                 continue;
             };
             if let Err(cause) = self.engine.hand_over(&stand_in, &uid) {
-                let _ = commit.send(Step::Fail(cause.to_string()));
+                let _ = commit.send(Step::Fail(cause.into()));
             }
             self.commits.insert(uid, commit);
         }
+    }
+
+    fn dispatch_commands(&mut self) {
         for command in self.engine.take_commands() {
             let (uid, step) = match command {
-                Command::Write(reservation_id, writes) => (
-                    reservation_id.uid.clone(),
-                    Step::Write(reservation_id, writes),
-                ),
+                Command::Write(id, writes) => (id.uid.clone(), Step::Write(id, writes)),
                 Command::Bind(binding) => (binding.reservation_id.uid.clone(), Step::Bind(binding)),
-                Command::Report(report) => (report.pod.uid.clone(), Step::Fail(report.message)),
+                Command::Report(report) => {
+                    let failure = CommitFailure::Abandoned(report.message);
+                    (report.pod.uid.clone(), Step::Fail(failure))
+                }
                 Command::Preempt(_) | Command::ClearNomination(_) | Command::Shadowed(_) => {
                     continue;
                 }

@@ -1,37 +1,29 @@
-//! Bearer tokens and certificates. Both follow their files, so that they can be rotated.
+//! Bearer tokens and certificates, for the servers and for the scheduler's clients.
+//!
+//! Tokens and servers' certificates are reread from their files, so that they can be rotated.
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use berth_config::Named;
+use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use subtle::ConstantTimeEq;
 
-use crate::lock;
-
 const REREAD_AFTER: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-pub struct Security {
-    pub token_file: Option<PathBuf>,
-    /// The certificate chain and its key.
-    pub tls: Option<(PathBuf, PathBuf)>,
-    pub allows_anyone: bool,
-}
-
-/// A value from files. If they turn bad, the last good one stays.
-pub(crate) struct Followed<T> {
+/// A value that is reread from files when it is used. If they turn bad, the last good one stays.
+pub struct Reloading<T> {
     read: Box<dyn Fn() -> anyhow::Result<T> + Send + Sync>,
+    /// When the files were last read, and the last good value.
     last: Mutex<(Instant, Arc<T>)>,
 }
 
-impl<T> Followed<T> {
+impl<T> Reloading<T> {
     fn new(read: impl Fn() -> anyhow::Result<T> + Send + Sync + 'static) -> anyhow::Result<Self> {
         Ok(Self {
             last: Mutex::new((Instant::now(), Arc::new(read()?))),
@@ -40,7 +32,7 @@ impl<T> Followed<T> {
     }
 
     pub fn get(&self) -> Arc<T> {
-        let (read_at, value) = &mut *lock(&self.last);
+        let (read_at, value) = &mut *self.last.lock();
         if read_at.elapsed() >= REREAD_AFTER {
             *read_at = Instant::now();
             match (self.read)() {
@@ -57,21 +49,20 @@ impl<T> Followed<T> {
     }
 }
 
-/// One to a line, and at least one.
-pub(crate) struct Tokens(Vec<String>);
+/// The tokens of one file, which has one to a line, and at least one.
+pub struct Tokens(Vec<String>);
 
 impl Tokens {
-    pub fn follow(path: &Path) -> anyhow::Result<Followed<Self>> {
+    pub fn follow(path: &Path) -> anyhow::Result<Reloading<Self>> {
         let path = path.to_owned();
-        Followed::new(move || {
+        Reloading::new(move || {
             Self::read(&path)
                 .with_context(|| format!("cannot use the tokens in {}", path.display()))
         })
     }
 
     fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = berth_config::text::read_file(path, 1 << 20)
-            .map_err(|cause| anyhow::anyhow!("{cause}"))?;
+        let text = berth_config::text::read_file(path, 1 << 20)?;
         let tokens: Vec<_> = text
             .lines()
             .map(str::trim)
@@ -90,10 +81,12 @@ impl Tokens {
         Ok(Self(tokens))
     }
 
+    /// The token that a client sends.
     pub fn first(&self) -> &str {
         self.0.first().map_or("", String::as_str)
     }
 
+    /// Whether an `Authorization` header has one of the tokens.
     pub fn admit(&self, authorization: &[u8]) -> bool {
         let Some((scheme, offered)) = authorization.split_at_checked("Bearer ".len()) else {
             return false;
@@ -103,12 +96,13 @@ impl Tokens {
     }
 }
 
-pub(crate) fn follow_certificate(
+/// A server's TLS configuration, from the PEM files of a certificate chain and its key.
+pub fn follow_certificate(
     (chain, key): (PathBuf, PathBuf),
-) -> anyhow::Result<Followed<ServerConfig>> {
+) -> anyhow::Result<Reloading<ServerConfig>> {
     berth_remote::choose_cryptography();
     let provider = CryptoProvider::get_default().context("TLS is not set up")?;
-    Followed::new(move || {
+    Reloading::new(move || {
         let secret = PrivateKeyDer::from_pem_file(&key)
             .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
         let config = ServerConfig::builder_with_provider(provider.clone())
@@ -119,7 +113,8 @@ pub(crate) fn follow_certificate(
     })
 }
 
-pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+/// The certificates of a PEM file, which must have at least one.
+pub fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let context = || format!("cannot read PEM certificates from {}", path.display());
     let found: Vec<_> = CertificateDer::pem_file_iter(path)
         .and_then(Iterator::collect)
@@ -130,13 +125,4 @@ pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'st
         path.display()
     );
     Ok(found)
-}
-
-pub(crate) fn resolve(Named { name, place }: &Named) -> Result<SocketAddr, berth_config::Error> {
-    berth_config::socket_address(name)
-        .ok_or_else(|| place.error(format!("`{name}` is no address of this machine")))
-}
-
-pub fn is_loopback(address: &Named) -> bool {
-    resolve(address).is_ok_and(|address| address.ip().to_canonical().is_loopback())
 }
