@@ -1,7 +1,13 @@
+//! Parses resource quantities such as `500m` and `1.5Gi`, exactly.
+//!
+//! The Rust SDK has a parser of its own, which gives plugins an `f64`. The tests of both read
+//! `testdata/quantities.json` in this crate.
+
 /// A Kubernetes quantity in billionths, its finest unit, so that sums round only once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Quantity(u128);
 
+/// Why a text is not an amount of a resource.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{0:?} is not a quantity; write it like 500m, 2, 1.5Gi or 1e6")]
@@ -23,6 +29,7 @@ impl Quantity {
         Self(count * NANOS)
     }
 
+    /// Rounds up to a billionth, and saturates if the quantity is too large.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let malformed = || Error::Malformed(text.to_owned());
         let trimmed = text.trim();
@@ -37,8 +44,10 @@ impl Quantity {
         }
         let (power_of_two, power_of_ten) = scale(suffix).ok_or_else(malformed)?;
 
-        let mut exponent = i64::from(power_of_ten) + 9 - fraction.len() as i64;
-        let (mut mantissa, mut inexact) = (0_u128, false);
+        // In billionths, the value is mantissa × 2^power_of_two × 10^exponent.
+let mut exponent = i64::from(power_of_ten) + 9 - fraction.len() as i64;
+        let mut mantissa = 0_u128;
+let mut inexact = false;
         for digit in whole.bytes().chain(fraction.bytes()) {
             if mantissa < MAX_MANTISSA {
                 mantissa = mantissa * 10 + u128::from(digit - b'0');
@@ -89,51 +98,44 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
+
     use super::*;
+
+    #[derive(Deserialize)]
+    struct Vectors {
+        valid: Vec<Valid>,
+        malformed: Vec<String>,
+        negative: Vec<String>,
+    }
+
+    #[derive(Deserialize)]
+    struct Valid {
+        text: String,
+        millis: i64,
+        units: i64,
+    }
+
+    fn vectors() -> Vectors {
+        serde_json::from_str(include_str!("../../testdata/quantities.json")).unwrap()
+    }
 
     #[test]
     fn quantities_round_up_to_the_resources_unit() {
-        for (text, resource, amount) in [
-            ("500m", "cpu", 500),
-            ("1.5", "cpu", 1500),
-            (".5", "cpu", 500),
-            ("100u", "cpu", 1),
-            ("+2", "cpu", 2000),
-            ("-0", "cpu", 0),
-            ("1.5Gi", "memory", 1_610_612_736),
-            ("129e6", "memory", 129_000_000),
-            ("1E3", "memory", 1000),
-            ("6E", "memory", 6_000_000_000_000_000_000),
-            ("1001m", "memory", 2),
-            ("1.00000000000000000000000001", "memory", 2),
-            ("1e-999999", "memory", 1),
-            ("0e999999", "memory", 0),
-            ("8Ei", "memory", i64::MAX),
-            (
-                "99999999999999999999999999999999999999999Ei",
-                "cpu",
-                i64::MAX,
-            ),
-        ] {
-            assert_eq!(
-                Quantity::parse(text).unwrap().amount(resource),
-                amount,
-                "{text}"
-            );
+        for Valid { text, millis, units } in vectors().valid {
+            let quantity = Quantity::parse(&text).unwrap();
+            assert_eq!(quantity.amount("cpu"), millis, "{text}");
+            assert_eq!(quantity.amount("memory"), units, "{text}");
         }
     }
 
     #[test]
     fn other_spellings_are_refused() {
-        for text in [
-            "", ".", "Gi", "1GB", "1K", "1.2.3", "1 Gi", "1e", "1e1.5", "1,5", "１",
-        ] {
-            assert_eq!(
-                Quantity::parse(text),
-                Err(Error::Malformed(text.into())),
-                "{text}"
-            );
+        for text in vectors().malformed {
+            assert_eq!(Quantity::parse(&text), Err(Error::Malformed(text)));
         }
-        assert_eq!(Quantity::parse("-1m"), Err(Error::Negative("-1m".into())));
+        for text in vectors().negative {
+            assert_eq!(Quantity::parse(&text), Err(Error::Negative(text)));
+        }
     }
 }

@@ -33,17 +33,11 @@ impl Quantity {
             _ => suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(),
         } - fraction.len() as i32;
         // Dividing rounds once, where multiplying by a negative power would round twice.
-        let (scaled, power) = (
-            digits * 1024_f64.powi(binary.unwrap_or(0)),
-            10_f64.powi(exponent.abs()),
-        );
-        Some(Self(if exponent < 0 {
-            scaled / power
-        } else {
-            scaled * power
-        }))
-        .filter(|it| it.0.is_finite())
-    }
+        let scaled = digits * 1024_f64.powi(binary.unwrap_or(0));
+        let power = 10_f64.powi(exponent.abs());
+        let value = if exponent < 0 { scaled / power } else { scaled * power };
+        value.is_finite().then_some(Self(value))
+}
 }
 
 impl<'de> Deserialize<'de> for Quantity {
@@ -74,21 +68,40 @@ impl Visitor<'_> for Quantity {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
+
     use super::Quantity;
+
+    /// The scheduler's own parser is tested on the same file.
+    #[derive(Deserialize)]
+    struct Vectors {
+        valid: Vec<Valid>,
+        malformed: Vec<String>,
+        negative: Vec<String>,
+    }
+
+    #[derive(Deserialize)]
+    struct Valid {
+        text: String,
+        float: Option<f64>,
+    }
+
+    fn vectors() -> Vectors {
+        let json = include_str!("../../../../host/cluster/testdata/quantities.json");
+        serde_json::from_str(json).unwrap()
+    }
 
     #[test]
     fn every_suffix_scales_its_number() {
-        for (text, expected) in [
-            ("0.3", 0.3),
-            ("500m", 0.5),
-            ("1.5Ki", 1536.0),
-            ("2E", 2e18),
-            ("2E3", 2e3),
-            (".5", 0.5),
-        ] {
-            assert_eq!(Quantity::parse(text), Some(Quantity(expected)), "{text}");
+        for Valid { text, float } in vectors().valid {
+            assert_eq!(Quantity::parse(&text), float.map(Quantity), "{text}");
         }
-        for text in ["", "-1", "1GB", "1.2.3", "NaN", "1e999"] {
+    }
+
+    #[test]
+    fn other_spellings_are_refused() {
+        let vectors = vectors();
+        for text in vectors.malformed.iter().chain(&vectors.negative) {
             assert_eq!(Quantity::parse(text), None, "{text}");
         }
     }
