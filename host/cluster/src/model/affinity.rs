@@ -1,3 +1,6 @@
+//! Inter-pod affinity terms, which the cache indexes so that a plugin can ask which placed pods
+//! have a term that selects the incoming pod.
+
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -19,25 +22,29 @@ pub(crate) struct PodSelector {
 }
 
 impl PodSelector {
+    /// As in Kubernetes, a term with no label selector matches no pod.
     pub fn matches<'a>(
         &self,
         pod: &Identity,
         namespace_labels: impl Fn(&Name) -> Option<&'a Labels>,
     ) -> bool {
-        let selects_namespace = |selector: &Selector| {
-            selector.matches(namespace_labels(&pod.namespace).unwrap_or(&Labels::default()))
+        let Some(label_selector) = &self.label_selector else {
+            return false;
         };
-        self.label_selector
-            .as_ref()
-            .is_some_and(|selector| selector.matches(&pod.labels))
-            && (self.namespaces.contains(&pod.namespace)
-                || self
-                    .namespace_selector
-                    .as_ref()
-                    .is_some_and(selects_namespace))
+        if !label_selector.matches(&pod.labels) {
+            return false;
+        }
+        if self.namespaces.contains(&pod.namespace) {
+            return true;
+        }
+        let Some(namespace_selector) = &self.namespace_selector else {
+            return false;
+        };
+        namespace_selector.matches(namespace_labels(&pod.namespace).unwrap_or(&Labels::default()))
     }
 }
 
+/// Whether a term is affinity or anti-affinity, and required or preferred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TermKind {
     pub anti: bool,
@@ -46,7 +53,7 @@ pub struct TermKind {
     pub weight: i32,
 }
 
-/// An inter-pod affinity term with its namespaces filled in, so that it means the same on any pod.
+/// An inter-pod affinity term. Its namespaces are filled in, so it means the same on any pod.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct AffinityTerm {
     pub kind: TermKind,
@@ -87,6 +94,7 @@ impl AffinityTerm {
         &self.selector.topology_key
     }
 
+    /// Every term of a pod in this namespace.
     pub(crate) fn decode_all(decoder: &mut Decoder, namespace: &Name) -> Box<[Arc<Self>]> {
         let affinity: Affinity = decoder.read("spec", "affinity");
         let mut terms = Vec::new();
@@ -94,28 +102,23 @@ impl AffinityTerm {
             (false, affinity.pod_affinity),
             (true, affinity.pod_anti_affinity),
         ] {
-            let Rules {
-                required,
-                preferred,
-            } = rules.unwrap_or_default();
-            let required = required.into_iter().map(|selector| (true, 0, selector));
-            let preferred = preferred
-                .into_iter()
-                .map(|term| (false, term.weight, term.pod_affinity_term));
-            for (required, weight, mut selector) in required.chain(preferred) {
-                if selector.namespaces.is_empty() && selector.namespace_selector.is_none() {
-                    selector.namespaces.push(namespace.clone());
-                }
-                terms.push(Arc::new(Self {
-                    kind: TermKind {
-                        anti,
-                        required,
-                        weight,
-                    },
-                    selector,
-                }));
+            let rules = rules.unwrap_or_default();
+            for selector in rules.required {
+                let kind = TermKind { anti, required: true, weight: 0 };
+                terms.push(Self::new(kind, selector, namespace));
+            }
+            for term in rules.preferred {
+                let kind = TermKind { anti, required: false, weight: term.weight };
+                terms.push(Self::new(kind, term.pod_affinity_term, namespace));
             }
         }
         terms.into()
+    }
+
+    fn new(kind: TermKind, mut selector: PodSelector, own_namespace: &Name) -> Arc<Self> {
+        if selector.namespaces.is_empty() && selector.namespace_selector.is_none() {
+            selector.namespaces.push(own_namespace.clone());
+        }
+        Arc::new(Self { kind, selector })
     }
 }

@@ -1,8 +1,11 @@
+//! The parts of a pod's containers that bear on placement: resources, host ports and images.
+
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Decoder, or_default};
 use super::document::{Members, Text};
 
+/// One container of a pod's spec. It borrows from the pod's JSON, and lives only during decoding.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub(crate) struct Container<'a> {
@@ -24,6 +27,7 @@ impl Container<'_> {
     }
 }
 
+/// Kubernetes' `ResourceRequirements`, with the quantities not yet parsed.
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
 pub(crate) struct Requirements<'a> {
@@ -44,6 +48,7 @@ struct Port<'a> {
     protocol: Text<'a>,
 }
 
+/// A port that a pod takes on its node, as plugins read it in `hostPorts`.
 #[derive(Serialize)]
 pub(crate) struct HostPort<'a> {
     ip: &'a str,
@@ -51,6 +56,7 @@ pub(crate) struct HostPort<'a> {
     port: i32,
 }
 
+/// A pod's `initContainers` and `containers`.
 pub(crate) struct Containers<'a> {
     pub init: Vec<Container<'a>>,
     pub regular: Vec<Container<'a>>,
@@ -85,16 +91,13 @@ impl<'a> Containers<'a> {
             .collect()
     }
 
+    /// Each container's image, named as nodes list it: `latest` is added if it has no tag.
     pub fn images(&self) -> Vec<String> {
-        let tagged = |Container {
-                          image: Text(image), ..
-                      }: &Container| {
+        let tagged = |container: &Container| {
+            let image = &*container.image.0;
             // A colon before the last slash belongs to a registry's port.
-            let tag = if image.rfind(':') > image.rfind('/') {
-                ""
-            } else {
-                ":latest"
-            };
+            let has_tag = image.rfind(':') > image.rfind('/');
+            let tag = if has_tag { "" } else { ":latest" };
             [image, tag].concat()
         };
         self.init.iter().chain(&self.regular).map(tagged).collect()

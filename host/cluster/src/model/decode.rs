@@ -1,3 +1,8 @@
+//! Decodes an object's fields one at a time, and collects those that are malformed.
+//!
+//! A bound pod takes up room on its node even if one of its fields cannot be read, so a bad field
+//! must not cost the whole object.
+
 use serde::Deserialize;
 
 use super::document::{Document, Text};
@@ -22,9 +27,10 @@ impl From<serde_json::Error> for DecodeError {
     }
 }
 
-/// Decodes a document member by member, so that one bad member costs only itself.
+/// Reads the members of a document's `metadata`, `spec` and `status` into types.
 pub(crate) struct Decoder<'a> {
     document: &'a Document,
+    /// The members that were malformed, in the order in which they were read.
     pub defects: Vec<DecodeError>,
 }
 
@@ -42,32 +48,20 @@ impl<'a> Decoder<'a> {
         decoder
     }
 
-    /// The member, or the default if it is absent or bad.
+    /// A member's value. If it is absent this is the default, and if it is malformed it is
+    /// reported too.
     pub fn read<T: Deserialize<'a> + Default>(&mut self, section: &str, key: &str) -> T {
         let Some(json) = self.document.member(section, key) else {
             return T::default();
         };
-        serde_json::from_str(json).unwrap_or_else(|error| {
-            // Tracking the path is slow, so it is done only after a failure.
-            let traced = serde_path_to_error::deserialize::<_, T>(
-                &mut serde_json::Deserializer::from_str(json),
-            );
-            let inner = traced
-                .err()
-                .map(|traced| traced.path().to_string())
-                .filter(|path| path != ".");
-            let inner = inner.unwrap_or_default();
-            let dot = if inner.is_empty() || inner.starts_with('[') {
-                ""
-            } else {
-                "."
-            };
-            self.report(
-                format!("{section}.{key}{dot}{inner}"),
-                DecodeError::from(error).cause,
-            );
-            T::default()
-        })
+        match serde_json::from_str(json) {
+            Ok(value) => value,
+            Err(error) => {
+                let path = format!("{section}.{key}{}", path_to_error::<T>(json));
+                self.report(path, DecodeError::from(error).cause);
+                T::default()
+            }
+        }
     }
 
     /// A string member, unless it is empty.
@@ -76,17 +70,20 @@ impl<'a> Decoder<'a> {
         (!text.is_empty()).then(|| Name::from(&*text))
     }
 
-    /// `metadata.name`, without which nothing can be salvaged.
+    /// `metadata.name`, without which the object is of no use at all.
     pub fn own_name(&mut self) -> Result<Name, DecodeError> {
-        self.name("metadata", "name").ok_or_else(|| {
-            let missing = DecodeError {
-                path: "metadata.name".into(),
-                cause: "is missing".into(),
-            };
-            self.defects.pop().unwrap_or(missing)
-        })
+        if let Some(name) = self.name("metadata", "name") {
+            return Ok(name);
+        }
+        // If the name or `metadata` is malformed, that says more than that the name is missing.
+        let defect = self.defects.pop();
+        Err(defect.unwrap_or_else(|| DecodeError {
+            path: "metadata.name".into(),
+            cause: "is missing".into(),
+        }))
     }
 
+    /// Records a malformed field.
     pub fn report(&mut self, path: String, cause: impl ToString) {
         self.defects.push(DecodeError {
             path,
@@ -95,7 +92,26 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// For `deserialize_with`: hand-written YAML often leaves a key with no value.
+/// Where decoding `json` fails, as the end of a path: `.key`, `[0].key`, or nothing.
+///
+/// Tracking the path is slow, so it is done in a second pass, after a failure.
+fn path_to_error<'a, T: Deserialize<'a>>(json: &'a str) -> String {
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    let Err(error) = serde_path_to_error::deserialize::<_, T>(&mut deserializer) else {
+        return String::new();
+    };
+    let path = error.path().to_string();
+    if path.is_empty() || path == "." {
+        String::new()
+    } else if path.starts_with('[') {
+        path
+    } else {
+        format!(".{path}")
+    }
+}
+
+/// For `deserialize_with`: reads null as the default, since hand-written YAML often leaves a key
+/// with no value.
 pub(crate) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: serde::Deserializer<'de>,

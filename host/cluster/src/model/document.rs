@@ -1,3 +1,7 @@
+//! An object's JSON text, and ways to find a field in it without decoding the rest.
+//!
+//! Text takes far less memory than a tree of values, and is the form in which plugins receive it.
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -14,7 +18,7 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// An object's JSON, with the position of each member of `metadata`, `spec` and `status`.
 ///
-/// Every attempt reads a few dozen such members, and finds them here without scanning.
+/// Plugins read a few dozen such members for each pod, and the positions spare a scan for each.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Document {
     text: Box<str>,
@@ -32,6 +36,7 @@ struct Member {
 }
 
 impl Document {
+    /// Keeps everything but `metadata.managedFields`.
     pub fn parse(json: &str) -> serde_json::Result<Self> {
         // Server-side apply's bookkeeping is often half of an object, and of no use here.
         Self::parse_without(json, |section, key| {
@@ -39,6 +44,7 @@ impl Document {
         })
     }
 
+    /// Leaves out each member for which `omit(section, key)` is true.
     pub fn parse_without(
         json: &str,
         omit: impl Fn(&str, &str) -> bool,
@@ -88,14 +94,18 @@ impl Document {
 
     /// The JSON of a member of `metadata`, `spec` or `status`, unless it is absent or null.
     pub fn member(&self, section: &str, key: &str) -> Option<&str> {
-        let (first, end) = self.sections[SECTIONS.iter().position(|name| *name == section)?];
-        let found = self.members[first as usize..end as usize]
-            .iter()
-            .rfind(|member| {
-                &self.text.as_bytes()[member.key as usize..member.value as usize - "\":".len()]
-                    == key.as_bytes()
-            })?;
-        Some(&self.text[found.value as usize..found.end as usize]).filter(|json| *json != "null")
+        let section = SECTIONS.iter().position(|name| *name == section)?;
+        let (first, end) = self.sections[section];
+        let members = &self.members[first as usize..end as usize];
+        // If a key is repeated, the last one counts.
+        let found = members.iter().rfind(|member| self.key_of(member) == key.as_bytes())?;
+        let json = &self.text[found.value as usize..found.end as usize];
+        (json != "null").then_some(json)
+    }
+
+    fn key_of(&self, member: &Member) -> &[u8] {
+        let end = member.value as usize - "\":".len();
+        &self.text.as_bytes()[member.key as usize..end]
     }
 
     /// The JSON at a path, unless it is absent or null.
@@ -155,27 +165,25 @@ pub(crate) fn descend<'a>(json: &'a str, mut path: Path<'_>) -> Option<&'a str> 
     path.try_fold(json, child).filter(|json| *json != "null")
 }
 
-/// How plugins receive a value: a string as it is, anything else as JSON.
+/// A value in the form that plugins receive: a string without its quotes, anything else as JSON.
 pub(crate) fn unquoted(json: &str) -> Cow<'_, str> {
-    let string = json
-        .starts_with('"')
-        .then(|| serde_json::from_str::<Text>(json).ok())
-        .flatten();
-    string.map_or(Cow::Borrowed(json), |Text(text)| text)
+    if json.starts_with('"')
+        && let Ok(Text(text)) = serde_json::from_str(json)
+    {
+        return text;
+    }
+    Cow::Borrowed(json)
 }
 
-/// As `unquoted`, with one spelling for equal values, whatever their spacing and key order.
+/// Like [`unquoted`], but equal values get the same text, whatever their spacing and key order.
 pub(crate) fn canonical(json: &str) -> Cow<'_, str> {
-    match json
-        .starts_with(['{', '['])
-        .then(|| serde_json::from_str::<Value>(json))
+    if json.starts_with(['{', '['])
+        && let Ok(mut value) = serde_json::from_str::<Value>(json)
     {
-        Some(Ok(mut value)) => {
-            value.sort_all_objects();
-            Cow::Owned(value.to_string())
-        }
-        _ => unquoted(json),
+        value.sort_all_objects();
+        return Cow::Owned(value.to_string());
     }
+    unquoted(json)
 }
 
 /// A JSON string, borrowed unless it has escapes.

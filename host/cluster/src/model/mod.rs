@@ -1,4 +1,7 @@
-//! Kubernetes objects, kept as raw JSON with only the fields that the host needs decoded.
+//! Kubernetes objects, as the cache holds them: [`Pod`], [`Node`], and [`Object`] for other kinds.
+//!
+//! Plugins may read any field, so each object keeps its JSON (`document`), in which a [`Path`] finds
+//! a field. Only what the host itself needs is decoded (`decode`), such as a pod's requests.
 
 mod affinity;
 mod container;

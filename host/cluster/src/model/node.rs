@@ -1,3 +1,5 @@
+//! A Node object. What the pods on it add up to is kept by the cache, not here.
+
 use std::borrow::Cow;
 
 use serde::Deserialize;
@@ -8,6 +10,7 @@ use super::resources::Quantities;
 use super::{DecodeError, Labels, Path, Resources};
 use crate::Name;
 
+/// A node's JSON, with its name and `status.allocatable` decoded.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: Name,
@@ -15,6 +18,7 @@ pub struct Node {
     document: Document,
 }
 
+/// An entry of `status.images`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub(crate) struct Image<'a> {
@@ -23,7 +27,8 @@ pub(crate) struct Image<'a> {
     pub size_bytes: i64,
 }
 
-/// Decoded only to check its shape: one malformed node would make a plugin fail for all of them.
+/// Decoded only to check its shape. A plugin reads many nodes' taints in one call, and one
+/// malformed taint would fail that call for all of them.
 #[derive(Deserialize)]
 #[expect(dead_code)]
 struct Taint {
@@ -40,32 +45,38 @@ enum Effect {
 }
 
 impl Node {
+    /// Fails if any field that scheduling depends on is malformed.
     pub fn parse(json: &str) -> Result<Self, DecodeError> {
         let (node, defects) = Self::decode(Document::parse(json)?)?;
-        defects.into_iter().next().map_or(Ok(node), Err)
+        match defects.into_iter().next() {
+            Some(defect) => Err(defect),
+            None => Ok(node),
+        }
     }
 
-    /// A node that `parse` refused, less its bad fields. It offers no room, as its rules are unknown.
+    /// Keeps a node that `parse` refused, without its malformed fields.
+    ///
+    /// It has nothing allocatable, since a field that was left out may have kept pods off it.
     pub fn salvage(json: &str) -> Option<Self> {
-        let (Self { name, document, .. }, defects) =
-            Self::decode(Document::parse(json).ok()?).ok()?;
+        let document = Document::parse(json).ok()?;
+        let (node, defects) = Self::decode(document).ok()?;
         let is_bad = |section: &str, key: &str| {
             defects
                 .iter()
                 .any(|defect| Path::new(&defect.path).take(2).eq([section, key]))
         };
-        let document = Document::parse_without(document.text(), is_bad).ok()?;
         Some(Self {
-            name,
+            name: node.name,
             allocatable: Resources::default(),
-            document,
+            document: Document::parse_without(node.document.text(), is_bad).ok()?,
         })
     }
 
     fn decode(document: Document) -> Result<(Self, Vec<DecodeError>), DecodeError> {
         let mut decoder = Decoder::new(&document);
         let name = decoder.own_name()?;
-        decoder.read::<Labels>("metadata", "labels");
+        // These are read only to find out whether they are malformed.
+decoder.read::<Labels>("metadata", "labels");
         decoder.read::<bool>("spec", "unschedulable");
         decoder.read::<Vec<Taint>>("spec", "taints");
         decoder.read::<Vec<Image>>("status", "images");
@@ -73,30 +84,25 @@ impl Node {
         let allocatable =
             Quantities::decode(&allocatable, &mut decoder, || "status.allocatable".into()).round();
         let defects = decoder.defects;
-        Ok((
-            Self {
-                name,
-                allocatable,
-                document,
-            },
-            defects,
-        ))
+        let node = Self { name, allocatable, document };
+Ok((node, defects))
     }
 
     pub fn json(&self) -> &str {
         self.document.text()
     }
 
-    /// A string as it is, anything else as JSON.
+    /// The field at a [`Path`]: a string without its quotes, anything else as JSON.
     pub fn field(&self, path: &str) -> Option<Cow<'_, str>> {
         self.raw_field(path).map(unquoted)
     }
 
-    /// As JSON.
+    /// The field at a [`Path`], as JSON.
     pub fn raw_field(&self, path: &str) -> Option<&str> {
         self.document.get(Path::new(path))
     }
 
+    /// A copy that has this label too.
     pub fn with_label(&self, key: &str, value: &str) -> Result<Self, DecodeError> {
         let patched = self
             .document
@@ -107,7 +113,7 @@ impl Node {
         })
     }
 
-    /// Decoded on demand: the list is most of a node's bytes, and rarely changes.
+    /// `status.images`. It is decoded on demand, as it is most of a node's bytes and rarely changes.
     pub(crate) fn images(&self) -> Vec<Image<'_>> {
         let json = self.document.member("status", "images");
         json.and_then(|json| serde_json::from_str(json).ok())

@@ -1,3 +1,5 @@
+//! Objects of the other kinds that plugins and preemption read, and the names of kinds.
+
 use std::borrow::{Borrow, Cow};
 use std::fmt;
 
@@ -31,6 +33,7 @@ impl Kind {
         Self("policy/v1/PodDisruptionBudget".into())
     }
 
+    /// None unless the text has the form `VERSION/Kind` or `GROUP/VERSION/Kind`.
     pub fn parse(text: &str) -> Option<Self> {
         let (api_version, name) = text.rsplit_once('/')?;
         // The API version goes into URLs, so it must not be able to name another path.
@@ -53,6 +56,7 @@ impl Kind {
             .map_or("", |(api_version, _)| api_version)
     }
 
+    /// The kind without its API version, such as `ConfigMap`.
     pub fn name(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(_, name)| name)
     }
@@ -74,7 +78,7 @@ impl fmt::Display for Kind {
     }
 }
 
-/// A watched object of any kind.
+/// A watched object of any kind: its JSON, with its name, namespace and labels decoded.
 #[derive(Debug, PartialEq)]
 pub struct Object {
     /// Empty if the kind is cluster-scoped.
@@ -108,7 +112,7 @@ impl Object {
         self.document.text()
     }
 
-    /// A string as it is, anything else as JSON.
+    /// The field at a [`Path`]: a string without its quotes, anything else as JSON.
     pub fn field(&self, path: &str) -> Option<Cow<'_, str>> {
         self.raw_field(path).map(unquoted)
     }
@@ -117,6 +121,7 @@ impl Object {
         self.document.get(Path::new(path))
     }
 
+    /// A copy with a JSON merge patch applied.
     pub(crate) fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
         let patched = Self::parse(&self.document.patched(patch)?)?;
         if (&patched.namespace, &patched.name) == (&self.namespace, &self.name) {

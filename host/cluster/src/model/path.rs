@@ -1,3 +1,5 @@
+//! The paths by which plugins, and their declarations, name a field of an object.
+
 /// Names a part of an object: `spec.taints`, or `metadata.labels[example.com/tier]`.
 ///
 /// It iterates over its keys. The empty path is the whole object.
@@ -14,12 +16,12 @@ impl<'a> Path<'a> {
         self.all(|key| inner.next() == Some(key))
     }
 
-    /// Iteration accepts any text; this catches the mistakes that would silently name nothing.
+    /// Whether it is free of empty keys and unclosed brackets.
+    ///
+    /// Any text can be iterated over, but with those mistakes it would silently name nothing.
     pub fn is_well_formed(mut self) -> bool {
-        let opened = self.0.matches('[').count();
-        opened == self.0.matches(']').count()
-            && !self.0.ends_with('.')
-            && self.all(|key| !key.is_empty())
+        let brackets_match = self.0.matches('[').count() == self.0.matches(']').count();
+        brackets_match && !self.0.ends_with('.') && self.all(|key| !key.is_empty())
     }
 }
 

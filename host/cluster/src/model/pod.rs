@@ -1,3 +1,8 @@
+//! A Pod object, decoded once when it arrives.
+//!
+//! Beside its own fields, a pod has *facts*: values that the host derives from it, such as its
+//! effective requests. Plugins read them by path like any field, and need not derive them again.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
@@ -13,37 +18,48 @@ use super::storage::Storage;
 use super::{AffinityTerm, DecodeError, Labels, Path, Resources};
 use crate::Name;
 
+/// A pod's JSON, with the fields that the scheduler itself needs decoded.
 #[derive(Clone, Debug)]
 pub struct Pod {
+    /// `NAMESPACE/NAME` if it has none, as in a manifest.
     pub uid: Name,
     pub namespace: Name,
     pub name: Name,
     pub node_name: Option<Name>,
     pub scheduler_name: Name,
     pub priority: i32,
+    /// False if its `preemptionPolicy` is `Never`.
     pub may_preempt: bool,
     pub nominated_node: Option<Name>,
+    /// Whether it has a `deletionTimestamp`.
     pub terminating: bool,
     /// Whether a scheduler has chosen it as a victim.
     pub preempted: bool,
-    /// Succeeded or Failed: it holds nothing any more.
+    /// Whether it has Succeeded or Failed, and so takes up no room any more.
     pub finished: bool,
     pub started: Option<jiff::Timestamp>,
+    /// The names of its `schedulingGates`.
     pub gates: Vec<String>,
+    /// Its effective requests, with init containers, sidecars and overhead counted.
     pub requests: Resources,
-    /// What `salvage` had to leave out.
+    /// The first malformed field, in a pod that comes from [`Pod::salvage`].
     pub defect: Option<Box<DecodeError>>,
-    /// None if they are the requests.
+    /// None if no container has a limit.
     limits: Option<Resources>,
+    /// The CPU and memory that it adds to its node's `NonZeroRequested`.
     pub(crate) non_zero_placed: [i64; 2],
     pub(crate) identity: Arc<Identity>,
+    /// Its inter-pod affinity and anti-affinity terms.
     pub(crate) terms: Box<[Arc<AffinityTerm>]>,
-    /// The JSON of each of `Pod::FACTS`.
-    facts: [Option<Box<str>>; Pod::FACTS.len()],
+    
+    facts: Facts,
     document: Document,
 }
 
-/// All that a selection can see of a pod. Replicas share one.
+/// The JSON of each of [`Pod::FACTS`], in that order. None stands for an empty one.
+type Facts = [Option<Box<str>>; Pod::FACTS.len()];
+
+/// All that selecting pods depends on. Replicas have equal ones, so they are matched only once.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub namespace: Name,
@@ -66,7 +82,7 @@ struct Gate {
 }
 
 impl Pod {
-    /// The fields that the host derives, beside the pod's own.
+    /// The names of the facts, which plugins read beside `metadata`, `spec` and `status`.
     pub const FACTS: [&str; 8] = [
         "requests",
         "limits",
@@ -78,12 +94,16 @@ impl Pod {
         "disks",
     ];
 
+    /// Fails if any field that the host decodes is malformed.
     pub fn parse(json: &str) -> Result<Self, DecodeError> {
-        let mut pod = Self::decode(json)?;
-        pod.defect.take().map_or(Ok(pod), |defect| Err(*defect))
+        let pod = Self::decode(json)?;
+        match pod.defect {
+            Some(defect) => Err(*defect),
+            None => Ok(pod),
+        }
     }
 
-    /// Decodes what it can of a pod that `parse` refused, since a bound pod holds room regardless.
+    /// Decodes what it can, even of a pod that `parse` refuses: a bound pod takes up room anyway.
     pub fn salvage(json: &str) -> Option<Self> {
         Self::decode(json).ok()
     }
@@ -108,28 +128,10 @@ impl Pod {
                 .any(|it| it.r#type.0 == name && it.status.0 == "True" && it.reason.0 == reason)
         };
         let containers = Containers::decode(&mut decoder);
-        let requests = Requests::decode(
-            &mut decoder,
-            &containers,
-            has_condition("PodResizePending", "Infeasible"),
-        );
+        let resize_infeasible = has_condition("PodResizePending", "Infeasible");
+        let requests = Requests::decode(&mut decoder, &containers, resize_infeasible);
         let storage = Storage::decode(&mut decoder, &namespace, &name);
-        let [cpu, memory] = requests.non_zero_incoming;
-        let facts = [
-            to_json(&requests.effective),
-            to_json(requests.limits.as_ref().unwrap_or(&requests.effective)),
-            Some(format!(r#"{{"cpu":{cpu},"memory":{memory}}}"#).into()),
-            unless_empty(&containers.host_ports()),
-            to_json(&containers.images()),
-            unless_empty(&storage.claims),
-            storage
-                .claims
-                .iter()
-                .any(|claim| claim.ephemeral)
-                .then(|| to_json(&uid))
-                .flatten(),
-            unless_empty(&storage.disks),
-        ];
+        let facts = facts(&uid, &requests, &containers, &storage);
 
         Ok(Self {
             node_name: decoder.name("spec", "nodeName"),
@@ -188,23 +190,22 @@ impl Pod {
         &self.identity.labels
     }
 
-    /// A field or a derived fact: a string as it is, anything else as JSON.
+    /// The field or fact at a [`Path`]: a string without its quotes, anything else as JSON.
     pub fn field(&self, path: &str) -> Option<Cow<'_, str>> {
         self.raw_field(Path::new(path)).map(unquoted)
     }
 
-    /// A field or a derived fact, as JSON.
+    /// The field or fact at a path, as JSON.
     pub fn raw_field(&self, path: Path<'_>) -> Option<&str> {
         let mut rest = path;
-        match rest
-            .next()
-            .and_then(|first| Self::FACTS.iter().position(|fact| *fact == first))
+        if let Some(first) = rest.next()
+            && let Some(fact) = Self::FACTS.iter().position(|fact| *fact == first)
         {
-            Some(fact) => descend(self.facts[fact].as_deref()?, rest),
-            None => self
-                .document
-                .get(path)
-                .or_else(|| path.eq(["metadata", "namespace"]).then_some("\"default\"")),
+            return descend(self.facts[fact].as_deref()?, rest);
+        }
+        match self.document.get(path) {
+            None if path.eq(["metadata", "namespace"]) => Some("\"default\""),
+            json => json,
         }
     }
 
@@ -226,36 +227,31 @@ impl Pod {
 
     /// Whether it is a DaemonSet's or a static pod, and so could run on no other node.
     pub fn belongs_to_node(&self) -> bool {
-        let owners = self
-            .document
-            .member("metadata", "ownerReferences")
-            .map(serde_json::from_str::<Vec<Value>>);
+        let Some(json) = self.document.member("metadata", "ownerReferences") else {
+            return false;
+        };
+        let owners: Vec<Value> = serde_json::from_str(json).unwrap_or_default();
         owners
-            .into_iter()
-            .flatten()
-            .flatten()
+            .iter()
             .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
     }
 
     /// The pod as it was before it had a node.
     pub fn unbound(&self) -> Result<Self, DecodeError> {
-        Self::decode(
-            &self
-                .document
-                .patched(&json!({"spec": {"nodeName": null}, "status": null}))?,
-        )
+        self.patched(&json!({"spec": {"nodeName": null}, "status": null}))
     }
 
+    /// A copy that has these annotations too.
     pub fn with_annotations(&self, annotations: &[(String, String)]) -> Result<Self, DecodeError> {
         let annotations: Map<_, _> = annotations
             .iter()
             .map(|(key, value)| (key.clone(), Value::from(&**value)))
             .collect();
-        Self::decode(
-            &self
-                .document
-                .patched(&json!({"metadata": {"annotations": annotations}}))?,
-        )
+        self.patched(&json!({"metadata": {"annotations": annotations}}))
+    }
+
+    fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
+        Self::decode(&self.document.patched(patch)?)
     }
 }
 
@@ -263,6 +259,25 @@ impl fmt::Display for Pod {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}/{}", self.namespace, self.name)
     }
+}
+
+fn facts(uid: &Name, requests: &Requests, containers: &Containers, storage: &Storage) -> Facts {
+    let limits = requests.limits.as_ref().unwrap_or(&requests.effective);
+    let [cpu, memory] = requests.non_zero_incoming;
+    // Only an ephemeral volume's claim has to be owned by the pod. Leaving the UID out otherwise
+    // lets replicas share cached results.
+    let has_ephemeral_claim = storage.claims.iter().any(|claim| claim.ephemeral);
+    let claim_owner = if has_ephemeral_claim { to_json(uid) } else { None };
+    [
+        to_json(&requests.effective),
+        to_json(limits),
+        Some(format!(r#"{{"cpu":{cpu},"memory":{memory}}}"#).into()),
+        unless_empty(&containers.host_ports()),
+        to_json(&containers.images()),
+        unless_empty(&storage.claims),
+        claim_owner,
+        unless_empty(&storage.disks),
+    ]
 }
 
 fn to_json(value: &impl Serialize) -> Option<Box<str>> {

@@ -1,3 +1,5 @@
+//! Adds up what a pod requests, by the rules of `PodRequests` in Kubernetes' component helpers.
+
 use serde::Deserialize;
 
 use super::Resources;
@@ -7,7 +9,8 @@ use super::document::{Members, Text};
 use super::quantity::Quantity;
 use super::resources::Quantities;
 
-/// What scoring assumes of a container that requests none, so that such pods still spread.
+/// What scoring assumes of a container that requests no CPU or no memory, so that such pods
+/// still spread over the nodes.
 const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] = [
     ("cpu", Quantity::millis(100)),
     ("memory", Quantity::units(200 << 20)),
@@ -16,14 +19,15 @@ const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] = [
 /// A pod's effective requests, as Kubernetes computes them.
 pub(crate) struct Requests {
     pub effective: Resources,
-    /// The sum of the containers' limits, and at least `effective`. None if no container has a limit.
+    /// The sum of the containers' limits, and at least `effective`. None if they have no limits.
     pub limits: Option<Resources>,
-    /// CPU and memory with the defaults, while the pod is being scheduled.
+    /// CPU and memory with [`NON_ZERO_DEFAULTS`], for scoring this pod.
     pub non_zero_incoming: [i64; 2],
-    /// The same once placed. kube-scheduler counts pod-level requests only here.
+    /// The same for its node's total, where kube-scheduler counts pod-level requests too.
     pub non_zero_placed: [i64; 2],
 }
 
+/// What the kubelet says that a container has. During a resize it differs from the spec.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 struct Status<'a> {
@@ -33,6 +37,7 @@ struct Status<'a> {
     allocated_resources: Members<'a>,
 }
 
+/// The requests of a pod's parts, before they are added up.
 struct Parts {
     regular: Vec<Quantities>,
     /// In order, each with whether it is a sidecar.
@@ -42,6 +47,7 @@ struct Parts {
 }
 
 impl Requests {
+    /// `resize_infeasible` says that the kubelet has refused the sizes in the spec.
     pub fn decode(decoder: &mut Decoder, containers: &Containers, resize_infeasible: bool) -> Self {
         let parts = Parts::decode(decoder, containers, resize_infeasible);
         let effective = parts.total(&[], &parts.pod_level);
@@ -58,27 +64,32 @@ impl Requests {
         } else {
             non_zero_incoming
         };
-        let mut limits = Quantities::default();
-        for (index, container) in containers.regular.iter().enumerate() {
-            let path = || format!("spec.containers[{index}].resources.limits");
-            limits.add(&Quantities::decode(
-                &container.resources.limits,
-                decoder,
-                path,
-            ));
-        }
-        let has_limits = limits.iter().next().is_some();
-        let limits = has_limits.then(|| {
-            limits.raise_to(&effective);
-            limits.round()
-        });
-        Self {
+        let limits = total_limits(decoder, containers, &effective);
+Self {
             effective: effective.round(),
             limits,
             non_zero_incoming,
             non_zero_placed,
         }
     }
+}
+
+fn total_limits(
+    decoder: &mut Decoder,
+    containers: &Containers,
+    requests: &Quantities,
+) -> Option<Resources> {
+    let mut total = Quantities::default();
+    for (index, container) in containers.regular.iter().enumerate() {
+        let path = || format!("spec.containers[{index}].resources.limits");
+        let limits = Quantities::decode(&container.resources.limits, decoder, path);
+        total.add(&limits);
+    }
+    if total.is_empty() {
+        return None;
+    }
+    total.raise_to(requests);
+    Some(total.round())
 }
 
 impl Parts {
@@ -116,29 +127,26 @@ impl Parts {
             }
             held
         };
-        let regular = containers.regular.iter().enumerate();
-        let regular = regular
-            .map(|(index, container)| requests("containers", index, container, true))
-            .collect();
-        let init = containers
-            .init
-            .iter()
-            .enumerate()
-            .map(|(index, container)| {
-                let sidecar = container.is_sidecar();
-                (
-                    requests("initContainers", index, container, sidecar),
-                    sidecar,
-                )
-            });
-        Self {
-            regular,
-            init: init.collect(),
-            pod_level,
+        let mut regular = Vec::with_capacity(containers.regular.len());
+        for (index, container) in containers.regular.iter().enumerate() {
+            regular.push(requests("containers", index, container, true));
+        }
+        let mut init = Vec::with_capacity(containers.init.len());
+        for (index, container) in containers.init.iter().enumerate() {
+            // Of the init containers, only sidecars can be resized.
+            let is_sidecar = container.is_sidecar();
+            let quantities = requests("initContainers", index, container, is_sidecar);
+            init.push((quantities, is_sidecar));
+        }
+        Self { regular, init,
+pod_level,
             overhead,
         }
     }
 
+    /// The most that the pod needs at any moment, while it starts or while it runs.
+    ///
+    /// `defaults` stand in for what a container does not request, and `pod_level` replaces the sum.
     fn total(&self, defaults: &[(&str, Quantity)], pod_level: &Quantities) -> Quantities {
         let add = |sum: &mut Quantities, container: &Quantities| {
             sum.add(container);
@@ -173,6 +181,7 @@ impl Parts {
     }
 }
 
+/// Whether `spec.resources` may set this resource for the pod as a whole.
 fn is_pod_level(resource: &str) -> bool {
     matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-")
 }

@@ -1,14 +1,19 @@
+//! Lists of resources: exact [`Quantities`] while a pod's requests are added up, and rounded
+//! [`Resources`] from then on.
+
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::decode::Decoder;
 use super::document::{Members, unquoted};
 use super::quantity::Quantity;
 
-/// Amounts by resource name: millicores for `cpu`, whole units otherwise. None is zero.
+/// Amounts by resource name: millicores for `cpu`, whole units otherwise. Zeros are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources(Box<[(Cow<'static, str>, i64)]>);
 
 impl Resources {
+    /// 0 for a resource that is not listed.
     pub fn get(&self, name: &str) -> i64 {
         self.iter()
             .find(|(known, _)| *known == name)
@@ -38,11 +43,8 @@ impl<Text: AsRef<str>> FromIterator<(Text, i64)> for Resources {
 
 impl<'de> serde::Deserialize<'de> for Resources {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(
-            std::collections::BTreeMap::<String, i64>::deserialize(deserializer)?
-                .into_iter()
-                .collect(),
-        )
+        let amounts = BTreeMap::<String, i64>::deserialize(deserializer)?;
+Ok(amounts.into_iter().collect())
     }
 }
 
@@ -69,7 +71,9 @@ impl Quantities {
         quantities
     }
 
-    pub fn contains(&self, name: &str) -> bool {
+    pub fn is_empty(&self) -> bool { self.0.is_empty() }
+
+pub fn contains(&self, name: &str) -> bool {
         self.0.iter().any(|(known, _)| known == name)
     }
 
@@ -77,15 +81,15 @@ impl Quantities {
         self.0.iter().map(|(name, quantity)| (&**name, *quantity))
     }
 
+    /// The quantity of a resource, which is added as zero if it is absent.
     pub fn entry(&mut self, name: &str) -> &mut Quantity {
-        let position = self
-            .0
-            .binary_search_by(|(known, _)| (**known).cmp(name))
-            .unwrap_or_else(|position| {
-                self.0
-                    .insert(position, (shared_name(name), Quantity::default()));
+        let position = match self.0.binary_search_by(|(known, _)| (**known).cmp(name)) {
+            Ok(position) => position,
+            Err(position) => {
+                self.0.insert(position, (shared_name(name), Quantity::default()));
                 position
-            });
+            }
+        };
         &mut self.0[position].1
     }
 
@@ -93,6 +97,7 @@ impl Quantities {
         self.combine(other, Quantity::plus);
     }
 
+    /// Takes the larger of the two quantities, for each resource.
     pub fn raise_to(&mut self, other: &Self) {
         self.combine(other, Quantity::max);
     }
@@ -104,6 +109,7 @@ impl Quantities {
         }
     }
 
+    /// Rounds each quantity up to its resource's unit.
     pub fn round(self) -> Resources {
         let amounts = self.0.into_iter().map(|(name, quantity)| {
             let amount = quantity.amount(&name);

@@ -1,3 +1,6 @@
+//! Labels and label selectors, for what the host matches itself: affinity terms, counts of pods
+//! and disruption budgets.
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -6,7 +9,7 @@ use super::decode::or_default;
 
 type StringMap = BTreeMap<Box<str>, Option<Box<str>>>;
 
-/// Sorted by key.
+/// An object's labels, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "StringMap")]
 pub struct Labels(Box<[(Box<str>, Box<str>)]>);
@@ -44,6 +47,7 @@ pub struct Selector {
     pub(crate) requirements: Vec<Requirement>,
 }
 
+/// One of `matchExpressions`. Each of `matchLabels` becomes one too.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) struct Requirement {
     pub key: Box<str>,
@@ -60,6 +64,7 @@ pub(crate) enum Operator {
     DoesNotExist,
 }
 
+/// A selector as it stands in JSON.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Written {
@@ -89,22 +94,20 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.requirements.iter().all(
-            |Requirement {
-                 key,
-                 operator,
-                 values,
-             }| {
-                let value = labels.get(key);
-                let listed = || values.iter().any(|listed| Some(&**listed) == value);
-                match operator {
-                    Operator::In => listed(),
-                    Operator::NotIn => !listed(),
-                    Operator::Exists => value.is_some(),
-                    Operator::DoesNotExist => value.is_none(),
-                }
-            },
-        )
+        self.requirements.iter().all(|requirement| requirement.matches(labels))
+    }
+}
+
+impl Requirement {
+    fn matches(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let is_listed = || self.values.iter().any(|listed| Some(&**listed) == value);
+        match self.operator {
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
     }
 }
 

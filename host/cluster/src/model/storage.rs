@@ -1,3 +1,8 @@
+//! Picks out the volumes that bear on a pod's placement, for its `claims` and `disks` facts.
+//!
+//! Nearly every pod also has a token volume with a random name. If plugins read `spec.volumes`, no
+//! two pods would look alike, and none could share cached results.
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -18,6 +23,7 @@ const DISK_SOURCES: [&str; 9] = [
     "vsphereVolume",
 ];
 
+/// A PersistentVolumeClaim that a pod uses. It is ephemeral if it is made for that pod alone.
 #[derive(Serialize)]
 pub(crate) struct Claim<'a> {
     namespace: &'a str,
@@ -25,8 +31,7 @@ pub(crate) struct Claim<'a> {
     pub ephemeral: bool,
 }
 
-/// The volumes that bear on placement. Nearly every pod has others too, with a random name,
-/// which would make each pod unlike every other.
+/// A pod's claims, and its volumes that have one of [`DISK_SOURCES`].
 #[derive(Default)]
 pub(crate) struct Storage<'a> {
     pub claims: Vec<Claim<'a>>,

@@ -14,13 +14,15 @@ const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
 pub struct Declarations {
     /// As the plugin wrote them.
     pub written: Vec<String>,
-    /// Everything but watched objects and the feasible set.
+    /// Whether it declares `*` or nothing, which allows every read but that of watched objects.
     pub everything: bool,
     /// Paths into the pod.
     pub pod: Vec<Box<str>>,
+    /// The kinds of objects that it reads, and that the scheduler must therefore watch.
     pub kinds: Vec<Kind>,
     /// Whether its scores depend on which other nodes are feasible.
     pub feasible: bool,
+    /// Whether it reads the column that says when each node last got a pod.
     pub last_pod_added: bool,
     pub(super) time: bool,
     pub(super) random: bool,
@@ -33,7 +35,9 @@ pub(super) struct Grant {
     pub facets: Facets,
     /// Set for a part of the Node object, and not for what the host derives.
     pub path: Option<Box<str>>,
+    /// Whether it may be read of every node (`cluster:`), not just of those being judged (`node:`).
     pub cluster_wide: bool,
+    /// `@freed`: only a change that frees room can end a rejection.
     only_when_freed: bool,
 }
 
@@ -123,7 +127,8 @@ impl Declarations {
             .intersects(changed)
     }
 
-    /// A declaration of something that samples of other clusters lack.
+    /// A declaration that a multi-cluster scheduler cannot serve, if there is one. It sees only
+    /// samples of nodes, without their pods or any other objects.
     pub fn beyond_samples(&self) -> Option<&str> {
         let lacking = ["cluster:", "objects:", "node:pods"];
         self.written
@@ -132,36 +137,36 @@ impl Declarations {
             .find(|text| lacking.iter().any(|it| text.starts_with(it)))
     }
 
-    /// The paths of the Node object that a sample must carry.
+    /// The paths of the Node object that a sample of nodes must carry for this plugin.
     pub fn node_parts(&self) -> Vec<&str> {
-        let images = |grant: &Grant| {
-            grant
-                .facets
-                .intersects(Facet::Images)
-                .then_some("status.images")
-        };
-        let declared = self
-            .grants
-            .iter()
-            .filter_map(|grant| grant.path.as_deref().or(images(grant)));
-        // Nodes that are alike travel as one, unless their names tell them apart.
-        let names = (self.feasible || self.random).then_some("metadata.name");
-        declared
-            .chain(names)
-            .chain(self.everything.then_some(""))
-            .collect()
+        let mut parts = Vec::new();
+        for grant in &self.grants {
+            if let Some(path) = &grant.path {
+                parts.push(&**path);
+            } else if grant.facets.intersects(Facet::Images) {
+                parts.push("status.images");
+            }
+        }
+        // A sample merges nodes that look alike. These plugins need each node on its own, and
+        // names keep nodes apart.
+        if self.feasible || self.random {
+            parts.push("metadata.name");
+        }
+        if self.everything {
+            parts.push("");
+        }
+        parts
     }
 
+    /// The facets of the grants for which `counts` is true.
     fn facets(&self, counts: impl Fn(&Grant) -> bool) -> Facets {
-        let always = if self.everything {
-            Facets::ALL
-        } else {
-            Facets::NONE
-        };
-        let grants = self.grants.iter().filter(|grant| counts(grant));
-        grants.fold(always, |facets, grant| {
-            facets | grant.facets | Facet::Identity
-        })
+        let mut facets = if self.everything { Facets::ALL } else { Facets::NONE };
+        for grant in &self.grants {
+            if counts(grant) {
+                facets = facets | grant.facets | Facet::Identity;
+            }
+        }
+        facets
     }
 }
 
@@ -193,6 +198,7 @@ impl Grant {
     }
 }
 
+/// Whether a path is empty, or starts with a section of the object or with one of `facts`.
 fn names_a_part(path: &str, facts: &[&str]) -> bool {
     let mut path = Path::new(path);
     path.is_well_formed()

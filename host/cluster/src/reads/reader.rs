@@ -24,11 +24,12 @@ pub struct Refusal(String);
 /// What results were in fact computed from, which is often far less than was declared.
 #[derive(Clone, Debug, Default)]
 pub struct ReadLog {
-    /// Read of the nodes being judged.
+    /// The facets that were read of the nodes being judged.
     pub local: Facets,
+    /// The facets that were read of all nodes.
     cluster_wide: Facets,
     kinds: Vec<Kind>,
-    /// The time or a random number.
+    /// Whether the time or a random number was read, so that no result can be reused.
     volatile: bool,
 }
 
@@ -43,9 +44,13 @@ impl ReadLog {
 }
 
 /// Answers one call's reads if they were declared, and logs them.
+///
+/// Its methods are the imports of `plugin.wit`. With `all_nodes` they answer for every node of
+/// the cluster, and otherwise for those of `batch`.
 pub struct Reader<'a> {
     pub cluster: &'a mut Cluster,
     pub pod: &'a Pod,
+    /// The nodes that the call is about.
     pub batch: &'a [NodeId],
     pub declared: &'a Declarations,
     pub log: &'a mut ReadLog,
@@ -71,6 +76,7 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.node_count() as u32)
     }
 
+    /// A number for each node, such as `requested[cpu]`.
     pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[i64]>, Refusal> {
         self.check_column(name)?;
         let column = IntegerColumn::parse(name)
@@ -86,6 +92,7 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.integers(column, scope))
     }
 
+    /// A field of each node, as an id that [`Self::text`] turns into the field's text.
     pub fn values(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[u32]>, Refusal> {
         self.check_column(name)?;
         let column = ValueColumn::new(name);
@@ -100,11 +107,13 @@ impl<'a> Reader<'a> {
         text.ok_or_else(|| Refusal(format!("the column {name:?} has no value {id}")))
     }
 
+    /// The id that [`Self::values`] gives this text.
     pub fn id_of(&self, name: &str, text: &str) -> Result<u32, Refusal> {
         self.require_column(name, false)?;
         Ok(self.cluster.id_of(ValueColumn::new(name), text))
     }
 
+    /// For each node, how many of its pods match a [`Selection`](crate::Selection) in JSON.
     pub fn count_pods(&mut self, selection: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
         let scope = self.derived("pods", Facet::Pods, all_nodes)?;
         within_limit(
@@ -116,8 +125,10 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.count_pods(&selection, scope))
     }
 
+    /// The placed pods' affinity terms that select this pod, each with the nodes of those pods.
     pub fn terms_selecting_pod(&mut self) -> Result<Vec<(&AffinityTerm, Vec<NodeId>)>, Refusal> {
         self.derived("pods", Facet::Terms, true)?;
+// The answer depends on these fields, so the plugin must declare them.
         self.pod_field("metadata.labels")?;
         self.pod_field("metadata.namespace")?;
         Ok(self.cluster.terms_selecting(self.pod))
@@ -153,11 +164,13 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.find_objects(kind, matching, select))
     }
 
+    /// Checks and logs a read of the clock.
     pub fn use_time(&mut self) -> Result<(), Refusal> {
         self.log.volatile = true;
         self.require(self.declared.time, || "time".into())
     }
 
+    /// Checks and logs a draw of a random number.
     pub fn use_random(&mut self) -> Result<(), Refusal> {
         self.log.volatile = true;
         self.require(self.declared.random, || "random".into())
@@ -224,8 +237,8 @@ impl<'a> Reader<'a> {
         self.require(allowed, || format!("{}:{name}", prefix(all_nodes)))
     }
 
-    /// Refuses what a sample cannot answer. For a plugin that declares nothing, this cannot be
-    /// found out at load.
+    /// Refuses a read that needs the whole cluster, if the cache has only a sample of nodes.
+    /// Loading catches this earlier, except in a plugin that declares nothing.
     fn require_whole_cluster(&self, is_needed: bool) -> Result<(), Refusal> {
         within_limit(
             !is_needed || !self.cluster.is_sample(),
