@@ -1,4 +1,4 @@
-//! What the API server does to a new pod that bears on its placement.
+//! The API server's defaulting and admission of a new pod, as far as they bear on its placement.
 
 use std::collections::HashMap;
 
@@ -6,22 +6,25 @@ use berth_cluster::Pod;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::Error;
-use crate::inventory::{Inventory, Item, append, set, set_default, slot};
+use crate::error::Error;
+use crate::inventory::{Inventory, Item};
+use crate::json::{append, set, set_default, slot};
 
-/// A pod whose text has none of these is left as it is, unless the cluster has defaults for all pods.
+/// Admission changes a pod only if its JSON has one of these, or if the cluster has defaults for
+/// all pods. Any other pod is spared a slow trip through a `Value`.
 const TRIGGERS: [&str; 5] = [
     "\"limits\"",
     "hostNetwork",
     "priorityClassName",
     "runtimeClassName",
-    "atchLabelKeys",
+    "atchLabelKeys", // Both matchLabelKeys and mismatchLabelKeys.
 ];
 const SYSTEM_CLASSES: [(&str, i32); 2] = [
     ("system-cluster-critical", 2_000_000_000),
     ("system-node-critical", 2_000_001_000),
 ];
 
+/// The input's PriorityClasses, RuntimeClasses and LimitRanges.
 #[derive(Default)]
 pub struct Admission {
     priority_classes: HashMap<String, PriorityClass>,
@@ -57,20 +60,12 @@ struct Limit {
 
 impl Admission {
     pub fn new(inventory: &Inventory) -> Result<Self, Error> {
-        let system = SYSTEM_CLASSES.map(|(name, value)| {
-            (
-                name.to_owned(),
-                PriorityClass {
-                    value,
-                    ..Default::default()
-                },
-            )
-        });
-        let mut admission = Self {
-            priority_classes: system.into(),
-            ..Self::default()
-        };
-        for item in inventory.all("scheduling.k8s.io/v1/PriorityClass") {
+        let mut admission = Self::default();
+for (name, value) in SYSTEM_CLASSES {
+    let class = PriorityClass { value, ..PriorityClass::default() };
+    admission.priority_classes.insert(name.to_owned(), class);
+}
+for item in inventory.all("scheduling.k8s.io/v1/PriorityClass") {
             admission
                 .priority_classes
                 .insert(item.name.clone(), item.decode()?);
@@ -96,6 +91,7 @@ impl Admission {
         Ok(admission)
     }
 
+    /// The pod as the API server would store it.
     pub fn admit(&self, item: &Item) -> Result<Pod, Error> {
         let parse = |json: &str| Pod::parse(json).map_err(|error| item.error(error));
         let limits = self
@@ -109,7 +105,8 @@ impl Admission {
             return parse(&item.json);
         }
         let mut pod = item.value()?;
-        let was_stored = pod["metadata"].get("resourceVersion").is_some();
+        // A pod that comes from a cluster has been through admission already.
+let was_stored = pod["metadata"].get("resourceVersion").is_some();
         let labels = pod["metadata"]["labels"].clone();
         if let Some(spec) = pod.get_mut("spec").filter(|spec| spec.is_object()) {
             default_resources(spec, if was_stored { &[] } else { limits });
@@ -126,22 +123,17 @@ impl Admission {
         if spec.get("priority").is_some() {
             return;
         }
-        let class = match spec["priorityClassName"]
-            .as_str()
-            .filter(|name| !name.is_empty())
-        {
-            None => self.default_priority.as_ref(),
-            Some(name) => self.priority_classes.get(name).or_else(|| {
-                tracing::warn!(
-                    "{}",
-                    item.error(format!(
-                        "the input has no PriorityClass {name}, so its priority is 0"
-                    ))
-                );
-                None
-            }),
-        };
-        if let Some(class) = class {
+        let class = match spec["priorityClassName"].as_str() {
+    None | Some("") => self.default_priority.as_ref(),
+    Some(name) => {
+        let class = self.priority_classes.get(name);
+        if class.is_none() {
+            item.warn(format!("the input has no PriorityClass {name}, so its priority is 0"));
+        }
+        class
+    }
+};
+if let Some(class) = class {
             set(spec, &["priority"], class.value);
             set_default(spec, &["preemptionPolicy"], class.preemption_policy.clone());
         }
@@ -158,18 +150,13 @@ impl Admission {
         for (key, value) in members(&class["scheduling"]["nodeSelector"]) {
             set_default(spec, &["nodeSelector", &key], value);
         }
-        append(
-            spec,
-            &["tolerations"],
-            class["scheduling"]["tolerations"]
-                .as_array()
-                .cloned()
-                .unwrap_or_default(),
-        );
-    }
+        if let Some(tolerations) = class["scheduling"]["tolerations"].as_array() {
+ append(spec, &["tolerations"], tolerations.clone());
+}
+}
 }
 
-/// Does to a new pod what every API server does, whatever else its cluster holds.
+/// Gives a new pod the defaults that depend on no other object, such as requests from limits.
 pub fn apply_defaults(pod: &mut Value) {
     let labels = pod["metadata"]["labels"].clone();
     if let Some(spec) = pod.get_mut("spec").filter(|spec| spec.is_object()) {
@@ -190,7 +177,7 @@ fn items<'a>(parent: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut V
         .flatten()
 }
 
-/// A limit with no request implies the request, and with the host's network each port is a host port.
+/// Fills in missing requests from limits, and host ports for a pod on the host's network.
 fn default_resources(spec: &mut Value, namespace_limits: &[Limit]) {
     let uses_host_network = spec["hostNetwork"] == true;
     let mut pod_limits = members(&spec["resources"]["limits"]);
@@ -207,47 +194,53 @@ fn default_resources(spec: &mut Value, namespace_limits: &[Limit]) {
                     amount.clone(),
                 );
             }
-            pod_limits
-                .retain(|resource, _| container["resources"]["requests"].get(resource).is_none());
-            for port in items(container, "ports")
-                .filter(|port| uses_host_network && port["hostPort"].as_u64().unwrap_or(0) == 0)
-            {
-                let number = port["containerPort"].clone();
-                set(port, &["hostPort"], number);
-            }
-        }
-    }
-    for (resource, amount) in pod_limits {
+            // A pod-level limit implies a request only if no container requests that resource.
+let requests = &container["resources"]["requests"];
+pod_limits.retain(|resource, _| requests.get(resource).is_none());
+if uses_host_network { default_host_ports(container); }
+} }
+for (resource, amount) in pod_limits {
         set_default(spec, &["resources", "requests", &resource], amount);
     }
 }
 
-/// Turns an affinity term's `matchLabelKeys` and `mismatchLabelKeys` into requirements of its selector.
-fn merge_label_keys(spec: &mut Value, labels: &Value) {
-    let merge = |term: &mut Value| {
-        for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
-            let keys = term[list]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|_| term.get("labelSelector").is_some());
-            let requirement = |key: &Value| {
-                Some(
-                    json!({"key": key, "operator": operator, "values": [labels.get(key.as_str()?)?]}),
-                )
-            };
-            let requirements = keys.filter_map(requirement).collect();
-            append(term, &["labelSelector", "matchExpressions"], requirements);
+fn default_host_ports(container: &mut Value) {
+    for port in items(container, "ports") {
+        if port["hostPort"].as_u64().unwrap_or(0) == 0 {
+            let number = port["containerPort"].clone();
+            set(port, &["hostPort"], number);
         }
-    };
+    }
+}
+
+/// Turns each affinity term's `matchLabelKeys` and `mismatchLabelKeys` into part of its selector.
+fn merge_label_keys(spec: &mut Value, labels: &Value) {
     for kind in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
         let Some(rules) = spec.pointer_mut(kind) else {
             continue;
         };
-        items(rules, "requiredDuringSchedulingIgnoredDuringExecution").for_each(merge);
-        let preferred = items(rules, "preferredDuringSchedulingIgnoredDuringExecution");
-        preferred
-            .filter_map(|weighted| slot(weighted, &["podAffinityTerm"]))
-            .for_each(merge);
+        for term in items(rules, "requiredDuringSchedulingIgnoredDuringExecution") {
+            merge_into_term(term, labels);
+        }
+        for weighted in items(rules, "preferredDuringSchedulingIgnoredDuringExecution") {
+            if let Some(term) = slot(weighted, &["podAffinityTerm"]) {
+                merge_into_term(term, labels);
+            }
+        }
+    }
+}
+
+fn merge_into_term(term: &mut Value, labels: &Value) {
+    if term.get("labelSelector").is_none() {
+        return;
+    }
+    for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+        let mut requirements = Vec::new();
+        for key in term[list].as_array().into_iter().flatten() {
+            if let Some(value) = key.as_str().and_then(|key| labels.get(key)) {
+                requirements.push(json!({"key": key, "operator": operator, "values": [value]}));
+            }
+        }
+        append(term, &["labelSelector", "matchExpressions"], requirements);
     }
 }

@@ -1,4 +1,7 @@
 //! Splits files, folders and standard input into objects.
+//!
+//! A file is a stream of JSON or YAML documents, each of which is an object or a list of objects.
+//! JSON is not decoded further than each object's kind and name, because snapshots are large.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,13 +15,15 @@ use serde_saphyr::Spanned;
 use serde_saphyr::options::DuplicateKeyPolicy;
 use walkdir::WalkDir;
 
-use crate::Error;
-use crate::inventory::{Item, drop_nulls, set};
+use crate::error::{Cause, Error};
+use crate::inventory::Item;
+use crate::json::{drop_nulls, set};
 use crate::objects::KNOWN_KINDS;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 const MAX_LIST_DEPTH: usize = 8;
 
+/// Hands each object to `sink`, in the order of the input.
 pub fn read(paths: &[PathBuf], sink: &mut dyn FnMut(Item)) -> Result<(), Error> {
     let mut reader = Reader {
         file: "".into(),
@@ -33,7 +38,7 @@ pub fn read(paths: &[PathBuf], sink: &mut dyn FnMut(Item)) -> Result<(), Error> 
         } else {
             vec![path.clone()]
         };
-        files.iter().try_for_each(|file| reader.read_file(file))?;
+        for file in &files { reader.read_file(file)?; }
     }
     Ok(())
 }
@@ -49,7 +54,7 @@ fn files_under(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         .into_iter()
         .filter_entry(is_visible)
     {
-        let entry = entry.map_err(|error| Error(error.to_string()))?;
+        let entry = entry.map_err(Error::Folder)?;
         let extension = entry
             .path()
             .extension()
@@ -64,22 +69,21 @@ fn files_under(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         }
     }
     if files.is_empty() {
-        return Err(Error(format!(
-            "{}: it has no .yaml, .yml or .json files",
-            folder.display()
-        )));
+        return Err(Error::NoManifests(folder.to_owned()));
     }
     Ok(files)
 }
 
 struct Reader<'a> {
     file: Arc<str>,
-    /// A folder often has other YAML files beside its manifests.
+    /// Whether the file was found in a folder, where YAML that is no manifest is common.
     in_folder: bool,
+    /// Counts the objects that had only a `generateName`, to give each a name of its own.
     generated_names: usize,
     sink: &'a mut dyn FnMut(Item),
 }
 
+/// Enough of a document to tell an object from a list.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
 struct Header<'a> {
@@ -99,7 +103,7 @@ struct Metadata {
     namespace: Option<String>,
 }
 
-/// Finds the lines of parts of a text, which must be asked for in order.
+/// Finds the line on which a slice of a file's text starts. Slices must be asked for in order.
 struct Lines<'a> {
     rest: &'a str,
     line: u64,
@@ -128,49 +132,54 @@ impl Reader<'_> {
             self.file = path.display().to_string().into();
             text::read_file(path, MAX_FILE_BYTES)
         };
-        let text = text.map_err(|cause| Error(format!("{}: {cause}", self.file)))?;
+        let text = text.map_err(|cause| Error::File { file: self.file.clone(), cause: cause.into() })?;
 
-        let mut json_error = None;
-        if text.trim_start().starts_with(['{', '[']) {
-            match serde_json::Deserializer::from_str(&text)
-                .into_iter()
-                .collect::<Result<Vec<&RawValue>, _>>()
-            {
-                Ok(documents) => {
-                    let mut lines = Lines {
-                        rest: &text,
-                        line: 1,
-                    };
-                    return documents
-                        .iter()
-                        .try_for_each(|it| self.document(it.get(), None, &mut lines, 0));
-                }
-                Err(error) => {
-                    json_error = Some(self.error(
-                        error.line() as u64,
-                        format!("column {}: {}", error.column(), cause_of(error)),
-                    ))
-                }
-            }
+        if !text.trim_start().starts_with(['{', '[']) {
+            return self.yaml_documents(self.parse_yaml(&text)?);
         }
-        // YAML may start with a brace too.
-        for mut document in self
-            .parse_yaml(&text)
-            .map_err(|error| json_error.unwrap_or(error))?
-        {
+        match self.parse_json(&text) {
+            Ok(documents) => self.json_documents(&text, &documents),
+            // YAML may start with a brace too. If it is neither, JSON was probably meant.
+            Err(json_error) => match self.parse_yaml(&text) {
+                Ok(documents) => self.yaml_documents(documents),
+                Err(_) => Err(json_error),
+            },
+        }
+    }
+
+    fn json_documents(&mut self, text: &str, documents: &[&RawValue]) -> Result<(), Error> {
+        let mut lines = Lines { rest: text, line: 1 };
+        for document in documents {
+            self.document(document.get(), None, &mut lines, 0)?;
+        }
+        Ok(())
+    }
+
+    fn yaml_documents(&mut self, documents: Vec<Spanned<Value>>) -> Result<(), Error> {
+        for mut document in documents {
             drop_nulls(&mut document.value);
-            let mut lines = Lines {
-                rest: "",
-                line: document.referenced.line(),
-            };
+            // Its JSON is no slice of the file, so everything in it gets the document's line.
+            let mut lines = Lines { rest: "", line: document.referenced.line() };
             self.document(&document.value.to_string(), None, &mut lines, 0)?;
         }
         Ok(())
     }
 
+    fn parse_json<'t>(&self, text: &'t str) -> Result<Vec<&'t RawValue>, Error> {
+        let documents = serde_json::Deserializer::from_str(text).into_iter();
+        documents.collect::<Result<_, _>>().map_err(|error| {
+            let line = error.line() as u64;
+            let cause = format!("column {}: {}", error.column(), cause_of(error));
+            self.error(line, cause)
+        })
+    }
+
     fn parse_yaml(&self, text: &str) -> Result<Vec<Spanned<Value>>, Error> {
         let options = serde_saphyr::options! {
-            budget: text::yaml_budget(text), strict_booleans: true, duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false,
+            budget: text::yaml_budget(text),
+            strict_booleans: true,
+            duplicate_keys: DuplicateKeyPolicy::LastWins,
+            with_snippet: false,
         };
         serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
             let (line, cause) = text::yaml_complaint(&error);
@@ -178,7 +187,9 @@ impl Reader<'_> {
         })
     }
 
-    /// `implied` is the kind of the items of a list such as a PodList, which state none.
+    /// Reads an object, or each item of a list.
+    ///
+    /// `implied` is the kind for items that state none, as those of a PodList do not.
     fn document(
         &mut self,
         json: &str,
@@ -190,9 +201,8 @@ impl Reader<'_> {
         if json.starts_with('[') && depth < MAX_LIST_DEPTH {
             let items: Vec<&RawValue> =
                 serde_json::from_str(json).map_err(|error| self.error(line, cause_of(error)))?;
-            return items
-                .iter()
-                .try_for_each(|item| self.document(item.get(), implied, lines, depth + 1));
+            for item in items { self.document(item.get(), implied, lines, depth + 1)?; }
+return Ok(());
         }
         let header = if json.starts_with('{') {
             serde_json::from_str(json)
@@ -215,17 +225,17 @@ impl Reader<'_> {
             }
         };
         match (kind.strip_suffix("List"), header.items) {
-            (Some(of), Some(items)) if depth < MAX_LIST_DEPTH => self.document(
-                items.get(),
-                (!of.ends_with('/')).then_some(of),
-                lines,
-                depth + 1,
-            ),
-            (Some(_), None) => Ok(()),
+            (Some(item_kind), Some(items)) if depth < MAX_LIST_DEPTH => {
+    // A plain `v1/List` implies nothing about its items.
+    let implied = (!item_kind.ends_with('/')).then_some(item_kind);
+    self.document(items.get(), implied, lines, depth + 1)
+}
+(Some(_), None) => Ok(()),
             _ => self.object(kind, header.metadata, json, line),
         }
     }
 
+    /// Settles the name and the namespace of one object, and hands it to the sink.
     fn object(
         &mut self,
         kind: String,
@@ -238,46 +248,39 @@ impl Reader<'_> {
             .iter()
             .find(|(known, _)| *known == kind)
             .map(|(_, is_namespaced)| *is_namespaced);
-        if let Some(known) = is_namespaced.is_none().then(|| look_alike(&kind)).flatten() {
-            tracing::warn!(
-                "{}",
-                self.error(line, format!("{kind} is not {known}, and is passed over"))
-            );
-        }
-        let metadata = match serde_json::from_str(metadata.map_or("{}", RawValue::get)) {
-            Ok(Metadata {
-                name: None,
-                generate_name: None,
-                ..
-            })
-            | Err(_)
-                if is_namespaced.is_none() =>
-            {
-                return Ok(());
-            }
-            Ok(metadata) => metadata,
-            Err(error) => {
-                return Err(self.error(line, format!("{short}: metadata: {}", cause_of(error))));
-            }
-        };
+        let is_known = is_namespaced.is_some();
+if !is_known && let Some(known) = look_alike(&kind) {
+    let warning = self.error(line, format!("{kind} is not {known}, and is passed over"));
+    tracing::warn!("{warning}");
+}
+// An unknown kind with no name may be no API object at all, such as a Kustomization.
+let metadata: Metadata = match serde_json::from_str(metadata.map_or("{}", RawValue::get)) {
+    Ok(metadata) => metadata,
+    Err(_) if !is_known => return Ok(()),
+    Err(error) => {
+        return Err(self.error(line, format!("{short}: metadata: {}", cause_of(error))));
+    }
+};
+if !is_known && metadata.name.is_none() && metadata.generate_name.is_none() {
+    return Ok(());
+}
 
-        let written_namespace = metadata.namespace.unwrap_or_default();
+let written_namespace = metadata.namespace.unwrap_or_default();
         let namespace = match is_namespaced {
             Some(true) if written_namespace.is_empty() => "default".into(),
             Some(false) => String::new(),
             _ => written_namespace.clone(),
         };
         let is_complete = metadata.name.is_some() && namespace == written_namespace;
-        let name = metadata.name.filter(|name| !name.is_empty()).or_else(|| {
-            self.generated_names += 1;
-            Some(format!(
-                "{}{}",
-                metadata.generate_name?, self.generated_names
-            ))
-        });
-        let name =
-            name.ok_or_else(|| self.error(line, format!("{short}: metadata.name is missing")))?;
-        let mut item = Item {
+        let name = match (metadata.name, metadata.generate_name) {
+    (Some(name), _) if !name.is_empty() => name,
+    (_, Some(prefix)) => {
+        self.generated_names += 1;
+        format!("{prefix}{}", self.generated_names)
+    }
+    _ => return Err(self.error(line, format!("{short}: metadata.name is missing"))),
+};
+let mut item = Item {
             kind,
             namespace,
             name,
@@ -286,7 +289,8 @@ impl Reader<'_> {
             line,
             order: 0,
         };
-        if !is_complete || json.contains("null") {
+        // Rewriting the JSON is slow, and most objects of a snapshot do not need it.
+if !is_complete || json.contains("null") {
             let mut value = item.value()?;
             set(&mut value, &["metadata", "name"], &*item.name);
             set(
@@ -301,23 +305,24 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn error(&self, line: u64, cause: impl std::fmt::Display) -> Error {
-        Error(format!("{}:{line}: {cause}", self.file))
+    fn error(&self, line: u64, cause: impl Into<Cause>) -> Error {
+        Error::Document { file: self.file.clone(), line, cause: cause.into() }
     }
 }
 
-/// The known kind that was probably meant: one with this name, or a near one in this API version.
+/// The known kind that was probably meant: the same name in another API version, or a similar
+/// name in this one.
 fn look_alike(kind: &str) -> Option<&'static str> {
     let (version, name) = kind.rsplit_once('/')?;
-    KNOWN_KINDS.iter().map(|(known, _)| *known).find(|known| {
-        known
-            .rsplit_once('/')
-            .is_some_and(|(known_version, known_name)| {
-                known_name == name
-                    || known_version == version
-                        && berth_config::nearest(name, [known_name]).is_some()
-            })
-    })
+    for (known, _) in KNOWN_KINDS {
+        let (known_version, known_name) = known.rsplit_once('/')?;
+        let is_misspelt =
+            known_version == version && berth_config::nearest(name, [known_name]).is_some();
+        if known_name == name || is_misspelt {
+            return Some(known);
+        }
+    }
+    None
 }
 
 fn cause_of(error: serde_json::Error) -> String {

@@ -1,12 +1,15 @@
+//! The objects of the input, by kind and name. Each remembers its file and line for messages.
+
 use std::collections::HashMap;
-use std::fmt::Display;
+
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Error;
+use crate::error::{Cause, Error};
+use crate::json::{drop_nulls, set};
 
 /// One object as it was written.
 #[derive(Clone, Default)]
@@ -24,19 +27,25 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn error(&self, cause: impl Display) -> Error {
-        let Self {
-            file,
-            line,
-            namespace,
-            name,
-            ..
-        } = self;
-        let kind = self.kind.rsplit('/').next().unwrap_or_default();
-        let slash = if namespace.is_empty() { "" } else { "/" };
-        Error(format!(
-            "{file}:{line}: {kind} {namespace}{slash}{name}: {cause}"
-        ))
+    /// An error that names this object and its place.
+    pub fn error(&self, cause: impl Into<Cause>) -> Error {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        Error::Object {
+            file: self.file.clone(),
+            line: self.line,
+            object: format!("{} {}{slash}{}", self.short_kind(), self.namespace, self.name),
+            cause: cause.into(),
+        }
+    }
+
+    /// Logs a warning that names this object and its place.
+    pub fn warn(&self, text: String) {
+        tracing::warn!("{}", self.error(text));
+    }
+
+    /// Its kind without the API version, such as `Deployment`.
+    pub fn short_kind(&self) -> &str {
+        self.kind.rsplit('/').next().unwrap_or_default()
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
@@ -49,64 +58,18 @@ impl Item {
         Ok(value)
     }
 
-    /// An object that a controller would make because of this one.
-    pub fn beget(&self, kind: &str, name: &str, mut value: Value) -> Self {
-        set(
-            &mut value,
-            &["metadata", "namespace"],
-            self.namespace.as_str(),
-        );
+    /// An object that a controller would make for this one. Its errors point at this one's line.
+    pub fn dependent(&self, kind: &str, name: &str, mut value: Value) -> Self {
+        set(&mut value, &["metadata", "namespace"], &*self.namespace);
         set(&mut value, &["metadata", "name"], name);
-        let (namespace, file) = (self.namespace.clone(), self.file.clone());
         Self {
             kind: kind.into(),
-            namespace,
+            namespace: self.namespace.clone(),
             name: name.into(),
             json: value.to_string(),
-            file,
+            file: self.file.clone(),
             line: self.line,
             order: self.order,
-        }
-    }
-}
-
-/// The API server treats a key with no value as absent.
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(map) => {
-            map.retain(|_, value| !value.is_null());
-            map.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
-}
-
-/// The value at a path, made null if absent. None if something on the way is not a map.
-pub fn slot<'a>(value: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
-    path.iter().try_fold(value, |value, key| {
-        (value.is_object() || value.is_null()).then(|| &mut value[*key])
-    })
-}
-
-pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
-    if let Some(slot) = slot(value, path) {
-        *slot = new.into();
-    }
-}
-
-pub fn set_default(value: &mut Value, path: &[&str], default: impl Into<Value>) {
-    if let Some(slot) = slot(value, path).filter(|slot| slot.is_null()) {
-        *slot = default.into();
-    }
-}
-
-/// Adds items to the list at a path.
-pub fn append(value: &mut Value, path: &[&str], items: Vec<Value>) {
-    if !items.is_empty() {
-        set_default(value, path, Value::Array(Vec::new()));
-        if let Some(Value::Array(list)) = slot(value, path) {
-            list.extend(items);
         }
     }
 }
@@ -127,14 +90,9 @@ impl Inventory {
         if let Some(earlier) = items.get(&(item.namespace.clone(), item.name.clone())) {
             item.order = earlier.order;
             if earlier.json != item.json {
-                tracing::warn!(
-                    "{}",
-                    item.error(format!(
-                        "this replaces the one at {}:{}",
-                        earlier.file, earlier.line
-                    ))
-                );
-            }
+                let Item { file, line, .. } = earlier;
+item.warn(format!("this replaces the one at {file}:{line}"));
+}
         }
         items.insert((item.namespace.clone(), item.name.clone()), item);
     }
@@ -155,6 +113,7 @@ impl Inventory {
         self.kinds.get(kind).into_iter().flat_map(IndexMap::values)
     }
 
+    /// Removes the items of a kind, and returns them.
     pub fn take(&mut self, kind: &str) -> impl Iterator<Item = Item> + use<> {
         self.kinds
             .remove(kind)

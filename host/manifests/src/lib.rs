@@ -1,12 +1,19 @@
-//! Reads a cluster from manifest files, as the API server and the controllers would make it.
+//! Reads a cluster from manifest files, for `berth simulate` and the other commands that take `-f`.
+//!
+//! Manifests lack what a live cluster would add, so this crate stands in for that. `documents` splits
+//! files into objects, `workloads` makes the pods that controllers would, and `admission` and
+//! `objects` fill in the API server's defaults.
 
 mod admission;
 mod documents;
+mod error;
 mod inventory;
+mod json;
 mod objects;
 mod workloads;
 
 pub use admission::apply_defaults;
+pub use error::Error;
 
 use std::path::PathBuf;
 
@@ -15,15 +22,12 @@ use berth_cluster::{Kind, Node, Object, Pod};
 use self::admission::Admission;
 use self::inventory::Inventory;
 
-/// One message that names the file, the place and the cause.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
 
+/// The cluster that some files describe.
 #[derive(Clone)]
 pub struct Manifests {
     pub nodes: Vec<Node>,
-    /// In the order of the files, with a workload's pods in its place.
+    /// In the order of the files. A workload's pods stand where the workload does.
     pub pods: Vec<Pod>,
     others: Inventory,
 }
@@ -39,11 +43,11 @@ impl Manifests {
             .collect::<Result<_, _>>()?;
 
         let admission = Admission::new(&inventory)?;
-        let pods = inventory
-            .take("v1/Pod")
-            .map(|item| Ok((item.order, admission.admit(&item)?)));
-        let mut pods = pods.collect::<Result<Vec<_>, Error>>()?;
-        for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
+        let mut pods = Vec::new();
+for item in inventory.take("v1/Pod") {
+    pods.push((item.order, admission.admit(&item)?));
+}
+for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
             pods.push((item.order, admission.admit(&item)?));
         }
         pods.sort_by_key(|(order, _)| *order);
@@ -56,7 +60,9 @@ impl Manifests {
         })
     }
 
-    /// Other kinds are decoded only when asked for, so a fault in an unrelated object stops nothing.
+    /// The objects of a kind other than Pod and Node.
+    ///
+    /// They are decoded only now, so that a mistake in a kind that no plugin reads stops nothing.
     pub fn objects(&self, kind: &Kind) -> Result<Vec<Object>, Error> {
         objects::of_kind(&self.others, kind.as_str())
     }

@@ -1,14 +1,15 @@
-//! Defaults for everything but pods.
+//! The defaults that a cluster gives to nodes and other objects. Those for pods are in `admission`.
 
 use std::collections::BTreeSet;
 
 use berth_cluster::{Node, Object, Pod};
 use serde_json::{Value, json};
 
-use crate::Error;
-use crate::inventory::{Inventory, Item, set_default};
+use crate::error::Error;
+use crate::inventory::{Inventory, Item};
+use crate::json::set_default;
 
-/// Each with whether it is namespaced.
+/// The kinds that this crate or a stock plugin reads, each with whether it is namespaced.
 pub const KNOWN_KINDS: [(&str, bool); 21] = [
     ("v1/Pod", true),
     ("v1/Node", false),
@@ -36,6 +37,12 @@ pub const KNOWN_KINDS: [(&str, bool); 21] = [
 /// What a kubelet reports unless told otherwise.
 const DEFAULT_POD_SLOTS: &str = "110";
 
+/// A value that is not a string, in a map such as `metadata.annotations`.
+#[derive(Debug, thiserror::Error)]
+#[error("{path}: expected a string, and found {found}; put it in quotes")]
+struct NotAString { path: String, found: Value }
+
+/// Decodes a node. What is allocatable defaults to its capacity, as it does with a kubelet.
 pub fn node(item: &Item) -> Result<Node, Error> {
     let node = Node::parse(&item.json).map_err(|error| item.error(error))?;
     if node.allocatable.get("pods") > 0 {
@@ -52,12 +59,10 @@ pub fn node(item: &Item) -> Result<Node, Error> {
     Node::parse(&value.to_string()).map_err(|error| item.error(error))
 }
 
-/// Namespace selectors need an object for each namespace that has pods.
+/// Adds each namespace that has pods but no object, since namespace selectors need one.
 pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
-    for name in pods
-        .iter()
-        .map(|pod| &*pod.namespace)
-        .collect::<BTreeSet<_>>()
+    let names: BTreeSet<_> = pods.iter().map(|pod| &*pod.namespace).collect();
+for name in names
     {
         let json = json!({"metadata": {"name": name}}).to_string();
         inventory.add_if_absent(Item {
@@ -69,6 +74,7 @@ pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
     }
 }
 
+/// Decodes the objects of one kind, with their defaults.
 pub fn of_kind(inventory: &Inventory, kind: &str) -> Result<Vec<Object>, Error> {
     let default_class = if kind == "v1/PersistentVolumeClaim" {
         default_storage_class(inventory)?
@@ -84,7 +90,7 @@ pub fn of_kind(inventory: &Inventory, kind: &str) -> Result<Vec<Object>, Error> 
                 &*item.name,
             ),
             "v1/PersistentVolume" => set_default(&mut value, &["status", "phase"], "Available"),
-            // A claim that the API server has stored had its chance of a default class.
+            // A claim that comes from a cluster has been given any default class already.
             "v1/PersistentVolumeClaim" if value["metadata"]["resourceVersion"].is_null() => {
                 set_default(&mut value, &["spec", "storageClassName"], default_class);
             }
@@ -96,28 +102,26 @@ pub fn of_kind(inventory: &Inventory, kind: &str) -> Result<Vec<Object>, Error> 
     inventory.all(kind).map(object).collect()
 }
 
-/// An unquoted number is the usual slip in YAML, and would make a plugin fail far from its cause.
-fn check_text_maps(value: &Value, kind: &str) -> Result<(), String> {
+/// Finds unquoted numbers and booleans in maps of strings. They are a common slip in YAML, and
+/// would otherwise make a plugin fail far from the cause.
+fn check_text_maps(value: &Value, kind: &str) -> Result<(), NotAString> {
+    if !KNOWN_KINDS.iter().any(|(known, _)| *known == kind) {
+        return Ok(());
+    }
     let own = match kind {
         "v1/Service" | "v1/ReplicationController" => "/spec/selector",
         "v1/ConfigMap" => "/data",
         _ => "/spec/selector/matchLabels",
     };
-    let is_known = KNOWN_KINDS.iter().any(|(known, _)| *known == kind);
-    for pointer in ["/metadata/annotations", own]
-        .into_iter()
-        .filter(|_| is_known)
-    {
-        let entries = value
-            .pointer(pointer)
-            .and_then(Value::as_object)
-            .into_iter()
-            .flatten();
-        if let Some((key, bad)) = { entries }.find(|(_, value)| !value.is_string()) {
-            return Err(format!(
-                "{}.{key}: expected a string, and found {bad}; put it in quotes",
-                pointer[1..].replace('/', ".")
-            ));
+    for pointer in ["/metadata/annotations", own] {
+        let Some(Value::Object(map)) = value.pointer(pointer) else {
+            continue;
+        };
+        if let Some((key, found)) = map.iter().find(|(_, value)| !value.is_string()) {
+            return Err(NotAString {
+                path: format!("{}.{key}", pointer[1..].replace('/', ".")),
+                found: found.clone(),
+            });
         }
     }
     Ok(())
@@ -126,7 +130,8 @@ fn check_text_maps(value: &Value, kind: &str) -> Result<(), String> {
 fn default_storage_class(inventory: &Inventory) -> Result<Option<&str>, Error> {
     let mut default = None;
     for class in inventory.all("storage.k8s.io/v1/StorageClass") {
-        if class.value()?["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"]
+        let annotations = &class.value()?["metadata"]["annotations"];
+if annotations["storageclass.kubernetes.io/is-default-class"]
             == "true"
         {
             default = Some(&*class.name);

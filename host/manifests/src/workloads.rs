@@ -1,4 +1,6 @@
-//! The pods that controllers would add to the input.
+//! Makes the pods that the controllers of Deployments, ReplicaSets, StatefulSets and Jobs would.
+//!
+//! Pods that the input already has count towards their workload, so only the missing ones are made.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -7,8 +9,9 @@ use berth_cluster::{Labels, Pod, Selector};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Error;
-use crate::inventory::{Inventory, Item, append, set, set_default};
+use crate::error::Error;
+use crate::inventory::{Inventory, Item};
+use crate::json::{append, set, set_default};
 
 const DEPLOYMENT: &str = "apps/v1/Deployment";
 const REPLICA_SET: &str = "apps/v1/ReplicaSet";
@@ -17,6 +20,7 @@ const JOB: &str = "batch/v1/Job";
 const TEMPLATE_HASH: &str = "pod-template-hash";
 const MAX_NEW_PODS: usize = 1_000_000;
 
+/// The fields of all four kinds. Each has only some of them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Workload {
@@ -58,13 +62,15 @@ type Id = (String, String, String);
 
 fn id_of(item: &Item) -> Id {
     (
-        item.kind.rsplit('/').next().unwrap_or_default().into(),
+        item.short_kind().into(),
         item.namespace.clone(),
         item.name.clone(),
     )
 }
 
-/// Also adds to the inventory the ReplicaSets and claims that go with the new pods.
+/// Returns the pods that the workloads lack, given the `pods` that exist.
+///
+/// The ReplicaSets and claims that go with the new pods are added to the inventory.
 pub fn expand<'a>(
     inventory: &mut Inventory,
     pods: impl Iterator<Item = &'a Pod>,
@@ -85,24 +91,13 @@ pub fn expand<'a>(
         orphans: Vec::new(),
         pods: Vec::new(),
     };
-    pods.for_each(|pod| expansion.note(pod));
+    for pod in pods { expansion.count_existing(pod); }
 
-    // A Deployment and its ReplicaSets count once.
-    let deployment_of = |(item, set): &(Item, Workload)| {
-        let deployments = workloads
-            .iter()
-            .take_while(|(it, _)| it.kind == DEPLOYMENT && item.kind == REPLICA_SET);
-        let owns = |(it, deployment): &(Item, Workload)| match set.metadata.owner_references.first()
-        {
-            Some(owner) => owner.kind == "Deployment" && owner.name == it.name,
-            None => deployment.selects(&set.metadata.labels),
-        };
-        { deployments }.position(|it| it.0.namespace == item.namespace && owns(it))
-    };
-    let mut sets = vec![Vec::new(); workloads.len()];
+// A ReplicaSet that belongs to a Deployment makes no pods of its own.
+let mut sets = vec![Vec::new(); workloads.len()];
     let mut independent = Vec::new();
     for (position, workload) in workloads.iter().enumerate() {
-        match deployment_of(workload) {
+        match deployment_of(workload, &workloads) {
             Some(deployment) => sets[deployment].push(workload),
             None => independent.push(position),
         }
@@ -116,6 +111,23 @@ pub fn expand<'a>(
     Ok(expansion.pods)
 }
 
+/// For a ReplicaSet, the position of the Deployment that owns it or would adopt it.
+fn deployment_of((item, set): &(Item, Workload), workloads: &[(Item, Workload)]) -> Option<usize> {
+    if item.kind != REPLICA_SET {
+        return None;
+    }
+    let owner = set.metadata.owner_references.first();
+    // Deployments come first in the list.
+    let mut deployments = workloads.iter().take_while(|(it, _)| it.kind == DEPLOYMENT);
+    deployments.position(|(candidate, deployment)| {
+        candidate.namespace == item.namespace
+            && match owner {
+                Some(owner) => owner.kind == "Deployment" && owner.name == candidate.name,
+                None => deployment.selects(&set.metadata.labels),
+            }
+    })
+}
+
 impl Workload {
     fn selects(&self, labels: &Labels) -> bool {
         self.spec
@@ -124,42 +136,51 @@ impl Workload {
             .is_some_and(|selector| !selector.is_empty() && selector.matches(labels))
     }
 
+    /// How many pods it should have now.
     fn wanted(&self, kind: &str) -> usize {
-        let has_ended = |it: &Value| {
+        if self.metadata.deletion_timestamp.is_some() {
+            0
+        } else if kind == JOB {
+            self.wanted_by_job()
+        } else {
+            self.spec.replicas.unwrap_or(1) as usize
+        }
+    }
+
+    fn wanted_by_job(&self) -> usize {
+        let mut conditions = self.status["conditions"].as_array().into_iter().flatten();
+        let has_ended = conditions.any(|it| {
             it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed")
-        };
-        let has_ended = self.status["conditions"]
-            .as_array()
-            .is_some_and(|conditions| conditions.iter().any(has_ended));
+        });
+        if self.spec.suspend || has_ended {
+            return 0;
+        }
+        let parallelism = self.spec.parallelism.unwrap_or(1) as usize;
         let succeeded = self.status["succeeded"].as_u64().unwrap_or(0) as usize;
-        // Without a number of completions, the first success ends the Job.
-        let left = self
-            .spec
-            .completions
-            .map_or(if succeeded > 0 { 0 } else { usize::MAX }, |it| {
-                (it as usize).saturating_sub(succeeded)
-            });
-        match kind {
-            _ if self.metadata.deletion_timestamp.is_some() => 0,
-            JOB if self.spec.suspend || has_ended => 0,
-            JOB => left.min(self.spec.parallelism.unwrap_or(1) as usize),
-            _ => self.spec.replicas.unwrap_or(1) as usize,
+        match self.spec.completions {
+            Some(completions) => parallelism.min((completions as usize).saturating_sub(succeeded)),
+            // Without a number of completions, the first success ends the Job.
+            None if succeeded > 0 => 0,
+            None => parallelism,
         }
     }
 }
 
+/// The pods that exist and those made so far, while the workloads are gone through.
 struct Expansion<'a, 'p> {
     inventory: &'a mut Inventory,
     /// The namespace and name of every pod.
     names: HashSet<(String, String)>,
     /// The number of live pods of each owner.
     owned: HashMap<Id, usize>,
+    /// Live pods with no owner. The first workload that selects one adopts it.
     orphans: Vec<&'p Pod>,
+    /// The new pods.
     pods: Vec<Item>,
 }
 
 impl<'p> Expansion<'_, 'p> {
-    fn note(&mut self, pod: &'p Pod) {
+    fn count_existing(&mut self, pod: &'p Pod) {
         self.names
             .insert((pod.namespace.to_string(), pod.name.to_string()));
         if pod.finished || pod.terminating {
@@ -169,9 +190,10 @@ impl<'p> Expansion<'_, 'p> {
             .field("metadata.ownerReferences")
             .and_then(|json| serde_json::from_str::<Vec<Owner>>(&json).ok());
         let Some(Owner { kind, name }) = owners.into_iter().flatten().next() else {
-            return self.orphans.push(pod);
+            self.orphans.push(pod);
+return;
         };
-        // The ReplicaSet may be missing from the input, and its name then tells its Deployment.
+        // If the ReplicaSet is not in the input, its name, DEPLOYMENT-HASH, gives its Deployment.
         let is_implied = kind == "ReplicaSet"
             && self
                 .inventory
@@ -188,6 +210,7 @@ impl<'p> Expansion<'_, 'p> {
         *self.owned.entry(id).or_default() += 1;
     }
 
+    /// Makes the pods that one workload lacks. `sets` are a Deployment's ReplicaSets.
     fn expand(
         &mut self,
         item: &Item,
@@ -199,16 +222,10 @@ impl<'p> Expansion<'_, 'p> {
         let owned: usize = owners
             .filter_map(|owner| self.owned.get(&id_of(owner)))
             .sum();
-        let adopted = self.orphans.extract_if(.., |pod| {
-            *pod.namespace == item.namespace && workload.selects(pod.labels())
-        });
-        let lacking = wanted.saturating_sub(owned + adopted.count());
-        let count = if item.kind == STATEFUL_SET {
-            wanted
-        } else {
-            lacking
-        };
-        if count > MAX_NEW_PODS - self.pods.len() {
+        let adopted = self.adopt_orphans(item, workload);
+// A StatefulSet goes through all its ordinals, and skips those whose pods exist.
+let count = if item.kind == STATEFUL_SET { wanted } else { wanted.saturating_sub(owned + adopted) };
+if count > MAX_NEW_PODS - self.pods.len() {
             return Err(item.error(format!(
                 "its {count} replicas would make more than {MAX_NEW_PODS} new pods"
             )));
@@ -217,13 +234,40 @@ impl<'p> Expansion<'_, 'p> {
             return Ok(());
         }
 
-        let mut pod = Value::from(
-            workload
-                .spec
-                .template
-                .clone()
-                .ok_or_else(|| item.error("spec.template is missing"))?,
-        );
+let pod = self.pod_template(item, workload, sets)?;
+        let first = workload.spec.ordinals.get("start").copied().unwrap_or(0) as usize;
+        let numbers = if item.kind == STATEFUL_SET {
+            first..first + count
+        } else {
+            0..usize::MAX
+        };
+        let goal = self.pods.len() + count;
+        for number in numbers {
+            let name = format!("{}-{number}", item.name);
+            if self.pods.len() == goal {
+                break; }
+let is_free = self.names.insert((item.namespace.clone(), name.clone()));
+if is_free {
+                self.add_pod(item, workload, pod.clone(), &name, number);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the orphans that a workload selects, and returns their number.
+    fn adopt_orphans(&mut self, item: &Item, workload: &Workload) -> usize {
+        let is_selected = |pod: &Pod| *pod.namespace == item.namespace && workload.selects(pod.labels());
+        let before = self.orphans.len();
+        self.orphans.retain(|pod| !is_selected(pod));
+        before - self.orphans.len()
+    }
+
+    /// The workload's template, with the owner and the labels that its controller adds.
+    fn pod_template(&mut self, item: &Item, workload: &Workload, sets: &[&(Item, Workload)]) -> Result<Value, Error> {
+let Some(template) = &workload.spec.template else {
+    return Err(item.error("spec.template is missing"));
+};
+let mut pod = Value::from(template.clone());
         let (owner_kind, owner) = match &*item.kind {
             DEPLOYMENT => (REPLICA_SET, self.replica_set(item, sets, &mut pod)?),
             kind => (kind, item.name.clone()),
@@ -237,26 +281,12 @@ impl<'p> Expansion<'_, 'p> {
                 set_default(&mut pod, &["metadata", "labels", key], &*item.name);
             }
         }
+Ok(pod)
+}
 
-        let first = workload.spec.ordinals.get("start").copied().unwrap_or(0) as usize;
-        let numbers = if item.kind == STATEFUL_SET {
-            first..first + count
-        } else {
-            0..usize::MAX
-        };
-        let goal = self.pods.len() + count;
-        for number in numbers {
-            let name = format!("{}-{number}", item.name);
-            if self.pods.len() == goal {
-                break;
-            } else if self.names.insert((item.namespace.clone(), name.clone())) {
-                self.add_pod(item, workload, pod.clone(), &name, number);
-            }
-        }
-        Ok(())
-    }
-
-    /// Names the ReplicaSet of a Deployment's new pods, making one if need be. Default spreading follows it.
+    /// Returns the name of the ReplicaSet for a Deployment's new pods, and gives `pod` its hash.
+    ///
+    /// If there is none it makes one, because default topology spreading uses its selector.
     fn replica_set(
         &mut self,
         item: &Item,
@@ -275,14 +305,12 @@ impl<'p> Expansion<'_, 'p> {
             }
             return Ok(current.name.clone());
         }
-        let hash = format!(
-            "{:08x}",
-            BuildHasherDefault::<DefaultHasher>::default().hash_one(pod.to_string()) as u32
-        );
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+let hash = format!("{:08x}", hasher.hash_one(pod.to_string()) as u32);
         set_default(pod, &["metadata", "labels", TEMPLATE_HASH], &*hash);
         let name = format!("{}-{hash}", item.name);
         let selector = item.value()?["spec"]["selector"].clone();
-        self.inventory.add_if_absent(item.beget(
+        self.inventory.add_if_absent(item.dependent(
             REPLICA_SET,
             &name,
             json!({"spec": {"selector": selector}}),
@@ -290,6 +318,7 @@ impl<'p> Expansion<'_, 'p> {
         Ok(name)
     }
 
+    /// Adds one replica, with the claims that would be made for it.
     fn add_pod(
         &mut self,
         item: &Item,
@@ -300,7 +329,7 @@ impl<'p> Expansion<'_, 'p> {
     ) {
         let mut add_claim = |name: &str, claim: Value| {
             self.inventory
-                .add_if_absent(item.beget("v1/PersistentVolumeClaim", name, claim))
+                .add_if_absent(item.dependent("v1/PersistentVolumeClaim", name, claim))
         };
         if item.kind == STATEFUL_SET {
             set(
@@ -335,6 +364,6 @@ impl<'p> Expansion<'_, 'p> {
                 claim,
             );
         }
-        self.pods.push(item.beget("v1/Pod", name, pod));
+        self.pods.push(item.dependent("v1/Pod", name, pod));
     }
 }
