@@ -9,7 +9,9 @@ use walkdir::WalkDir;
 use wit_bindgen_core::wit_parser::Resolve;
 use wit_bindgen_core::{Files, WorldGenerator};
 
-/// Where each part of the checkout goes. Rust's tests run on the scheduler's own cache, so that comes along.
+/// Each part of the checkout, and its path among the embedded files.
+///
+/// A Rust plugin's unit tests run on the scheduler's own cache, so `host/cluster` comes along.
 const PARTS: [(&str, &str); 12] = [
     ("sdk/templates", "templates"),
     ("sdk/c", "sdk/c"),
@@ -66,24 +68,22 @@ fn main() -> anyhow::Result<()> {
         format: wit_bindgen_go::Format::False,
         ..Default::default()
     };
-    let go = generate(go.build(), &root, "sdk/go/internal/wit")?
-        .into_iter()
-        .filter(|(path, _)| path.ends_with(".go"));
-    files.extend(
-        go.map(|(path, text)| (path, format!("//go:build wasip1\n\n{}", hook_stubs(&text)))),
-    );
-
-    let mut list = String::from("&[\n");
-    files
-        .iter()
-        .try_for_each(|(path, text)| writeln!(list, "({path:?}, {text:?}),"))?;
-    Ok(fs::write(
-        PathBuf::from(env::var("OUT_DIR")?).join("files.rs"),
-        list + "]",
-    )?)
+    for (path, text) in generate(go.build(), &root, "sdk/go/internal/wit")? {
+    if path.ends_with(".go") {
+        files.push((path, format!("//go:build wasip1\n\n{}", hook_stubs(&text))));
+    }
 }
 
-/// What the two crates inherit, without the other members and the profiles.
+let mut list = String::from("&[\n");
+for (path, text) in &files {
+    writeln!(list, "({path:?}, {text:?}),")?;
+}
+let out = PathBuf::from(env::var("OUT_DIR")?);
+fs::write(out.join("files.rs"), list + "]")?;
+Ok(())
+}
+
+/// A workspace manifest for the copies of `sdk/rust` and `host/cluster`, with what they inherit.
 fn workspace(root: &Path) -> anyhow::Result<String> {
     println!(
         "cargo::rerun-if-changed={}",
@@ -100,12 +100,14 @@ fn workspace(root: &Path) -> anyhow::Result<String> {
     ))
 }
 
+/// Returns the paths and texts of one language's bindings.
 fn generate(
     mut generator: Box<dyn WorldGenerator>,
     root: &Path,
     folder: &str,
 ) -> anyhow::Result<Vec<(String, String)>> {
-    let (mut resolve, mut files) = (Resolve::default(), Files::default());
+    let mut resolve = Resolve::default();
+let mut files = Files::default();
     let (package, _) = resolve.push_path(root.join("sdk/wit"))?;
     let world = resolve.select_world(&[package], Some("plugin"))?;
     avoid_go_keywords(&mut resolve);
@@ -130,7 +132,9 @@ fn avoid_go_keywords(resolve: &mut Resolve) {
     }
 }
 
-/// The generator expects each export to be written into its stub. As variables, the SDK can set them.
+/// Turns the stub of a Go export into a variable, which the SDK sets.
+///
+/// The generator expects the stub's body to be edited by hand instead.
 fn hook_stubs(source: &str) -> String {
     let stub = source
         .split_once("\nfunc ")

@@ -8,7 +8,10 @@ use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: &str = "wasm";
-/// These skip most pods, or have their results cached, or spend their time decoding objects.
+/// The plugins that are optimised for size, so that they compile sooner at a first start.
+///
+/// Speed would gain them little: they skip most pods, or have their results cached, or spend their
+/// time decoding objects.
 const SMALL: [&str; 8] = [
     "dynamic-resources",
     "node-name",

@@ -1,4 +1,4 @@
-//! From sources to a module.
+//! Runs each language's compiler on a project, to make a wasm module.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use crate::tools::run;
 use crate::{Language, Project, Tools};
 
 impl Project {
+    /// Brings the project's SDK up to date, compiles it, and returns the module's bytes.
     pub fn build(&self, tools: &mut Tools) -> anyhow::Result<Vec<u8>> {
         self.install_sdk()?;
         let scratch = tempfile::tempdir()?;
@@ -22,7 +23,8 @@ impl Project {
                 tools.go()?;
                 let mut go = tools.command("go");
                 go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
-                // The bindings call the runtime's sbrk, for allocations before it has started.
+                // The bindings allocate before Go's runtime has started, by calling its private
+// sbrk. Only -checklinkname=0 allows that.
                 go.args([
                     "build",
                     "-buildmode=c-shared",
@@ -33,9 +35,8 @@ impl Project {
                 go
             }
             Language::Python => {
-                let mut componentize = tools
-                    .componentize_py()
-                    .map(|program| tools.command(program))?;
+                let program = tools.componentize_py()?;
+let mut componentize = tools.command(program);
                 componentize.args([
                     "--quiet",
                     "--wit-path=berth/wit",
@@ -46,9 +47,8 @@ impl Project {
                 componentize
             }
             Language::Js => {
-                let mut componentize = tools
-                    .componentize_qjs()
-                    .map(|program| tools.command(program))?;
+                let program = tools.componentize_qjs()?;
+let mut componentize = tools.command(program);
                 componentize.args([
                     "--wit=berth/wit",
                     "--world=plugin",
@@ -94,7 +94,8 @@ impl Project {
             .output()
             .context("cannot run cargo")?;
         ensure!(output.status.success(), "cargo failed");
-        let messages = serde_json::Deserializer::from_slice(&output.stdout)
+        // Cargo prints a JSON message for each crate that it builds, with the files that it made.
+let messages = serde_json::Deserializer::from_slice(&output.stdout)
             .into_iter::<Value>()
             .flatten();
         let files = messages
@@ -103,12 +104,11 @@ impl Project {
         let module = files
             .filter(|path| path.extension().is_some_and(|it| it == "wasm"))
             .last();
-        Ok(fs::read(module.context(
-            "cargo made no module; set crate-type = [\"cdylib\"] under [lib]",
-        )?)?)
-    }
+        let module = module.context("cargo made no module; set crate-type = [\"cdylib\"] under [lib]")?;
+Ok(fs::read(module)?)
+}
 
-    /// The plugin's and the SDK's, without those for tests.
+    /// The C files of the plugin and of the SDK, without those for tests.
     fn c_sources(&self) -> anyhow::Result<Vec<PathBuf>> {
         let mut sources = Vec::new();
         for folder in [".", "berth", "berth/bindings"] {

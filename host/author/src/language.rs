@@ -1,3 +1,6 @@
+//! The languages that have an SDK, and what tells their projects apart.
+
+/// A value of `berth plugin new --lang`.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Language {
     Rust,
@@ -11,6 +14,7 @@ pub enum Language {
 impl Language {
     pub(crate) const ALL: [Self; 5] = [Self::Rust, Self::Go, Self::Python, Self::Js, Self::C];
 
+    /// Its folder under `sdk/` and under `sdk/templates/`.
     pub(crate) fn folder(self) -> &'static str {
         match self {
             Self::Rust => "rust",
@@ -32,6 +36,7 @@ impl Language {
         }
     }
 
+    /// What runs a project's unit tests.
     pub fn test_command(self) -> &'static str {
         match self {
             Self::Rust => "cargo test",

@@ -1,4 +1,7 @@
-//! Starts and builds plugins. The SDKs are on no registry, so they are embedded here.
+//! What `berth plugin new` and `berth plugin build` do.
+//!
+//! A [`Project`] is a plugin's folder in one [`Language`], and [`Tools`] finds or installs its compiler.
+//! The SDKs are on no registry, so they are embedded here and copied into each project.
 
 mod build;
 mod language;

@@ -10,13 +10,16 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::Language;
 
+/// The SDKs and the templates, as paths and texts. `build.rs` gathers them.
 static FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
 
+/// The folder of a project that has the copy of the SDK.
 const SDK: &str = "berth";
-/// Keeps the copy out of git, and tells it from a folder of the author's that has the same name.
+/// The copy's `.gitignore`. It also tells the copy from a folder of the author's with that name.
 const SDK_MARK: &str = "# Berth's SDK. `berth plugin build` rewrites this folder.\n*\n";
 const NOT_SOURCES: [&str; 5] = [SDK, "target", "node_modules", "__pycache__", "plugin_test"];
 
+/// A plugin's folder. The plugin is named after it.
 pub struct Project {
     pub name: String,
     pub language: Language,
@@ -24,61 +27,38 @@ pub struct Project {
 }
 
 impl Project {
+    /// Writes a working plugin into a new or empty folder.
     pub fn create(dir: &Path, language: Language) -> anyhow::Result<Self> {
-        let is_visible = |entry: fs::DirEntry| entry.file_name() != ".git";
-        let is_used = fs::read_dir(dir).is_ok_and(|entries| entries.flatten().any(is_visible));
+        let is_content = |entry: fs::DirEntry| entry.file_name() != ".git";
+        let is_used = fs::read_dir(dir).is_ok_and(|entries| entries.flatten().any(is_content));
+        ensure!(!is_used, "{} is not empty; name a new folder", dir.display());
+        let absolute = fs::canonicalize(dir).or_else(|_| std::path::absolute(dir))?;
+        let project = Self::at(absolute, language)?;
         ensure!(
-            !is_used,
-            "{} is not empty; name a new folder",
-            dir.display()
-        );
-        let project = Self::at(
-            fs::canonicalize(dir).or_else(|_| std::path::absolute(dir))?,
-            language,
-        )?;
-        let is_plain = project.name.starts_with(char::is_alphanumeric)
-            && project
-                .name
-                .chars()
-                .all(|it| it.is_alphanumeric() || "-_.".contains(it));
-        ensure!(
-            is_plain,
+            is_plain(&project.name),
             "the folder's name is the plugin's, so it may have only letters, digits, `-`, `_` and `.`"
         );
-        let package: String = project
-            .name
-            .chars()
-            .map(|it| {
-                if it.is_ascii_alphanumeric() {
-                    it.to_ascii_lowercase()
-                } else {
-                    '-'
-                }
-            })
-            .collect();
-        for (path, text) in
-            under("templates/common").chain(under(&format!("templates/{}", language.folder())))
-        {
-            // The prefix keeps names such as `test` or `2nd` from being ones that the tools refuse.
-            let text = text.replace(
-                "{{package}}",
-                &format!("plugin-{}", package.trim_matches('-')),
-            );
-            let text = text
-                .replace("{{name}}", &project.name)
-                .replace("{{test}}", language.test_command());
-            write(
-                &project.dir.join(
-                    path.trim_end_matches(".in")
-                        .replace("gitignore", ".gitignore"),
-                ),
-                &text,
-            )?;
-        }
+        project.write_templates()?;
         project.install_sdk()?;
         Ok(project)
     }
 
+    fn write_templates(&self) -> anyhow::Result<()> {
+        let package = package_name(&self.name);
+        let own = embedded(&format!("templates/{}", self.language.folder()));
+        for (path, text) in embedded("templates/common").chain(own) {
+            let text = text
+                .replace("{{package}}", &package)
+                .replace("{{name}}", &self.name)
+                .replace("{{test}}", self.language.test_command());
+            // Under their real names, these templates would take effect in Berth's own checkout.
+            let path = path.trim_end_matches(".in").replace("gitignore", ".gitignore");
+            write(&self.dir.join(path), &text)?;
+        }
+        Ok(())
+    }
+
+    /// Opens an existing project, and tells its language from its files.
     pub fn open(dir: &Path) -> anyhow::Result<Self> {
         let whole = fs::canonicalize(dir).with_context(|| dir.display().to_string())?;
         let language = Language::ALL
@@ -108,17 +88,12 @@ impl Project {
         })
     }
 
-    /// Writes only what differs, so that compilers' caches stay good.
+    /// Writes the SDK into `berth/`. Unchanged files are left alone, so compilers' caches stay good.
     pub fn install_sdk(&self) -> anyhow::Result<()> {
-        let (folder, manifest) = (
-            self.dir.join(SDK),
-            fs::read_to_string(self.dir.join("Cargo.toml")),
-        );
-        if self.language == Language::Rust
-            && !manifest.is_ok_and(|text| text.contains("\"berth/sdk/rust\""))
-        {
+        if !self.uses_copy_of_sdk() {
             return Ok(());
         }
+        let folder = self.dir.join(SDK);
         let is_ours = !folder.exists()
             || fs::read_to_string(folder.join(".gitignore")).is_ok_and(|it| it == SDK_MARK);
         ensure!(
@@ -126,31 +101,34 @@ impl Project {
             "{} is where the SDK goes, and holds something else; move it away",
             folder.display()
         );
-        let files = [(".gitignore", SDK_MARK)]
-            .into_iter()
-            .chain(under(&format!("sdk/{}", self.language.folder())));
-        let files: BTreeMap<_, _> = files
-            .map(|(path, text)| (folder.join(path), text))
-            .collect();
-        files
-            .iter()
-            .try_for_each(|(path, text)| write(path, text))?;
-        // A file that an older SDK had would still be compiled.
-        let is_stale = |entry: &DirEntry| {
-            entry
-                .path()
-                .extension()
-                .is_some_and(|it| it == "go" || it == "c")
-                && !files.contains_key(entry.path())
-        };
-        Ok(WalkDir::new(&folder)
-            .into_iter()
-            .flatten()
-            .filter(is_stale)
-            .try_for_each(|it| fs::remove_file(it.path()))?)
+        let mut files = BTreeMap::from([(folder.join(".gitignore"), SDK_MARK)]);
+        for (path, text) in embedded(&format!("sdk/{}", self.language.folder())) {
+            files.insert(folder.join(path), text);
+        }
+        for (path, text) in &files {
+            write(path, text)?;
+        }
+        // Go and C compile every file in a folder, so those of an older SDK must go.
+        for entry in WalkDir::new(&folder).into_iter().flatten() {
+            let path = entry.path();
+            let is_compiled = path.extension().is_some_and(|it| it == "go" || it == "c");
+            if is_compiled && !files.contains_key(path) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Changes whenever a source does.
+    /// A Rust project may depend on the SDK at another path, such as in a checkout of Berth.
+    fn uses_copy_of_sdk(&self) -> bool {
+        if self.language != Language::Rust {
+            return true;
+        }
+        let manifest = fs::read_to_string(self.dir.join("Cargo.toml"));
+        manifest.is_ok_and(|text| text.contains("\"berth/sdk/rust\""))
+    }
+
+    /// Each source file with the time of its last change. `--watch` builds when this changes.
     pub fn stamps(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
         let is_source = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
@@ -178,20 +156,33 @@ impl Project {
     }
 }
 
-fn under(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+fn is_plain(name: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it))
+}
+
+/// A name that package managers accept. Without the prefix they would refuse `test` or `2nd`.
+fn package_name(plugin: &str) -> String {
+    let name = plugin.replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+    format!("plugin-{}", name.trim_matches('-').to_ascii_lowercase())
+}
+
+/// The embedded files under a folder, with their paths from there.
+fn embedded(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
     let prefix = format!("{folder}/");
     FILES
         .iter()
         .filter_map(move |(path, text)| Some((path.strip_prefix(&prefix)?, *text)))
 }
 
+/// Writes a file and the folders above it, unless it has this text already.
 fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     if fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
     }
-    let written = path
-        .parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| fs::write(path, text));
-    written.with_context(|| format!("cannot write {}", path.display()))
+    let context = || format!("cannot write {}", path.display());
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).with_context(context)?;
+    }
+    fs::write(path, text).with_context(context)
 }

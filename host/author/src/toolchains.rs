@@ -1,4 +1,5 @@
-//! Each language's pinned tools: the user's own if they will do, and otherwise ones in the cache.
+//! Makes each language's compiler available: the user's own if its version will do, and otherwise
+//! a pinned one that is installed in the cache.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ const ZIG: &str = "0.15.2";
 
 impl Tools {
     pub(crate) fn rust(&mut self) -> anyhow::Result<()> {
-        let libraries = self.ask(
+        let libraries = self.output_of(
             "rustc",
             &["--print", "target-libdir", "--target", WASM_TARGET],
         );
@@ -28,19 +29,11 @@ impl Tools {
             &*format!("rust={RUST}"),
             &format!("rust-std-{WASM_TARGET}={RUST}"),
         ];
-        let installed = self
-            .conda(&format!("rust-{RUST}"), &packages)
-            .or_else(|error| {
-                let has_conda = ["micromamba", "mamba", "conda"]
-                    .iter()
-                    .any(|it| self.ask(it, &["--version"]).is_some());
-                if has_conda || self.ask("rustup", &["--version"]).is_none() {
-                    Err(error)
-                } else {
-                    self.rust_from_rustup()
-                }
-            });
-        installed.with_context(|| {
+        let mut installed = self.conda(&format!("rust-{RUST}"), &packages);
+if installed.is_err() && self.find_conda().is_none() && self.has("rustup") {
+    installed = self.rust_from_rustup();
+}
+installed.with_context(|| {
             advice(
                 "Rust 1.95 or later with the wasm target",
                 &format!("install rustup, and run `rustup target add {WASM_TARGET}`"),
@@ -92,20 +85,19 @@ impl Tools {
             .with_context(|| advice("Zig 0.15 or later, as the C compiler", "put `zig` on PATH"))
     }
 
+    /// Returns the program to run.
     pub(crate) fn componentize_py(&mut self) -> anyhow::Result<PathBuf> {
         if self
-            .ask("componentize-py", &["--version"])
+            .output_of("componentize-py", &["--version"])
             .is_some_and(|it| it.ends_with(COMPONENTIZE_PY))
         {
             return Ok("componentize-py".into());
         }
-        let (name, package) = (
-            format!("componentize-py-{COMPONENTIZE_PY}"),
-            format!("componentize-py=={COMPONENTIZE_PY}"),
-        );
-        let mut install = || {
+        let name = format!("componentize-py-{COMPONENTIZE_PY}");
+let package = format!("componentize-py=={COMPONENTIZE_PY}");
+let mut install = || {
             if !self.is_at_least("python3", "--version", [3, 9])
-                || self.ask("python3", &["-c", "import ensurepip"]).is_none()
+                || self.output_of("python3", &["-c", "import ensurepip"]).is_none()
             {
                 self.conda("python-3.13", &["python=3.13", "pip"])?;
             }
@@ -126,20 +118,19 @@ impl Tools {
         Ok(folder.join("bin/componentize-py"))
     }
 
+    /// Returns the program to run.
     pub(crate) fn componentize_qjs(&mut self) -> anyhow::Result<PathBuf> {
-        let (name, package) = (
-            format!("componentize-qjs-{COMPONENTIZE_QJS}"),
-            format!("componentize-qjs@{COMPONENTIZE_QJS}"),
-        );
-        if self
-            .ask("componentize-qjs", &["--version"])
+        let name = format!("componentize-qjs-{COMPONENTIZE_QJS}");
+let package = format!("componentize-qjs@{COMPONENTIZE_QJS}");
+if self
+            .output_of("componentize-qjs", &["--version"])
             .is_some_and(|it| it.ends_with(COMPONENTIZE_QJS))
         {
             return Ok("componentize-qjs".into());
         }
         let mut install = || {
             if !self.is_at_least("node", "--version", [18, 0])
-                || self.ask("npm", &["--version"]).is_none()
+                || !self.has("npm")
             {
                 self.conda("nodejs-22", &["nodejs=22"])?;
             }
@@ -159,13 +150,13 @@ impl Tools {
             })
         };
         let own = format!("install Node.js 18 or later, and run `npm install --global {package}`");
-        Ok(install()
-            .with_context(|| advice(&name, &own))?
-            .join("node_modules/.bin/componentize-qjs"))
+        let folder = install().with_context(|| advice(&name, &own))?;
+Ok(folder.join("node_modules/.bin/componentize-qjs"))
     }
 
+    /// Whether the first two numbers that `program argument` prints are at least `oldest`.
     fn is_at_least(&self, program: &str, argument: &str, oldest: [u32; 2]) -> bool {
-        self.ask(program, &[argument]).is_some_and(|text| {
+        self.output_of(program, &[argument]).is_some_and(|text| {
             let numbers = text
                 .split(|it: char| !it.is_ascii_digit())
                 .filter_map(|it| it.parse::<u32>().ok());

@@ -1,4 +1,6 @@
-//! Installs tools in the cache, one folder for each. `./dev` uses the same folders, marks and lock.
+//! Runs build tools, and installs missing ones in the cache, each in a folder of its own.
+//!
+//! `./dev` uses the same folders, `.unfinished` files and lock, so the two share what they install.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -8,6 +10,7 @@ use std::{env, fs};
 
 use anyhow::{Context, ensure};
 
+/// The programs that a build can run: those on the user's PATH, and those installed in the cache.
 pub struct Tools {
     cache: PathBuf,
     /// Searched before the user's own PATH.
@@ -32,6 +35,7 @@ impl Tools {
         self.cache.join(name)
     }
 
+    /// A command that finds the installed tools first.
     pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let own = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(self.added.iter().cloned().chain(env::split_paths(&own)));
@@ -43,7 +47,7 @@ impl Tools {
     }
 
     /// What a program prints, if it is there and succeeds.
-    pub(crate) fn ask(&self, program: &str, arguments: &[&str]) -> Option<String> {
+    pub(crate) fn output_of(&self, program: &str, arguments: &[&str]) -> Option<String> {
         let output = self
             .command(program)
             .args(arguments)
@@ -53,27 +57,45 @@ impl Tools {
         Some(String::from_utf8_lossy(&output.stdout).trim().into())
     }
 
-    /// Runs `install` on the folder unless an earlier run finished. Returns the folder.
+    pub(crate) fn has(&self, program: &str) -> bool {
+ self.output_of(program, &["--version"]).is_some()
+}
+
+/// The first installer of conda packages that is on the path.
+pub(crate) fn find_conda(&self) -> Option<&'static str> {
+ ["micromamba", "mamba", "conda"].into_iter().find(|it| self.has(it))
+}
+
+/// A file that exists while a tool is being installed, and stays if that is interrupted.
+fn unfinished_mark(&self, name: &str) -> PathBuf {
+ self.folder(&format!("{name}.unfinished"))
+}
+
+fn is_installed(&self, name: &str) -> bool {
+ self.folder(name).exists() && !self.unfinished_mark(name).exists()
+}
+
+/// Returns a tool's folder, after running `install` on it unless an earlier run finished.
+///
+/// `what` describes the tool when the user is asked for consent.
     pub(crate) fn install(
         &self,
         name: &str,
         what: &str,
         install: impl FnOnce(&Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<PathBuf> {
-        let (folder, unfinished) = (
-            self.folder(name),
-            self.folder(&format!("{name}.unfinished")),
-        );
-        let is_installed = || folder.exists() && !unfinished.exists();
-        if is_installed() {
-            return Ok(folder);
+        let folder = self.folder(name);
+if self.is_installed(name) {
+return Ok(folder);
         }
         confirm(&format!("{what} in {}", folder.display()))?;
         fs::create_dir_all(&self.cache)
             .with_context(|| format!("cannot create {}", self.cache.display()))?;
         let lock = fs::File::create(self.folder("install.lock"))?;
         lock.lock()?;
-        if !is_installed() {
+        // Another process may have installed it while this one waited for the lock.
+if !self.is_installed(name) {
+let unfinished = self.unfinished_mark(name);
             fs::write(&unfinished, "")?;
             let _ = fs::remove_dir_all(&folder);
             install(&folder)?;
@@ -84,27 +106,20 @@ impl Tools {
 
     /// Installs packages from conda-forge, and puts their programs on the path.
     pub(crate) fn conda(&mut self, name: &str, packages: &[&str]) -> anyhow::Result<()> {
-        let is_there =
-            self.folder(name).exists() && !self.folder(&format!("{name}.unfinished")).exists();
-        let installer = ["micromamba", "mamba", "conda"]
-            .into_iter()
-            .find(|it| is_there || self.ask(it, &["--version"]).is_some());
-        let installer = installer.context("found no micromamba, mamba or conda")?;
-        let folder = self.install(
-            name,
-            &format!("{} from conda-forge", packages.join(" ")),
-            |folder| {
-                let mut create = self.command(installer);
-                create
+        if !self.is_installed(name) {
+            let installer = self.find_conda().context("found no micromamba, mamba or conda")?;
+            let what = format!("{} from conda-forge", packages.join(" "));
+            self.install(name, &what, |folder| {
+                run(self
+                    .command(installer)
                     .env("MAMBA_ROOT_PREFIX", self.folder("mamba"))
-                    .args(["create", "--quiet", "--yes", "--prefix"]);
-                run(create
+                    .args(["create", "--quiet", "--yes", "--prefix"])
                     .arg(folder)
                     .args(["--override-channels", "--channel", "conda-forge"])
                     .args(packages))
-            },
-        )?;
-        self.add_to_path(folder.join("bin"));
+            })?;
+        }
+        self.add_to_path(self.folder(name).join("bin"));
         Ok(())
     }
 }
@@ -124,7 +139,7 @@ fn confirm(what: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Standard output is for Berth's results, so the program's goes to standard error.
+/// Runs a command to its end. Its output goes to standard error, as standard output is for results.
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
     let program: OsString = Path::new(command.get_program())
         .file_name()

@@ -1,4 +1,6 @@
-//! The stock plugins, built from `plugins-wasm` and embedded.
+//! The stock plugins: the wasm modules that ship inside the `berth` binary.
+//!
+//! `build.rs` compiles them from `plugins-wasm`.
 
-/// Each module with its name.
+/// Each plugin's name, such as `NodeResourcesFit`, and its module.
 pub static MODULES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/modules.rs"));
