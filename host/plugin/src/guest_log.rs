@@ -7,6 +7,7 @@ use crate::replies::{MAX_TEXT_BYTES, clipped};
 
 const MAX_LINES_A_SECOND: u32 = 200;
 
+/// The level that a guest passes to `host.log`.
 #[derive(Clone, Copy, ComponentType, Lift)]
 #[component(enum)]
 #[repr(u8)]
@@ -22,7 +23,7 @@ pub(crate) enum Level {
     Error,
 }
 
-/// A plugin's share of the log. It outlives instances, so that trapping buys no more lines.
+/// A plugin's share of the log. It outlives instances, so a trap does not reset the rate limit.
 #[derive(Default)]
 pub(crate) struct GuestLog {
     plugin: Name,
@@ -40,8 +41,9 @@ impl GuestLog {
         }
     }
 
+    /// Takes bytes that the guest wrote to standard output or error, and logs each whole line.
     pub fn print(&mut self, is_error: bool, bytes: &[u8], now: Time) {
-        // No tick interrupts this, and further lines would be dropped anyway.
+        // The time limit cannot interrupt host code, so this stops where lines would be dropped.
         for part in bytes
             .split_inclusive(|byte| *byte == b'\n')
             .take(MAX_LINES_A_SECOND as usize + 1)
@@ -56,9 +58,7 @@ impl GuestLog {
 
     /// Logs what a call printed without a final newline.
     pub fn flush(&mut self, now: Time) {
-        [false, true]
-            .into_iter()
-            .for_each(|is_error| self.end_line(is_error, now));
+        for is_error in [false, true] { self.end_line(is_error, now); }
     }
 
     fn end_line(&mut self, is_error: bool, now: Time) {
@@ -69,6 +69,7 @@ impl GuestLog {
         }
     }
 
+    /// Logs one line, unless the plugin has used up its lines for this second.
     pub fn write(&mut self, level: Level, text: &str, now: Time) {
         if matches!(level, Level::Debug)
             && !tracing::enabled!(target: "guest", tracing::Level::DEBUG)
@@ -76,7 +77,8 @@ impl GuestLog {
             return;
         }
         if now.as_secs() != self.second {
-            (self.second, self.lines) = (now.as_secs(), 0);
+            self.second = now.as_secs();
+self.lines = 0;
         }
         self.lines = self.lines.saturating_add(1);
         let plugin = &*self.plugin;

@@ -1,8 +1,11 @@
-//! The functions that guests import. They reach nothing but the cache, the log and the engine's time.
+//! The functions of `plugin.wit` that guests import.
+//!
+//! They reach nothing but the cache, the log and the engine's time. Reads of the cache go through a
+//! [`Reader`], which checks them against the plugin's declarations.
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Declarations, NodeId, Pod, ReadLog, Reader, Time};
+use berth_cluster::{Cluster, Declarations, Name, NodeId, Pod, ReadLog, Reader, Time};
 use wasmtime::component::{ComponentType, Lift, Linker, Lower};
 use wasmtime::{Result, StoreContextMut};
 
@@ -10,7 +13,9 @@ use crate::guest_log::{GuestLog, Level};
 use crate::limits::{Deadline, MemoryBudget};
 use crate::wasi::StandIns;
 
-/// A store's data. It must own what imports read, so the engine's cache is swapped in for each call.
+/// What imports can reach: the data of a guest's wasmtime store.
+///
+/// A store must own its data, so the engine's cache is swapped in for the length of each call.
 pub(crate) struct Host {
     pub cluster: Cluster,
     /// None in the calls that may only log.
@@ -32,19 +37,12 @@ impl Host {
         let Some(pod) = &self.pod else {
             wasmtime::bail!("it read the pod or the cluster where it may only log")
         };
-        let Self {
-            cluster,
-            batch,
-            declared,
-            reads,
-            ..
-        } = self;
         Ok(Reader {
-            cluster,
+            cluster: &mut self.cluster,
             pod,
-            batch,
-            declared,
-            log: reads,
+            batch: &self.batch,
+            declared: &self.declared,
+            log: &mut self.reads,
             max_columns: self.max_columns,
         })
     }
@@ -75,108 +73,106 @@ struct AffinityTerm {
 type Store<'a> = StoreContextMut<'a, Host>;
 type Query = (String, Vec<(String, String)>, String);
 
+/// Defines every import. Wasmtime passes arguments and results as tuples, hence each `(value,)`.
 pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
     let mut pod = linker.instance("berth:plugin/pod@0.1.0")?;
-    pod.func_wrap("field", |mut store: Store, (path,): (String,)| {
-        Ok((store
-            .data_mut()
-            .reader()?
-            .pod_field(&path)?
-            .map(String::from),))
-    })?;
+    pod.func_wrap("field", pod_field)?;
 
     let mut nodes = linker.instance("berth:plugin/nodes@0.1.0")?;
-    nodes.func_wrap("count", |mut store: Store, ()| {
-        Ok((store.data_mut().reader()?.node_count()?,))
-    })?;
-    nodes.func_wrap(
-        "integers",
-        |mut store: Store, (column, scope): (String, Scope)| {
-            Ok((store
-                .data_mut()
-                .reader()?
-                .integers(&column, scope == Scope::Cluster)?,))
-        },
-    )?;
-    nodes.func_wrap(
-        "values",
-        |mut store: Store, (column, scope): (String, Scope)| {
-            Ok((store
-                .data_mut()
-                .reader()?
-                .values(&column, scope == Scope::Cluster)?,))
-        },
-    )?;
-    nodes.func_wrap("text", |mut store: Store, (column, id): (String, u32)| {
-        Ok((store.data_mut().reader()?.text(&column, id)?,))
-    })?;
-    nodes.func_wrap(
-        "id-of",
-        |mut store: Store, (column, text): (String, String)| {
-            Ok((store.data_mut().reader()?.id_of(&column, &text)?,))
-        },
-    )?;
+    nodes.func_wrap("count", node_count)?;
+    nodes.func_wrap("integers", integers)?;
+    nodes.func_wrap("values", values)?;
+    nodes.func_wrap("text", text)?;
+    nodes.func_wrap("id-of", id_of)?;
 
     let mut pods = linker.instance("berth:plugin/pods@0.1.0")?;
-    pods.func_wrap(
-        "count",
-        |mut store: Store, (selection, scope): (String, Scope)| {
-            store.data_mut().deadline.start();
-            Ok((store
-                .data_mut()
-                .reader()?
-                .count_pods(&selection, scope == Scope::Cluster)?,))
-        },
-    )?;
-    pods.func_wrap("terms-selecting-pod", |mut store: Store, ()| {
-        let mut reader = store.data_mut().reader()?;
-        let terms = reader
-            .terms_selecting_pod()?
-            .into_iter()
-            .map(|(term, nodes)| AffinityTerm {
-                anti: term.kind.anti,
-                required: term.kind.required,
-                weight: term.kind.weight,
-                topology_key: term.topology_key().to_owned(),
-                nodes,
-            });
-        Ok((terms.collect::<Vec<_>>(),))
-    })?;
+    pods.func_wrap("count", count_pods)?;
+    pods.func_wrap("terms-selecting-pod", terms_selecting_pod)?;
 
     let mut objects = linker.instance("berth:plugin/objects@0.1.0")?;
-    objects.func_wrap(
-        "get",
-        |mut store: Store, (kind, namespace, name): (String, String, String)| {
-            Ok((store
-                .data_mut()
-                .reader()?
-                .object(&kind, &namespace, &name)?
-                .map(String::from),))
-        },
-    )?;
-    objects.func_wrap(
-        "find",
-        |mut store: Store, (kind, matching, select): Query| {
-            store.data_mut().deadline.start();
-            Ok((store
-                .data_mut()
-                .reader()?
-                .find_objects(&kind, matching, select)?,))
-        },
-    )?;
+    objects.func_wrap("get", get_object)?;
+    objects.func_wrap("find", find_objects)?;
 
     let mut host = linker.instance("berth:plugin/host@0.1.0")?;
-    host.func_wrap("log", |mut store: Store, (level, text): (Level, String)| {
-        let Host { log, now, .. } = store.data_mut();
-        log.write(level, &text, *now);
-        Ok(())
-    })?;
-    host.func_wrap("now", |mut store: Store, ()| {
-        store.data_mut().reader()?.use_time()?;
-        Ok((store.data().now.as_millis() as i64,))
-    })?;
-    host.func_wrap("random", |mut store: Store, ()| {
-        store.data_mut().reader()?.use_random()?;
-        Ok((store.data_mut().random.u64(..),))
-    })
+    host.func_wrap("log", log)?;
+    host.func_wrap("now", now)?;
+    host.func_wrap("random", random)
+}
+
+fn pod_field(mut store: Store, (path,): (String,)) -> Result<(Option<String>,)> {
+    let reader = store.data_mut().reader()?;
+    Ok((reader.pod_field(&path)?.map(String::from),))
+}
+
+fn node_count(mut store: Store, (): ()) -> Result<(u32,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.node_count()?,))
+}
+
+fn integers(mut store: Store, (column, scope): (String, Scope)) -> Result<(Arc<[i64]>,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.integers(&column, scope == Scope::Cluster)?,))
+}
+
+fn values(mut store: Store, (column, scope): (String, Scope)) -> Result<(Arc<[u32]>,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.values(&column, scope == Scope::Cluster)?,))
+}
+
+fn text(mut store: Store, (column, id): (String, u32)) -> Result<(Name,)> {
+    let reader = store.data_mut().reader()?;
+    Ok((reader.text(&column, id)?,))
+}
+
+fn id_of(mut store: Store, (column, text): (String, String)) -> Result<(u32,)> {
+    let reader = store.data_mut().reader()?;
+    Ok((reader.id_of(&column, &text)?,))
+}
+
+fn count_pods(mut store: Store, (selection, scope): (String, Scope)) -> Result<(Vec<u32>,)> {
+    store.data_mut().deadline.start();
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.count_pods(&selection, scope == Scope::Cluster)?,))
+}
+
+fn terms_selecting_pod(mut store: Store, (): ()) -> Result<(Vec<AffinityTerm>,)> {
+    let mut reader = store.data_mut().reader()?;
+    let terms = reader.terms_selecting_pod()?;
+    let terms = terms.into_iter().map(|(term, nodes)| AffinityTerm {
+        anti: term.kind.anti,
+        required: term.kind.required,
+        weight: term.kind.weight,
+        topology_key: term.topology_key().to_owned(),
+        nodes,
+    });
+    Ok((terms.collect(),))
+}
+
+fn get_object(mut store: Store, (kind, namespace, name): (String, String, String)) -> Result<(Option<String>,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.object(&kind, &namespace, &name)?.map(String::from),))
+}
+
+fn find_objects(mut store: Store, (kind, matching, select): Query) -> Result<(Name,)> {
+    store.data_mut().deadline.start();
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.find_objects(&kind, matching, select)?,))
+}
+
+fn log(mut store: Store, (level, text): (Level, String)) -> Result<()> {
+    let host = store.data_mut();
+    host.log.write(level, &text, host.now);
+    Ok(())
+}
+
+fn now(mut store: Store, (): ()) -> Result<(i64,)> {
+    let host = store.data_mut();
+    host.reader()?.use_time()?;
+    Ok((host.now.as_millis() as i64,))
+}
+
+fn random(mut store: Store, (): ()) -> Result<(u64,)> {
+    let host = store.data_mut();
+    host.reader()?.use_random()?;
+    Ok((host.random.u64(..),))
 }

@@ -1,11 +1,14 @@
 //! Bounds on a guest's time and memory.
+//!
+//! A timer ticks every few milliseconds (wasmtime's epochs). At each tick, a running guest's
+//! [`Deadline`] says whether it may go on. Ticks interrupt wasm code only, never an import.
 
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{ResourceLimiter, UpdateDeadline};
 
-/// A call over this many nodes gets twice the plugin's timeout.
+/// A call's time limit grows by one timeout for each so many nodes.
 const NODES_FOR_EACH_TIMEOUT: f64 = 5000.0;
 const SHORTEST_START: Duration = Duration::from_secs(1);
 /// Each memory reserves gigabytes of address space, whatever its size.
@@ -28,6 +31,7 @@ impl Default for Limits {
     }
 }
 
+/// The trap of a guest that has used up its time.
 #[derive(Debug, thiserror::Error)]
 #[error("it ran past its time limit of {} ms", .0.as_millis())]
 pub(crate) struct TimedOut(Duration);
@@ -50,7 +54,7 @@ impl Deadline {
         }
     }
 
-    /// An interpreter has far more to set up than any one call does.
+    /// The allowance for starting an instance, which takes an interpreter far longer than a call.
     pub fn for_start(limits: Limits) -> Self {
         Self {
             allowed: limits.timeout.max(SHORTEST_START),
@@ -58,7 +62,9 @@ impl Deadline {
         }
     }
 
-    /// Starts the clock now, for an import whose cost the guest chooses and which no tick interrupts.
+    /// Starts the clock unless it is running, and returns when it started.
+    ///
+    /// An import that can be slow calls this first, so that its time counts against the guest.
     pub fn start(&mut self) -> Duration {
         *self.started.get_or_insert_with(cpu_time)
     }

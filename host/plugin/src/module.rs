@@ -7,7 +7,7 @@ use wasmtime::component::{ComponentExportIndex, InstancePre};
 use crate::imports::Host;
 use crate::points::ExtensionPoint;
 
-/// Compiled code, kept apart from the instances that traps ruin. Clones share it.
+/// Compiled code, from which instances are started. Clones share it.
 #[derive(Clone)]
 pub struct Module {
     pub(crate) linked: InstancePre<Host>,
@@ -47,12 +47,12 @@ impl Module {
         }
     }
 
-    /// Whether it has this very function.
+    /// Whether it implements the function of this extension point.
     pub fn exports(&self, point: ExtensionPoint) -> bool {
         self.function(point).is_some()
     }
 
-    /// Whether it can be in a profile's list for this point. A PreFilter alone makes a Filter.
+    /// Whether a profile can list it at this point. Exporting only PreFilter is enough for Filter.
     pub fn can_join(&self, list: ExtensionPoint) -> bool {
         let joins = |point: &ExtensionPoint| point.row().list == Some(list) && self.exports(*point);
         ExtensionPoint::ALL.iter().any(joins)

@@ -8,7 +8,7 @@ use berth_cluster::Pod;
 use crate::failure::Failure;
 use crate::points::ExtensionPoint;
 
-/// Hears how one plugin fares. It runs on the engine's thread, and has no say in any decision.
+/// Is told of one plugin's calls. It runs on the engine's thread, and affects no decision.
 pub trait Observer: Send + Sync {
     /// A call has ended, with a usable answer unless there is a `failure`.
     fn called(

@@ -65,12 +65,13 @@ pub struct Call<'a> {
     pub reads: &'a mut ReadLog,
 }
 
-/// A module with its configuration.
+/// A module with its configuration, ready to be called.
 pub struct Plugin {
     name: Name,
     module: Module,
     settings: Settings,
     declared: Arc<Declarations>,
+    /// None after a trap or a leak, until the next call starts another.
     instance: Option<Instance>,
     /// One for each function, since a healthy PreFilter says nothing about its Filter.
     breakers: [Breaker; ExtensionPoint::ALL.len()],
@@ -124,6 +125,7 @@ impl Plugin {
         &self.settings.source
     }
 
+    /// What it has said that it reads.
     pub fn declared(&self) -> &Declarations {
         &self.declared
     }
@@ -162,9 +164,9 @@ impl Plugin {
         A: ComponentNamedList + Lower,
         (Reply<R>,): ComponentNamedList + Lift,
     {
-        if point.row().starts_afresh {
-            self.instance.take_if(Instance::is_leaking);
-        }
+        if point.row().starts_afresh && self.instance.as_mut().is_some_and(Instance::is_leaking) {
+ self.instance = None;
+}
         if !self.module.exports(point) {
             return Ok(None);
         }

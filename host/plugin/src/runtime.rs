@@ -28,7 +28,7 @@ const INVALID: &str = "it is not valid wasm, or is incomplete";
 const MISFIT: &str =
     "it is incomplete, or does not fit the berth:plugin interface; compare it with plugin.wit";
 
-/// Compiles modules.
+/// The wasmtime engine and the imports that all plugins share. It compiles modules.
 pub struct Runtime {
     linker: Linker<Host>,
 }
@@ -50,7 +50,10 @@ impl Runtime {
 
         let clock = engine.weak();
         let tick = move || {
-            while clock.upgrade().inspect(Engine::increment_epoch).is_some() {
+            // The thread ends once the engine is dropped.
+while let Some(engine) = clock.upgrade() {
+engine.increment_epoch();
+drop(engine);
                 thread::sleep(TICK);
             }
         };
@@ -65,7 +68,7 @@ impl Runtime {
         Ok(Self { linker })
     }
 
-    /// Takes a component or a core module.
+    /// Compiles a component or a core module, and checks that it is a plugin.
     pub fn compile(&self, wasm: &[u8]) -> anyhow::Result<Module> {
         ensure!(
             wasm.len() <= MAX_MODULE_BYTES,

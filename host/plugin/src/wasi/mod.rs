@@ -1,16 +1,18 @@
-//! Just enough WASI for languages' runtimes, which call it unasked.
+//! Just enough WASI for languages' runtimes, which call it even if the plugin's own code does not.
 //!
-//! Output goes to the log. The clock and the random source are stand-ins that every instance starts alike,
-//! so they cannot spoil the result cache. Nothing blocks, and there are no files, sockets or environment.
+//! Output goes to the log. The clock and the random source are fakes that start alike in every
+//! instance, so they cannot spoil the result cache. Nothing blocks, and there are no files, sockets
+//! or environment.
 
 pub(crate) mod preview1;
 pub(crate) mod preview2;
 
 /// The start of 2000, in Unix nanoseconds.
 const CLOCK_START: u64 = 946_684_800_000_000_000;
-/// What each reading adds.
+/// How far the clock moves each time it is read, in nanoseconds.
 const CLOCK_STEP: u64 = 1000;
 
+/// One instance's fake clock and random source, and the number of handles that it holds.
 pub(crate) struct StandIns {
     clock: u64,
     random: fastrand::Rng,

@@ -1,4 +1,7 @@
-//! For components. Each WASI function that one imports is defined for it, and most of them trap.
+//! WASI preview 2, for components.
+//!
+//! Every WASI function that a component imports is defined, so that it links. Those that a
+//! language's runtime needs get a harmless answer, and the rest trap when called.
 
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, Linker, Resource, ResourceType, Val};
@@ -16,39 +19,28 @@ const MAX_HANDLES: u32 = 1024;
 struct Handle;
 const STANDARD_ERROR: u32 = 2;
 
+/// Defines the WASI functions and resources that this component imports.
 pub fn link(linker: &mut Linker<Host>, component: &Component) -> Result<()> {
     let engine = linker.engine().clone();
     for (name, import) in component.component_type().imports(&engine) {
-        let interface = name
-            .strip_prefix("wasi:")
-            .and_then(|it| it.split_once("@0.2."))
-            .map(|(interface, _)| interface);
-        let interface = interface.filter(|it| {
-            it.split_once('/')
-                .is_some_and(|(package, _)| PACKAGES.contains(&package))
-        });
-        let (Some(interface), ComponentItem::ComponentInstance(items)) = (interface, import.ty)
-        else {
-            continue;
-        };
-        let mut instance = linker.instance(name)?;
+        let Some(interface) = wasi_interface(name) else { continue; };
+let ComponentItem::ComponentInstance(items) = import.ty else { continue; };
+let mut instance = linker.instance(name)?;
         for (name, item) in items.exports(&engine) {
             let function = format!("{interface}#{name}");
             match item.ty {
                 ComponentItem::Resource(_) => {
                     instance.resource(name, ResourceType::host::<Handle>(), |mut store, _| {
-                        store.data_mut().wasi.handles = store.data().wasi.handles.saturating_sub(1);
+                        let wasi = &mut store.data_mut().wasi;
+wasi.handles = wasi.handles.saturating_sub(1);
                         Ok(())
                     })?
                 }
                 ComponentItem::ComponentFunc(_) => {
                     instance.func_new(name, move |store, _, arguments, results| {
                         let result = call(store, &function, arguments)?;
-                        results
-                            .iter_mut()
-                            .zip(result)
-                            .for_each(|(slot, result)| *slot = result);
-                        Ok(())
+                        if let (Some(slot), Some(result)) = (results.first_mut(), result) { *slot = result; }
+Ok(())
                     })?
                 }
                 _ => {}
@@ -58,6 +50,14 @@ pub fn link(linker: &mut Linker<Host>, component: &Component) -> Result<()> {
     Ok(())
 }
 
+/// `io/streams` for the import `wasi:io/streams@0.2.0`. None unless it is in one of [`PACKAGES`].
+fn wasi_interface(import: &str) -> Option<&str> {
+    let (interface, _) = import.strip_prefix("wasi:")?.split_once("@0.2.")?;
+    let (package, _) = interface.split_once('/')?;
+    PACKAGES.contains(&package).then_some(interface)
+}
+
+/// Answers a call of a function, which is named like `io/poll#poll`.
 fn call(
     mut store: StoreContextMut<Host>,
     function: &str,
@@ -67,12 +67,9 @@ fn call(
     let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
     let Host { wasi, log, now, .. } = store.data_mut();
     let (interface, name) = function.split_once('#').unwrap_or_default();
-    Ok(Some(
-        match (
-            interface,
-            name.rsplit('.').next().unwrap_or(name),
-            arguments,
-        ) {
+    // A method is named like `[method]output-stream.write`.
+let name = name.rsplit('.').next().unwrap_or(name);
+let result = match (interface, name, arguments) {
             ("cli/environment", "initial-cwd", _) => Val::Option(None),
             ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
             ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => {
@@ -85,18 +82,8 @@ fn call(
             ("io/streams", "check-write", _) => ok(Some(Val::U64(MAX_BYTES))),
             ("io/streams", "flush" | "blocking-flush", _) => ok(None),
             ("io/streams", "write" | "blocking-write-and-flush", [_, Val::List(bytes)]) => {
-                let bytes: Vec<_> = bytes
-                    .iter()
-                    .filter_map(|it| {
-                        if let Val::U8(byte) = it {
-                            Some(*byte)
-                        } else {
-                            None
-                        }
-                    })
-                    .collect();
-                log.print(is_error, &bytes, *now);
-                ok(None)
+                log.print(is_error, &to_bytes(bytes), *now);
+ok(None)
             }
             ("io/streams", ..) => {
                 Val::Result(Err(Some(Box::new(Val::Variant("closed".into(), None)))))
@@ -127,9 +114,13 @@ fn call(
             }
             _ => bail!(
                 "it called wasi:{function}, and a plugin has no files, sockets or environment"
-            ),
-        },
-    ))
+            ), };
+Ok(Some(result))
+}
+
+fn to_bytes(list: &[Val]) -> Vec<u8> {
+    let byte = |value: &Val| match value { Val::U8(byte) => Some(*byte), _ => None };
+    list.iter().filter_map(byte).collect()
 }
 
 /// Ends the borrows of a call's handles, and says what the last one stands for.
@@ -138,14 +129,11 @@ fn release(store: &mut StoreContextMut<Host>, arguments: &[Val]) -> Result<Optio
     for argument in arguments {
         match argument {
             Val::Resource(handle) => {
-                last = Some(
-                    handle
-                        .try_into_resource::<Handle>(store.as_context_mut())?
-                        .rep(),
-                )
-            }
+                let handle = handle.try_into_resource::<Handle>(store.as_context_mut())?;
+last = Some(handle.rep());
+}
             Val::List(items) if matches!(items.first(), Some(Val::Resource(_))) => {
-                _ = release(store, items)?
+                release(store, items)?;
             }
             _ => {}
         }
@@ -153,6 +141,7 @@ fn release(store: &mut StoreContextMut<Host>, arguments: &[Val]) -> Result<Optio
     Ok(last)
 }
 
+/// Gives the guest a new stream or pollable.
 fn handle(mut store: StoreContextMut<Host>, stands_for: u32) -> Result<Val> {
     store.data_mut().wasi.handles += 1;
     wasmtime::ensure!(
@@ -165,11 +154,9 @@ fn handle(mut store: StoreContextMut<Host>, stands_for: u32) -> Result<Val> {
 }
 
 fn date(nanoseconds: u64) -> Val {
-    let (seconds, rest) = (
-        nanoseconds / 1_000_000_000,
-        (nanoseconds % 1_000_000_000) as u32,
-    );
-    Val::Record(vec![
+    let seconds = nanoseconds / 1_000_000_000;
+let rest = (nanoseconds % 1_000_000_000) as u32;
+Val::Record(vec![
         ("seconds".into(), Val::U64(seconds)),
         ("nanoseconds".into(), Val::U32(rest)),
     ])
