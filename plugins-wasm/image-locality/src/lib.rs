@@ -28,7 +28,8 @@ impl BatchScore for ImageLocality {
     type State = Images;
 
     fn pre_score(&self, pod: &Pod) -> Result<Option<Images>> {
-        let (images, all): (Vec<String>, _) = (pod.get("images")?, Nodes::all());
+        let images: Vec<String> = pod.get("images")?;
+let all = Nodes::all();
         let containers = images.len().max(1);
         let worth = images.into_iter().filter_map(|image| {
             let sizes = all.image_bytes(&image);

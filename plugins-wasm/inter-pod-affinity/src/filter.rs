@@ -33,21 +33,19 @@ impl BatchFilter for InterPodAffinity {
                 .map(|term| with_namespace(term, pod))
                 .collect())
         };
-        let (affinity, anti_affinity) = (terms(AFFINITY)?, terms(ANTI_AFFINITY)?);
+        let affinity = terms(AFFINITY)?;
+let anti_affinity = terms(ANTI_AFFINITY)?;
         let mut placed = pods::terms_selecting_pod();
         placed.retain(|term| term.anti && term.required);
         if affinity.is_empty() && anti_affinity.is_empty() && placed.is_empty() {
             return Ok(PreFilter::Skip);
         }
 
-        let (all, mut domains) = (Nodes::all(), Domains::default());
+        let all = Nodes::all();
+let mut domains = Domains::default();
         if !affinity.is_empty() {
             let matches = nodes_of_matches(&all, &affinity);
-            affinity.iter().for_each(|term| {
-                domains
-                    .attracting
-                    .add(&all, &term.topology_key, &matches, 1)
-            });
+            for term in &affinity { domains.attracting.add(&all, &term.topology_key, &matches, 1); }
             domains.is_first = domains.attracting.is_empty() && matches_own_terms(pod, &affinity)?;
             domains.needed_keys = affinity.into_iter().map(|term| term.topology_key).collect();
         }

@@ -40,7 +40,8 @@ impl BatchScore for InterPodAffinity {
             return Ok(None);
         }
 
-        let (all, mut sums) = (Nodes::all(), Sums::default());
+        let all = Nodes::all();
+let mut sums = Sums::default();
         for (term, weight) in &own {
             sums.add(
                 &all,

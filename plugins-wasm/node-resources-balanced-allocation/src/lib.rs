@@ -94,7 +94,8 @@ fn fractions(nodes: &Nodes, (name, request): &(String, f64)) -> impl Iterator<It
         .iter()
         .zip(nodes.requested(name))
         .map(move |(total, used)| {
-            let (total, used) = (*total as f64, *used as f64 + request);
+            let total = *total as f64;
+let used = *used as f64 + request;
             (if used < total { used } else { total }) / total
         })
 }

@@ -22,7 +22,8 @@ impl BatchFilter for PodTopologySpread {
         let Some(constraints) = self.constraints(pod, When::DoNotSchedule)? else {
             return Ok(PreFilter::Skip);
         };
-        let (all, labels): (_, Labels) = (Nodes::all(), pod.get("metadata.labels")?);
+        let all = Nodes::all();
+let labels: Labels = pod.get("metadata.labels")?;
         let keyed = constraints.keyed(&all);
         let mut limits = Vec::new();
         for constraint in constraints.list {

@@ -43,11 +43,9 @@ impl Claims {
             if let Some(reason) = why_unusable(pod, reference, &claim)? {
                 return Ok(PreFilter::Reject(Rejection::unresolvable(reason)));
             }
-            let (volume, class) = (
-                &claim.spec.volume_name,
-                claim.class().map(StorageClass::get).transpose()?.flatten(),
-            );
-            if !volume.is_empty() && claim.metadata.annotations.get(BIND_COMPLETED).is_some() {
+            let volume = &claim.spec.volume_name;
+let class = claim.class().map(StorageClass::get).transpose()?.flatten();
+if !volume.is_empty() && claim.metadata.annotations.get(BIND_COMPLETED).is_some() {
                 claims.bound.push(objects::get(VOLUME, "", volume)?);
             } else if volume.is_empty() && class.is_some_and(|class| class.waits_for_consumer()) {
                 claims.waiting.push(Waiting {

@@ -86,7 +86,8 @@ impl BatchFilter for VolumeZone {
             values,
         } in topologies
         {
-            let (own, fallback) = (nodes.label(key), nodes.label(fallback).is_any_of(values));
+            let own = nodes.label(key);
+let fallback = nodes.label(fallback).is_any_of(values);
             let inside = own
                 .is_any_of(values)
                 .into_iter()

@@ -46,7 +46,8 @@ impl<T> Lazy<T> {
 /// In wasm `==` calls a loop over single bytes, and this runs for each node.
 #[inline]
 fn is_same(a: &[u8], b: &[u8]) -> bool {
-    let ((a_words, a_rest), (b_words, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let (a_words, a_rest) = a.as_chunks::<8>();
+let (b_words, b_rest) = b.as_chunks::<8>();
     a.len() == b.len()
         && a_words
             .iter()

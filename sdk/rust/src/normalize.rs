@@ -6,7 +6,8 @@ pub fn range(scores: &[f64]) -> (f64, f64) {
     let lower = |a: f64, b: f64| if b < a { b } else { a };
     let higher = |a: f64, b: f64| if a < b { b } else { a };
     let (chunks, rest) = scores.as_chunks::<4>();
-    let (mut lows, mut highs) = ([f64::INFINITY; 4], [f64::NEG_INFINITY; 4]);
+    let mut lows = [f64::INFINITY; 4];
+let mut highs = [f64::NEG_INFINITY; 4];
     for chunk in chunks {
         lows = std::array::from_fn(|lane| lower(lows[lane], chunk[lane]));
         highs = std::array::from_fn(|lane| higher(highs[lane], chunk[lane]));

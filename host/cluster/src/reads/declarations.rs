@@ -14,7 +14,7 @@ const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
 pub struct Declarations {
     /// As the plugin wrote them.
     pub written: Vec<String>,
-    /// Whether it declares `*` or nothing, which allows every read but that of watched objects.
+    /// Whether it declares `*` or nothing. That covers all but watched objects and `feasible`.
     pub everything: bool,
     /// Paths into the pod.
     pub pod: Vec<Box<str>>,

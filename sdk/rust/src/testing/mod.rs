@@ -131,7 +131,8 @@ impl Cluster {
         );
         let nodes = Nodes::batch(batch.clone());
         let declared = valid(Declarations::parse(&plugin::declarations(plugin)));
-        let (pod, cluster) = (self.parse_pod(pod), std::mem::take(&mut self.cache));
+        let pod = self.parse_pod(pod);
+let cluster = std::mem::take(&mut self.cache);
         SCENE.set(Some(Scene {
             cluster,
             pod,
