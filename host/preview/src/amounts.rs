@@ -1,3 +1,5 @@
+//! Writes amounts of resources for people to read.
+
 /// An amount of a resource, as Kubernetes users write it. Bytes are rounded up.
 pub fn written(resource: &str, amount: i64) -> String {
     let is_bytes =

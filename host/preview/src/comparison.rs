@@ -1,18 +1,21 @@
+//! What changes between two simulations of one input, for `--against` and `--reschedule`.
+
 use std::collections::HashMap;
 
 use berth_cluster::Name;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::{Outcome, Placement, Usage};
+use crate::{Outcome, Usage};
 
-/// What one policy made of the input.
+/// One of the two things compared: what a policy made of the input, or the input as it is.
 pub struct Side {
     pub label: String,
     pub outcome: Outcome,
     pub usage: Usage,
 }
 
+/// The pods whose node differs between two sides, and each side's usage.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison<'a> {
@@ -26,6 +29,7 @@ pub struct Comparison<'a> {
     sides: [&'a Side; 2],
 }
 
+/// A pod's node on each side. None means that it is pending there.
 #[derive(Serialize)]
 pub struct Change<'a> {
     pub pod: &'a str,
@@ -44,29 +48,14 @@ impl<'a> Comparison<'a> {
             .iter()
             .map(|it| (&*it.pod, it.node.as_ref()))
             .collect();
-        let (moved, stopped_fitting, started_fitting, unchanged) = Default::default();
-        let sides = [before, after];
         let mut comparison = Self {
-            moved,
-            stopped_fitting,
-            started_fitting,
-            unchanged,
-            before: &before.usage,
-            after: &after.usage,
-            sides,
-        };
-        for Placement {
-            pod, node, message, ..
-        } in &after.outcome.placements
-        {
-            let (from, to) = (earlier.get(&**pod).copied().flatten(), node.as_ref());
-            let change = Change {
-                pod,
-                from,
-                to,
-                message: message.as_deref(),
-            };
-            match (from, to) {
+moved: Vec::new(), stopped_fitting: Vec::new(), started_fitting: Vec::new(), unchanged: 0,
+before: &before.usage, after: &after.usage, sides: [before, after] };
+for placement in &after.outcome.placements {
+let from = earlier.get(&*placement.pod).copied().flatten();
+let to = placement.node.as_ref();
+let change = Change { pod: &placement.pod, from, to, message: placement.message.as_deref() };
+match (from, to) {
                 _ if from == to => comparison.unchanged += 1,
                 (None, _) => comparison.started_fitting.push(change),
                 (_, None) => comparison.stopped_fitting.push(change),
@@ -86,7 +75,7 @@ impl<'a> Comparison<'a> {
         )
     }
 
-    /// The worst first.
+    /// Every change, with the pods that stop fitting first.
     pub fn changes(&self) -> impl Iterator<Item = &Change<'a>> {
         self.stopped_fitting
             .iter()
@@ -94,14 +83,13 @@ impl<'a> Comparison<'a> {
             .chain(&self.moved)
     }
 
-    /// Each figure before and after.
+    /// Each figure's value before and after, by its label. A side that lacks it has a dash.
     pub fn figures(&self) -> IndexMap<String, [String; 2]> {
         let mut figures = IndexMap::<_, [String; 2]>::new();
         for (column, side) in self.sides.into_iter().enumerate() {
             for (label, value) in side.figures() {
-                figures
-                    .entry(label)
-                    .or_insert_with(|| ["-".into(), "-".into()])[column] = value;
+                let row = figures.entry(label).or_insert_with(|| ["-".into(), "-".into()]);
+row[column] = value;
             }
         }
         figures
@@ -109,6 +97,7 @@ impl<'a> Comparison<'a> {
 }
 
 impl Side {
+    /// Its totals and its usage, each with a label, for tables.
     pub fn figures(&self) -> Vec<(String, String)> {
         let Outcome { placements, stats } = &self.outcome;
         let victims = placements.iter().map(|it| it.victims.len()).sum();

@@ -1,4 +1,11 @@
-//! What a policy would do: simulations, comparisons, near misses, the report and the vetting of a module.
+//! What the commands that place no real pod compute. The CLI only prints it.
+//!
+//! | Command | Modules |
+//! |---|---|
+//! | `berth simulate` | `simulation`, `usage`, `comparison` and `report` |
+//! | `berth explain` | `misses` |
+//! | `berth snapshot` | `scrub` |
+//! | `berth plugin check` | `vetting` and `sample` |
 
 mod amounts;
 mod comparison;

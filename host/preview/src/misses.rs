@@ -1,4 +1,5 @@
-//! The nodes that a pod comes closest to fitting, and what would make it fit.
+//! For `berth explain`: what each Filter says of a pod on its own, the nodes that the pod comes
+//! closest to fitting, and what would make it fit there.
 
 use std::collections::BTreeMap;
 
@@ -10,8 +11,10 @@ use serde_json::Value;
 
 use crate::amounts::written;
 
+/// How many nodes get advice.
 const NEAREST: usize = 3;
 
+/// Why a pod does not fit. Unlike a scheduling cycle, it asks every Filter about every node.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Survey {
@@ -24,19 +27,22 @@ pub struct Survey {
 #[serde(rename_all = "camelCase")]
 pub struct Filter {
     pub plugin: Name,
+    /// How many nodes it rejects.
     pub rejects: usize,
-    /// The nodes that no other Filter rejects.
+    /// How many of those no other Filter rejects.
     pub alone_rejects: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }
 
+/// A node that the pod nearly fits.
 #[derive(Serialize)]
 pub struct Miss {
     pub node: Name,
     pub obstacles: Vec<Obstacle>,
 }
 
+/// One reason for which a Filter rejects a node, with advice on removing it.
 #[derive(Serialize)]
 pub struct Obstacle {
     pub plugin: Name,
@@ -44,120 +50,129 @@ pub struct Obstacle {
     pub remedy: String,
 }
 
+/// The reasons for which one node is rejected, each with its plugin.
+type Reasons<'a> = Vec<(&'a Name, &'a str)>;
+
 impl Survey {
     pub fn of(simulator: &mut Simulator, pod: &Pod) -> Self {
         let objections = simulator.survey(pod);
         let cluster = simulator.core().cluster();
-        let mut by_node = vec![Vec::new(); cluster.node_count()];
-        for Objections { plugin, groups } in &objections {
-            for (reasons, nodes) in groups.iter().flatten() {
-                nodes.iter().for_each(|node| {
-                    by_node[*node as usize].extend(reasons.iter().map(|it| (plugin, it)))
-                });
-            }
-        }
-        let filter = |Objections { plugin, groups }: &Objections| {
-            let rejected = || groups.iter().flatten().flat_map(|(_, nodes)| nodes);
-            let is_alone = |node: &&NodeId| {
-                by_node[**node as usize]
-                    .iter()
-                    .all(|(other, _)| *other == plugin)
-            };
-            let failure = groups.as_ref().err().map(|failure| failure.cause.clone());
-            Filter {
-                plugin: plugin.clone(),
-                rejects: rejected().count(),
-                alone_rejects: rejected().filter(is_alone).count(),
-                failure,
-            }
-        };
-
-        let mut misses: Vec<_> = (0..)
-            .zip(&by_node)
-            .filter(|(_, obstacles)| !obstacles.is_empty())
-            .collect();
-        misses.sort_by_cached_key(|(id, obstacles)| {
-            let site = Site {
-                cluster,
-                pod,
-                node: cluster.node(*id),
-            };
-            (
-                obstacles.len(),
-                obstacles
-                    .iter()
-                    .map(|(_, reason)| site.distance(reason))
-                    .sum::<i128>(),
-            )
-        });
-        let miss = |(id, obstacles): &(NodeId, &Vec<(&Name, &String)>)| {
-            let site = Site {
-                cluster,
-                pod,
-                node: cluster.node(*id),
-            };
-            let obstacle = |(plugin, reason): &(&Name, &String)| Obstacle {
-                plugin: Name::clone(plugin),
-                reason: String::clone(reason),
-                remedy: site.remedy(plugin, reason),
-            };
-            Miss {
-                node: site.node.name.clone(),
-                obstacles: obstacles.iter().map(obstacle).collect(),
-            }
-        };
+        let by_node = reasons_by_node(&objections, cluster.node_count());
         Self {
-            filters: objections.iter().map(filter).collect(),
-            nearest_misses: misses.iter().take(NEAREST).map(miss).collect(),
+            filters: objections.iter().map(|it| Filter::new(it, &by_node)).collect(),
+            nearest_misses: nearest_misses(cluster, pod, &by_node),
         }
     }
 }
 
-/// It only words advice. The verdicts are the plugins'.
-struct Site<'a> {
+impl Filter {
+    fn new(objections: &Objections, by_node: &[Reasons]) -> Self {
+        let Objections { plugin, groups } = objections;
+        let rejected = groups.iter().flatten().flat_map(|(_, nodes)| nodes);
+        let is_alone = |node: NodeId| by_node[node as usize].iter().all(|(by, _)| *by == plugin);
+        Self {
+            plugin: plugin.clone(),
+            rejects: rejected.clone().count(),
+            alone_rejects: rejected.filter(|node| is_alone(**node)).count(),
+            failure: groups.as_ref().err().map(|failure| failure.cause.clone()),
+        }
+    }
+}
+
+fn reasons_by_node(objections: &[Objections], node_count: usize) -> Vec<Reasons<'_>> {
+    let mut by_node = vec![Reasons::new(); node_count];
+    for Objections { plugin, groups } in objections {
+        for (reasons, nodes) in groups.iter().flatten() {
+            for node in nodes {
+                by_node[*node as usize].extend(reasons.iter().map(|reason| (plugin, &**reason)));
+            }
+        }
+    }
+    by_node
+}
+
+/// The nodes with the fewest obstacles, and among those the ones that lack the least.
+fn nearest_misses(cluster: &Cluster, pod: &Pod, by_node: &[Reasons]) -> Vec<Miss> {
+    let mut rejected = Vec::new();
+    for (id, reasons) in (0..).zip(by_node) {
+        if !reasons.is_empty() {
+            let node = cluster.node(id);
+            rejected.push(RejectedNode { cluster, pod, node, reasons });
+        }
+    }
+    rejected.sort_by_cached_key(|node| (node.reasons.len(), node.distance()));
+    rejected.iter().take(NEAREST).map(RejectedNode::to_miss).collect()
+}
+
+/// A node that plugins have rejected. It words advice from their reasons, and judges nothing.
+struct RejectedNode<'a> {
     cluster: &'a Cluster,
     pod: &'a Pod,
     node: &'a Node,
+    reasons: &'a Reasons<'a>,
 }
 
-impl Site<'_> {
-    /// The resource that a reason names, with what the pod asks for and what is free.
-    fn shortage<'a>(&self, reason: &'a str) -> Option<(&'a str, i64, i64)> {
-        let resource = reason.strip_prefix("Insufficient ")?;
-        let free =
-            self.node.allocatable.get(resource) - self.cluster.requested(&self.node.name, resource);
-        Some((resource, self.pod.requests.get(resource), free))
-            .filter(|(_, asked, free)| *asked > 0 && asked > free)
+/// A resource of which the pod asks for more than the node has free.
+struct Shortage<'a> {
+    resource: &'a str,
+    asked: i64,
+    free: i64,
+}
+
+impl RejectedNode<'_> {
+    fn to_miss(&self) -> Miss {
+        let obstacles = self.reasons.iter().map(|&(plugin, reason)| Obstacle {
+            plugin: plugin.clone(),
+            reason: reason.to_owned(),
+            remedy: self.remedy(plugin, reason),
+        });
+        Miss { node: self.node.name.clone(), obstacles: obstacles.collect() }
     }
 
-    /// In thousandths of the request. Any other obstacle counts as all of it.
-    fn distance(&self, reason: &str) -> i128 {
-        self.shortage(reason).map_or(1000, |(_, asked, free)| {
-            1000 - 1000 * i128::from(free) / i128::from(asked)
-        })
+    /// The shortage that a reason such as `Insufficient cpu` stands for.
+    fn shortage<'r>(&self, reason: &'r str) -> Option<Shortage<'r>> {
+        let resource = reason.strip_prefix("Insufficient ")?;
+        let asked = self.pod.requests.get(resource);
+        let requested = self.cluster.requested(&self.node.name, resource);
+        let free = self.node.allocatable.get(resource) - requested;
+        (asked > 0 && asked > free).then_some(Shortage { resource, asked, free })
+    }
+
+    /// How far the pod is from fitting. A shortage adds the thousandths of the request that are
+    /// lacking, and any other obstacle adds 1000.
+    fn distance(&self) -> i128 {
+        let distances = self.reasons.iter().map(|(_, reason)| match self.shortage(reason) {
+            Some(Shortage { asked, free, .. }) => 1000 - 1000 * i128::from(free) / i128::from(asked),
+            None => 1000,
+        });
+        distances.sum()
+    }
+
+    fn remedy_for_shortage(&self, shortage: Shortage) -> String {
+        let Shortage { resource, asked, free } = shortage;
+        let lacking = written(resource, asked.saturating_sub(free));
+        let mut ways = Vec::new();
+        if asked <= self.node.allocatable.get(resource) {
+            ways.push(format!("free {lacking} of {resource} on the node"));
+        }
+        if free > 0 {
+            ways.push(format!("request at most {} of {resource}", written(resource, free)));
+        }
+        if ways.is_empty() {
+            return format!("give the node {lacking} more {resource}");
+        }
+        ways.join(", or ")
     }
 
     fn remedy(&self, plugin: &str, reason: &str) -> String {
-        if let Some((resource, asked, free)) = self.shortage(reason) {
-            let [lacking, room] =
-                [asked.saturating_sub(free), free].map(|amount| written(resource, amount));
-            let ways = [
-                (asked <= self.node.allocatable.get(resource))
-                    .then(|| format!("free {lacking} of {resource} on the node")),
-                (free > 0).then(|| format!("request at most {room} of {resource}")),
-            ];
-            let ways = ways.into_iter().flatten().collect::<Vec<_>>().join(", or ");
-            return if ways.is_empty() {
-                format!("give the node {lacking} more {resource}")
-            } else {
-                ways
-            };
+        if let Some(shortage) = self.shortage(reason) {
+            return self.remedy_for_shortage(shortage);
         }
-        match plugin {
+match plugin {
             "NodeResourcesFit" => "remove a pod from the node".into(),
             "NodeUnschedulable" => "uncordon the node".into(),
             "NodePorts" => "choose another hostPort, or remove the pod that has it".into(),
-            "TaintToleration" => format!("tolerate {}", self.hard_taints().join(", ")),
+            "TaintToleration" => format!("tolerate {}", self.untolerated_taints().join(", ")),
             "NodeAffinity" => match self.missing_labels() {
                 labels if labels.is_empty() => "widen the pod's required node affinity".into(),
                 labels => format!(
@@ -176,37 +191,26 @@ impl Site<'_> {
         }
     }
 
-    fn hard_taints(&self) -> Vec<String> {
+    /// The taints that keep the pod off the node, written as `kubectl taint` takes them.
+    fn untolerated_taints(&self) -> Vec<String> {
         let tolerations: Vec<Value> = decoded(self.pod.field("spec.tolerations").as_deref());
         let taints: Vec<Value> = decoded(self.node.field("spec.taints").as_deref());
-        let is_tolerated = |taint: &Value| {
-            let fits = |it: &Value, key| {
-                it[key]
-                    .as_str()
-                    .is_none_or(|own| own.is_empty() || taint[key] == own)
-            };
-            let has_value = |it: &Value| {
-                it["operator"] == "Exists"
-                    || it["value"].as_str().unwrap_or("") == taint["value"].as_str().unwrap_or("")
-            };
-            tolerations
-                .iter()
-                .any(|it| fits(it, "key") && fits(it, "effect") && has_value(it))
-        };
-        let hard = taints
-            .iter()
-            .filter(|taint| taint["effect"] != "PreferNoSchedule" && !is_tolerated(taint));
-        hard.map(|taint| {
-            let [key, value, effect] =
-                ["key", "value", "effect"].map(|part| taint[part].as_str().unwrap_or_default());
-            format!(
-                "{key}{}{value}:{effect}",
-                if value.is_empty() { "" } else { "=" }
-            )
-        })
-        .collect()
+        let mut untolerated = Vec::new();
+        for taint in &taints {
+            let effect = text(taint, "effect");
+            if effect == "PreferNoSchedule" || tolerations.iter().any(|it| tolerates(it, taint)) {
+                continue;
+            }
+            let key = text(taint, "key");
+            untolerated.push(match text(taint, "value") {
+                "" => format!("{key}:{effect}"),
+                value => format!("{key}={value}:{effect}"),
+            });
+        }
+        untolerated
     }
 
+    /// The entries of the pod's `nodeSelector` that the node lacks.
     fn missing_labels(&self) -> Vec<String> {
         let wanted: BTreeMap<String, String> =
             decoded(self.pod.field("spec.nodeSelector").as_deref());
@@ -218,6 +222,17 @@ impl Site<'_> {
             .map(|(key, value)| format!("{key}={value}"))
             .collect()
     }
+}
+
+fn tolerates(toleration: &Value, taint: &Value) -> bool {
+    let is_equal = |key| text(toleration, key) == text(taint, key);
+    let covers = |key| text(toleration, key).is_empty() || is_equal(key);
+    covers("key") && covers("effect") && (toleration["operator"] == "Exists" || is_equal("value"))
+}
+
+/// A string member, or "" if there is none.
+fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object[key].as_str().unwrap_or_default()
 }
 
 fn decoded<T: DeserializeOwned + Default>(json: Option<&str>) -> T {

@@ -1,6 +1,6 @@
-//! One self-contained page. It has no script, and fetches nothing.
+//! The HTML page of `berth simulate --report`. It has no script, and fetches nothing.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::amounts::written;
@@ -8,11 +8,12 @@ use crate::usage::NodeUsage;
 use crate::{Comparison, Side};
 
 const STYLE: &str = include_str!("report.css");
-/// Beyond these, a list starts folded, and cells are too small for names.
+/// A longer list starts folded.
 const LONG_LIST: usize = 15;
+/// With more nodes, cells are too small for the nodes' names.
 const MANY_NODES: usize = 48;
 
-/// With an earlier side, the page compares the two.
+/// The page for a simulation. With a side `before` it, the page compares the two.
 pub fn report(before: Option<&Side>, after: &Side) -> String {
     let sides: Vec<_> = before.into_iter().chain([after]).collect();
     let comparison = before.map(|before| Comparison::new(before, after));
@@ -79,11 +80,12 @@ fn compared(comparison: &Comparison, sides: &[&Side]) -> Markup {
     }
 }
 
+/// A heat map of the nodes for each resource and each side.
 fn maps(sides: &[&Side]) -> Markup {
-    let resources: IndexMap<_, _> = sides
+    let resources: IndexSet<_> = sides
         .iter()
         .flat_map(|side| &side.usage.resources)
-        .map(|it| (&*it.name, ()))
+        .map(|it| &*it.name)
         .collect();
     html! {
         h2 { "Node utilisation" }
@@ -92,7 +94,7 @@ fn maps(sides: &[&Side]) -> Markup {
             @for percent in [0, 25, 50, 75, 100] { span.cell style=(shade(percent.into())) {} (percent) "% " }
             span.cell.over {} "overcommitted " span.cell.lacking {} "has none"
         }
-        @for (position, resource) in resources.keys().enumerate() {
+        @for (position, resource) in resources.iter().enumerate() {
             details.map open[position < 2] {
                 summary { (resource) }
                 div.sides { @for side in sides { section { h3 { (side.label) } (map(&side.usage.nodes, resource)) } } }
@@ -133,25 +135,15 @@ fn shade(percent: f64) -> String {
     format!("--full:{:.0}%", percent.min(100.0))
 }
 
+/// The pending pods, grouped by their message.
 fn pending(side: &Side) -> Markup {
     let mut by_message = IndexMap::<_, Vec<&str>>::new();
-    for placement in side
-        .outcome
-        .placements
-        .iter()
-        .filter(|it| it.node.is_none())
-    {
-        by_message
-            .entry(
-                placement
-                    .message
-                    .as_deref()
-                    .unwrap_or("pending in the input"),
-            )
-            .or_default()
-            .push(&placement.pod);
-    }
-    by_message.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
+    for placement in &side.outcome.placements {
+if placement.node.is_none() {
+let message = placement.message.as_deref().unwrap_or("pending in the input");
+by_message.entry(message).or_default().push(&placement.pod);
+} }
+by_message.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
     html! {
         @if by_message.is_empty() { p { "None." } }
         @for (message, pods) in &by_message {

@@ -1,4 +1,4 @@
-//! Takes likely secrets out of an object, and leaves what placement depends on.
+//! For `berth snapshot`: takes likely secrets out of an object, and leaves what placement depends on.
 
 use berth_cluster::Kind;
 use serde_json::{Map, Value};
@@ -37,7 +37,8 @@ const DROPPED: [&str; 16] = [
     "stringData",
     "volumeAttributes",
 ];
-/// Selectors must go on matching, and Kubernetes keeps these values short and plain.
+/// Maps that are kept whole: selectors must go on matching, and Kubernetes allows only short,
+/// plain values in them.
 const LABEL_MAPS: [&str; 9] = [
     "labels",
     "matchLabels",
@@ -49,6 +50,7 @@ const LABEL_MAPS: [&str; 9] = [
     "capacity",
     "disruptedPods",
 ];
+/// A key that contains one of these is dropped.
 const SECRET_WORDS: [&str; 12] = [
     "secret",
     "passw",
@@ -63,36 +65,20 @@ const SECRET_WORDS: [&str; 12] = [
     "signature",
     "dsn",
 ];
+const WORKLOADS: [&str; 5] = ["ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "Job"];
 const MAX_FREE_TEXT_BYTES: usize = 256;
 
-/// Returns None for an object that must not be saved at all.
+/// The object as it may be saved. None if it must not be saved at all.
 pub fn scrubbed(kind: &Kind, json: &str) -> Option<Value> {
-    let mut object: Map<String, Value> = serde_json::from_str(json)
-        .ok()
-        .filter(|_| kind.as_str() != "v1/Secret")?;
-    if [
-        "ReplicaSet",
-        "StatefulSet",
-        "ReplicationController",
-        "Deployment",
-        "Job",
-    ]
-    .contains(&kind.name())
-        && let Some(Value::Object(spec)) = object.get_mut("spec")
-    {
-        // Only the selector is read. With replicas, a simulation would add pods that do not exist.
-        spec.retain(|key, _| key == "selector");
-        spec.insert(
-            if kind.name() == "Job" {
-                "parallelism"
-            } else {
-                "replicas"
-            }
-            .into(),
-            0.into(),
-        );
-    }
-    scrub(&mut object, false);
+    if kind.as_str() == "v1/Secret" { return None; }
+let mut object: Map<String, Value> = serde_json::from_str(json).ok()?;
+if WORKLOADS.contains(&kind.name()) && let Some(Value::Object(spec)) = object.get_mut("spec") {
+// Plugins read only the selector. With replicas, a simulation would make up pods.
+spec.retain(|key, _| key == "selector");
+let count = if kind.name() == "Job" { "parallelism" } else { "replicas" };
+spec.insert(count.into(), 0.into());
+}
+scrub(&mut object, false);
     // The items of a list do not say what they are.
     object.extend([
         ("apiVersion".into(), kind.api_version().into()),
@@ -101,7 +87,7 @@ pub fn scrubbed(kind: &Kind, json: &str) -> Option<Value> {
     Some(object.into())
 }
 
-/// `is_free_form` is for maps whose keys and values users make up.
+/// `is_free_form` is for annotations and ConfigMap data, whose keys and values users make up.
 fn scrub(map: &mut Map<String, Value>, is_free_form: bool) {
     map.retain(|key, value| {
         let is_flat = value
@@ -110,25 +96,21 @@ fn scrub(map: &mut Map<String, Value>, is_free_form: bool) {
         if LABEL_MAPS.contains(&&**key) && is_flat {
             return true;
         }
-        if CONTAINER_LISTS.contains(&&**key) {
-            let containers = value
-                .as_array_mut()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_object_mut);
-            containers
-                .for_each(|container| container.retain(|key, _| OF_CONTAINERS.contains(&&**key)));
-        }
-        !DROPPED.contains(&&**key)
-            && !names_a_secret(key, is_free_form)
-            && keep(value, key, is_free_form)
-    });
+        if DROPPED.contains(&&**key) || names_a_secret(key, is_free_form) { return false; }
+if CONTAINER_LISTS.contains(&&**key) && let Value::Array(containers) = value {
+  for container in containers.iter_mut().filter_map(Value::as_object_mut) {
+     container.retain(|key, _| OF_CONTAINERS.contains(&&**key));
+  }
+}
+scrub_value(value, key, is_free_form)
+});
 }
 
-fn keep(value: &mut Value, key: &str, is_free_form: bool) -> bool {
+/// Scrubs the inside of a value, and returns whether the value itself may stay.
+fn scrub_value(value: &mut Value, key: &str, is_free_form: bool) -> bool {
     match value {
         Value::Object(map) => scrub(map, ["annotations", "data"].contains(&key)),
-        Value::Array(items) => items.retain_mut(|item| keep(item, key, is_free_form)),
+        Value::Array(items) => items.retain_mut(|item| scrub_value(item, key, is_free_form)),
         Value::String(text) => return !has_password(text) && (!is_free_form || is_plain(text)),
         _ => {}
     }
@@ -152,7 +134,8 @@ fn names_a_secret(key: &str, is_free_form: bool) -> bool {
         || is_free_form && name.split(['-', '_', '.', '/']).any(is_suspect)
 }
 
-/// As in `postgres://user:password@host` or `https://host/hook?token=…`.
+/// Whether it is a URL that may hold one, as in `postgres://user:password@host` or
+/// `https://host/hook?token=…`.
 fn has_password(text: &str) -> bool {
     text.split_once("://")
         .is_some_and(|(_, rest)| rest.contains(['?', '@']))

@@ -64,7 +64,8 @@ impl Placements {
 
     fn settle(&mut self, pod: &Pod, node: Option<Name>, message: Option<String>) {
         let placement = self.of(pod);
-        (placement.node, placement.message) = (node, message);
+        placement.node = node;
+placement.message = message;
     }
 
     fn record(&mut self, command: Command) {

@@ -7,20 +7,24 @@ use serde::{Deserialize, Serialize};
 
 const ZONE: &str = "metadata.labels[topology.kubernetes.io/zone]";
 
+/// The figures by which two simulations are compared.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
     pub nodes_in_use: usize,
     /// CPU, memory, and whatever else a placed pod asks for.
     pub resources: Vec<Resource>,
-    /// The mean share of a workload's replicas that its fullest node has. None without any of two or more.
+    /// The share of a workload's replicas on the node that has most, averaged over workloads.
+    /// None if no workload has two replicas.
     pub percent_on_one_node: Option<f64>,
+    /// The same for zones. None also if no node has a zone.
     pub percent_in_one_zone: Option<f64>,
+    /// In order of zone and name.
     #[serde(skip)]
     pub nodes: Vec<NodeUsage>,
 }
 
-/// Requests as a percentage of what is allocatable.
+/// How much of one resource is requested, as a percentage of what is allocatable.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Resource {
@@ -31,11 +35,12 @@ pub struct Resource {
     pub deviation: f64,
 }
 
+/// One cell of the report's heat maps.
 pub struct NodeUsage {
     pub name: Name,
     pub zone: String,
     pub pods: usize,
-    /// Requested and allocatable.
+    /// For each resource, what is requested and what is allocatable.
     pub amounts: BTreeMap<String, (i64, i64)>,
 }
 
@@ -48,28 +53,9 @@ impl Usage {
             .filter(|name| !["cpu", "memory"].contains(name))
             .collect();
         let names: Vec<_> = ["cpu", "memory"].into_iter().chain(others).collect();
-        let mut nodes: Vec<_> = (0..)
-            .zip(cluster.nodes())
-            .map(|(id, node)| {
-                let amounts = names.iter().map(|name| {
-                    (
-                        (*name).into(),
-                        (
-                            cluster.requested(&node.name, name),
-                            node.allocatable.get(name),
-                        ),
-                    )
-                });
-                let zone = node.field(ZONE).unwrap_or_default().into();
-                NodeUsage {
-                    name: node.name.clone(),
-                    zone,
-                    pods: cluster.pods_on(id).len(),
-                    amounts: amounts.collect(),
-                }
-            })
-            .collect();
-        let has_zones = nodes.iter().any(|node| !node.zone.is_empty());
+        let ids = 0..cluster.node_count() as NodeId;
+let mut nodes: Vec<_> = ids.map(|id| NodeUsage::of(cluster, id, &names)).collect();
+let has_zones = nodes.iter().any(|node| !node.zone.is_empty());
         let percent_on_one_node = concentration(cluster, |id| &*nodes[id as usize].name);
         let percent_in_one_zone =
             concentration(cluster, |id| &nodes[id as usize].zone).filter(|_| has_zones);
@@ -88,39 +74,39 @@ impl Usage {
 
     /// Each figure with its label, for tables.
     pub fn figures(&self) -> Vec<(String, String)> {
-        let mut figures = vec![(
-            "nodes in use".into(),
-            format!("{} of {}", self.nodes_in_use, self.nodes.len()),
-        )];
-        for Resource {
-            name,
-            percent,
-            fullest_node_percent,
-            deviation,
-        } in &self.resources
-        {
-            figures.push((format!("{name} requested"), format!("{percent:.1}%")));
-            figures.push((
-                format!("{name} on the fullest node"),
-                format!("{fullest_node_percent:.1}%"),
-            ));
-            figures.push((
-                format!("{name}, deviation between nodes"),
-                format!("{deviation:.1}%"),
-            ));
+        let in_use = format!("{} of {}", self.nodes_in_use, self.nodes.len());
+        let mut figures = vec![("nodes in use".to_owned(), in_use)];
+        let mut add = |label: String, percent: f64| figures.push((label, format!("{percent:.1}%")));
+        for resource in &self.resources {
+            let name = &resource.name;
+            add(format!("{name} requested"), resource.percent);
+            add(format!("{name} on the fullest node"), resource.fullest_node_percent);
+            add(format!("{name}, deviation between nodes"), resource.deviation);
         }
-        for (domain, percent) in [
-            ("node", self.percent_on_one_node),
-            ("zone", self.percent_in_one_zone),
-        ] {
-            figures.extend(percent.map(|it| {
-                (
-                    format!("replicas that share one {domain}"),
-                    format!("{it:.1}%"),
-                )
-            }));
+        if let Some(percent) = self.percent_on_one_node {
+            add("replicas that share one node".into(), percent);
+        }
+        if let Some(percent) = self.percent_in_one_zone {
+            add("replicas that share one zone".into(), percent);
         }
         figures
+    }
+}
+
+impl NodeUsage {
+    fn of(cluster: &Cluster, id: NodeId, resources: &[&str]) -> Self {
+        let node = cluster.node(id);
+        let mut amounts = BTreeMap::new();
+        for &resource in resources {
+            let requested = cluster.requested(&node.name, resource);
+            amounts.insert(resource.to_owned(), (requested, node.allocatable.get(resource)));
+        }
+        Self {
+            name: node.name.clone(),
+            zone: node.field(ZONE).unwrap_or_default().into(),
+            pods: cluster.pods_on(id).len(),
+            amounts,
+        }
     }
 }
 
@@ -157,28 +143,26 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
+/// The percentage of a workload's replicas in the domain that has most, averaged over workloads.
 fn concentration<'a>(cluster: &Cluster, domain_of: impl Fn(NodeId) -> &'a str) -> Option<f64> {
     let mut workloads = BTreeMap::<_, BTreeMap<&str, u32>>::new();
     for id in 0..cluster.node_count() as NodeId {
-        for workload in cluster
-            .pods_on(id)
-            .iter()
-            .filter_map(|pod| workload_of(pod))
-        {
-            *workloads
-                .entry(workload)
-                .or_default()
-                .entry(domain_of(id))
-                .or_default() += 1;
+        for pod in cluster.pods_on(id) {
+            if let Some(workload) = workload_of(pod) {
+                let counts = workloads.entry(workload).or_default();
+                *counts.entry(domain_of(id)).or_default() += 1;
+            }
         }
     }
     mean(workloads.values().filter_map(|counts| {
-        let (fullest, all) = (*counts.values().max()?, counts.values().sum::<u32>());
-        (all > 1).then(|| 100.0 * f64::from(fullest) / f64::from(all))
+        let most = *counts.values().max()?;
+        let all: u32 = counts.values().sum();
+        (all > 1).then(|| 100.0 * f64::from(most) / f64::from(all))
     }))
 }
 
-/// A pod's owner, or else its application. Pods that belong to their node count for none.
+/// A pod's namespace, with its owner or else its application label. None for a DaemonSet's or a
+/// static pod, whose spread is not the scheduler's choice.
 fn workload_of(pod: &Pod) -> Option<(Name, String)> {
     #[derive(Deserialize)]
     struct Owner {

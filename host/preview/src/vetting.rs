@@ -1,46 +1,61 @@
-//! Tries one module on its own: whether it answers, what that costs, and whether it keeps its promise.
+//! For `berth plugin check`: tries one module on its own, with no profile around it.
+//!
+//! It finds out whether the module answers, what that costs, and whether its results depend only on
+//! what it declares, as the result cache assumes.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{bail, ensure};
 use berth_cluster::{Cluster, Kind, Node, NodeId, Object, Pod, ReadLog, Time};
 use berth_plugin::{
     Call, ExtensionPoint, Failure, LoadError, Module, Plugin, PreFiltered, Rejection, Reserved,
-    Settings, cpu_time,
+    Settings, Verdicts, cpu_time,
 };
 use indexmap::IndexMap;
 use serde::Serialize;
 
 const MAX_PODS: usize = 20;
 
+/// What trying a module showed.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Vetting {
     pub exports: Vec<&'static str>,
+    /// Its declarations.
     pub reads: Vec<String>,
     /// The kinds that the configuration must grant.
     pub watches: Vec<String>,
     pub memory_bytes: usize,
     pub nodes: usize,
     pub pods: usize,
-    /// Pairs of a pod and a node.
+    /// How many pairs of a pod and a node passed its Filter.
     pub passed: usize,
-    /// The median over the pods, in CPU time, with the preparation and the copies.
+    /// CPU time at each extension point, as the median over the pods. It includes PreFilter or
+    /// PreScore, and copying into and out of the sandbox.
     pub nanoseconds_a_node: IndexMap<&'static str, f64>,
+    /// What went wrong, for each pod for which something did.
     pub faults: Vec<String>,
 }
 
-/// Each node's rejection and raw score.
-type Results = Vec<(Option<Rejection>, Option<f64>)>;
+/// What a plugin said of one node.
+#[derive(Clone, Default)]
+struct NodeResult {
+    rejection: Option<Rejection>,
+    /// Before it is normalised.
+    score: Option<f64>,
+}
 
-struct Bench {
+/// The cluster on which a module is tried, and the times that its calls took.
+struct Trial {
     cluster: Cluster,
     now: Time,
+    reads: ReadLog,
     times: IndexMap<&'static str, Vec<Duration>>,
 }
 
 impl Vetting {
+    /// Tries a module on the first few pending pods. `objects` lists a kind that it reads.
     pub fn of(
         name: &str,
         module: &Module,
@@ -49,63 +64,46 @@ impl Vetting {
         pods: Vec<Pod>,
         objects: impl Fn(&Kind) -> anyhow::Result<Vec<Object>>,
     ) -> anyhow::Result<Self> {
-        let mut settings = Settings {
-            config,
-            ..Settings::default()
-        };
-        let mut plugin = loop {
-            match Plugin::new(name.into(), module.clone(), settings.clone()) {
-                Err(LoadError::NotGranted(kind)) => settings.access.write.push(kind),
-                Err(LoadError::Config(cause)) if settings.config.is_none() => {
-                    return Err(anyhow!(
-                        "it needs a configuration; give it one with --plugin-config: {cause}"
-                    ));
-                }
-                plugin => break plugin?,
-            }
-        };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let mut bench = Bench {
-            cluster: Cluster::default(),
-            now,
-            times: IndexMap::new(),
-        };
+        let (mut plugin, settings) = start_with_grants(name, module, config)?;
+        let mut cluster = Cluster::default();
         for kind in &settings.access.write {
-            bench.cluster.replace_objects(kind, objects(kind)?);
+            cluster.replace_objects(kind, objects(kind)?);
         }
-        nodes
-            .into_iter()
-            .for_each(|node| _ = bench.cluster.apply_node(node));
+        for node in nodes {
+            cluster.apply_node(node);
+        }
         let mut pending = Vec::new();
         for pod in pods.into_iter().filter(|pod| !pod.finished).map(Arc::new) {
-            match pod.node_name.clone() {
-                Some(node) => _ = bench.cluster.confirm(pod, node),
-                None => pending.push(pod),
+            if let Some(node) = pod.node_name.clone() {
+                cluster.confirm(pod, node);
+            } else {
+                pending.push(pod);
             }
         }
         pending.truncate(MAX_PODS);
-        let all: Vec<_> = (0..bench.cluster.node_count() as NodeId).collect();
+        let all: Vec<_> = (0..cluster.node_count() as NodeId).collect();
         ensure!(
             !all.is_empty() && !pending.is_empty(),
             "the input must have a node and a pending pod to try it on"
         );
 
-        let (mut passed, mut faults, mut memory_bytes) = (0, Vec::new(), 0);
+        let mut trial = Trial {
+            cluster,
+            now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            reads: ReadLog::default(),
+            times: IndexMap::new(),
+        };
+        let mut passed = 0;
+        let mut faults = Vec::new();
+        let mut memory_bytes = 0;
         for pod in &pending {
             let mut fresh = Plugin::new(name.into(), module.clone(), settings.clone())?;
-            match bench.try_pod(&mut plugin, &mut fresh, pod, &all) {
+            match trial.try_pod(&mut plugin, &mut fresh, pod, &all) {
                 Ok(count) => passed += count,
                 Err(fault) => faults.push(format!("for {pod}, {fault}")),
             }
             memory_bytes = plugin.memory_bytes().max(memory_bytes);
         }
-        let cost = |(point, mut times): (_, Vec<Duration>)| {
-            times.sort_unstable();
-            (
-                point,
-                times[times.len() / 2].as_nanos() as f64 / all.len() as f64,
-            )
-        };
         Ok(Self {
             exports: ExtensionPoint::ALL
                 .into_iter()
@@ -118,14 +116,29 @@ impl Vetting {
             nodes: all.len(),
             pods: pending.len(),
             passed,
-            nanoseconds_a_node: bench.times.into_iter().map(cost).collect(),
+            nanoseconds_a_node: trial.nanoseconds_a_node(),
             faults,
         })
     }
 }
 
-impl Bench {
-    /// Returns how many nodes pass.
+/// Starts the plugin, and grants it each kind that it turns out to need.
+fn start_with_grants(name: &str, module: &Module, config: Option<String>) -> anyhow::Result<(Plugin, Settings)> {
+    let mut settings = Settings { config, ..Settings::default() };
+    loop {
+        match Plugin::new(name.into(), module.clone(), settings.clone()) {
+            Ok(plugin) => return Ok((plugin, settings)),
+            Err(LoadError::NotGranted(kind)) => settings.access.write.push(kind),
+            Err(LoadError::Config(cause)) if settings.config.is_none() => {
+                bail!("it needs a configuration; give it one with --plugin-config: {cause}")
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+impl Trial {
+    /// Takes a pod through every extension point, and returns how many nodes pass.
     fn try_pod(
         &mut self,
         plugin: &mut Plugin,
@@ -133,124 +146,144 @@ impl Bench {
         pod: &Arc<Pod>,
         all: &[NodeId],
     ) -> anyhow::Result<usize> {
-        let results = self.judge(plugin, pod, all, all)?;
-        let declared = plugin.declared();
-        if !declared.everything && !declared.written.iter().any(|it| it == "random") {
-            let (first, second) = all.split_at(all.len() / 2);
-            let mut split = self.judge(fresh, pod, second, all)?;
-            split.splice(..0, self.judge(fresh, pod, first, all)?);
-            let differs = |id: &usize| {
-                results[*id].0 != split[*id].0
-                    || !declared.feasible && results[*id].1 != split[*id].1
-            };
-            if let Some(id) = (0..all.len()).find(differs) {
-                anyhow::bail!(
-                    "its result for node {} changes with a fresh instance and split batches, so Berth's cache would be wrong; \
-                     keep nothing between pods or nodes, or declare no reads",
-                    self.cluster.node(id as NodeId).name
-                );
-            }
-        }
-        let raw: Vec<_> = results.iter().filter_map(|(_, score)| *score).collect();
+        let results = self.filter_and_score(plugin, pod, all)?;
+        self.check_repeatable(fresh, pod, all, &results)?;
+
+        let raw: Vec<_> = results.iter().filter_map(|result| result.score).collect();
         if !raw.is_empty() && plugin.module().exports(ExtensionPoint::Normalize) {
-            self.timed("normalize", true, |bench| {
-                plugin.normalize(bench.call(pod, &mut ReadLog::default()), raw)
-            })?;
+            let started = cpu_time();
+            plugin.normalize(self.call(pod), raw)?;
+            self.record_time(ExtensionPoint::Normalize, started);
         }
-        let passing: Vec<_> = all
-            .iter()
-            .zip(&results)
-            .filter(|(_, (rejection, _))| rejection.is_none())
-            .collect();
-        if let Some((node, _)) = passing.first()
-            && let Reserved::Accept(_) =
-                plugin.reserve(self.call(pod, &mut ReadLog::default()), **node)?
+
+        let feasible = feasible(all, &results);
+        if let Some(&node) = feasible.first()
+            && let Reserved::Accept(_) = plugin.reserve(self.call(pod), node)?
         {
-            let name = self.cluster.node(**node).name.clone();
-            plugin.unreserve(self.call(pod, &mut ReadLog::default()), &name)?;
+            let name = self.cluster.node(node).name.clone();
+            plugin.unreserve(self.call(pod), &name)?;
         }
-        Ok(passing.len())
+        Ok(feasible.len())
     }
 
-    fn judge(
+    /// Checks that a new instance, asked about half the nodes at a time, gives the same results.
+    fn check_repeatable(
+        &mut self,
+        fresh: &mut Plugin,
+        pod: &Arc<Pod>,
+        all: &[NodeId],
+        expected: &[NodeResult],
+    ) -> anyhow::Result<()> {
+        let declared = fresh.declared();
+        // Such a plugin's results are never cached, so they may differ.
+        if declared.everything || declared.written.iter().any(|it| it == "random") {
+            return Ok(());
+        }
+        let scores_may_differ = declared.feasible;
+
+        // The second half goes first, so that a dependence on the order shows too.
+        let (first, second) = all.split_at(all.len() / 2);
+        let second = self.filter_and_score(fresh, pod, second)?;
+        let first = self.filter_and_score(fresh, pod, first)?;
+        let actual = first.iter().chain(&second);
+        for ((node, expected), actual) in all.iter().zip(expected).zip(actual) {
+            ensure!(
+                actual.rejection == expected.rejection
+                    && (scores_may_differ || actual.score == expected.score),
+                "its result for node {} changes with a fresh instance and split batches, \
+                 so Berth's cache would be wrong; \
+                 keep nothing between pods or nodes, or declare no reads",
+                self.cluster.node(*node).name
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns a result for each node of the batch. Only a batch of all nodes is timed.
+    fn filter_and_score(
         &mut self,
         plugin: &mut Plugin,
         pod: &Arc<Pod>,
         batch: &[NodeId],
-        all: &[NodeId],
-    ) -> Result<Results, Failure> {
-        let (mut results, reads): (Results, _) =
-            (vec![(None, None); batch.len()], &mut ReadLog::default());
-        let (module, is_whole) = (plugin.module().clone(), batch.len() == all.len());
+    ) -> Result<Vec<NodeResult>, Failure> {
+        let mut results = vec![NodeResult::default(); batch.len()];
         if batch.is_empty() {
             return Ok(results);
         }
-        self.timed(
-            "filter",
-            is_whole && module.exports(ExtensionPoint::Filter),
-            |bench| {
-                match plugin.pre_filter(bench.call(pod, reads))? {
-                    PreFiltered::Skip => {}
-                    PreFiltered::Reject(rejection) => results.fill((Some(rejection), None)),
-                    PreFiltered::Proceed | PreFiltered::Only(_) => {
-                        let verdicts = plugin.filter(bench.call(pod, reads), batch)?;
-                        for ((rejection, _), code) in results
-                            .iter_mut()
-                            .zip(verdicts.codes)
-                            .filter(|(_, code)| *code > 0)
-                        {
-                            *rejection = verdicts.rejections.get(code as usize - 1).cloned();
-                        }
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        // A Score may count on being asked only about what its own Filter passes.
-        let feasible: Vec<_> = (0..batch.len())
-            .filter(|position| results[*position].0.is_none())
-            .collect();
-        let nodes: Vec<_> = feasible.iter().map(|position| batch[*position]).collect();
-        if module.exports(ExtensionPoint::Score) && !nodes.is_empty() {
-            let scores = self.timed("score", is_whole, |bench| {
-                let is_scored = plugin.pre_score(bench.call(pod, reads), &nodes)?;
-                if is_scored {
-                    plugin.score(bench.call(pod, reads), &nodes)
-                } else {
-                    Ok(Vec::new())
-                }
-            })?;
-            feasible
-                .into_iter()
-                .zip(scores)
-                .for_each(|(position, score)| results[position].1 = Some(score));
+        let is_timed = batch.len() == self.cluster.node_count();
+
+        let started = cpu_time();
+        self.filter(plugin, pod, batch, &mut results)?;
+        if is_timed && plugin.module().exports(ExtensionPoint::Filter) {
+            self.record_time(ExtensionPoint::Filter, started);
+        }
+
+        // A Score may count on being asked only about nodes that its own Filter passes.
+        let feasible = feasible(batch, &results);
+        if feasible.is_empty() || !plugin.module().exports(ExtensionPoint::Score) {
+            return Ok(results);
+        }
+        let started = cpu_time();
+        let scores = if plugin.pre_score(self.call(pod), &feasible)? {
+            plugin.score(self.call(pod), &feasible)?
+        } else {
+            Vec::new()
+        };
+        if is_timed {
+            self.record_time(ExtensionPoint::Score, started);
+        }
+        let scored = results.iter_mut().filter(|it| it.rejection.is_none());
+        for (result, score) in scored.zip(scores) {
+            result.score = Some(score);
         }
         Ok(results)
     }
 
-    fn timed<T>(
+    /// Runs PreFilter and Filter, and puts their rejections in `results`.
+    fn filter(
         &mut self,
-        point: &'static str,
-        counts: bool,
-        work: impl FnOnce(&mut Self) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let (started, result) = (cpu_time(), work(self)?);
-        if counts {
-            self.times
-                .entry(point)
-                .or_default()
-                .push(cpu_time().saturating_sub(started));
+        plugin: &mut Plugin,
+        pod: &Arc<Pod>,
+        batch: &[NodeId],
+        results: &mut [NodeResult],
+    ) -> Result<(), Failure> {
+        let verdicts = match plugin.pre_filter(self.call(pod))? {
+            PreFiltered::Skip => return Ok(()),
+            PreFiltered::Reject(rejection) => Verdicts::all_rejected(batch.len(), rejection),
+            PreFiltered::Proceed | PreFiltered::Only(_) => plugin.filter(self.call(pod), batch)?,
+        };
+        for (result, code) in results.iter_mut().zip(verdicts.codes) {
+            if code > 0 {
+                result.rejection = verdicts.rejections.get(code as usize - 1).cloned();
+            }
         }
-        Ok(result)
+        Ok(())
     }
 
-    fn call<'a>(&'a mut self, pod: &'a Arc<Pod>, reads: &'a mut ReadLog) -> Call<'a> {
-        Call {
-            cluster: &mut self.cluster,
-            pod,
-            now: self.now,
-            seed: 0,
-            reads,
-        }
+    fn call<'a>(&'a mut self, pod: &'a Arc<Pod>) -> Call<'a> {
+        Call { cluster: &mut self.cluster, pod, now: self.now, seed: 0, reads: &mut self.reads }
     }
+
+    fn record_time(&mut self, point: ExtensionPoint, started: Duration) {
+        let took = cpu_time().saturating_sub(started);
+        self.times.entry(point.name()).or_default().push(took);
+    }
+
+    fn nanoseconds_a_node(self) -> IndexMap<&'static str, f64> {
+        let nodes = self.cluster.node_count() as f64;
+        let mut costs = IndexMap::new();
+        for (point, mut times) in self.times {
+            times.sort_unstable();
+            let median = times[times.len() / 2];
+            costs.insert(point, median.as_nanos() as f64 / nodes);
+        }
+        costs
+    }
+}
+
+/// The nodes of a batch that were not rejected.
+fn feasible(batch: &[NodeId], results: &[NodeResult]) -> Vec<NodeId> {
+    let nodes = batch.iter().zip(results);
+    let passing = nodes.filter(|(_, result)| result.rejection.is_none());
+    passing.map(|(node, _)| *node).collect()
 }
