@@ -4,13 +4,13 @@
     reason = "a broken set-up should end the benchmark"
 )]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hint::black_box;
 use std::sync::Arc;
 
 use berth_bench::{Workload, nodes};
 use berth_cluster::{Cluster, IntegerColumn, Node, NodeId, Pod, ReadLog, Scope, Time};
-use berth_pipeline::{Change, Command, Event, Options, Simulator};
+use berth_pipeline::{Change, Command, Event, Options, Policy, Simulator};
 use berth_plugin::{Call, Plugin, Runtime, Settings};
 use berth_profile::{Loader, Sources};
 use berth_tests::guests;
@@ -32,10 +32,10 @@ fn parse_pod(pod: Value) -> Pod {
     Pod::parse(&pod.to_string()).unwrap()
 }
 
-/// With two pods on each node.
+/// A cache with `size` nodes, and two pods on each.
 fn cluster(size: usize) -> Cluster {
     let mut cluster = Cluster::default();
-    nodes(size).for_each(|node| _ = cluster.apply_node(parse_node(node)));
+    for node in nodes(size) { cluster.apply_node(parse_node(node)); }
     for (number, pod) in Workload::Mixed.pods(2 * size).enumerate() {
         cluster.confirm(
             Arc::new(parse_pod(pod)),
@@ -45,6 +45,7 @@ fn cluster(size: usize) -> Cluster {
     cluster
 }
 
+/// The pod that the benchmarks schedule.
 fn incoming() -> Arc<Pod> {
     let pod = Workload::Basic.pods(1).next().unwrap();
     Arc::new(parse_pod(
@@ -56,7 +57,8 @@ fn incoming() -> Arc<Pod> {
 fn cache(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("cache");
     let selection = json!({"terms": [{"labelSelector": {"matchLabels": {"app": "app-1"}}, "namespaces": ["default"]}]});
-    let (selection, pod) = (serde_json::from_value(selection).unwrap(), incoming());
+    let selection = serde_json::from_value(selection).unwrap();
+let pod = incoming();
     for size in SIZES {
         let mut cluster = cluster(size);
         let node = cluster.node(0).name.clone();
@@ -90,7 +92,7 @@ fn cache(criterion: &mut Criterion) {
     }
 }
 
-/// The loops of `easy-way`, over the data that a native plugin would hold.
+/// The `easy-way` plugin as native Rust, with the data that such a plugin would hold.
 struct Native {
     labels: Vec<HashMap<String, String>>,
     /// Allocatable and requested CPU, then memory.
@@ -127,7 +129,8 @@ impl Native {
 
     fn score(&self, pod: &Pod, nodes: &[NodeId]) -> Vec<f64> {
         let [cpus, cpus_used, memory, memory_used] = &self.amounts;
-        let (cpu_request, memory_request) = (pod.requests.get("cpu"), pod.requests.get("memory"));
+        let cpu_request = pod.requests.get("cpu");
+let memory_request = pod.requests.get("memory");
         let score = |id: usize| {
             let cpu = (cpus[id] - cpus_used[id] - cpu_request) as f64 / cpus[id] as f64;
             let memory = (memory[id] - memory_used[id] - memory_request) as f64 / memory[id] as f64;
@@ -143,14 +146,14 @@ fn plugin_call(criterion: &mut Criterion) {
         .unwrap()
         .compile(&guests::build(&["--package", "easy-way"], "easy_way.wasm"))
         .unwrap();
-    let (mut plugin, pod) = (
-        Plugin::new("EasyWay".into(), module, Settings::default()).unwrap(),
-        incoming(),
-    );
-    for size in SIZES {
-        let (mut cluster, ids): (_, Vec<_>) = (cluster(size), (0..size as NodeId).collect());
-        let (native, mut reads) = (Native::of(&mut cluster), ReadLog::default());
-        macro_rules! call {
+    let mut plugin = Plugin::new("EasyWay".into(), module, Settings::default()).unwrap();
+let pod = incoming();
+for size in SIZES {
+let mut cluster = cluster(size);
+let ids: Vec<_> = (0..size as NodeId).collect();
+let native = Native::of(&mut cluster);
+let mut reads = ReadLog::default();
+macro_rules! call {
             () => {
                 Call {
                     cluster: &mut cluster,
@@ -186,60 +189,49 @@ fn plugin_call(criterion: &mut Criterion) {
     }
 }
 
-/// One pod placed by the default profile. As many earlier ones as there are nodes stay.
+/// A simulator that has listed `size` nodes and nothing else.
+fn empty_simulator(policy: Policy, size: usize) -> Simulator {
+    let options = Options { seed: 0, result_cache: true };
+    let mut simulator = Simulator::new(policy, options);
+    for kind in simulator.core().watched_kinds() {
+        simulator.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO);
+    }
+    let nodes = nodes(size).map(parse_node).collect();
+    simulator.apply(Event::Node(Change::Listed(nodes)), Time::ZERO);
+    simulator.apply(Event::Pod(Change::Listed(Vec::new())), Time::ZERO);
+    simulator
+}
+
+/// One pod placed by the default profile. Once there are as many pods as nodes, the oldest is
+/// deleted each time, so the cluster never fills.
 fn cycle(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("cycle");
     let (mut loader, _) = Loader::open(Sources::default()).unwrap();
-    for (workload, size) in Workload::value_variants()
-        .iter()
-        .flat_map(|workload| SIZES.map(|size| (workload, size)))
-    {
-        let mut state = None;
-        group.bench_function(BenchmarkId::new(workload.to_string(), size), |bencher| {
-            let (simulator, pods, placed) = state.get_or_insert_with(|| {
-                let mut simulator = Simulator::new(
-                    loader.policy().unwrap(),
-                    Options {
-                        seed: 0,
-                        result_cache: true,
-                    },
-                );
-                simulator
-                    .core()
-                    .watched_kinds()
-                    .into_iter()
-                    .for_each(|kind| {
-                        simulator.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO)
-                    });
-                simulator.apply(
-                    Event::Node(Change::Listed(nodes(size).map(parse_node).collect())),
-                    Time::ZERO,
-                );
-                simulator.apply(Event::Pod(Change::Listed(Vec::new())), Time::ZERO);
-                (
-                    simulator,
-                    workload.pods(usize::MAX),
-                    std::collections::VecDeque::new(),
-                )
+    for workload in Workload::value_variants() {
+        for size in SIZES {
+            // Made on first use, so that a benchmark that is filtered out costs nothing.
+            let mut simulator = None;
+            let mut pods = workload.pods(usize::MAX);
+            let mut placed = VecDeque::new();
+            group.bench_function(BenchmarkId::new(workload.to_string(), size), |bencher| {
+                let simulator = simulator.get_or_insert_with(|| empty_simulator(loader.policy().unwrap(), size));
+                let next = || {
+                    let pod = pods.next().unwrap();
+                    placed.push_back(pod.clone());
+                    let oldest = if placed.len() > size { placed.pop_front() } else { None };
+                    (parse_pod(pod), oldest.map(parse_pod))
+                };
+                let place = |(pod, oldest): (Pod, Option<Pod>)| {
+                    if let Some(oldest) = oldest {
+                        simulator.apply(Event::Pod(Change::Deleted(oldest)), Time::ZERO);
+                    }
+                    simulator.apply(Event::Pod(Change::Applied(pod)), Time::ZERO);
+                    let commands = simulator.step(Time::ZERO);
+                    assert!(matches!(commands.as_deref(), Some([Command::Bind(_)])));
+                };
+                bencher.iter_batched(next, place, BatchSize::NumIterations(64));
             });
-            let mut next = || {
-                let pod = pods.next().unwrap();
-                placed.push_back(pod.clone());
-                let oldest = (placed.len() > size).then(|| placed.pop_front()).flatten();
-                (parse_pod(pod), oldest.map(parse_pod))
-            };
-            let place = |(pod, oldest): (Pod, Option<Pod>)| {
-                oldest
-                    .into_iter()
-                    .for_each(|pod| simulator.apply(Event::Pod(Change::Deleted(pod)), Time::ZERO));
-                simulator.apply(Event::Pod(Change::Applied(pod)), Time::ZERO);
-                assert!(matches!(
-                    simulator.step(Time::ZERO).as_deref(),
-                    Some([Command::Bind(_)])
-                ));
-            };
-            bencher.iter_batched(&mut next, place, BatchSize::NumIterations(64));
-        });
+        }
     }
 }
 

@@ -3,9 +3,11 @@
 use berth_tests::objects::{Extend, HOSTNAME, ZONE, node, pod, pod_rule, spread};
 use serde_json::{Value, json};
 
+/// The usual number of nodes, and of pods in a backlog.
 pub const SIZE: usize = 5000;
 const APPLICATIONS: usize = 100;
 
+/// A kind of backlog.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Workload {
     /// All alike
@@ -26,7 +28,7 @@ impl std::fmt::Display for Workload {
     }
 }
 
-/// Of three sizes, in five zones and four pools.
+/// Nodes of three sizes, in five zones and four pools.
 pub fn nodes(count: usize) -> impl Iterator<Item = Value> {
     (0..count).map(|number| {
         let cpus = [16, 32, 64][number % 3];
@@ -39,7 +41,7 @@ pub fn nodes(count: usize) -> impl Iterator<Item = Value> {
 }
 
 impl Workload {
-    /// From 100 applications, in random order.
+    /// Pods of 100 applications, in a random order that is the same in every run.
     pub fn pods(self, count: usize) -> impl Iterator<Item = Value> {
         let mut random = fastrand::Rng::with_seed(1);
         (0..count).map(move |number| {
@@ -56,7 +58,8 @@ impl Workload {
                 (Self::Mixed, 2) => json!({"nodeSelector": {"pool": format!("pool-{}", application % 4)}}),
                 _ => json!({}),
             };
-            let container = json!({"image": format!("{app}:1"), "resources": {"requests": {"memory": format!("{kibibytes}Ki")}}});
+            let requests = json!({"memory": format!("{kibibytes}Ki")});
+let container = json!({"image": format!("{app}:1"), "resources": {"requests": requests}});
             pod(&format!("pod-{number:06}"), &format!("{millicores}m")).label("app", &app).spec(json!({"containers": [container]})).spec(rule)
         })
     }

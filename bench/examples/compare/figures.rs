@@ -1,3 +1,5 @@
+//! The table that each comparison prints.
+
 use std::fmt;
 
 /// The runs of two sides, shown as medians with their ranges, and the ratio of the medians.
@@ -32,12 +34,10 @@ impl<const N: usize> fmt::Display for Figures<'_, N> {
             for (_, runs) in self.sides.iter().filter(|(_, runs)| !runs.is_empty()) {
                 let mut values: Vec<_> = runs.iter().map(|run| run[position]).collect();
                 values.sort_by(f64::total_cmp);
-                let (low, median, high) = (
-                    values[0],
-                    values[values.len() / 2],
-                    values[values.len() - 1],
-                );
-                write!(
+                let low = values[0];
+let median = values[values.len() / 2];
+let high = values[values.len() - 1];
+write!(
                     out,
                     " {:>26}",
                     format!("{} ({}–{})", short(median), short(low), short(high))
@@ -58,16 +58,8 @@ impl<const N: usize> fmt::Display for Figures<'_, N> {
     }
 }
 
-/// To about three figures.
+/// A number with about three significant figures.
 fn short(value: f64) -> String {
-    format!(
-        "{value:.*}",
-        if value == 0.0 || value >= 100.0 {
-            0
-        } else if value >= 10.0 {
-            1
-        } else {
-            2
-        }
-    )
+let decimals = if value == 0.0 || value >= 100.0 { 0 } else if value >= 10.0 { 1 } else { 2 };
+format!("{value:.decimals$}")
 }

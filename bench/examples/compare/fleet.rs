@@ -1,4 +1,5 @@
-//! Vela's experiment: 11,200 pods that exactly fill ten simulated clusters of 2,000 nodes.
+//! The multi-cluster benchmark. It repeats an experiment of Vela (the Polaris scheduler): 11,200 pods
+//! that exactly fill ten simulated clusters of 2,000 nodes.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -25,7 +26,7 @@ const PARALLELISM: usize = 80;
 const CLIENTS: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// How many nodes have so many CPUs and GiB.
+/// A cluster's kinds of nodes, each as a count, CPUs and GiB of memory.
 type Shapes = &'static [(usize, u32, u32)];
 
 const CLOUD: Shapes = &[(1000, 2, 4), (600, 4, 8), (400, 8, 16)];
@@ -41,25 +42,17 @@ pub struct Sampling {
     pub nodes_bp: u32,
 }
 
+/// Fills the clusters once, and returns the [`MEASURES`]. `cuts_off` sets `cutoffBeforeCommit`.
 pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
     let names: Vec<_> = (0..10)
         .map(|number| format!("{}-{number}", if number < 3 { "cloud" } else { "edge" }))
         .collect();
-    let mut agents: Vec<_> = names
-        .iter()
-        .map(|name| {
-            agent(
-                berth,
-                if name.starts_with("cloud") {
-                    CLOUD
-                } else {
-                    EDGE
-                },
-                cuts_off,
-            )
-        })
-        .collect();
-    let clusters: Vec<_> = names
+    let mut agents = Vec::new();
+for name in &names {
+ let shapes = if name.starts_with("cloud") { CLOUD } else { EDGE };
+ agents.push(agent(berth, shapes, cuts_off));
+}
+let clusters: Vec<_> = names
         .iter()
         .zip(&agents)
         .map(|(name, agent)| (&**name, &*agent.url))
@@ -68,8 +61,8 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
     let mut scheduler = berth.scheduler(&clusters, json!({
         "nodesToSampleBp": sampling.nodes_bp,
         "incomingPodsBufferSize": PODS,
-            "parallelNodeSamplers": PARALLELISM,
-            "parallelDecisionPipelines": PARALLELISM,
+        "parallelNodeSamplers": PARALLELISM,
+        "parallelDecisionPipelines": PARALLELISM,
         "plugins": {"filter": fit, "score": fit},
         "pluginsConfig": [{"name": "RemoteNodesSampler", "config": {"percentageOfClustersToSample": sampling.clusters_percent}}],
     }));
@@ -99,11 +92,11 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
     };
     let pods: Vec<_> = (0..PODS).map(|number| pod(number).to_string()).collect();
 
-    let (cpu_before, started) = (cpu(), Instant::now());
+    let cpu_before = cpu();
+let started = Instant::now();
     std::thread::scope(|scope| {
         let address = scheduler.url.trim_start_matches("http://");
-        pods.chunks(PODS / CLIENTS)
-            .for_each(|share| _ = scope.spawn(move || submit(address, share)));
+        for share in pods.chunks(PODS / CLIENTS) { scope.spawn(move || submit(address, share)); }
     });
     while attempts("placed") < PODS as f64 {
         assert!(
@@ -113,13 +106,11 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
         );
         std::thread::sleep(Duration::from_millis(50));
     }
-    let (seconds, cpu, pods) = (
-        started.elapsed().as_secs_f64(),
-        cpu() - cpu_before,
-        PODS as f64,
-    );
+    let seconds = started.elapsed().as_secs_f64();
+let cpu = cpu() - cpu_before;
+let pods = PODS as f64;
 
-    let records = scheduler.records("SchedulingSuccess");
+let records = scheduler.records("SchedulingSuccess");
     check_every_slot_has_one_pod(&records);
     let all: f64 = ["placed", "conflict", "no_node"].map(attempts).iter().sum();
     let end_to_end: f64 = records
@@ -135,7 +126,8 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
     ]
 }
 
-/// With Vela's shipped plugins. A node's name starts with the number of pods that fit on it.
+/// Starts an agent with the plugins that Vela ships. Each node's name starts with the number of
+/// pods that fit on it.
 fn agent(berth: Binary, shapes: Shapes, cuts_off: bool) -> Member {
     let sizes = shapes
         .iter()
@@ -156,7 +148,8 @@ fn agent(berth: Binary, shapes: Shapes, cuts_off: bool) -> Member {
         .started()
 }
 
-/// By hand, since the load shares the cores with what it measures.
+/// Posts pods over one connection. HTTP is written by hand to keep the client cheap, since it
+/// shares the cores with the scheduler that is being measured.
 fn submit(address: &str, pods: &[String]) {
     let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
     for pod in pods {
@@ -189,7 +182,5 @@ fn check_every_slot_has_one_pod(records: &[Value]) {
             .or_default() += 1;
     }
     assert_eq!(records.len(), PODS);
-    pods_on.into_iter().for_each(|([cluster, node], pods)| {
-        assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}")
-    });
+    for ([cluster, node], pods) in pods_on { assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}"); }
 }

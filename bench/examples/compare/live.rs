@@ -1,7 +1,8 @@
-//! Runs on a fresh control plane.
+//! The benchmarks that run a scheduler against a real API server, started afresh for each run.
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use berth_bench::{SIZE, Workload, nodes};
@@ -11,12 +12,14 @@ use serde_json::json;
 
 use crate::usage;
 
+/// A watch of the pods that have a node.
 pub const BOUND: &str = "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!=";
 const EVENTS: &str = "/api/v1/events?watch=1&resourceVersion=0";
-pub const STALLED: Duration = Duration::from_secs(120);
+const STALLED: Duration = Duration::from_secs(120);
 /// kube-scheduler drops events under load, so silence must end the wait for them.
 const NO_MORE_EVENTS: Duration = Duration::from_secs(3);
 
+/// The scheduler under test.
 #[derive(Clone, Copy)]
 pub enum Scheduler<'a> {
     Berth(&'a Path),
@@ -41,7 +44,14 @@ impl Scheduler<'_> {
     }
 }
 
-/// Bindings a second, CPU milliseconds a pod, peak MiB, and the number of events.
+/// Waits for so many changes to arrive on a watch.
+pub fn wait_for(changes: &Receiver<Instant>, count: usize) {
+ for _ in 0..count { changes.recv_timeout(STALLED).unwrap(); }
+}
+
+/// Starts a scheduler on a backlog of pods, and waits until all are bound.
+///
+/// Returns bindings a second, CPU milliseconds a pod, peak MiB, and the number of events.
 pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] {
     let plane = ControlPlane::start();
     plane.api.create_all(nodes(SIZE));
@@ -56,7 +66,8 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     drop(idle);
     plane.api.create_all(workload.pods(pods));
 
-    let (bindings, events) = (plane.api.watch_times(BOUND), plane.api.watch_times(EVENTS));
+    let bindings = plane.api.watch_times(BOUND);
+let events = plane.api.watch_times(EVENTS);
     let process = scheduler.start(&plane);
     let times: Vec<_> = (0..pods)
         .map(|_| bindings.recv_timeout(STALLED).unwrap())
@@ -73,7 +84,8 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     ]
 }
 
-/// Bindings a second while small pods come and go, beside pods that lack CPU and all differ.
+/// Bindings a second while small pods come and go, beside `parked` unschedulable pods that all
+/// differ in their requests.
 pub fn churn(berth: &Path, parked: usize) -> f64 {
     const WAVES: usize = 20;
     const WAVE: usize = 100;
@@ -93,10 +105,10 @@ pub fn churn(berth: &Path, parked: usize) -> f64 {
             .map(|number| pod(&format!("small-{wave}-{number}"), "100m"))
             .collect();
         api.create_all(small.clone());
-        (0..WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
+        wait_for(&changes, WAVE);
         api.delete_all(&small);
         // A deletion shows twice: as its timestamp, then as the removal.
-        (0..2 * WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
+        wait_for(&changes, 2 * WAVE);
     }
     (WAVES * WAVE) as f64 / started.elapsed().as_secs_f64()
 }

@@ -70,18 +70,13 @@ type Side<'a, const N: usize> = (&'a str, Option<&'a dyn Fn() -> [f64; N]>);
 
 fn main() {
     let args = Args::parse();
-    for part in Part::value_variants()
-        .iter()
-        .filter(|part| args.parts.is_empty() && **part != Part::Soak || args.parts.contains(part))
-    {
-        match part {
-            Part::Live => args
-                .chosen(Workload::value_variants())
-                .for_each(|workload| args.live(workload)),
-            Part::Simulate => args
-                .chosen(&[Workload::Basic, Workload::Mixed, Workload::Unique])
-                .for_each(|workload| args.simulate(workload)),
-            Part::Cache => args.cache(),
+    for part in Part::value_variants() {
+let runs_by_default = args.parts.is_empty() && *part != Part::Soak;
+if !runs_by_default && !args.parts.contains(part) { continue; }
+match part {
+Part::Live => for workload in args.chosen(Workload::value_variants()) { args.live(workload); },
+Part::Simulate => for workload in args.chosen(&[Workload::Basic, Workload::Mixed, Workload::Unique]) { args.simulate(workload); },
+Part::Cache => args.cache(),
             Part::Scale => args.scale(),
             Part::Parked => args.parked(),
             Part::Fleet => args.fleet(),
@@ -102,7 +97,7 @@ impl Args {
         let mut figures = Figures::new(measures, sides.map(|(name, _)| name));
         for _ in 0..self.runs {
             for (side, (_, run)) in sides.iter().enumerate() {
-                run.iter().for_each(|run| figures.add(side, run()));
+                if let Some(run) = run { figures.add(side, run()); }
             }
         }
         println!("{title}\n{figures}");
@@ -110,11 +105,9 @@ impl Args {
 
     fn live(&self, workload: Workload) {
         let drain = |scheduler| live::drain(scheduler, workload, SIZE);
-        let (berth, kube) = (
-            || drain(Scheduler::Berth(&self.berth)),
-            || drain(Scheduler::Kube { every_node: false }),
-        );
-        self.compare(
+        let berth = || drain(Scheduler::Berth(&self.berth));
+let kube = || drain(Scheduler::Kube { every_node: false });
+self.compare(
             &format!("live, {workload}"),
             ["bindings a second", "CPU ms a pod", "peak MiB", "events"],
             [
@@ -128,12 +121,10 @@ impl Args {
         let input = offline::Input::new(&self.berth, SIZE, workload.pods(SIZE));
         let berth = || [input.run(&[]).micros_for_each_pod];
         let kube = || {
-            [live::drain(
-                Scheduler::Kube { every_node: true },
-                workload,
-                EVERY_NODE_BACKLOG,
-            )[1] * 1000.0]
-        };
+            let scheduler = Scheduler::Kube { every_node: true };
+let [_, cpu_millis, ..] = live::drain(scheduler, workload, EVERY_NODE_BACKLOG);
+[cpu_millis * 1000.0]
+};
         self.compare(
             &format!("simulate, {workload}"),
             ["µs a pod"],
@@ -181,14 +172,9 @@ impl Args {
     }
 
     fn fleet(&self) {
-        let (
-            cache,
-            fleet::Sampling {
-                clusters_percent,
-                nodes_bp,
-            },
-        ) = (tempfile::tempdir().unwrap(), self.sampling);
-        let berth = Binary {
+        let cache = tempfile::tempdir().unwrap();
+let fleet::Sampling { clusters_percent, nodes_bp } = self.sampling;
+let berth = Binary {
             path: self.berth.to_str().unwrap(),
             cache: cache.path().to_str().unwrap(),
         };

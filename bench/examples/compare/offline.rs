@@ -1,4 +1,4 @@
-//! Runs of `berth simulate`.
+//! The benchmarks that time `berth simulate`, which needs no control plane.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
@@ -13,12 +13,14 @@ use tempfile::TempDir;
 
 use crate::usage;
 
+/// A folder with the manifests of some nodes and pods.
 pub struct Input<'a> {
     berth: &'a Path,
     folder: TempDir,
     pods: usize,
 }
 
+/// The measures of one simulation.
 pub struct Run {
     /// Wall time with reading and printing, less that of a run on the nodes alone.
     pub micros_for_each_pod: f64,
@@ -39,10 +41,10 @@ impl<'a> Input<'a> {
         let folder = TempDir::new().unwrap();
         let write = |name: &str, objects: &mut dyn Iterator<Item = Value>| {
             let mut file = BufWriter::new(File::create(folder.path().join(name)).unwrap());
-            objects
-                .map(|object| writeln!(file, "{object}").unwrap())
-                .count()
-        };
+            let mut count = 0;
+for object in objects { writeln!(file, "{object}").unwrap(); count += 1; }
+count
+};
         write("nodes.json", &mut nodes(node_count));
         let input = Self {
             berth,
@@ -71,6 +73,7 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// Returns the seconds that it took, its peak MiB, and the `stats` of its output.
     fn simulate(&self, files: &[&str], flags: &[&str]) -> (f64, f64, Value) {
         let mut command = Command::new(self.berth);
         command
@@ -80,7 +83,8 @@ impl<'a> Input<'a> {
             .args(files.iter().map(|file| self.folder.path().join(file)));
         let started = Instant::now();
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let (mut stdout, mut output) = (child.stdout.take().unwrap(), vec![0]);
+        let mut stdout = child.stdout.take().unwrap();
+let mut output = vec![0];
         // By its first byte it has done all its work, and a full pipe keeps it alive to be measured.
         stdout.read_exact(&mut output).unwrap();
         let peak_mib = usage::peak_mib(child.id()).unwrap_or(f64::NAN);

@@ -10,7 +10,7 @@ use berth_tests::guests::{handwritten, probe};
 use berth_tests::objects::{Extend, pod};
 use berth_tests::{ControlPlane, Process};
 
-use crate::live::{BOUND, STALLED};
+use crate::live::{BOUND, wait_for};
 use crate::usage;
 
 const WAVE: usize = 40;
@@ -18,7 +18,10 @@ const WAVE_EVERY: Duration = Duration::from_secs(3);
 const CONFIG: &str =
     "plugins: {extends: default, autoload: true}\npluginsConfig: [{name: Shadow, mode: shadow}]";
 
-/// Each wave has pods with new labels and requests, and a new module. Every twentieth of those traps.
+/// Prints the scheduler's memory each minute.
+///
+/// Each wave brings pods with new labels and requests, and a new module. Every twentieth module
+/// traps, and is rolled back.
 pub fn soak(berth: &Path, minutes: u64) {
     let plane = ControlPlane::start();
     plane.api.create_all(nodes(500));
@@ -42,7 +45,9 @@ pub fn soak(berth: &Path, minutes: u64) {
     process.wait_for_log("the cache is whole", 1);
 
     println!("soak\nminute  pods    reloads  rollbacks  resident MiB");
-    let (mut changes, started, mut minute) = (plane.api.watch_times(BOUND), Instant::now(), 0);
+    let mut changes = plane.api.watch_times(BOUND);
+let started = Instant::now();
+let mut minute = 0;
     for wave in 1.. {
         let body = format!(
             "(drop (i32.const {wave})) {}",
@@ -57,9 +62,9 @@ pub fn soak(berth: &Path, minutes: u64) {
         };
         let pods: Vec<_> = (0..WAVE).map(named).collect();
         plane.api.create_all(pods.clone());
-        (0..WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
+        wait_for(&changes, WAVE);
         plane.api.delete_all(&pods);
-        (0..2 * WAVE).for_each(|_| _ = changes.recv_timeout(STALLED).unwrap());
+        wait_for(&changes, 2 * WAVE);
         if started.elapsed().as_secs() / 60 > minute {
             minute += 1;
             // The server ends a watch after half an hour or so.

@@ -31,16 +31,9 @@ pub fn resident_mib(process: u32) -> Option<f64> {
 
 fn status_mib(process: u32, key: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    Some(
-        status
-            .split_once(key)?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse::<f64>()
-            .ok()?
-            / 1024.0,
-    )
+    let (_, rest) = status.split_once(key)?;
+    let kib: f64 = rest.split_whitespace().next()?.parse().ok()?;
+    Some(kib / 1024.0)
 }
 
 /// Waits until the process has gone quiet, and returns its CPU time.
@@ -49,8 +42,7 @@ pub fn cpu_at_rest(process: u32) -> f64 {
     loop {
         std::thread::sleep(Duration::from_millis(1500));
         let now = cpu_millis(process);
-        if now - std::mem::replace(&mut before, now) <= 2.0 * MILLIS_A_TICK {
-            return now;
-        }
+        if now - before <= 2.0 * MILLIS_A_TICK { return now; }
+before = now;
     }
 }
