@@ -1,4 +1,4 @@
-//! The `berth` command.
+//! The `berth` binary: it sets up the log, runs one command of `cli`, and reports how that ended.
 
 mod cli;
 
@@ -41,14 +41,14 @@ fn main() -> ExitCode {
 
 /// A server's log has times and sources. A command that just ends prints only warnings, plainly.
 fn log_to_stderr(long_running: bool, format: LogFormat) {
-    // The client logs every failed request, which Berth reports better. And a plugin's author wants
-    // to see its log in a simulation too.
+    // `guest` is what plugins log, which their authors want to see in a simulation too.
     let default = if long_running {
         "info"
     } else {
         "warn,guest=info"
     };
-    let filter = EnvFilter::try_from_env("BERTH_LOG")
+    // The clients log every failed request, and Berth reports those better itself.
+let filter = EnvFilter::try_from_env("BERTH_LOG")
         .unwrap_or_else(|_| EnvFilter::new(format!("{default},kube_client=off,oci_client=off")));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)

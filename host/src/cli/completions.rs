@@ -1,16 +1,18 @@
-use clap::CommandFactory;
+//! `berth completions`: prints a shell's completion script.
+
+
 use clap_complete::Shell;
 
-use super::{Cli, output};
+use super::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     shell: Shell,
 }
 
-pub fn run(Args { shell }: Args) -> anyhow::Result<()> {
-    // The generator panics on a closed pipe.
+pub fn run(Args { shell }: Args, mut command: clap::Command) -> anyhow::Result<()> {
+    // The generator would panic on a closed pipe, so it writes to a buffer.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+    clap_complete::generate(shell, &mut command, "berth", &mut script);
     output::with_stdout(|out| out.write_all(&script))
 }

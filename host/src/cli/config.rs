@@ -1,3 +1,5 @@
+//! `berth config check`: loads a configuration as a scheduler would, and shows what it enables.
+
 use std::path::PathBuf;
 
 use berth_config::Role;
@@ -24,27 +26,16 @@ enum Action {
     },
 }
 
-pub fn run(
-    Args {
-        action: Action::Check { file, plugin_dir },
-    }: Args,
-) -> anyhow::Result<()> {
-    let (loader, policy) = SourceArgs {
-        config: Some(file.clone()),
-        plugin_dir,
-    }
-    .load()?;
-    let role = &loader.config().role;
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let Action::Check { file, plugin_dir } = args.action;
+    let sources = SourceArgs { config: Some(file.clone()), plugin_dir };
+    let (loader, policy) = sources.load()?;
+let role = &loader.config().role;
     warn_of_flags(role);
     let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
     for profile in &policy.profiles {
         for (point, plugins) in rows(profile, role) {
-            let plugins = if plugins.is_empty() {
-                "-".into()
-            } else {
-                plugins.join(", ")
-            };
-            table.add_row([&*profile.scheduler_name, point, &plugins]);
+            table.add_row([&*profile.scheduler_name, point, &output::list(&plugins)]);
         }
     }
     output::print(format_args!(
@@ -81,6 +72,7 @@ fn rows(profile: &Profile, role: &Role) -> Vec<(&'static str, Vec<String>)> {
     rows
 }
 
+/// Warns of addresses that are valid, but with which a start would need a further flag.
 fn warn_of_flags(role: &Role) {
     let addresses = match role {
         Role::SingleCluster => return,

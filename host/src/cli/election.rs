@@ -1,4 +1,4 @@
-//! The flags of leader election.
+//! The flags of leader election, which `berth run` and `berth agent` share.
 
 use berth_config::Config;
 use berth_fleet::unique_number;
@@ -18,48 +18,41 @@ pub struct ElectionArgs {
 }
 
 impl ElectionArgs {
+    /// The configuration's election, as the flags override it. None if there is to be none.
     pub fn election(&self, config: &Config) -> Option<Election> {
-        let berth_config::Election {
-            enabled,
-            namespace,
-            name,
-            lease_duration,
-            renew_deadline,
-            retry_period,
-        } = config.election.clone();
+        let configured = config.election.clone();
+        let by_default = configured.enabled || self.lease.is_some();
+        if !self.leader_elect.unwrap_or(by_default) {
+            return None;
+        }
         // Only a scheduler that stands in for kube-scheduler may contend for its Lease.
-        let own_name = match &*config.profiles.first()?.scheduler_name {
+        let default_name = match &*config.profiles.first()?.scheduler_name {
             "default-scheduler" => "kube-scheduler",
             name => name,
         };
-        let (namespace, name) = self
-            .lease
-            .clone()
-            .unwrap_or((namespace, name.unwrap_or(own_name.into())));
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "berth".into());
-        let identity = self
-            .identity
-            .clone()
-            .unwrap_or_else(|| format!("{host}_{:016x}", unique_number()));
-        let election = Election {
+        let (namespace, name) = match self.lease.clone() {
+            Some(lease) => lease,
+            None => (configured.namespace, configured.name.unwrap_or(default_name.into())),
+        };
+        Some(Election {
             namespace,
             name,
-            identity,
-            lease_duration,
-            renew_deadline,
-            retry_period,
-        };
-        self.leader_elect
-            .unwrap_or(enabled || self.lease.is_some())
-            .then_some(election)
+            identity: self.identity.clone().unwrap_or_else(unique_identity),
+            lease_duration: configured.lease_duration,
+            renew_deadline: configured.renew_deadline,
+            retry_period: configured.retry_period,
+        })
     }
 }
 
-fn lease(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text
-        .split_once('/')
-        .filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
-    parts
-        .map(|(namespace, name)| (namespace.into(), name.into()))
-        .ok_or("expected NAMESPACE/NAME")
+fn unique_identity() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "berth".into());
+    format!("{host}_{:016x}", unique_number())
+}
+
+fn lease(text: &str) -> anyhow::Result<(String, String)> {
+    match text.split_once('/') {
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok((namespace.into(), name.into())),
+        _ => anyhow::bail!("expected NAMESPACE/NAME"),
+    }
 }

@@ -1,3 +1,7 @@
+//! `berth explain`: shows each plugin's verdict on a pod, and places nothing.
+//!
+//! The pods come from manifests, or one comes from a live cluster. Either way a simulator judges them.
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,6 +36,7 @@ pub struct Args {
     input: offline::Args,
 }
 
+/// All that is shown of one pod. It serialises as an element of the output of `-o json`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Item<'a> {
@@ -43,6 +48,7 @@ struct Item<'a> {
     nominated_node: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     victims: Vec<String>,
+    /// The node that a live pod is on now.
     #[serde(skip_serializing_if = "Option::is_none")]
     bound_to: Option<Name>,
     nodes: &'a [NodeVerdict],
@@ -51,31 +57,22 @@ struct Item<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (
-        Offline {
-            mut simulator,
-            pending,
-            ..
-        },
-        bound_to,
-    ) = match &args.pod {
-        Some(pod) => args.read_live(pod)?,
-        None => {
-            let (_, policy, manifests) = args.input.load()?;
-            (args.input.start(policy, manifests)?, None)
-        }
-    };
-    let (is_live, args) = (args.pod.is_some(), args.input);
-    if pending.is_empty() {
-        return output::print(if args.output == Format::Json {
-            "[]"
-        } else {
-            "The input has no pending pods."
-        });
+    let (offline, bound_to) = match &args.pod {
+    Some(pod) => args.read_live(pod)?,
+    None => {
+        let (_, policy, manifests) = args.input.load()?;
+        (args.input.start(policy, manifests)?, None)
     }
-    // Pods times nodes can be gigabytes, so each pod is printed as soon as it is judged.
+};
+let mut simulator = offline.simulator;
+let is_live = args.pod.is_some();
+let is_json = args.input.output == Format::Json;
+if offline.pending.is_empty() {
+    return output::print(if is_json { "[]" } else { "The input has no pending pods." });
+}
+// The verdicts for every pod and node can take gigabytes, so each pod's are printed at once.
     output::with_stdout(|out| {
-        for (position, pod) in pending.iter().enumerate() {
+        for (position, pod) in offline.pending.iter().enumerate() {
             let explanation = simulator.explain(pod);
             let survey =
                 (is_live || explanation.node.is_none()).then(|| Survey::of(&mut simulator, pod));
@@ -84,18 +81,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 survey,
                 ..Item::new(pod, &explanation)
             };
-            if args.output == Format::Json {
+            if is_json {
                 out.write_all(if position == 0 { b"[" } else { b",\n" })?;
                 out.write_all(&serde_json::to_vec(&item)?)?;
             } else {
                 item.write_tables(out)?;
             }
         }
-        if args.output == Format::Json {
-            writeln!(out, "]")
-        } else {
-            Ok(())
-        }
+        if is_json { writeln!(out, "]")?; }
+Ok(())
     })
 }
 
@@ -117,51 +111,36 @@ impl Args {
         let position = pods
             .iter()
             .position(|pod| (&*pod.namespace, &*pod.name) == (namespace, name));
-        let pod = pods.remove(
-            position.with_context(|| format!("there is no unfinished pod {namespace}/{name}"))?,
-        );
+        let position = position.with_context(|| format!("there is no unfinished pod {namespace}/{name}"))?;
+let pod = pods.remove(position);
         let nodes = reader.list(&Kind::node(), |json| {
             Node::parse(json).ok().or_else(|| Node::salvage(json))
         })?;
         let objects = |kind: &Kind| reader.list(kind, |json| Object::parse(json).ok());
         let mut offline = self.input.start_with(policy, nodes, pods, objects)?;
-        if !offline
-            .simulator
-            .core()
-            .profiles()
-            .scheduler_names()
-            .contains(&pod.scheduler_name)
+        let profiles = offline.simulator.core().profiles();
+if !profiles.scheduler_names().contains(&pod.scheduler_name)
         {
             tracing::warn!(
                 "{pod} is for the scheduler {}; this is how Berth would judge it",
                 pod.scheduler_name
             );
         }
-        // Room that is promised to other pending pods is not this one's.
-        for rival in offline
-            .pending
-            .drain(..)
-            .filter(|rival| rival.nominated_node.is_some())
-        {
-            offline
-                .simulator
-                .apply(Event::Pod(Change::Applied(rival)), offline.now);
-        }
-        offline.pending.push(pod.unbound()?);
+        // Other pending pods matter only if they are nominated, since room is then kept for them.
+for other in offline.pending.drain(..) {
+ if other.nominated_node.is_some() {
+   let event = Event::Pod(Change::Applied(other));
+   offline.simulator.apply(event, offline.now);
+ }
+}
+offline.pending.push(pod.unbound()?);
         Ok((offline, pod.node_name))
     }
 }
 
 impl<'a> Item<'a> {
-    fn new(
-        pod: &Pod,
-        Explanation {
-            node,
-            message,
-            nodes,
-            preemption,
-        }: &'a Explanation,
-    ) -> Self {
+    fn new(pod: &Pod, explanation: &'a Explanation) -> Self {
+let Explanation { node, message, nodes, preemption } = explanation;
         Self {
             pod: pod.to_string(),
             node: node.as_deref(),
@@ -179,124 +158,117 @@ impl<'a> Item<'a> {
     }
 
     fn write_tables(&self, out: &mut dyn Write) -> io::Result<()> {
-        if let Some(node) = &self.bound_to {
-            writeln!(
-                out,
-                "{}",
-                escape(&format!(
-                    "{} is on {node}. If it were pending now:",
-                    self.pod
-                ))
-            )?;
+        for line in self.summary() {
+            writeln!(out, "{}", escape(&line))?;
         }
-        let headline = match self.node {
-            Some(node) => format!("{} goes to {node}.", self.pod),
-            None => format!(
-                "{} stays pending: {}",
-                self.pod,
-                self.message.unwrap_or_default()
-            ),
-        };
-        writeln!(out, "{}", escape(&headline))?;
-        if let Some(node) = self.nominated_node {
-            writeln!(
-                out,
-                "{}",
-                escape(&format!(
-                    "It would preempt {} on {node}.",
-                    self.victims.join(", ")
-                ))
-            )?;
+        self.write_feasible(out)?;
+        self.write_rejected(out)?;
+        if let Some(survey) = &self.survey {
+            write_filters(survey, out)?;
+            write_nearest_misses(survey, out)?;
         }
+        writeln!(out)
+    }
 
-        let mut feasible = Vec::new();
-        let mut rejected = IndexMap::<_, Vec<&str>>::new();
-        for NodeVerdict { name, verdict } in self.nodes {
-            match verdict {
-                Verdict::Feasible { scores, total } => feasible.push((&**name, scores, *total)),
-                Verdict::Rejected { by, reasons } => {
-                    rejected.entry((&**by, reasons)).or_default().push(name)
-                }
-            }
+    fn summary(&self) -> Vec<String> {
+        let pod = &self.pod;
+        let mut lines = Vec::new();
+        if let Some(node) = &self.bound_to {
+            lines.push(format!("{pod} is on {node}. If it were pending now:"));
         }
-        feasible.sort_by(|a, b| {
-            b.2.total_cmp(&a.2)
-                .then((Some(b.0) == self.node).cmp(&(Some(a.0) == self.node)))
+        lines.push(match self.node {
+            Some(node) => format!("{pod} goes to {node}."),
+            None => format!("{pod} stays pending: {}", self.message.unwrap_or_default()),
         });
-        if let Some((_, scores, _)) = feasible.first() {
-            let plugins = scores.keys().map(|plugin| &**plugin);
-            let mut table = output::table(["NODE", "TOTAL"].into_iter().chain(plugins))
-                .align_right(1..usize::MAX);
-            for (name, scores, total) in feasible.iter().take(BEST_SHOWN) {
-                let numbers = [total]
-                    .into_iter()
-                    .chain(scores.values())
-                    .map(|score| format!("{score:.1}"));
-                table.add_row([name.to_string()].into_iter().chain(numbers));
-            }
-            writeln!(out, "\n{table}")?;
+        if let Some(node) = self.nominated_node {
+            let victims = self.victims.join(", ");
+            lines.push(format!("It would preempt {victims} on {node}."));
         }
+        lines
+    }
+
+    /// The best nodes, with each plugin's score.
+    fn write_feasible(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut feasible = Vec::new();
+        for NodeVerdict { name, verdict } in self.nodes {
+            if let Verdict::Feasible { scores, total } = verdict {
+                feasible.push((&**name, scores, *total));
+            }
+        }
+        // Among nodes that tie, the chosen one comes first.
+        let is_chosen = |name: &str| self.node == Some(name);
+        feasible.sort_by(|(a, _, a_total), (b, _, b_total)| {
+            b_total.total_cmp(a_total).then(is_chosen(b).cmp(&is_chosen(a)))
+        });
+        let Some((_, scores, _)) = feasible.first() else {
+            return Ok(());
+        };
+        let plugins = scores.keys().map(|plugin| &**plugin);
+        let headers = ["NODE", "TOTAL"].into_iter().chain(plugins);
+        let mut table = output::table(headers).align_right(1..usize::MAX);
+        for (name, scores, total) in feasible.iter().take(BEST_SHOWN) {
+            let mut row = vec![name.to_string(), format!("{total:.1}")];
+            row.extend(scores.values().map(|score| format!("{score:.1}")));
+            table.add_row(row);
+        }
+        writeln!(out, "\n{table}")?;
         if feasible.len() > BEST_SHOWN {
             writeln!(out, "and {} more that fit", feasible.len() - BEST_SHOWN)?;
         }
-        if !rejected.is_empty() {
-            let mut table = output::table(["NODES", "REJECTED BY", "REASONS"]);
-            for ((plugin, reasons), names) in rejected {
-                let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
-                let more = if rest.is_empty() {
-                    String::new()
-                } else {
-                    format!(" and {} more", rest.len())
-                };
-                table.add_row([&(shown.join(", ") + &more), plugin, &reasons.join(", ")]);
+        Ok(())
+    }
+
+    /// The rejected nodes, with one row for those that share a plugin and its reasons.
+    fn write_rejected(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut rejected = IndexMap::<_, Vec<&str>>::new();
+        for NodeVerdict { name, verdict } in self.nodes {
+            if let Verdict::Rejected { by, reasons } = verdict {
+                rejected.entry((&**by, reasons)).or_default().push(name);
             }
-            writeln!(out, "\n{table}")?;
         }
-        self.survey
-            .iter()
-            .try_for_each(|survey| write_survey(survey, out))?;
-        writeln!(out)
+        if rejected.is_empty() {
+            return Ok(());
+        }
+        let mut table = output::table(["NODES", "REJECTED BY", "REASONS"]);
+        for ((plugin, reasons), names) in rejected {
+            let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
+            let mut nodes = shown.join(", ");
+            if !rest.is_empty() {
+                nodes += &format!(" and {} more", rest.len());
+            }
+            table.add_row([&nodes, plugin, &reasons.join(", ")]);
+        }
+        writeln!(out, "\n{table}")
     }
 }
 
-fn write_survey(
-    Survey {
-        filters,
-        nearest_misses,
-    }: &Survey,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+/// Each Filter's verdict on its own. Those that pass every node come last.
+fn write_filters(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
     let mut table = output::table(["FILTER", "VERDICT"]);
-    let (passing, others): (Vec<_>, Vec<_>) = filters
-        .iter()
-        .partition(|it| it.rejects == 0 && it.failure.is_none());
+    let filters = survey.filters.iter();
+    let (passing, others): (Vec<_>, Vec<_>) = filters.partition(|it| it.rejects == 0 && it.failure.is_none());
     for filter in others {
-        let rejects = || {
-            format!(
-                "rejects {}; without it, {} more would fit",
-                filter.rejects, filter.alone_rejects
-            )
+        let verdict = match &filter.failure {
+            Some(cause) => format!("fails: {cause}"),
+            None => format!("rejects {}; without it, {} more would fit", filter.rejects, filter.alone_rejects),
         };
-        table.add_row([
-            &*filter.plugin,
-            &filter
-                .failure
-                .as_ref()
-                .map_or_else(rejects, |cause| format!("fails: {cause}")),
-        ]);
+        table.add_row([&*filter.plugin, &verdict]);
     }
-    passing
-        .iter()
-        .for_each(|filter| table.add_row([&*filter.plugin, "passes every node"]));
-    writeln!(out, "\n{table}")?;
-    if !nearest_misses.is_empty() {
-        let mut table = output::table(["NEAREST MISS", "OBSTACLE", "TO MAKE IT FIT"]);
-        for miss in nearest_misses {
-            miss.obstacles
-                .iter()
-                .for_each(|it| table.add_row([&*miss.node, &it.reason, &it.remedy]));
+    for filter in passing {
+        table.add_row([&*filter.plugin, "passes every node"]);
+    }
+    writeln!(out, "\n{table}")
+}
+
+fn write_nearest_misses(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
+    if survey.nearest_misses.is_empty() {
+        return Ok(());
+    }
+    let mut table = output::table(["NEAREST MISS", "OBSTACLE", "TO MAKE IT FIT"]);
+    for miss in &survey.nearest_misses {
+        for obstacle in &miss.obstacles {
+            table.add_row([&*miss.node, &obstacle.reason, &obstacle.remedy]);
         }
-        writeln!(out, "\n{table}")?;
     }
-    Ok(())
+    writeln!(out, "\n{table}")
 }

@@ -1,4 +1,7 @@
-//! The commands, one file each.
+//! The commands, one file each, which parse flags, call the other crates and print.
+//!
+//! `policy`, `offline`, `server` and `election` hold the flags that several commands share, and
+//! `output` does the printing. Doc comments on clap's types and their fields are the text of `--help`.
 
 mod agent;
 mod completions;
@@ -13,6 +16,8 @@ mod run;
 mod server;
 mod simulate;
 mod snapshot;
+
+use clap::CommandFactory;
 
 /// A Kubernetes scheduler whose plugins are hot-reloaded wasm modules
 #[derive(clap::Parser)]
@@ -73,7 +78,7 @@ impl Command {
             Self::Snapshot(args) => snapshot::run(args),
             Self::Config(args) => config::run(args),
             Self::Plugin(args) => plugin::run(args),
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
         }
     }
 

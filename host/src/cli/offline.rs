@@ -1,4 +1,5 @@
-//! A simulator that holds a cluster as it was at one moment.
+//! What `berth simulate` and `berth explain` share: their input flags, and a simulator filled with
+//! that input.
 
 use std::path::PathBuf;
 use std::thread;
@@ -26,6 +27,7 @@ pub struct Args {
     pub policy: PolicyArgs,
 }
 
+/// A cluster as it was at one moment, with its pending pods not yet given to the simulator.
 pub struct Offline {
     /// It has the nodes, the bound pods and the watched objects.
     pub simulator: Simulator,
@@ -34,19 +36,14 @@ pub struct Offline {
 }
 
 impl Args {
+    /// Compiles the plugins and reads the manifests side by side, since both are slow.
     pub fn load(&self) -> anyhow::Result<(Loader, Policy, Manifests)> {
-        let (loaded, manifests) = thread::scope(|scope| {
+        thread::scope(|scope| {
             let loading = scope.spawn(|| self.policy.sources.load());
             let manifests = self.read();
-            (
-                loading
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                manifests,
-            )
-        });
-        let (loader, policy) = loaded?;
-        Ok((loader, policy, manifests?))
+            let (loader, policy) = loading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok((loader, policy, manifests?))
+        })
     }
 
     pub fn read(&self) -> anyhow::Result<Manifests> {
@@ -61,14 +58,14 @@ impl Args {
         self.files.iter().any(|file| file == "-")
     }
 
+    /// Starts a simulator on the cluster that the manifests describe.
     pub fn start(&self, policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
-        let (nodes, pods) = (
-            std::mem::take(&mut manifests.nodes),
-            std::mem::take(&mut manifests.pods),
-        );
-        self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))
+        let nodes = std::mem::take(&mut manifests.nodes);
+let pods = std::mem::take(&mut manifests.pods);
+self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))
     }
 
+    /// Starts a simulator on these nodes and pods. `objects` lists a kind that the policy watches.
     pub fn start_with(
         &self,
         policy: Policy,

@@ -9,6 +9,7 @@ use berth_cluster::Name;
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
 
+/// A value of `--output`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -21,7 +22,7 @@ pub enum Format {
 #[error("standard output is closed")]
 pub struct Closed;
 
-/// Lends out a buffered standard output. Unlike `println!`, this survives a closed pipe.
+/// Runs `write` on a buffered standard output. Unlike `println!`, it survives a closed pipe.
 pub fn with_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
@@ -49,14 +50,13 @@ pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
 /// Aligned columns without borders, as kubectl prints them.
 pub struct Table(comfy_table::Table);
 
+/// An empty table. Every cell goes through [`escape`].
 pub fn table(headers: impl IntoIterator<Item = impl Display>) -> Table {
     let mut table = comfy_table::Table::new();
     table
         .load_preset(presets::NOTHING)
         .set_header(cells(headers));
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() { column.set_padding((0, 2)); }
     Table(table)
 }
 
@@ -90,6 +90,12 @@ fn cells(row: impl IntoIterator<Item = impl Display>) -> Vec<String> {
         .collect()
 }
 
+/// A cell with several items, or a dash if there are none.
+pub fn list(items: &[String]) -> String {
+ if items.is_empty() { "-".into() } else { items.join(", ") }
+}
+
+/// A cell with a pod's node, written as kubectl does if it has none.
 pub fn or_none(node: Option<&Name>) -> &str {
     node.map_or("<none>", |name| name)
 }

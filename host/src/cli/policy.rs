@@ -1,4 +1,4 @@
-//! The flags that choose a policy.
+//! The flags that choose a policy: the configuration, and the folder of plugin modules.
 
 use std::env;
 use std::path::PathBuf;
@@ -41,6 +41,7 @@ impl SourceArgs {
         Loader::open(self.sources())
     }
 
+    /// Names this policy in the heading of a comparison.
     pub fn label(&self) -> String {
         let named = self
             .config
@@ -62,20 +63,18 @@ impl PolicyArgs {
     }
 }
 
-/// For a command that loads one module and no policy.
+/// A sandbox for a command that loads one module and no policy.
 pub fn runtime() -> anyhow::Result<Runtime> {
     Runtime::new(user_cache().map(|dir| dir.join("compiled")).as_deref())
 }
 
+/// Berth's folder in the user's cache, usually `~/.cache/berth`.
 pub fn user_cache() -> Option<PathBuf> {
     let from_env = |name| {
         env::var_os(name)
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
     };
-    Some(
-        from_env("XDG_CACHE_HOME")
-            .or_else(|| Some(from_env("HOME")?.join(".cache")))?
-            .join("berth"),
-    )
+    let cache = match from_env("XDG_CACHE_HOME") { Some(cache) => cache, None => from_env("HOME")?.join(".cache") };
+Some(cache.join("berth"))
 }

@@ -1,3 +1,5 @@
+//! `berth run`: schedules pods on one cluster or, if the configuration says so, across many.
+
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
@@ -51,22 +53,15 @@ fn run_on_one(
             );
         }
     }
-    let (kubeconfig, election) = (
-        args.server.kubeconfig(&loader),
-        args.election.election(loader.config()),
-    );
     let connection = Connection::connect(Settings {
-        kubeconfig,
-        listen: args.server.listen,
-        election,
+kubeconfig: args.server.kubeconfig(&loader),
+listen: args.server.listen, election: args.election.election(loader.config()),
         monitor,
     })?;
     let handle = connection.handle();
     let reload = move |policy, rollbacks: Vec<Rollback>| {
         handle.reload(policy);
-        rollbacks
-            .into_iter()
-            .for_each(|Rollback { pod, message }| handle.report_rollback(pod, &message));
+        for Rollback { pod, message } in rollbacks { handle.report_rollback(pod, &message); }
     };
     let _watcher = loader.watch(reload).context("cannot follow the files")?;
     connection.run(Scheduler::new(policy, args.server.options()))

@@ -1,3 +1,8 @@
+//! `berth simulate`: schedules the pending pods of manifests, with no cluster.
+//!
+//! It prints the placements, or else compares them with those of a second policy (`--against`) or
+//! with where the pods are now (`--reschedule`).
+
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -6,7 +11,7 @@ use anyhow::Context;
 use berth_cluster::Pod;
 use berth_manifests::Manifests;
 use berth_pipeline::Policy;
-use berth_preview::{Change, Comparison, Outcome, Placement, Side, Stats, Usage};
+use berth_preview::{Comparison, Outcome, Placement, Side, Stats, Usage};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
@@ -39,6 +44,7 @@ pub struct Args {
     watch: bool,
 }
 
+/// The output of `-o json` for a comparison.
 #[derive(Serialize)]
 struct Compared<'a> {
     #[serde(flatten)]
@@ -61,11 +67,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let (sender, policies) = mpsc::channel();
     let _watcher = loader.watch(move |policy, _| _ = sender.send(policy))?;
     for policy in policies {
-        match args
-            .input
-            .read()
-            .and_then(|manifests| args.show(policy, manifests))
-        {
+        let manifests = args.input.read();
+match manifests.and_then(|manifests| args.show(policy, manifests)) {
             Err(error) if error.is::<output::Closed>() => return Err(error),
             Err(error) => tracing::error!(cause = format!("{error:#}"), "cannot simulate"),
             Ok(()) => {}
@@ -75,6 +78,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Args {
+    /// The policy to compare with. What its flags leave out is the same as in the first.
     fn second_policy(&self) -> Option<SourceArgs> {
         let first = &self.input.policy.sources;
         (self.against.is_some() || self.against_plugin_dir.is_some()).then(|| SourceArgs {
@@ -86,79 +90,74 @@ impl Args {
         })
     }
 
+    /// Runs the simulations that the flags ask for, and prints the result.
     fn show(&self, policy: Policy, manifests: Manifests) -> anyhow::Result<()> {
         let label = self.input.policy.sources.label();
-        let (before, after) = match self.second_policy() {
-            Some(second) => {
-                let (_, second_policy) = second.load()?;
-                (
-                    Some(self.side(label, policy, manifests.clone())?),
-                    self.side(second.label(), second_policy, manifests)?,
-                )
+        if let Some(second) = self.second_policy() {
+            let (_, second_policy) = second.load()?;
+            let before = self.side(label, policy, manifests.clone())?;
+            let after = self.side(second.label(), second_policy, manifests)?;
+            self.show_comparison(&before, &after)
+        } else if self.reschedule {
+            let before = as_it_is(&manifests);
+            let after = self.side(label, policy, manifests)?;
+            self.show_comparison(&before, &after)
+        } else if self.report.is_some() {
+            let side = self.side(label, policy, manifests)?;
+            self.write_report(None, &side)?;
+            self.print(&side.outcome)
+        } else {
+            let mut offline = self.input.start(policy, manifests)?;
+            let outcome = simulate(&mut offline);
+            if !self.watch {
+                // Freeing a large cluster takes a while, and the process is about to end.
+                std::mem::forget(offline);
             }
-            None if self.reschedule => (
-                Some(as_it_is(&manifests)),
-                self.side(label, policy, manifests)?,
-            ),
-            None if self.report.is_some() => (None, self.side(label, policy, manifests)?),
-            None => {
-                let mut offline = self.input.start(policy, manifests)?;
-                let outcome = simulate(&mut offline);
-                if !self.watch {
-                    // Freeing a large cluster piece by piece takes a while, and the process is about to end.
-                    std::mem::forget(offline);
-                }
-                return self.print(&outcome);
-            }
-        };
-        if let Some(path) = &self.report {
-            let page = berth_preview::report(before.as_ref(), &after);
-            std::fs::write(path, page)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        let Some(before) = before else {
-            return self.print(&after.outcome);
-        };
-        let comparison = Comparison::new(&before, &after);
-        match (self.input.output, self.second_policy()) {
-            (Format::Table, _) => print_comparison(&comparison, [&before.label, &after.label]),
-            (Format::Json, None) => output::print_json(&Compared {
-                outcome: &after.outcome,
-                against: None,
-                comparison,
-            }),
-            (Format::Json, Some(_)) => output::print_json(&Compared {
-                outcome: &before.outcome,
-                against: Some(&after.outcome),
-                comparison,
-            }),
+            self.print(&outcome)
         }
     }
 
+    fn show_comparison(&self, before: &Side, after: &Side) -> anyhow::Result<()> {
+        self.write_report(Some(before), after)?;
+        let comparison = Comparison::new(before, after);
+        if self.input.output == Format::Table {
+            return print_comparison(&comparison, [&before.label, &after.label]);
+        }
+        // The top level always has the first policy's placements, whichever side that is.
+        let compared = match self.second_policy() {
+            Some(_) => Compared { outcome: &before.outcome, against: Some(&after.outcome), comparison },
+            None => Compared { outcome: &after.outcome, against: None, comparison },
+        };
+        output::print_json(&compared)
+    }
+
+    fn write_report(&self, before: Option<&Side>, after: &Side) -> anyhow::Result<()> {
+        let Some(path) = &self.report else {
+            return Ok(());
+        };
+        let page = berth_preview::report(before, after);
+        std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Simulates one policy, and measures how full that leaves the nodes.
     fn side(
         &self,
         label: String,
         policy: Policy,
         mut manifests: Manifests,
     ) -> anyhow::Result<Side> {
-        for pod in manifests
-            .pods
-            .iter_mut()
-            .filter(|pod| self.reschedule && is_movable(pod))
-        {
-            *pod = pod
-                .unbound()
-                .with_context(|| format!("cannot reschedule {pod}"))?;
-        }
-        let mut offline = self.input.start(policy, manifests)?;
-        Ok(Side {
-            label,
-            outcome: simulate(&mut offline),
-            usage: Usage::of(offline.simulator.core().cluster()),
-        })
-    }
+        for pod in &mut manifests.pods {
+ if self.reschedule && is_movable(pod) {
+   *pod = pod.unbound().with_context(|| format!("cannot reschedule {pod}"))?;
+ }
+}
+let mut offline = self.input.start(policy, manifests)?;
+let outcome = simulate(&mut offline);
+let usage = Usage::of(offline.simulator.core().cluster());
+Ok(Side { label, outcome, usage })
+}
 
-    fn print(&self, outcome: &Outcome) -> anyhow::Result<()> {
+fn print(&self, outcome: &Outcome) -> anyhow::Result<()> {
         match self.input.output {
             Format::Json => output::print_json(outcome),
             Format::Table => print_placements(outcome),
@@ -166,36 +165,29 @@ impl Args {
     }
 }
 
+/// Whether `--reschedule` takes this pod off its node.
 fn is_movable(pod: &Pod) -> bool {
     pod.node_name.is_some() && !pod.finished && !pod.terminating && !pod.belongs_to_node()
 }
 
-/// The input with nothing moved.
+/// The side that `--reschedule` compares with: the input, with nothing moved.
 fn as_it_is(manifests: &Manifests) -> Side {
     let pods = manifests.pods.iter().filter(|pod| !pod.finished);
     let mut cluster = berth_cluster::Cluster::default();
-    manifests
-        .nodes
-        .iter()
-        .for_each(|node| _ = cluster.apply_node(node.clone()));
-    let mut outcome = Outcome::default();
-    for pod in pods {
-        pod.node_name
-            .iter()
-            .for_each(|node| _ = cluster.confirm(pod.clone().into(), node.clone()));
-        if is_movable(pod) || pod.node_name.is_none() && !pod.terminating {
-            *if pod.node_name.is_some() {
-                &mut outcome.stats.placed
-            } else {
-                &mut outcome.stats.unschedulable
-            } += 1;
-            outcome.placements.push(Placement {
+    for node in &manifests.nodes { cluster.apply_node(node.clone()); }
+let mut outcome = Outcome::default();
+for pod in pods {
+if let Some(node) = &pod.node_name { cluster.confirm(pod.clone().into(), node.clone()); }
+// Only the pods that the other side schedules are compared.
+if is_movable(pod) {
+  outcome.stats.placed += 1;
+} else if pod.node_name.is_none() && !pod.terminating {
+  outcome.stats.unschedulable += 1;
+} else { continue; }
+outcome.placements.push(Placement {
                 pod: pod.to_string(),
                 node: pod.node_name.clone(),
-                ..Placement::default()
-            });
-        }
-    }
+                ..Placement::default() }); }
     Side {
         label: "the input".into(),
         outcome,
@@ -203,19 +195,16 @@ fn as_it_is(manifests: &Manifests) -> Side {
     }
 }
 
-fn simulate(
-    Offline {
-        simulator,
-        pending,
-        now,
-    }: &mut Offline,
-) -> Outcome {
-    let (started, mut is_shown) = (Instant::now(), false);
-    let progress =
+/// Schedules the pending pods, with a progress bar if that takes long.
+fn simulate(offline: &mut Offline) -> Outcome {
+let pending = std::mem::take(&mut offline.pending);
+let started = Instant::now();
+let mut is_shown = false;
+let progress =
         ProgressBar::with_draw_target(Some(pending.len() as u64), ProgressDrawTarget::hidden());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pods, {eta} left");
     progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let outcome = berth_preview::simulate(simulator, std::mem::take(pending), *now, |decided| {
+    let outcome = berth_preview::simulate(&mut offline.simulator, pending, offline.now, |decided| {
         if is_shown {
             progress.set_position(decided as u64);
         } else if started.elapsed() > LONG_RUN {
@@ -232,32 +221,11 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
         return output::print("The input has no pending pods.");
     }
     let mut table = output::table(["POD", "NODE", "NOTE"]);
-    for Placement {
-        pod,
-        node,
-        message,
-        victims,
-        shadows,
-    } in placements
-    {
-        let preempts = (!victims.is_empty()).then(|| format!("preempts {}", victims.join(", ")));
-        let shadows = shadows.iter().map(|it| {
-            format!(
-                "with {}: {} ({})",
-                it.plugin,
-                output::or_none(it.node.as_ref()),
-                it.reason
-            )
-        });
-        let notes: Vec<_> = message
-            .clone()
-            .or(preempts)
-            .into_iter()
-            .chain(shadows)
-            .collect();
-        table.add_row([pod, output::or_none(node.as_ref()), &notes.join("; ")]);
-    }
-    let Stats {
+    for placement in placements {
+let node = output::or_none(placement.node.as_ref());
+table.add_row([&placement.pod, node, &notes(placement).join("; ")]);
+}
+let Stats {
         placed,
         unschedulable,
         scheduling_seconds,
@@ -268,29 +236,31 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
     ))
 }
 
+/// Why a pod is pending or whom it preempts, and what shadow plugins would have done with it.
+fn notes(placement: &Placement) -> Vec<String> {
+let mut notes = Vec::new();
+if let Some(message) = &placement.message {
+ notes.push(message.clone());
+} else if !placement.victims.is_empty() {
+ notes.push(format!("preempts {}", placement.victims.join(", ")));
+}
+for shadow in &placement.shadows {
+ let node = output::or_none(shadow.node.as_ref());
+ notes.push(format!("with {}: {node} ({})", shadow.plugin, shadow.reason));
+}
+notes
+}
+
 fn print_comparison(comparison: &Comparison, [before, after]: [&str; 2]) -> anyhow::Result<()> {
     if comparison.changes().next().is_some() {
         let mut table = output::table(["POD", "FROM", "TO", "NOTE"]);
-        for Change {
-            pod,
-            from,
-            to,
-            message,
-        } in comparison.changes()
+        for change in comparison.changes()
         {
-            table.add_row([
-                pod,
-                output::or_none(*from),
-                output::or_none(*to),
-                message.unwrap_or_default(),
-            ]);
+            table.add_row([change.pod, output::or_none(change.from), output::or_none(change.to), change.message.unwrap_or_default()]);
         }
         output::print(format_args!("{table}\n"))?;
     }
     let mut table = output::table(["", before, after]).align_right(1..3);
-    comparison
-        .figures()
-        .into_iter()
-        .for_each(|(label, [before, after])| table.add_row([label, before, after]));
+    for (label, [before, after]) in comparison.figures() { table.add_row([label, before, after]); }
     output::print(format_args!("{table}\n\n{}", comparison.headline()))
 }

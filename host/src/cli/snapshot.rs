@@ -1,3 +1,5 @@
+//! `berth snapshot`: saves what the scheduler reads from a live cluster, as input for `-f`.
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -8,7 +10,8 @@ use berth_kube::Reader;
 use super::output;
 use super::policy::SourceArgs;
 
-/// They give defaults to the pods of manifests that are simulated beside the snapshot.
+/// No plugin reads these kinds, but they give defaults to new pods that are simulated beside
+/// the snapshot.
 const FOR_NEW_PODS: [&str; 3] = [
     "scheduling.k8s.io/v1/PriorityClass",
     "node.k8s.io/v1/RuntimeClass",
@@ -28,23 +31,14 @@ pub struct Args {
     sources: SourceArgs,
 }
 
-pub fn run(
-    Args {
-        kubeconfig,
-        out,
-        sources,
-    }: Args,
-) -> anyhow::Result<()> {
-    let (loader, policy) = sources.load()?;
-    let reader = Reader::connect(
-        kubeconfig
-            .or_else(|| loader.config().kubeconfig.clone())
-            .as_deref(),
-    )?;
-    let mut kinds = policy.watched_kinds();
+pub fn run(args: Args) -> anyhow::Result<()> {
+let (loader, policy) = args.sources.load()?;
+let kubeconfig = args.kubeconfig.or_else(|| loader.config().kubeconfig.clone());
+let reader = Reader::connect(kubeconfig.as_deref())?;
+let mut kinds = policy.watched_kinds();
     kinds.extend([Kind::node(), Kind::pod(), Kind::disruption_budget()]);
-    let optional =
-        berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
+    // Another policy may be simulated on the snapshot, so more is saved if it can be listed.
+let optional = berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
     let optional: BTreeSet<_> = optional.filter(|kind| !kinds.contains(kind)).collect();
 
     let mut items = Vec::new();
@@ -53,13 +47,13 @@ pub fn run(
             tracing::warn!("a plugin reads Secrets, and they are left out");
             continue;
         }
-        match reader.list(kind, |json| {
-            Some(berth_preview::scrubbed(kind, json)?.to_string())
-        }) {
+        let scrub = |json: &str| Some(berth_preview::scrubbed(kind, json)?.to_string());
+match reader.list(kind, scrub) {
+Ok(listed) => items.extend(listed),
             Err(error) if optional.contains(kind) => {
                 tracing::warn!("{error:#}; the policy does without it")
             }
-            listed => items.extend(listed?),
+            Err(error) => return Err(error),
         }
     }
     // One object a line suits grep and diff, and gives an error a useful line number.
@@ -67,7 +61,7 @@ pub fn run(
         "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}\n]}}\n",
         items.join(",\n")
     );
-    match out.filter(|path| path != "-") {
+    match args.out.filter(|path| path != "-") {
         Some(path) => {
             std::fs::write(&path, list).with_context(|| format!("cannot write {}", path.display()))
         }

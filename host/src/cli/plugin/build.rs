@@ -1,3 +1,5 @@
+//! `berth plugin build`: compiles a plugin's sources, and puts the module in a plugin directory.
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -23,30 +25,29 @@ pub struct Args {
 
 pub fn run(Args { dir, out, watch }: Args) -> anyhow::Result<()> {
     let project = Project::open(&dir)?;
-    let own_cache = std::env::var_os("BERTH_CACHE")
-        .filter(|it| !it.is_empty())
-        .map(std::path::absolute)
-        .transpose()?;
-    let mut tools = Tools::new(
-        own_cache
-            .or_else(user_cache)
-            .context("set BERTH_CACHE to a folder for the build tools")?,
-    );
-    loop {
-        let sources = project.stamps();
-        match build(&project, &mut tools, &out) {
-            Err(error) if watch && !error.is::<output::Closed>() => {
-                tracing::error!("{error:#}; the last module stays")
-            }
-            built if !watch || built.is_err() => return built,
-            _ => {}
-        }
-        while project.stamps() == sources {
+    let mut tools = Tools::new(tools_folder()?);
+if !watch { return build(&project, &mut tools, &out); }
+loop {
+let sources = project.stamps();
+match build(&project, &mut tools, &out) {
+ Ok(()) => {}
+ Err(error) if error.is::<output::Closed>() => return Err(error),
+ Err(error) => tracing::error!("{error:#}; the last module stays"),
+}
+while project.stamps() == sources {
             std::thread::sleep(POLL);
         }
         // An editor may save in several steps.
         std::thread::sleep(POLL);
     }
+}
+
+/// Where compilers that the user lacks are installed.
+fn tools_folder() -> anyhow::Result<PathBuf> {
+match std::env::var_os("BERTH_CACHE") {
+ Some(folder) if !folder.is_empty() => Ok(std::path::absolute(folder)?),
+ _ => user_cache().context("set BERTH_CACHE to a folder for the build tools"),
+}
 }
 
 fn build(project: &Project, tools: &mut Tools, out: &Path) -> anyhow::Result<()> {

@@ -1,7 +1,9 @@
+//! `berth plugin check`: loads one module, tries it on a cluster, and shows what it needs and costs.
+
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use berth_manifests::Manifests;
 use berth_preview::{Vetting, sample_cluster};
 use serde::Serialize;
@@ -13,7 +15,7 @@ use crate::cli::policy::runtime;
 pub struct Args {
     file: PathBuf,
     /// The plugin's `config`, as YAML or JSON, as in '{label: tenant}'
-    #[arg(long, value_name = "TEXT", value_parser = json)]
+    #[arg(long, value_name = "TEXT", value_parser = yaml_to_json)]
     plugin_config: Option<String>,
     /// Try it on these manifests, and not on the built-in sample
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
@@ -25,6 +27,7 @@ pub struct Args {
     output: Format,
 }
 
+/// The output of `-o json`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Report<'a> {
@@ -39,7 +42,8 @@ struct Report<'a> {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let context = || args.file.display().to_string();
     let wasm = berth_profile::read_module(&args.file).with_context(context)?;
-    let (runtime, started) = (runtime()?, Instant::now());
+    let runtime = runtime()?;
+let started = Instant::now();
     let module = runtime.compile(&wasm.bytes).with_context(context)?;
     let load_seconds = started.elapsed().as_secs_f64();
 
@@ -52,14 +56,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Some(manifests) => (manifests.nodes.clone(), manifests.pods.clone()),
         None => sample_cluster(args.nodes)?,
     };
-    let objects = |kind: &_| {
-        Ok(manifests
-            .as_ref()
-            .map(|it| it.objects(kind))
-            .transpose()?
-            .unwrap_or_default())
-    };
-    let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
+    let objects = |kind: &_| match &manifests {
+ Some(manifests) => Ok(manifests.objects(kind)?),
+ None => Ok(Vec::new()),
+};
+let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
     let vetting = Vetting::of(&name, &module, args.plugin_config, nodes, pods, objects)
         .with_context(context)?;
     let report = Report {
@@ -73,10 +74,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Format::Json => output::print_json(&report)?,
         Format::Table => report.print(&name)?,
     }
-    vetting
-        .faults
-        .first()
-        .map_or(Ok(()), |fault| Err(anyhow!("{}: {fault}", context())))
+    if let Some(fault) = vetting.faults.first() { bail!("{}: {fault}", context()); }
+Ok(())
 }
 
 impl Report<'_> {
@@ -97,7 +96,7 @@ impl Report<'_> {
             &format!("{} KiB, {}", self.bytes.div_ceil(1024), self.digest),
         ]);
         let mut needs = vec![format!("{} MiB of memory", memory_bytes.div_ceil(1 << 20))];
-        needs.extend(self.uses_wasi.then(|| "basic WASI".into()));
+        if self.uses_wasi { needs.push("basic WASI".into()); }
         needs.extend(
             watches
                 .iter()
@@ -112,39 +111,25 @@ impl Report<'_> {
             .iter()
             .map(|(point, cost)| format!("{point} {cost:.0} ns"))
             .collect();
-        for (label, value) in [
-            ("exports", exports.join(", ")),
-            ("reads", reads),
-            ("needs", needs.join(", ")),
-            ("loaded in", format!("{:.2} s", self.load_seconds)),
-            (
-                "tried on",
-                format!(
-                    "{nodes} nodes and {pods} pods; {passed} of {} pairs passed",
-                    nodes * pods
-                ),
-            ),
-            (
-                "cost a node",
-                if costs.is_empty() {
-                    "-".into()
-                } else {
-                    costs.join(", ")
-                },
-            ),
-        ] {
-            table.add_row([label, &value]);
-        }
-        faults
-            .iter()
-            .for_each(|fault| table.add_row(["fault", fault]));
-        output::print(table)
+        let pairs = nodes * pods;
+let tried_on = format!("{nodes} nodes and {pods} pods; {passed} of {pairs} pairs passed");
+table.add_row(["exports", &exports.join(", ")]);
+table.add_row(["reads", &reads]);
+table.add_row(["needs", &needs.join(", ")]);
+table.add_row(["loaded in", &format!("{:.2} s", self.load_seconds)]);
+table.add_row(["tried on", &tried_on]);
+table.add_row(["cost a node", &output::list(&costs)]);
+for fault in faults { table.add_row(["fault", fault]); }
+output::print(table)
     }
 }
 
-fn json(text: &str) -> Result<String, String> {
-    let value: Result<serde_json::Value, _> = serde_saphyr::from_str(text);
-    value
-        .map(|it| it.to_string())
-        .map_err(|error| berth_config::text::yaml_complaint(&error).1)
+fn yaml_to_json(text: &str) -> anyhow::Result<String> {
+    match serde_saphyr::from_str::<serde_json::Value>(text) {
+        Ok(value) => Ok(value.to_string()),
+        Err(error) => {
+            let (_, complaint) = berth_config::text::yaml_complaint(&error);
+            Err(anyhow::Error::new(error).context(complaint))
+        }
+    }
 }

@@ -1,3 +1,5 @@
+//! `berth plugin export`: writes the stock modules, which are embedded in the binary, to a folder.
+
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -16,9 +18,9 @@ pub fn run(Args { dir }: Args) -> anyhow::Result<()> {
         berth_profile::write_atomically(&path, wasm)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let (count, dir) = (berth_stock::MODULES.len(), dir.to_string_lossy());
+    let count = berth_stock::MODULES.len();
     output::print(format_args!(
         "Wrote {count} modules to {}.",
-        output::escape(&dir)
+        output::escape(&dir.to_string_lossy())
     ))
 }

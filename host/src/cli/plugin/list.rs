@@ -1,3 +1,5 @@
+//! `berth plugin list`: the plugins that a configuration could use, or those that a scheduler runs.
+
 use anyhow::Context;
 use berth_monitor::PluginState;
 use berth_plugin::ExtensionPoint;
@@ -18,6 +20,7 @@ pub struct Args {
     output: Format,
 }
 
+/// A plugin that is available, as `-o json` prints it.
 #[derive(Serialize)]
 struct Row {
     name: String,
@@ -28,6 +31,7 @@ struct Row {
     digest: String,
 }
 
+/// A scheduler's answer to `GET /plugins`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Running {
@@ -35,84 +39,57 @@ struct Running {
     config_error: Option<String>,
 }
 
-pub fn run(
-    Args {
-        sources,
-        server,
-        output,
-    }: Args,
-) -> anyhow::Result<()> {
-    match server {
-        Some(server) => list_running(&server, output),
-        None => list_available(&sources, output),
+pub fn run(args: Args) -> anyhow::Result<()> {
+    match &args.server {
+        Some(server) => list_running(server, args.output),
+        None => list_available(&args.sources, args.output),
     }
 }
 
 fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
     let (mut loader, policy) = sources.load()?;
     let plugins = || policy.profiles.iter().flat_map(|profile| &profile.plugins);
-    let row = |Listing {
-                   name,
-                   source,
-                   module,
-               }| Row {
-        enabled: plugins().any(|spec| **spec.plugin.name() == name),
-        name,
-        exports: ExtensionPoint::with_lists()
-            .filter(|it| module.exports(*it))
-            .map(ExtensionPoint::name)
-            .collect(),
-        source,
-        bytes: module.size(),
-        digest: module.digest().to_owned(),
-    };
-    let rows: Vec<_> = loader.list()?.into_iter().map(row).collect();
-    if format == Format::Json {
+    let mut rows = Vec::new();
+for Listing { name, source, module } in loader.list()? {
+let exports = ExtensionPoint::with_lists().filter(|point| module.exports(*point));
+rows.push(Row {
+ enabled: plugins().any(|spec| **spec.plugin.name() == name),
+ name,
+ exports: exports.map(ExtensionPoint::name).collect(),
+ source,
+ bytes: module.size(),
+ digest: module.digest().to_owned(),
+});
+}
+if format == Format::Json {
         return output::print_json(&rows);
     }
     let mut table =
         output::table(["NAME", "ENABLED", "EXPORTS", "SIZE", "SOURCE"]).align_right(3..4);
-    for Row {
-        name,
-        enabled,
-        exports,
-        source,
-        bytes,
-        ..
-    } in rows
-    {
-        let enabled = if enabled { "yes" } else { "no" };
-        table.add_row([
-            name,
-            enabled.into(),
-            exports.join(", "),
-            format!("{} KiB", bytes.div_ceil(1024)),
-            source,
-        ]);
-    }
-    output::print(table)
+    for row in rows {
+let enabled = if row.enabled { "yes" } else { "no" };
+let size = format!("{} KiB", row.bytes.div_ceil(1024));
+table.add_row([&row.name, enabled, &row.exports.join(", "), &size, &row.source]);
+}
+output::print(table)
+}
+
+/// The URL of `/plugins`, from a URL, `HOST:PORT` or `:PORT`.
+fn plugins_url(server: &str) -> String {
+let scheme = if server.contains("://") { "" } else { "http://" };
+let host = if server.starts_with(':') { "127.0.0.1" } else { "" };
+format!("{scheme}{host}{}/plugins", server.trim_end_matches('/'))
 }
 
 fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
-    let host = if server.starts_with(':') {
-        format!("127.0.0.1{server}")
-    } else {
-        server.into()
-    };
-    let url = format!(
-        "{}{}/plugins",
-        if host.contains("://") { "" } else { "http://" },
-        host.trim_end_matches('/')
-    );
-    let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}"))?;
+let url = plugins_url(server);
+let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}"))?;
     let Running {
         plugins,
         config_error,
     } = serde_json::from_slice(&reply)
         .with_context(|| format!("{server} does not answer as Berth does"))?;
-    config_error
-        .iter()
-        .for_each(|cause| tracing::warn!(cause, "the scheduler has refused its configuration"));
+    if let Some(cause) = &config_error { tracing::warn!(cause, "the scheduler has refused its configuration"); }
     if format == Format::Json {
         return output::print_json(&plugins);
     }
@@ -126,28 +103,10 @@ fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
         "LAST LOAD ERROR",
     ])
     .align_right(4..5);
-    for PluginState {
-        name,
-        digest,
-        source,
-        mode,
-        since,
-        failures,
-        last_load_error,
-        ..
-    } in plugins
-    {
-        let digest = digest.map(|digest| digest.chars().take("sha256:".len() + 12).collect());
-        let cells = [
-            Some(name),
-            mode,
-            digest,
-            since.map(|it| it.to_string()),
-            Some(failures.to_string()),
-            source,
-            last_load_error,
-        ];
-        table.add_row(cells.map(|cell| cell.unwrap_or_else(|| "-".into())));
+    for plugin in plugins {
+let shorten = |digest: String| digest.chars().take("sha256:".len() + 12).collect();
+let cells = [Some(plugin.name), plugin.mode, plugin.digest.map(shorten), plugin.since.map(|it| it.to_string()), Some(plugin.failures.to_string()), plugin.source, plugin.last_load_error];
+table.add_row(cells.map(|cell| cell.unwrap_or_else(|| "-".into())));
     }
     output::print(table)
 }

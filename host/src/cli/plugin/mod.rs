@@ -1,3 +1,5 @@
+//! `berth plugin`: the commands for writing, checking and publishing plugins, one file each.
+
 mod build;
 mod check;
 mod export;

@@ -1,3 +1,5 @@
+//! `berth plugin new`: starts a plugin from a language's template.
+
 use std::path::PathBuf;
 
 use berth_author::{Language, Project};

@@ -1,3 +1,5 @@
+//! `berth plugin push`: publishes a module to an OCI registry.
+
 use std::path::PathBuf;
 
 use anyhow::Context;
