@@ -1,3 +1,5 @@
+//! `berth agent`: serves one cluster, real or simulated, to multi-cluster schedulers.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,15 +25,9 @@ pub struct Args {
     security: SecurityArgs,
 }
 
-pub fn run(
-    Args {
-        files,
-        server,
-        election,
-        security,
-    }: Args,
-) -> anyhow::Result<()> {
-    let monitor = Arc::new(Monitor::default());
+pub fn run(args: Args) -> anyhow::Result<()> {
+let Args { files, server, election, security } = args;
+let monitor = Arc::new(Monitor::default());
     let (loader, policy) = server.load(&monitor, true)?;
     let config = match &loader.config().role {
         Role::Agent(config) => config.clone(),

@@ -1,4 +1,4 @@
-//! What the commands that keep running have in common.
+//! What `berth run` and `berth agent` share: their flags, and loading and reloading a policy.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -44,35 +44,27 @@ pub struct SecurityArgs {
 }
 
 impl SecurityArgs {
+    /// Whether a token file or a certificate is given.
     pub fn is_given(&self) -> bool {
         self.token_file.is_some() || self.tls_cert.is_some()
     }
 }
 
 impl From<SecurityArgs> for Security {
-    fn from(
-        SecurityArgs {
-            token_file,
-            tls_cert,
-            tls_key,
-            insecure_no_auth,
-        }: SecurityArgs,
-    ) -> Self {
-        Self {
-            token_file,
-            tls: tls_cert.zip(tls_key),
-            allows_anyone: insecure_no_auth,
-        }
+    fn from(args: SecurityArgs) -> Self {
+        Self { token_file: args.token_file, tls: args.tls_cert.zip(args.tls_key), allows_anyone: args.insecure_no_auth }
     }
 }
 
 impl ServerArgs {
+    /// The flag's kubeconfig, or else the configuration's.
     pub fn kubeconfig(&self, loader: &Loader) -> Option<PathBuf> {
         self.kubeconfig
             .clone()
             .or_else(|| loader.config().kubeconfig.clone())
     }
 
+    /// Loads the first policy. The state folder, if there is one, serves as the cache too.
     pub fn load(
         &self,
         monitor: &Arc<Monitor>,
@@ -97,13 +89,15 @@ impl ServerArgs {
     }
 }
 
-/// A rollback is logged and counted, but has no event: its pod is in no cluster.
+/// Calls `reload` with each new policy, until the returned value is dropped.
+///
+/// A plugin's rollback is logged and counted, but gets no Event, since its pod is in no cluster.
 pub fn follow(loader: Loader, reload: Reload) -> anyhow::Result<impl Sized> {
     loader
         .watch(move |policy, _| reload(policy))
         .context("cannot follow the files")
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
-    berth_config::socket_address(text).ok_or_else(|| "expected HOST:PORT".into())
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    berth_config::socket_address(text).context("expected HOST:PORT")
 }
