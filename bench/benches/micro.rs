@@ -35,7 +35,9 @@ fn parse_pod(pod: Value) -> Pod {
 /// A cache with `size` nodes, and two pods on each.
 fn cluster(size: usize) -> Cluster {
     let mut cluster = Cluster::default();
-    for node in nodes(size) { cluster.apply_node(parse_node(node)); }
+    for node in nodes(size) {
+        cluster.apply_node(parse_node(node));
+    }
     for (number, pod) in Workload::Mixed.pods(2 * size).enumerate() {
         cluster.confirm(
             Arc::new(parse_pod(pod)),
@@ -58,7 +60,7 @@ fn cache(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("cache");
     let selection = json!({"terms": [{"labelSelector": {"matchLabels": {"app": "app-1"}}, "namespaces": ["default"]}]});
     let selection = serde_json::from_value(selection).unwrap();
-let pod = incoming();
+    let pod = incoming();
     for size in SIZES {
         let mut cluster = cluster(size);
         let node = cluster.node(0).name.clone();
@@ -130,7 +132,7 @@ impl Native {
     fn score(&self, pod: &Pod, nodes: &[NodeId]) -> Vec<f64> {
         let [cpus, cpus_used, memory, memory_used] = &self.amounts;
         let cpu_request = pod.requests.get("cpu");
-let memory_request = pod.requests.get("memory");
+        let memory_request = pod.requests.get("memory");
         let score = |id: usize| {
             let cpu = (cpus[id] - cpus_used[id] - cpu_request) as f64 / cpus[id] as f64;
             let memory = (memory[id] - memory_used[id] - memory_request) as f64 / memory[id] as f64;
@@ -147,13 +149,13 @@ fn plugin_call(criterion: &mut Criterion) {
         .compile(&guests::build(&["--package", "easy-way"], "easy_way.wasm"))
         .unwrap();
     let mut plugin = Plugin::new("EasyWay".into(), module, Settings::default()).unwrap();
-let pod = incoming();
-for size in SIZES {
-let mut cluster = cluster(size);
-let ids: Vec<_> = (0..size as NodeId).collect();
-let native = Native::of(&mut cluster);
-let mut reads = ReadLog::default();
-macro_rules! call {
+    let pod = incoming();
+    for size in SIZES {
+        let mut cluster = cluster(size);
+        let ids: Vec<_> = (0..size as NodeId).collect();
+        let native = Native::of(&mut cluster);
+        let mut reads = ReadLog::default();
+        macro_rules! call {
             () => {
                 Call {
                     cluster: &mut cluster,
@@ -191,7 +193,10 @@ macro_rules! call {
 
 /// A simulator that has listed `size` nodes and nothing else.
 fn empty_simulator(policy: Policy, size: usize) -> Simulator {
-    let options = Options { seed: 0, result_cache: true };
+    let options = Options {
+        seed: 0,
+        result_cache: true,
+    };
     let mut simulator = Simulator::new(policy, options);
     for kind in simulator.core().watched_kinds() {
         simulator.apply(Event::Object(kind, Change::Listed(Vec::new())), Time::ZERO);
@@ -214,11 +219,16 @@ fn cycle(criterion: &mut Criterion) {
             let mut pods = workload.pods(usize::MAX);
             let mut placed = VecDeque::new();
             group.bench_function(BenchmarkId::new(workload.to_string(), size), |bencher| {
-                let simulator = simulator.get_or_insert_with(|| empty_simulator(loader.policy().unwrap(), size));
+                let simulator = simulator
+                    .get_or_insert_with(|| empty_simulator(loader.policy().unwrap(), size));
                 let next = || {
                     let pod = pods.next().unwrap();
                     placed.push_back(pod.clone());
-                    let oldest = if placed.len() > size { placed.pop_front() } else { None };
+                    let oldest = if placed.len() > size {
+                        placed.pop_front()
+                    } else {
+                        None
+                    };
                     (parse_pod(pod), oldest.map(parse_pod))
                 };
                 let place = |(pod, oldest): (Pod, Option<Pod>)| {

@@ -55,12 +55,18 @@ impl Workload {
             let rule = match (self, application % 5) {
                 (Self::Spread, _) | (Self::Mixed, 0) => spread(&app, ZONE),
                 (Self::Anti, _) | (Self::Mixed, 1) => pod_rule("podAntiAffinity", &app, HOSTNAME),
-                (Self::Mixed, 2) => json!({"nodeSelector": {"pool": format!("pool-{}", application % 4)}}),
+                (Self::Mixed, 2) => {
+                    json!({"nodeSelector": {"pool": format!("pool-{}", application % 4)}})
+                }
                 _ => json!({}),
             };
             let requests = json!({"memory": format!("{kibibytes}Ki")});
-let container = json!({"image": format!("{app}:1"), "resources": {"requests": requests}});
-            pod(&format!("pod-{number:06}"), &format!("{millicores}m")).label("app", &app).spec(json!({"containers": [container]})).spec(rule)
+            let container =
+                json!({"image": format!("{app}:1"), "resources": {"requests": requests}});
+            pod(&format!("pod-{number:06}"), &format!("{millicores}m"))
+                .label("app", &app)
+                .spec(json!({"containers": [container]}))
+                .spec(rule)
         })
     }
 }

@@ -1,4 +1,5 @@
-//! Gathers the SDKs and the templates for `include!`, with the C and Go bindings generated from the WIT.
+//! Gathers the SDKs and the templates for `include!`, with the C and Go bindings generated from the
+//! WIT.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -69,18 +70,18 @@ fn main() -> anyhow::Result<()> {
         ..Default::default()
     };
     for (path, text) in generate(go.build(), &root, "sdk/go/internal/wit")? {
-    if path.ends_with(".go") {
-        files.push((path, format!("//go:build wasip1\n\n{}", hook_stubs(&text))));
+        if path.ends_with(".go") {
+            files.push((path, format!("//go:build wasip1\n\n{}", hook_stubs(&text))));
+        }
     }
-}
 
-let mut list = String::from("&[\n");
-for (path, text) in &files {
-    writeln!(list, "({path:?}, {text:?}),")?;
-}
-let out = PathBuf::from(env::var("OUT_DIR")?);
-fs::write(out.join("files.rs"), list + "]")?;
-Ok(())
+    let mut list = String::from("&[\n");
+    for (path, text) in &files {
+        writeln!(list, "({path:?}, {text:?}),")?;
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("files.rs"), list + "]")?;
+    Ok(())
 }
 
 /// A workspace manifest for the copies of `sdk/rust` and `host/cluster`, with what they inherit.
@@ -107,7 +108,7 @@ fn generate(
     folder: &str,
 ) -> anyhow::Result<Vec<(String, String)>> {
     let mut resolve = Resolve::default();
-let mut files = Files::default();
+    let mut files = Files::default();
     let (package, _) = resolve.push_path(root.join("sdk/wit"))?;
     let world = resolve.select_world(&[package], Some("plugin"))?;
     avoid_go_keywords(&mut resolve);

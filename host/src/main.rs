@@ -48,7 +48,7 @@ fn log_to_stderr(long_running: bool, format: LogFormat) {
         "warn,guest=info"
     };
     // The clients log every failed request, and Berth reports those better itself.
-let filter = EnvFilter::try_from_env("BERTH_LOG")
+    let filter = EnvFilter::try_from_env("BERTH_LOG")
         .unwrap_or_else(|_| EnvFilter::new(format!("{default},kube_client=off,oci_client=off")));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)

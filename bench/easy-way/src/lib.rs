@@ -1,4 +1,5 @@
-//! A Filter and a Score as a newcomer would write them. `benches/micro.rs` has the same loops in native Rust.
+//! A Filter and a Score as a newcomer would write them. `benches/micro.rs` has the same loops in
+//! native Rust.
 
 use berth_sdk::{Filter, Node, Plugin, Pod, Score, Verdict};
 

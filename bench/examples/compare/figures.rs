@@ -35,9 +35,9 @@ impl<const N: usize> fmt::Display for Figures<'_, N> {
                 let mut values: Vec<_> = runs.iter().map(|run| run[position]).collect();
                 values.sort_by(f64::total_cmp);
                 let low = values[0];
-let median = values[values.len() / 2];
-let high = values[values.len() - 1];
-write!(
+                let median = values[values.len() / 2];
+                let high = values[values.len() - 1];
+                write!(
                     out,
                     " {:>26}",
                     format!("{} ({}–{})", short(median), short(low), short(high))
@@ -60,6 +60,12 @@ write!(
 
 /// A number with about three significant figures.
 fn short(value: f64) -> String {
-let decimals = if value == 0.0 || value >= 100.0 { 0 } else if value >= 10.0 { 1 } else { 2 };
-format!("{value:.decimals$}")
+    let decimals = if value == 0.0 || value >= 100.0 {
+        0
+    } else if value >= 10.0 {
+        1
+    } else {
+        2
+    };
+    format!("{value:.decimals$}")
 }

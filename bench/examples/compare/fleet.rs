@@ -1,5 +1,5 @@
-//! The multi-cluster benchmark. It repeats an experiment of Vela (the Polaris scheduler): 11,200 pods
-//! that exactly fill ten simulated clusters of 2,000 nodes.
+//! The multi-cluster benchmark. It repeats an experiment of Vela (the Polaris scheduler): 11,200
+//! pods that exactly fill ten simulated clusters of 2,000 nodes.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -48,11 +48,15 @@ pub fn fill(berth: Binary, sampling: Sampling, cuts_off: bool) -> [f64; 5] {
         .map(|number| format!("{}-{number}", if number < 3 { "cloud" } else { "edge" }))
         .collect();
     let mut agents = Vec::new();
-for name in &names {
- let shapes = if name.starts_with("cloud") { CLOUD } else { EDGE };
- agents.push(agent(berth, shapes, cuts_off));
-}
-let clusters: Vec<_> = names
+    for name in &names {
+        let shapes = if name.starts_with("cloud") {
+            CLOUD
+        } else {
+            EDGE
+        };
+        agents.push(agent(berth, shapes, cuts_off));
+    }
+    let clusters: Vec<_> = names
         .iter()
         .zip(&agents)
         .map(|(name, agent)| (&**name, &*agent.url))
@@ -93,10 +97,12 @@ let clusters: Vec<_> = names
     let pods: Vec<_> = (0..PODS).map(|number| pod(number).to_string()).collect();
 
     let cpu_before = cpu();
-let started = Instant::now();
+    let started = Instant::now();
     std::thread::scope(|scope| {
         let address = scheduler.url.trim_start_matches("http://");
-        for share in pods.chunks(PODS / CLIENTS) { scope.spawn(move || submit(address, share)); }
+        for share in pods.chunks(PODS / CLIENTS) {
+            scope.spawn(move || submit(address, share));
+        }
     });
     while attempts("placed") < PODS as f64 {
         assert!(
@@ -107,10 +113,10 @@ let started = Instant::now();
         std::thread::sleep(Duration::from_millis(50));
     }
     let seconds = started.elapsed().as_secs_f64();
-let cpu = cpu() - cpu_before;
-let pods = PODS as f64;
+    let cpu = cpu() - cpu_before;
+    let pods = PODS as f64;
 
-let records = scheduler.records("SchedulingSuccess");
+    let records = scheduler.records("SchedulingSuccess");
     check_every_slot_has_one_pod(&records);
     let all: f64 = ["placed", "conflict", "no_node"].map(attempts).iter().sum();
     let end_to_end: f64 = records
@@ -182,5 +188,7 @@ fn check_every_slot_has_one_pod(records: &[Value]) {
             .or_default() += 1;
     }
     assert_eq!(records.len(), PODS);
-    for ([cluster, node], pods) in pods_on { assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}"); }
+    for ([cluster, node], pods) in pods_on {
+        assert_eq!(pods.to_string(), node[..1], "on {cluster}/{node}");
+    }
 }

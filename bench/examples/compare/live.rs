@@ -46,7 +46,9 @@ impl Scheduler<'_> {
 
 /// Waits for so many changes to arrive on a watch.
 pub fn wait_for(changes: &Receiver<Instant>, count: usize) {
- for _ in 0..count { changes.recv_timeout(STALLED).unwrap(); }
+    for _ in 0..count {
+        changes.recv_timeout(STALLED).unwrap();
+    }
 }
 
 /// Starts a scheduler on a backlog of pods, and waits until all are bound.
@@ -67,7 +69,7 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     plane.api.create_all(workload.pods(pods));
 
     let bindings = plane.api.watch_times(BOUND);
-let events = plane.api.watch_times(EVENTS);
+    let events = plane.api.watch_times(EVENTS);
     let process = scheduler.start(&plane);
     let times: Vec<_> = (0..pods)
         .map(|_| bindings.recv_timeout(STALLED).unwrap())

@@ -71,12 +71,22 @@ type Side<'a, const N: usize> = (&'a str, Option<&'a dyn Fn() -> [f64; N]>);
 fn main() {
     let args = Args::parse();
     for part in Part::value_variants() {
-let runs_by_default = args.parts.is_empty() && *part != Part::Soak;
-if !runs_by_default && !args.parts.contains(part) { continue; }
-match part {
-Part::Live => for workload in args.chosen(Workload::value_variants()) { args.live(workload); },
-Part::Simulate => for workload in args.chosen(&[Workload::Basic, Workload::Mixed, Workload::Unique]) { args.simulate(workload); },
-Part::Cache => args.cache(),
+        let runs_by_default = args.parts.is_empty() && *part != Part::Soak;
+        if !runs_by_default && !args.parts.contains(part) {
+            continue;
+        }
+        match part {
+            Part::Live => {
+                for workload in args.chosen(Workload::value_variants()) {
+                    args.live(workload);
+                }
+            }
+            Part::Simulate => {
+                for workload in args.chosen(&[Workload::Basic, Workload::Mixed, Workload::Unique]) {
+                    args.simulate(workload);
+                }
+            }
+            Part::Cache => args.cache(),
             Part::Scale => args.scale(),
             Part::Parked => args.parked(),
             Part::Fleet => args.fleet(),
@@ -97,7 +107,9 @@ impl Args {
         let mut figures = Figures::new(measures, sides.map(|(name, _)| name));
         for _ in 0..self.runs {
             for (side, (_, run)) in sides.iter().enumerate() {
-                if let Some(run) = run { figures.add(side, run()); }
+                if let Some(run) = run {
+                    figures.add(side, run());
+                }
             }
         }
         println!("{title}\n{figures}");
@@ -106,8 +118,8 @@ impl Args {
     fn live(&self, workload: Workload) {
         let drain = |scheduler| live::drain(scheduler, workload, SIZE);
         let berth = || drain(Scheduler::Berth(&self.berth));
-let kube = || drain(Scheduler::Kube { every_node: false });
-self.compare(
+        let kube = || drain(Scheduler::Kube { every_node: false });
+        self.compare(
             &format!("live, {workload}"),
             ["bindings a second", "CPU ms a pod", "peak MiB", "events"],
             [
@@ -122,9 +134,9 @@ self.compare(
         let berth = || [input.run(&[]).micros_for_each_pod];
         let kube = || {
             let scheduler = Scheduler::Kube { every_node: true };
-let [_, cpu_millis, ..] = live::drain(scheduler, workload, EVERY_NODE_BACKLOG);
-[cpu_millis * 1000.0]
-};
+            let [_, cpu_millis, ..] = live::drain(scheduler, workload, EVERY_NODE_BACKLOG);
+            [cpu_millis * 1000.0]
+        };
         self.compare(
             &format!("simulate, {workload}"),
             ["µs a pod"],
@@ -173,8 +185,11 @@ let [_, cpu_millis, ..] = live::drain(scheduler, workload, EVERY_NODE_BACKLOG);
 
     fn fleet(&self) {
         let cache = tempfile::tempdir().unwrap();
-let fleet::Sampling { clusters_percent, nodes_bp } = self.sampling;
-let berth = Binary {
+        let fleet::Sampling {
+            clusters_percent,
+            nodes_bp,
+        } = self.sampling;
+        let berth = Binary {
             path: self.berth.to_str().unwrap(),
             cache: cache.path().to_str().unwrap(),
         };

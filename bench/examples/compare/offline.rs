@@ -42,9 +42,12 @@ impl<'a> Input<'a> {
         let write = |name: &str, objects: &mut dyn Iterator<Item = Value>| {
             let mut file = BufWriter::new(File::create(folder.path().join(name)).unwrap());
             let mut count = 0;
-for object in objects { writeln!(file, "{object}").unwrap(); count += 1; }
-count
-};
+            for object in objects {
+                writeln!(file, "{object}").unwrap();
+                count += 1;
+            }
+            count
+        };
         write("nodes.json", &mut nodes(node_count));
         let input = Self {
             berth,
@@ -84,7 +87,7 @@ count
         let started = Instant::now();
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut stdout = child.stdout.take().unwrap();
-let mut output = vec![0];
+        let mut output = vec![0];
         // By its first byte it has done all its work, and a full pipe keeps it alive to be measured.
         stdout.read_exact(&mut output).unwrap();
         let peak_mib = usage::peak_mib(child.id()).unwrap_or(f64::NAN);

@@ -46,8 +46,8 @@ pub fn soak(berth: &Path, minutes: u64) {
 
     println!("soak\nminute  pods    reloads  rollbacks  resident MiB");
     let mut changes = plane.api.watch_times(BOUND);
-let started = Instant::now();
-let mut minute = 0;
+    let started = Instant::now();
+    let mut minute = 0;
     for wave in 1.. {
         let body = format!(
             "(drop (i32.const {wave})) {}",

@@ -42,7 +42,9 @@ pub fn cpu_at_rest(process: u32) -> f64 {
     loop {
         std::thread::sleep(Duration::from_millis(1500));
         let now = cpu_millis(process);
-        if now - before <= 2.0 * MILLIS_A_TICK { return now; }
-before = now;
+        if now - before <= 2.0 * MILLIS_A_TICK {
+            return now;
+        }
+        before = now;
     }
 }

@@ -24,7 +24,7 @@ impl Project {
                 let mut go = tools.command("go");
                 go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
                 // The bindings allocate before Go's runtime has started, by calling its private
-// sbrk. Only -checklinkname=0 allows that.
+                // sbrk. Only -checklinkname=0 allows that.
                 go.args([
                     "build",
                     "-buildmode=c-shared",
@@ -36,7 +36,7 @@ impl Project {
             }
             Language::Python => {
                 let program = tools.componentize_py()?;
-let mut componentize = tools.command(program);
+                let mut componentize = tools.command(program);
                 componentize.args([
                     "--quiet",
                     "--wit-path=berth/wit",
@@ -48,7 +48,7 @@ let mut componentize = tools.command(program);
             }
             Language::Js => {
                 let program = tools.componentize_qjs()?;
-let mut componentize = tools.command(program);
+                let mut componentize = tools.command(program);
                 componentize.args([
                     "--wit=berth/wit",
                     "--world=plugin",
@@ -95,7 +95,7 @@ let mut componentize = tools.command(program);
             .context("cannot run cargo")?;
         ensure!(output.status.success(), "cargo failed");
         // Cargo prints a JSON message for each crate that it builds, with the files that it made.
-let messages = serde_json::Deserializer::from_slice(&output.stdout)
+        let messages = serde_json::Deserializer::from_slice(&output.stdout)
             .into_iter::<Value>()
             .flatten();
         let files = messages
@@ -104,9 +104,10 @@ let messages = serde_json::Deserializer::from_slice(&output.stdout)
         let module = files
             .filter(|path| path.extension().is_some_and(|it| it == "wasm"))
             .last();
-        let module = module.context("cargo made no module; set crate-type = [\"cdylib\"] under [lib]")?;
-Ok(fs::read(module)?)
-}
+        let module =
+            module.context("cargo made no module; set crate-type = [\"cdylib\"] under [lib]")?;
+        Ok(fs::read(module)?)
+    }
 
     /// The C files of the plugin and of the SDK, without those for tests.
     fn c_sources(&self) -> anyhow::Result<Vec<PathBuf>> {

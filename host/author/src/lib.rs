@@ -1,7 +1,7 @@
 //! What `berth plugin new` and `berth plugin build` do.
 //!
-//! A [`Project`] is a plugin's folder in one [`Language`], and [`Tools`] finds or installs its compiler.
-//! The SDKs are on no registry, so they are embedded here and copied into each project.
+//! A [`Project`] is a plugin's folder in one [`Language`], and [`Tools`] finds or installs its
+//! compiler. The SDKs are on no registry, so they are embedded here and copied into each project.
 
 mod build;
 mod language;

@@ -31,7 +31,11 @@ impl Project {
     pub fn create(dir: &Path, language: Language) -> anyhow::Result<Self> {
         let is_content = |entry: fs::DirEntry| entry.file_name() != ".git";
         let is_used = fs::read_dir(dir).is_ok_and(|entries| entries.flatten().any(is_content));
-        ensure!(!is_used, "{} is not empty; name a new folder", dir.display());
+        ensure!(
+            !is_used,
+            "{} is not empty; name a new folder",
+            dir.display()
+        );
         let absolute = fs::canonicalize(dir).or_else(|_| std::path::absolute(dir))?;
         let project = Self::at(absolute, language)?;
         ensure!(
@@ -52,7 +56,9 @@ impl Project {
                 .replace("{{name}}", &self.name)
                 .replace("{{test}}", self.language.test_command());
             // Under their real names, these templates would take effect in Berth's own checkout.
-            let path = path.trim_end_matches(".in").replace("gitignore", ".gitignore");
+            let path = path
+                .trim_end_matches(".in")
+                .replace("gitignore", ".gitignore");
             write(&self.dir.join(path), &text)?;
         }
         Ok(())
@@ -158,7 +164,9 @@ impl Project {
 
 fn is_plain(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it))
+        && name
+            .chars()
+            .all(|it| it.is_alphanumeric() || "-_.".contains(it))
 }
 
 /// A name that package managers accept. Without the prefix they would refuse `test` or `2nd`.

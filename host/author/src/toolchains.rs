@@ -30,10 +30,10 @@ impl Tools {
             &format!("rust-std-{WASM_TARGET}={RUST}"),
         ];
         let mut installed = self.conda(&format!("rust-{RUST}"), &packages);
-if installed.is_err() && self.find_conda().is_none() && self.has("rustup") {
-    installed = self.rust_from_rustup();
-}
-installed.with_context(|| {
+        if installed.is_err() && self.find_conda().is_none() && self.has("rustup") {
+            installed = self.rust_from_rustup();
+        }
+        installed.with_context(|| {
             advice(
                 "Rust 1.95 or later with the wasm target",
                 &format!("install rustup, and run `rustup target add {WASM_TARGET}`"),
@@ -94,10 +94,12 @@ installed.with_context(|| {
             return Ok("componentize-py".into());
         }
         let name = format!("componentize-py-{COMPONENTIZE_PY}");
-let package = format!("componentize-py=={COMPONENTIZE_PY}");
-let mut install = || {
+        let package = format!("componentize-py=={COMPONENTIZE_PY}");
+        let mut install = || {
             if !self.is_at_least("python3", "--version", [3, 9])
-                || self.output_of("python3", &["-c", "import ensurepip"]).is_none()
+                || self
+                    .output_of("python3", &["-c", "import ensurepip"])
+                    .is_none()
             {
                 self.conda("python-3.13", &["python=3.13", "pip"])?;
             }
@@ -121,17 +123,15 @@ let mut install = || {
     /// Returns the program to run.
     pub(crate) fn componentize_qjs(&mut self) -> anyhow::Result<PathBuf> {
         let name = format!("componentize-qjs-{COMPONENTIZE_QJS}");
-let package = format!("componentize-qjs@{COMPONENTIZE_QJS}");
-if self
+        let package = format!("componentize-qjs@{COMPONENTIZE_QJS}");
+        if self
             .output_of("componentize-qjs", &["--version"])
             .is_some_and(|it| it.ends_with(COMPONENTIZE_QJS))
         {
             return Ok("componentize-qjs".into());
         }
         let mut install = || {
-            if !self.is_at_least("node", "--version", [18, 0])
-                || !self.has("npm")
-            {
+            if !self.is_at_least("node", "--version", [18, 0]) || !self.has("npm") {
                 self.conda("nodejs-22", &["nodejs=22"])?;
             }
             self.install(&name, &package, |folder| {
@@ -151,7 +151,7 @@ if self
         };
         let own = format!("install Node.js 18 or later, and run `npm install --global {package}`");
         let folder = install().with_context(|| advice(&name, &own))?;
-Ok(folder.join("node_modules/.bin/componentize-qjs"))
+        Ok(folder.join("node_modules/.bin/componentize-qjs"))
     }
 
     /// Whether the first two numbers that `program argument` prints are at least `oldest`.

@@ -58,26 +58,28 @@ impl Tools {
     }
 
     pub(crate) fn has(&self, program: &str) -> bool {
- self.output_of(program, &["--version"]).is_some()
-}
+        self.output_of(program, &["--version"]).is_some()
+    }
 
-/// The first installer of conda packages that is on the path.
-pub(crate) fn find_conda(&self) -> Option<&'static str> {
- ["micromamba", "mamba", "conda"].into_iter().find(|it| self.has(it))
-}
+    /// The first installer of conda packages that is on the path.
+    pub(crate) fn find_conda(&self) -> Option<&'static str> {
+        ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find(|it| self.has(it))
+    }
 
-/// A file that exists while a tool is being installed, and stays if that is interrupted.
-fn unfinished_mark(&self, name: &str) -> PathBuf {
- self.folder(&format!("{name}.unfinished"))
-}
+    /// A file that exists while a tool is being installed, and stays if that is interrupted.
+    fn unfinished_mark(&self, name: &str) -> PathBuf {
+        self.folder(&format!("{name}.unfinished"))
+    }
 
-fn is_installed(&self, name: &str) -> bool {
- self.folder(name).exists() && !self.unfinished_mark(name).exists()
-}
+    fn is_installed(&self, name: &str) -> bool {
+        self.folder(name).exists() && !self.unfinished_mark(name).exists()
+    }
 
-/// Returns a tool's folder, after running `install` on it unless an earlier run finished.
-///
-/// `what` describes the tool when the user is asked for consent.
+    /// Returns a tool's folder, after running `install` on it unless an earlier run finished.
+    ///
+    /// `what` describes the tool when the user is asked for consent.
     pub(crate) fn install(
         &self,
         name: &str,
@@ -85,8 +87,8 @@ fn is_installed(&self, name: &str) -> bool {
         install: impl FnOnce(&Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<PathBuf> {
         let folder = self.folder(name);
-if self.is_installed(name) {
-return Ok(folder);
+        if self.is_installed(name) {
+            return Ok(folder);
         }
         confirm(&format!("{what} in {}", folder.display()))?;
         fs::create_dir_all(&self.cache)
@@ -94,8 +96,8 @@ return Ok(folder);
         let lock = fs::File::create(self.folder("install.lock"))?;
         lock.lock()?;
         // Another process may have installed it while this one waited for the lock.
-if !self.is_installed(name) {
-let unfinished = self.unfinished_mark(name);
+        if !self.is_installed(name) {
+            let unfinished = self.unfinished_mark(name);
             fs::write(&unfinished, "")?;
             let _ = fs::remove_dir_all(&folder);
             install(&folder)?;
@@ -107,7 +109,9 @@ let unfinished = self.unfinished_mark(name);
     /// Installs packages from conda-forge, and puts their programs on the path.
     pub(crate) fn conda(&mut self, name: &str, packages: &[&str]) -> anyhow::Result<()> {
         if !self.is_installed(name) {
-            let installer = self.find_conda().context("found no micromamba, mamba or conda")?;
+            let installer = self
+                .find_conda()
+                .context("found no micromamba, mamba or conda")?;
             let what = format!("{} from conda-forge", packages.join(" "));
             self.install(name, &what, |folder| {
                 run(self

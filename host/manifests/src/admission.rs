@@ -61,11 +61,14 @@ struct Limit {
 impl Admission {
     pub fn new(inventory: &Inventory) -> Result<Self, Error> {
         let mut admission = Self::default();
-for (name, value) in SYSTEM_CLASSES {
-    let class = PriorityClass { value, ..PriorityClass::default() };
-    admission.priority_classes.insert(name.to_owned(), class);
-}
-for item in inventory.all("scheduling.k8s.io/v1/PriorityClass") {
+        for (name, value) in SYSTEM_CLASSES {
+            let class = PriorityClass {
+                value,
+                ..PriorityClass::default()
+            };
+            admission.priority_classes.insert(name.to_owned(), class);
+        }
+        for item in inventory.all("scheduling.k8s.io/v1/PriorityClass") {
             admission
                 .priority_classes
                 .insert(item.name.clone(), item.decode()?);
@@ -106,7 +109,7 @@ for item in inventory.all("scheduling.k8s.io/v1/PriorityClass") {
         }
         let mut pod = item.value()?;
         // A pod that comes from a cluster has been through admission already.
-let was_stored = pod["metadata"].get("resourceVersion").is_some();
+        let was_stored = pod["metadata"].get("resourceVersion").is_some();
         let labels = pod["metadata"]["labels"].clone();
         if let Some(spec) = pod.get_mut("spec").filter(|spec| spec.is_object()) {
             default_resources(spec, if was_stored { &[] } else { limits });
@@ -124,16 +127,18 @@ let was_stored = pod["metadata"].get("resourceVersion").is_some();
             return;
         }
         let class = match spec["priorityClassName"].as_str() {
-    None | Some("") => self.default_priority.as_ref(),
-    Some(name) => {
-        let class = self.priority_classes.get(name);
-        if class.is_none() {
-            item.warn(format!("the input has no PriorityClass {name}, so its priority is 0"));
-        }
-        class
-    }
-};
-if let Some(class) = class {
+            None | Some("") => self.default_priority.as_ref(),
+            Some(name) => {
+                let class = self.priority_classes.get(name);
+                if class.is_none() {
+                    item.warn(format!(
+                        "the input has no PriorityClass {name}, so its priority is 0"
+                    ));
+                }
+                class
+            }
+        };
+        if let Some(class) = class {
             set(spec, &["priority"], class.value);
             set_default(spec, &["preemptionPolicy"], class.preemption_policy.clone());
         }
@@ -151,9 +156,9 @@ if let Some(class) = class {
             set_default(spec, &["nodeSelector", &key], value);
         }
         if let Some(tolerations) = class["scheduling"]["tolerations"].as_array() {
- append(spec, &["tolerations"], tolerations.clone());
-}
-}
+            append(spec, &["tolerations"], tolerations.clone());
+        }
+    }
 }
 
 /// Gives a new pod the defaults that depend on no other object, such as requests from limits.
@@ -195,11 +200,14 @@ fn default_resources(spec: &mut Value, namespace_limits: &[Limit]) {
                 );
             }
             // A pod-level limit implies a request only if no container requests that resource.
-let requests = &container["resources"]["requests"];
-pod_limits.retain(|resource, _| requests.get(resource).is_none());
-if uses_host_network { default_host_ports(container); }
-} }
-for (resource, amount) in pod_limits {
+            let requests = &container["resources"]["requests"];
+            pod_limits.retain(|resource, _| requests.get(resource).is_none());
+            if uses_host_network {
+                default_host_ports(container);
+            }
+        }
+    }
+    for (resource, amount) in pod_limits {
         set_default(spec, &["resources", "requests", &resource], amount);
     }
 }

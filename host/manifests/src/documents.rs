@@ -38,7 +38,9 @@ pub fn read(paths: &[PathBuf], sink: &mut dyn FnMut(Item)) -> Result<(), Error> 
         } else {
             vec![path.clone()]
         };
-        for file in &files { reader.read_file(file)?; }
+        for file in &files {
+            reader.read_file(file)?;
+        }
     }
     Ok(())
 }
@@ -132,7 +134,10 @@ impl Reader<'_> {
             self.file = path.display().to_string().into();
             text::read_file(path, MAX_FILE_BYTES)
         };
-        let text = text.map_err(|cause| Error::File { file: self.file.clone(), cause: cause.into() })?;
+        let text = text.map_err(|cause| Error::File {
+            file: self.file.clone(),
+            cause: cause.into(),
+        })?;
 
         if !text.trim_start().starts_with(['{', '[']) {
             return self.yaml_documents(self.parse_yaml(&text)?);
@@ -148,7 +153,10 @@ impl Reader<'_> {
     }
 
     fn json_documents(&mut self, text: &str, documents: &[&RawValue]) -> Result<(), Error> {
-        let mut lines = Lines { rest: text, line: 1 };
+        let mut lines = Lines {
+            rest: text,
+            line: 1,
+        };
         for document in documents {
             self.document(document.get(), None, &mut lines, 0)?;
         }
@@ -159,7 +167,10 @@ impl Reader<'_> {
         for mut document in documents {
             drop_nulls(&mut document.value);
             // Its JSON is no slice of the file, so everything in it gets the document's line.
-            let mut lines = Lines { rest: "", line: document.referenced.line() };
+            let mut lines = Lines {
+                rest: "",
+                line: document.referenced.line(),
+            };
             self.document(&document.value.to_string(), None, &mut lines, 0)?;
         }
         Ok(())
@@ -201,8 +212,10 @@ impl Reader<'_> {
         if json.starts_with('[') && depth < MAX_LIST_DEPTH {
             let items: Vec<&RawValue> =
                 serde_json::from_str(json).map_err(|error| self.error(line, cause_of(error)))?;
-            for item in items { self.document(item.get(), implied, lines, depth + 1)?; }
-return Ok(());
+            for item in items {
+                self.document(item.get(), implied, lines, depth + 1)?;
+            }
+            return Ok(());
         }
         let header = if json.starts_with('{') {
             serde_json::from_str(json)
@@ -226,11 +239,11 @@ return Ok(());
         };
         match (kind.strip_suffix("List"), header.items) {
             (Some(item_kind), Some(items)) if depth < MAX_LIST_DEPTH => {
-    // A plain `v1/List` implies nothing about its items.
-    let implied = (!item_kind.ends_with('/')).then_some(item_kind);
-    self.document(items.get(), implied, lines, depth + 1)
-}
-(Some(_), None) => Ok(()),
+                // A plain `v1/List` implies nothing about its items.
+                let implied = (!item_kind.ends_with('/')).then_some(item_kind);
+                self.document(items.get(), implied, lines, depth + 1)
+            }
+            (Some(_), None) => Ok(()),
             _ => self.object(kind, header.metadata, json, line),
         }
     }
@@ -249,23 +262,23 @@ return Ok(());
             .find(|(known, _)| *known == kind)
             .map(|(_, is_namespaced)| *is_namespaced);
         let is_known = is_namespaced.is_some();
-if !is_known && let Some(known) = look_alike(&kind) {
-    let warning = self.error(line, format!("{kind} is not {known}, and is passed over"));
-    tracing::warn!("{warning}");
-}
-// An unknown kind with no name may be no API object at all, such as a Kustomization.
-let metadata: Metadata = match serde_json::from_str(metadata.map_or("{}", RawValue::get)) {
-    Ok(metadata) => metadata,
-    Err(_) if !is_known => return Ok(()),
-    Err(error) => {
-        return Err(self.error(line, format!("{short}: metadata: {}", cause_of(error))));
-    }
-};
-if !is_known && metadata.name.is_none() && metadata.generate_name.is_none() {
-    return Ok(());
-}
+        if !is_known && let Some(known) = look_alike(&kind) {
+            let warning = self.error(line, format!("{kind} is not {known}, and is passed over"));
+            tracing::warn!("{warning}");
+        }
+        // An unknown kind with no name may be no API object at all, such as a Kustomization.
+        let metadata: Metadata = match serde_json::from_str(metadata.map_or("{}", RawValue::get)) {
+            Ok(metadata) => metadata,
+            Err(_) if !is_known => return Ok(()),
+            Err(error) => {
+                return Err(self.error(line, format!("{short}: metadata: {}", cause_of(error))));
+            }
+        };
+        if !is_known && metadata.name.is_none() && metadata.generate_name.is_none() {
+            return Ok(());
+        }
 
-let written_namespace = metadata.namespace.unwrap_or_default();
+        let written_namespace = metadata.namespace.unwrap_or_default();
         let namespace = match is_namespaced {
             Some(true) if written_namespace.is_empty() => "default".into(),
             Some(false) => String::new(),
@@ -273,14 +286,14 @@ let written_namespace = metadata.namespace.unwrap_or_default();
         };
         let is_complete = metadata.name.is_some() && namespace == written_namespace;
         let name = match (metadata.name, metadata.generate_name) {
-    (Some(name), _) if !name.is_empty() => name,
-    (_, Some(prefix)) => {
-        self.generated_names += 1;
-        format!("{prefix}{}", self.generated_names)
-    }
-    _ => return Err(self.error(line, format!("{short}: metadata.name is missing"))),
-};
-let mut item = Item {
+            (Some(name), _) if !name.is_empty() => name,
+            (_, Some(prefix)) => {
+                self.generated_names += 1;
+                format!("{prefix}{}", self.generated_names)
+            }
+            _ => return Err(self.error(line, format!("{short}: metadata.name is missing"))),
+        };
+        let mut item = Item {
             kind,
             namespace,
             name,
@@ -290,7 +303,7 @@ let mut item = Item {
             order: 0,
         };
         // Rewriting the JSON is slow, and most objects of a snapshot do not need it.
-if !is_complete || json.contains("null") {
+        if !is_complete || json.contains("null") {
             let mut value = item.value()?;
             set(&mut value, &["metadata", "name"], &*item.name);
             set(
@@ -306,7 +319,11 @@ if !is_complete || json.contains("null") {
     }
 
     fn error(&self, line: u64, cause: impl Into<Cause>) -> Error {
-        Error::Document { file: self.file.clone(), line, cause: cause.into() }
+        Error::Document {
+            file: self.file.clone(),
+            line,
+            cause: cause.into(),
+        }
     }
 }
 

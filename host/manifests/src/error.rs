@@ -19,8 +19,17 @@ pub enum Error {
     File { file: Arc<str>, cause: Cause },
     /// A file's text could not be split into objects.
     #[error("{file}:{line}: {cause}")]
-    Document { file: Arc<str>, line: u64, cause: Cause },
+    Document {
+        file: Arc<str>,
+        line: u64,
+        cause: Cause,
+    },
     /// One object is not valid. It is named like `Pod default/web`.
     #[error("{file}:{line}: {object}: {cause}")]
-    Object { file: Arc<str>, line: u64, object: String, cause: Cause },
+    Object {
+        file: Arc<str>,
+        line: u64,
+        object: String,
+        cause: Cause,
+    },
 }

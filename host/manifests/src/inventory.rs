@@ -33,7 +33,12 @@ impl Item {
         Error::Object {
             file: self.file.clone(),
             line: self.line,
-            object: format!("{} {}{slash}{}", self.short_kind(), self.namespace, self.name),
+            object: format!(
+                "{} {}{slash}{}",
+                self.short_kind(),
+                self.namespace,
+                self.name
+            ),
             cause: cause.into(),
         }
     }
@@ -91,8 +96,8 @@ impl Inventory {
             item.order = earlier.order;
             if earlier.json != item.json {
                 let Item { file, line, .. } = earlier;
-item.warn(format!("this replaces the one at {file}:{line}"));
-}
+                item.warn(format!("this replaces the one at {file}:{line}"));
+            }
         }
         items.insert((item.namespace.clone(), item.name.clone()), item);
     }

@@ -45,4 +45,3 @@ pub fn append(value: &mut Value, path: &[&str], items: Vec<Value>) {
         }
     }
 }
-

@@ -1,8 +1,8 @@
 //! Reads a cluster from manifest files, for `berth simulate` and the other commands that take `-f`.
 //!
-//! Manifests lack what a live cluster would add, so this crate stands in for that. `documents` splits
-//! files into objects, `workloads` makes the pods that controllers would, and `admission` and
-//! `objects` fill in the API server's defaults.
+//! Manifests lack what a live cluster would add, so this crate stands in for that. `documents`
+//! splits files into objects, `workloads` makes the pods that controllers would, and `admission`
+//! and `objects` fill in the API server's defaults.
 
 mod admission;
 mod documents;
@@ -21,7 +21,6 @@ use berth_cluster::{Kind, Node, Object, Pod};
 
 use self::admission::Admission;
 use self::inventory::Inventory;
-
 
 /// The cluster that some files describe.
 #[derive(Clone)]
@@ -44,10 +43,10 @@ impl Manifests {
 
         let admission = Admission::new(&inventory)?;
         let mut pods = Vec::new();
-for item in inventory.take("v1/Pod") {
-    pods.push((item.order, admission.admit(&item)?));
-}
-for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
+        for item in inventory.take("v1/Pod") {
+            pods.push((item.order, admission.admit(&item)?));
+        }
+        for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
             pods.push((item.order, admission.admit(&item)?));
         }
         pods.sort_by_key(|(order, _)| *order);

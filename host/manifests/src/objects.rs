@@ -40,7 +40,10 @@ const DEFAULT_POD_SLOTS: &str = "110";
 /// A value that is not a string, in a map such as `metadata.annotations`.
 #[derive(Debug, thiserror::Error)]
 #[error("{path}: expected a string, and found {found}; put it in quotes")]
-struct NotAString { path: String, found: Value }
+struct NotAString {
+    path: String,
+    found: Value,
+}
 
 /// Decodes a node. What is allocatable defaults to its capacity, as it does with a kubelet.
 pub fn node(item: &Item) -> Result<Node, Error> {
@@ -62,8 +65,7 @@ pub fn node(item: &Item) -> Result<Node, Error> {
 /// Adds each namespace that has pods but no object, since namespace selectors need one.
 pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
     let names: BTreeSet<_> = pods.iter().map(|pod| &*pod.namespace).collect();
-for name in names
-    {
+    for name in names {
         let json = json!({"metadata": {"name": name}}).to_string();
         inventory.add_if_absent(Item {
             kind: "v1/Namespace".into(),
@@ -131,9 +133,7 @@ fn default_storage_class(inventory: &Inventory) -> Result<Option<&str>, Error> {
     let mut default = None;
     for class in inventory.all("storage.k8s.io/v1/StorageClass") {
         let annotations = &class.value()?["metadata"]["annotations"];
-if annotations["storageclass.kubernetes.io/is-default-class"]
-            == "true"
-        {
+        if annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
             default = Some(&*class.name);
         }
     }

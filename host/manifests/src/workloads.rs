@@ -91,10 +91,12 @@ pub fn expand<'a>(
         orphans: Vec::new(),
         pods: Vec::new(),
     };
-    for pod in pods { expansion.count_existing(pod); }
+    for pod in pods {
+        expansion.count_existing(pod);
+    }
 
-// A ReplicaSet that belongs to a Deployment makes no pods of its own.
-let mut sets = vec![Vec::new(); workloads.len()];
+    // A ReplicaSet that belongs to a Deployment makes no pods of its own.
+    let mut sets = vec![Vec::new(); workloads.len()];
     let mut independent = Vec::new();
     for (position, workload) in workloads.iter().enumerate() {
         match deployment_of(workload, &workloads) {
@@ -191,7 +193,7 @@ impl<'p> Expansion<'_, 'p> {
             .and_then(|json| serde_json::from_str::<Vec<Owner>>(&json).ok());
         let Some(Owner { kind, name }) = owners.into_iter().flatten().next() else {
             self.orphans.push(pod);
-return;
+            return;
         };
         // If the ReplicaSet is not in the input, its name, DEPLOYMENT-HASH, gives its Deployment.
         let is_implied = kind == "ReplicaSet"
@@ -223,9 +225,13 @@ return;
             .filter_map(|owner| self.owned.get(&id_of(owner)))
             .sum();
         let adopted = self.adopt_orphans(item, workload);
-// A StatefulSet goes through all its ordinals, and skips those whose pods exist.
-let count = if item.kind == STATEFUL_SET { wanted } else { wanted.saturating_sub(owned + adopted) };
-if count > MAX_NEW_PODS - self.pods.len() {
+        // A StatefulSet goes through all its ordinals, and skips those whose pods exist.
+        let count = if item.kind == STATEFUL_SET {
+            wanted
+        } else {
+            wanted.saturating_sub(owned + adopted)
+        };
+        if count > MAX_NEW_PODS - self.pods.len() {
             return Err(item.error(format!(
                 "its {count} replicas would make more than {MAX_NEW_PODS} new pods"
             )));
@@ -234,7 +240,7 @@ if count > MAX_NEW_PODS - self.pods.len() {
             return Ok(());
         }
 
-let pod = self.pod_template(item, workload, sets)?;
+        let pod = self.pod_template(item, workload, sets)?;
         let first = workload.spec.ordinals.get("start").copied().unwrap_or(0) as usize;
         let numbers = if item.kind == STATEFUL_SET {
             first..first + count
@@ -245,9 +251,10 @@ let pod = self.pod_template(item, workload, sets)?;
         for number in numbers {
             let name = format!("{}-{number}", item.name);
             if self.pods.len() == goal {
-                break; }
-let is_free = self.names.insert((item.namespace.clone(), name.clone()));
-if is_free {
+                break;
+            }
+            let is_free = self.names.insert((item.namespace.clone(), name.clone()));
+            if is_free {
                 self.add_pod(item, workload, pod.clone(), &name, number);
             }
         }
@@ -256,18 +263,24 @@ if is_free {
 
     /// Takes the orphans that a workload selects, and returns their number.
     fn adopt_orphans(&mut self, item: &Item, workload: &Workload) -> usize {
-        let is_selected = |pod: &Pod| *pod.namespace == item.namespace && workload.selects(pod.labels());
+        let is_selected =
+            |pod: &Pod| *pod.namespace == item.namespace && workload.selects(pod.labels());
         let before = self.orphans.len();
         self.orphans.retain(|pod| !is_selected(pod));
         before - self.orphans.len()
     }
 
     /// The workload's template, with the owner and the labels that its controller adds.
-    fn pod_template(&mut self, item: &Item, workload: &Workload, sets: &[&(Item, Workload)]) -> Result<Value, Error> {
-let Some(template) = &workload.spec.template else {
-    return Err(item.error("spec.template is missing"));
-};
-let mut pod = Value::from(template.clone());
+    fn pod_template(
+        &mut self,
+        item: &Item,
+        workload: &Workload,
+        sets: &[&(Item, Workload)],
+    ) -> Result<Value, Error> {
+        let Some(template) = &workload.spec.template else {
+            return Err(item.error("spec.template is missing"));
+        };
+        let mut pod = Value::from(template.clone());
         let (owner_kind, owner) = match &*item.kind {
             DEPLOYMENT => (REPLICA_SET, self.replica_set(item, sets, &mut pod)?),
             kind => (kind, item.name.clone()),
@@ -281,8 +294,8 @@ let mut pod = Value::from(template.clone());
                 set_default(&mut pod, &["metadata", "labels", key], &*item.name);
             }
         }
-Ok(pod)
-}
+        Ok(pod)
+    }
 
     /// Returns the name of the ReplicaSet for a Deployment's new pods, and gives `pod` its hash.
     ///
@@ -306,7 +319,7 @@ Ok(pod)
             return Ok(current.name.clone());
         }
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
-let hash = format!("{:08x}", hasher.hash_one(pod.to_string()) as u32);
+        let hash = format!("{:08x}", hasher.hash_one(pod.to_string()) as u32);
         set_default(pod, &["metadata", "labels", TEMPLATE_HASH], &*hash);
         let name = format!("{}-{hash}", item.name);
         let selector = item.value()?["spec"]["selector"].clone();

@@ -58,7 +58,9 @@ impl GuestLog {
 
     /// Logs what a call printed without a final newline.
     pub fn flush(&mut self, now: Time) {
-        for is_error in [false, true] { self.end_line(is_error, now); }
+        for is_error in [false, true] {
+            self.end_line(is_error, now);
+        }
     }
 
     fn end_line(&mut self, is_error: bool, now: Time) {
@@ -78,7 +80,7 @@ impl GuestLog {
         }
         if now.as_secs() != self.second {
             self.second = now.as_secs();
-self.lines = 0;
+            self.lines = 0;
         }
         self.lines = self.lines.saturating_add(1);
         let plugin = &*self.plugin;

@@ -148,7 +148,10 @@ fn terms_selecting_pod(mut store: Store, (): ()) -> Result<(Vec<AffinityTerm>,)>
     Ok((terms.collect(),))
 }
 
-fn get_object(mut store: Store, (kind, namespace, name): (String, String, String)) -> Result<(Option<String>,)> {
+fn get_object(
+    mut store: Store,
+    (kind, namespace, name): (String, String, String),
+) -> Result<(Option<String>,)> {
     let mut reader = store.data_mut().reader()?;
     Ok((reader.object(&kind, &namespace, &name)?.map(String::from),))
 }

@@ -24,6 +24,6 @@ impl LeakWatch {
         }
         self.calls = 0;
         let warm_bytes = *self.warm_bytes.get_or_insert(bytes);
-bytes > warm_bytes
+        bytes > warm_bytes
     }
 }

@@ -165,8 +165,8 @@ impl Plugin {
         (Reply<R>,): ComponentNamedList + Lift,
     {
         if point.row().starts_afresh && self.instance.as_mut().is_some_and(Instance::is_leaking) {
- self.instance = None;
-}
+            self.instance = None;
+        }
         if !self.module.exports(point) {
             return Ok(None);
         }

@@ -51,9 +51,9 @@ impl Runtime {
         let clock = engine.weak();
         let tick = move || {
             // The thread ends once the engine is dropped.
-while let Some(engine) = clock.upgrade() {
-engine.increment_epoch();
-drop(engine);
+            while let Some(engine) = clock.upgrade() {
+                engine.increment_epoch();
+                drop(engine);
                 thread::sleep(TICK);
             }
         };

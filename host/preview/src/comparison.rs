@@ -49,13 +49,24 @@ impl<'a> Comparison<'a> {
             .map(|it| (&*it.pod, it.node.as_ref()))
             .collect();
         let mut comparison = Self {
-moved: Vec::new(), stopped_fitting: Vec::new(), started_fitting: Vec::new(), unchanged: 0,
-before: &before.usage, after: &after.usage, sides: [before, after] };
-for placement in &after.outcome.placements {
-let from = earlier.get(&*placement.pod).copied().flatten();
-let to = placement.node.as_ref();
-let change = Change { pod: &placement.pod, from, to, message: placement.message.as_deref() };
-match (from, to) {
+            moved: Vec::new(),
+            stopped_fitting: Vec::new(),
+            started_fitting: Vec::new(),
+            unchanged: 0,
+            before: &before.usage,
+            after: &after.usage,
+            sides: [before, after],
+        };
+        for placement in &after.outcome.placements {
+            let from = earlier.get(&*placement.pod).copied().flatten();
+            let to = placement.node.as_ref();
+            let change = Change {
+                pod: &placement.pod,
+                from,
+                to,
+                message: placement.message.as_deref(),
+            };
+            match (from, to) {
                 _ if from == to => comparison.unchanged += 1,
                 (None, _) => comparison.started_fitting.push(change),
                 (_, None) => comparison.stopped_fitting.push(change),
@@ -88,8 +99,10 @@ match (from, to) {
         let mut figures = IndexMap::<_, [String; 2]>::new();
         for (column, side) in self.sides.into_iter().enumerate() {
             for (label, value) in side.figures() {
-                let row = figures.entry(label).or_insert_with(|| ["-".into(), "-".into()]);
-row[column] = value;
+                let row = figures
+                    .entry(label)
+                    .or_insert_with(|| ["-".into(), "-".into()]);
+                row[column] = value;
             }
         }
         figures

@@ -59,7 +59,10 @@ impl Survey {
         let cluster = simulator.core().cluster();
         let by_node = reasons_by_node(&objections, cluster.node_count());
         Self {
-            filters: objections.iter().map(|it| Filter::new(it, &by_node)).collect(),
+            filters: objections
+                .iter()
+                .map(|it| Filter::new(it, &by_node))
+                .collect(),
             nearest_misses: nearest_misses(cluster, pod, &by_node),
         }
     }
@@ -97,11 +100,20 @@ fn nearest_misses(cluster: &Cluster, pod: &Pod, by_node: &[Reasons]) -> Vec<Miss
     for (id, reasons) in (0..).zip(by_node) {
         if !reasons.is_empty() {
             let node = cluster.node(id);
-            rejected.push(RejectedNode { cluster, pod, node, reasons });
+            rejected.push(RejectedNode {
+                cluster,
+                pod,
+                node,
+                reasons,
+            });
         }
     }
     rejected.sort_by_cached_key(|node| (node.reasons.len(), node.distance()));
-    rejected.iter().take(NEAREST).map(RejectedNode::to_miss).collect()
+    rejected
+        .iter()
+        .take(NEAREST)
+        .map(RejectedNode::to_miss)
+        .collect()
 }
 
 /// A node that plugins have rejected. It words advice from their reasons, and judges nothing.
@@ -126,7 +138,10 @@ impl RejectedNode<'_> {
             reason: reason.to_owned(),
             remedy: self.remedy(plugin, reason),
         });
-        Miss { node: self.node.name.clone(), obstacles: obstacles.collect() }
+        Miss {
+            node: self.node.name.clone(),
+            obstacles: obstacles.collect(),
+        }
     }
 
     /// The shortage that a reason such as `Insufficient cpu` stands for.
@@ -135,28 +150,44 @@ impl RejectedNode<'_> {
         let asked = self.pod.requests.get(resource);
         let requested = self.cluster.requested(&self.node.name, resource);
         let free = self.node.allocatable.get(resource) - requested;
-        (asked > 0 && asked > free).then_some(Shortage { resource, asked, free })
+        (asked > 0 && asked > free).then_some(Shortage {
+            resource,
+            asked,
+            free,
+        })
     }
 
     /// How far the pod is from fitting. A shortage adds the thousandths of the request that are
     /// lacking, and any other obstacle adds 1000.
     fn distance(&self) -> i128 {
-        let distances = self.reasons.iter().map(|(_, reason)| match self.shortage(reason) {
-            Some(Shortage { asked, free, .. }) => 1000 - 1000 * i128::from(free) / i128::from(asked),
-            None => 1000,
-        });
+        let distances = self
+            .reasons
+            .iter()
+            .map(|(_, reason)| match self.shortage(reason) {
+                Some(Shortage { asked, free, .. }) => {
+                    1000 - 1000 * i128::from(free) / i128::from(asked)
+                }
+                None => 1000,
+            });
         distances.sum()
     }
 
     fn remedy_for_shortage(&self, shortage: Shortage) -> String {
-        let Shortage { resource, asked, free } = shortage;
+        let Shortage {
+            resource,
+            asked,
+            free,
+        } = shortage;
         let lacking = written(resource, asked.saturating_sub(free));
         let mut ways = Vec::new();
         if asked <= self.node.allocatable.get(resource) {
             ways.push(format!("free {lacking} of {resource} on the node"));
         }
         if free > 0 {
-            ways.push(format!("request at most {} of {resource}", written(resource, free)));
+            ways.push(format!(
+                "request at most {} of {resource}",
+                written(resource, free)
+            ));
         }
         if ways.is_empty() {
             return format!("give the node {lacking} more {resource}");
@@ -168,7 +199,7 @@ impl RejectedNode<'_> {
         if let Some(shortage) = self.shortage(reason) {
             return self.remedy_for_shortage(shortage);
         }
-match plugin {
+        match plugin {
             "NodeResourcesFit" => "remove a pod from the node".into(),
             "NodeUnschedulable" => "uncordon the node".into(),
             "NodePorts" => "choose another hostPort, or remove the pod that has it".into(),

@@ -139,11 +139,15 @@ fn shade(percent: f64) -> String {
 fn pending(side: &Side) -> Markup {
     let mut by_message = IndexMap::<_, Vec<&str>>::new();
     for placement in &side.outcome.placements {
-if placement.node.is_none() {
-let message = placement.message.as_deref().unwrap_or("pending in the input");
-by_message.entry(message).or_default().push(&placement.pod);
-} }
-by_message.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
+        if placement.node.is_none() {
+            let message = placement
+                .message
+                .as_deref()
+                .unwrap_or("pending in the input");
+            by_message.entry(message).or_default().push(&placement.pod);
+        }
+    }
+    by_message.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
     html! {
         @if by_message.is_empty() { p { "None." } }
         @for (message, pods) in &by_message {

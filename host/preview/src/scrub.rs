@@ -1,4 +1,5 @@
-//! For `berth snapshot`: takes likely secrets out of an object, and leaves what placement depends on.
+//! For `berth snapshot`: takes likely secrets out of an object, and leaves what placement depends
+//! on.
 
 use berth_cluster::Kind;
 use serde_json::{Map, Value};
@@ -65,20 +66,34 @@ const SECRET_WORDS: [&str; 12] = [
     "signature",
     "dsn",
 ];
-const WORKLOADS: [&str; 5] = ["ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "Job"];
+const WORKLOADS: [&str; 5] = [
+    "ReplicaSet",
+    "StatefulSet",
+    "ReplicationController",
+    "Deployment",
+    "Job",
+];
 const MAX_FREE_TEXT_BYTES: usize = 256;
 
 /// The object as it may be saved. None if it must not be saved at all.
 pub fn scrubbed(kind: &Kind, json: &str) -> Option<Value> {
-    if kind.as_str() == "v1/Secret" { return None; }
-let mut object: Map<String, Value> = serde_json::from_str(json).ok()?;
-if WORKLOADS.contains(&kind.name()) && let Some(Value::Object(spec)) = object.get_mut("spec") {
-// Plugins read only the selector. With replicas, a simulation would make up pods.
-spec.retain(|key, _| key == "selector");
-let count = if kind.name() == "Job" { "parallelism" } else { "replicas" };
-spec.insert(count.into(), 0.into());
-}
-scrub(&mut object, false);
+    if kind.as_str() == "v1/Secret" {
+        return None;
+    }
+    let mut object: Map<String, Value> = serde_json::from_str(json).ok()?;
+    if WORKLOADS.contains(&kind.name())
+        && let Some(Value::Object(spec)) = object.get_mut("spec")
+    {
+        // Plugins read only the selector. With replicas, a simulation would make up pods.
+        spec.retain(|key, _| key == "selector");
+        let count = if kind.name() == "Job" {
+            "parallelism"
+        } else {
+            "replicas"
+        };
+        spec.insert(count.into(), 0.into());
+    }
+    scrub(&mut object, false);
     // The items of a list do not say what they are.
     object.extend([
         ("apiVersion".into(), kind.api_version().into()),
@@ -96,14 +111,18 @@ fn scrub(map: &mut Map<String, Value>, is_free_form: bool) {
         if LABEL_MAPS.contains(&&**key) && is_flat {
             return true;
         }
-        if DROPPED.contains(&&**key) || names_a_secret(key, is_free_form) { return false; }
-if CONTAINER_LISTS.contains(&&**key) && let Value::Array(containers) = value {
-  for container in containers.iter_mut().filter_map(Value::as_object_mut) {
-     container.retain(|key, _| OF_CONTAINERS.contains(&&**key));
-  }
-}
-scrub_value(value, key, is_free_form)
-});
+        if DROPPED.contains(&&**key) || names_a_secret(key, is_free_form) {
+            return false;
+        }
+        if CONTAINER_LISTS.contains(&&**key)
+            && let Value::Array(containers) = value
+        {
+            for container in containers.iter_mut().filter_map(Value::as_object_mut) {
+                container.retain(|key, _| OF_CONTAINERS.contains(&&**key));
+            }
+        }
+        scrub_value(value, key, is_free_form)
+    });
 }
 
 /// Scrubs the inside of a value, and returns whether the value itself may stay.

@@ -65,7 +65,7 @@ impl Placements {
     fn settle(&mut self, pod: &Pod, node: Option<Name>, message: Option<String>) {
         let placement = self.of(pod);
         placement.node = node;
-placement.message = message;
+        placement.message = message;
     }
 
     fn record(&mut self, command: Command) {

@@ -54,8 +54,8 @@ impl Usage {
             .collect();
         let names: Vec<_> = ["cpu", "memory"].into_iter().chain(others).collect();
         let ids = 0..cluster.node_count() as NodeId;
-let mut nodes: Vec<_> = ids.map(|id| NodeUsage::of(cluster, id, &names)).collect();
-let has_zones = nodes.iter().any(|node| !node.zone.is_empty());
+        let mut nodes: Vec<_> = ids.map(|id| NodeUsage::of(cluster, id, &names)).collect();
+        let has_zones = nodes.iter().any(|node| !node.zone.is_empty());
         let percent_on_one_node = concentration(cluster, |id| &*nodes[id as usize].name);
         let percent_in_one_zone =
             concentration(cluster, |id| &nodes[id as usize].zone).filter(|_| has_zones);
@@ -80,8 +80,14 @@ let has_zones = nodes.iter().any(|node| !node.zone.is_empty());
         for resource in &self.resources {
             let name = &resource.name;
             add(format!("{name} requested"), resource.percent);
-            add(format!("{name} on the fullest node"), resource.fullest_node_percent);
-            add(format!("{name}, deviation between nodes"), resource.deviation);
+            add(
+                format!("{name} on the fullest node"),
+                resource.fullest_node_percent,
+            );
+            add(
+                format!("{name}, deviation between nodes"),
+                resource.deviation,
+            );
         }
         if let Some(percent) = self.percent_on_one_node {
             add("replicas that share one node".into(), percent);
@@ -99,7 +105,10 @@ impl NodeUsage {
         let mut amounts = BTreeMap::new();
         for &resource in resources {
             let requested = cluster.requested(&node.name, resource);
-            amounts.insert(resource.to_owned(), (requested, node.allocatable.get(resource)));
+            amounts.insert(
+                resource.to_owned(),
+                (requested, node.allocatable.get(resource)),
+            );
         }
         Self {
             name: node.name.clone(),

@@ -123,8 +123,15 @@ impl Vetting {
 }
 
 /// Starts the plugin, and grants it each kind that it turns out to need.
-fn start_with_grants(name: &str, module: &Module, config: Option<String>) -> anyhow::Result<(Plugin, Settings)> {
-    let mut settings = Settings { config, ..Settings::default() };
+fn start_with_grants(
+    name: &str,
+    module: &Module,
+    config: Option<String>,
+) -> anyhow::Result<(Plugin, Settings)> {
+    let mut settings = Settings {
+        config,
+        ..Settings::default()
+    };
     loop {
         match Plugin::new(name.into(), module.clone(), settings.clone()) {
             Ok(plugin) => return Ok((plugin, settings)),
@@ -261,7 +268,13 @@ impl Trial {
     }
 
     fn call<'a>(&'a mut self, pod: &'a Arc<Pod>) -> Call<'a> {
-        Call { cluster: &mut self.cluster, pod, now: self.now, seed: 0, reads: &mut self.reads }
+        Call {
+            cluster: &mut self.cluster,
+            pod,
+            now: self.now,
+            seed: 0,
+            reads: &mut self.reads,
+        }
     }
 
     fn record_time(&mut self, point: ExtensionPoint, started: Duration) {

@@ -26,8 +26,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-let Args { files, server, election, security } = args;
-let monitor = Arc::new(Monitor::default());
+    let Args {
+        files,
+        server,
+        election,
+        security,
+    } = args;
+    let monitor = Arc::new(Monitor::default());
     let (loader, policy) = server.load(&monitor, true)?;
     let config = match &loader.config().role {
         Role::Agent(config) => config.clone(),

@@ -1,6 +1,5 @@
 //! `berth completions`: prints a shell's completion script.
 
-
 use clap_complete::Shell;
 
 use super::output;

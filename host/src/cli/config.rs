@@ -28,9 +28,12 @@ enum Action {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let Action::Check { file, plugin_dir } = args.action;
-    let sources = SourceArgs { config: Some(file.clone()), plugin_dir };
+    let sources = SourceArgs {
+        config: Some(file.clone()),
+        plugin_dir,
+    };
     let (loader, policy) = sources.load()?;
-let role = &loader.config().role;
+    let role = &loader.config().role;
     warn_of_flags(role);
     let mut table = output::table(["SCHEDULER", "POINT", "PLUGINS"]);
     for profile in &policy.profiles {

@@ -32,7 +32,10 @@ impl ElectionArgs {
         };
         let (namespace, name) = match self.lease.clone() {
             Some(lease) => lease,
-            None => (configured.namespace, configured.name.unwrap_or(default_name.into())),
+            None => (
+                configured.namespace,
+                configured.name.unwrap_or(default_name.into()),
+            ),
         };
         Some(Election {
             namespace,
@@ -52,7 +55,9 @@ fn unique_identity() -> String {
 
 fn lease(text: &str) -> anyhow::Result<(String, String)> {
     match text.split_once('/') {
-        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok((namespace.into(), name.into())),
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => {
+            Ok((namespace.into(), name.into()))
+        }
         _ => anyhow::bail!("expected NAMESPACE/NAME"),
     }
 }

@@ -1,6 +1,7 @@
 //! `berth explain`: shows each plugin's verdict on a pod, and places nothing.
 //!
-//! The pods come from manifests, or one comes from a live cluster. Either way a simulator judges them.
+//! The pods come from manifests, or one comes from a live cluster. Either way a simulator judges
+//! them.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -58,19 +59,23 @@ struct Item<'a> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (offline, bound_to) = match &args.pod {
-    Some(pod) => args.read_live(pod)?,
-    None => {
-        let (_, policy, manifests) = args.input.load()?;
-        (args.input.start(policy, manifests)?, None)
+        Some(pod) => args.read_live(pod)?,
+        None => {
+            let (_, policy, manifests) = args.input.load()?;
+            (args.input.start(policy, manifests)?, None)
+        }
+    };
+    let mut simulator = offline.simulator;
+    let is_live = args.pod.is_some();
+    let is_json = args.input.output == Format::Json;
+    if offline.pending.is_empty() {
+        return output::print(if is_json {
+            "[]"
+        } else {
+            "The input has no pending pods."
+        });
     }
-};
-let mut simulator = offline.simulator;
-let is_live = args.pod.is_some();
-let is_json = args.input.output == Format::Json;
-if offline.pending.is_empty() {
-    return output::print(if is_json { "[]" } else { "The input has no pending pods." });
-}
-// The verdicts for every pod and node can take gigabytes, so each pod's are printed at once.
+    // The verdicts for every pod and node can take gigabytes, so each pod's are printed at once.
     output::with_stdout(|out| {
         for (position, pod) in offline.pending.iter().enumerate() {
             let explanation = simulator.explain(pod);
@@ -88,8 +93,10 @@ if offline.pending.is_empty() {
                 item.write_tables(out)?;
             }
         }
-        if is_json { writeln!(out, "]")?; }
-Ok(())
+        if is_json {
+            writeln!(out, "]")?;
+        }
+        Ok(())
     })
 }
 
@@ -111,36 +118,41 @@ impl Args {
         let position = pods
             .iter()
             .position(|pod| (&*pod.namespace, &*pod.name) == (namespace, name));
-        let position = position.with_context(|| format!("there is no unfinished pod {namespace}/{name}"))?;
-let pod = pods.remove(position);
+        let position =
+            position.with_context(|| format!("there is no unfinished pod {namespace}/{name}"))?;
+        let pod = pods.remove(position);
         let nodes = reader.list(&Kind::node(), |json| {
             Node::parse(json).ok().or_else(|| Node::salvage(json))
         })?;
         let objects = |kind: &Kind| reader.list(kind, |json| Object::parse(json).ok());
         let mut offline = self.input.start_with(policy, nodes, pods, objects)?;
         let profiles = offline.simulator.core().profiles();
-if !profiles.scheduler_names().contains(&pod.scheduler_name)
-        {
+        if !profiles.scheduler_names().contains(&pod.scheduler_name) {
             tracing::warn!(
                 "{pod} is for the scheduler {}; this is how Berth would judge it",
                 pod.scheduler_name
             );
         }
         // Other pending pods matter only if they are nominated, since room is then kept for them.
-for other in offline.pending.drain(..) {
- if other.nominated_node.is_some() {
-   let event = Event::Pod(Change::Applied(other));
-   offline.simulator.apply(event, offline.now);
- }
-}
-offline.pending.push(pod.unbound()?);
+        for other in offline.pending.drain(..) {
+            if other.nominated_node.is_some() {
+                let event = Event::Pod(Change::Applied(other));
+                offline.simulator.apply(event, offline.now);
+            }
+        }
+        offline.pending.push(pod.unbound()?);
         Ok((offline, pod.node_name))
     }
 }
 
 impl<'a> Item<'a> {
     fn new(pod: &Pod, explanation: &'a Explanation) -> Self {
-let Explanation { node, message, nodes, preemption } = explanation;
+        let Explanation {
+            node,
+            message,
+            nodes,
+            preemption,
+        } = explanation;
         Self {
             pod: pod.to_string(),
             node: node.as_deref(),
@@ -198,7 +210,9 @@ let Explanation { node, message, nodes, preemption } = explanation;
         // Among nodes that tie, the chosen one comes first.
         let is_chosen = |name: &str| self.node == Some(name);
         feasible.sort_by(|(a, _, a_total), (b, _, b_total)| {
-            b_total.total_cmp(a_total).then(is_chosen(b).cmp(&is_chosen(a)))
+            b_total
+                .total_cmp(a_total)
+                .then(is_chosen(b).cmp(&is_chosen(a)))
         });
         let Some((_, scores, _)) = feasible.first() else {
             return Ok(());
@@ -246,11 +260,15 @@ let Explanation { node, message, nodes, preemption } = explanation;
 fn write_filters(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
     let mut table = output::table(["FILTER", "VERDICT"]);
     let filters = survey.filters.iter();
-    let (passing, others): (Vec<_>, Vec<_>) = filters.partition(|it| it.rejects == 0 && it.failure.is_none());
+    let (passing, others): (Vec<_>, Vec<_>) =
+        filters.partition(|it| it.rejects == 0 && it.failure.is_none());
     for filter in others {
         let verdict = match &filter.failure {
             Some(cause) => format!("fails: {cause}"),
-            None => format!("rejects {}; without it, {} more would fit", filter.rejects, filter.alone_rejects),
+            None => format!(
+                "rejects {}; without it, {} more would fit",
+                filter.rejects, filter.alone_rejects
+            ),
         };
         table.add_row([&*filter.plugin, &verdict]);
     }

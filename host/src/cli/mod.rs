@@ -1,7 +1,8 @@
 //! The commands, one file each, which parse flags, call the other crates and print.
 //!
 //! `policy`, `offline`, `server` and `election` hold the flags that several commands share, and
-//! `output` does the printing. Doc comments on clap's types and their fields are the text of `--help`.
+//! `output` does the printing. Doc comments on clap's types and their fields are the text of
+//! `--help`.
 
 mod agent;
 mod completions;

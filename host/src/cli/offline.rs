@@ -41,7 +41,9 @@ impl Args {
         thread::scope(|scope| {
             let loading = scope.spawn(|| self.policy.sources.load());
             let manifests = self.read();
-            let (loader, policy) = loading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            let (loader, policy) = loading
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             Ok((loader, policy, manifests?))
         })
     }
@@ -61,8 +63,8 @@ impl Args {
     /// Starts a simulator on the cluster that the manifests describe.
     pub fn start(&self, policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
         let nodes = std::mem::take(&mut manifests.nodes);
-let pods = std::mem::take(&mut manifests.pods);
-self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))
+        let pods = std::mem::take(&mut manifests.pods);
+        self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))
     }
 
     /// Starts a simulator on these nodes and pods. `objects` lists a kind that the policy watches.

@@ -56,7 +56,9 @@ pub fn table(headers: impl IntoIterator<Item = impl Display>) -> Table {
     table
         .load_preset(presets::NOTHING)
         .set_header(cells(headers));
-    for column in table.column_iter_mut() { column.set_padding((0, 2)); }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     Table(table)
 }
 
@@ -92,7 +94,11 @@ fn cells(row: impl IntoIterator<Item = impl Display>) -> Vec<String> {
 
 /// A cell with several items, or a dash if there are none.
 pub fn list(items: &[String]) -> String {
- if items.is_empty() { "-".into() } else { items.join(", ") }
+    if items.is_empty() {
+        "-".into()
+    } else {
+        items.join(", ")
+    }
 }
 
 /// A cell with a pod's node, written as kubectl does if it has none.

@@ -75,6 +75,9 @@ pub fn user_cache() -> Option<PathBuf> {
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
     };
-    let cache = match from_env("XDG_CACHE_HOME") { Some(cache) => cache, None => from_env("HOME")?.join(".cache") };
-Some(cache.join("berth"))
+    let cache = match from_env("XDG_CACHE_HOME") {
+        Some(cache) => cache,
+        None => from_env("HOME")?.join(".cache"),
+    };
+    Some(cache.join("berth"))
 }

@@ -54,14 +54,17 @@ fn run_on_one(
         }
     }
     let connection = Connection::connect(Settings {
-kubeconfig: args.server.kubeconfig(&loader),
-listen: args.server.listen, election: args.election.election(loader.config()),
+        kubeconfig: args.server.kubeconfig(&loader),
+        listen: args.server.listen,
+        election: args.election.election(loader.config()),
         monitor,
     })?;
     let handle = connection.handle();
     let reload = move |policy, rollbacks: Vec<Rollback>| {
         handle.reload(policy);
-        for Rollback { pod, message } in rollbacks { handle.report_rollback(pod, &message); }
+        for Rollback { pod, message } in rollbacks {
+            handle.report_rollback(pod, &message);
+        }
     };
     let _watcher = loader.watch(reload).context("cannot follow the files")?;
     connection.run(Scheduler::new(policy, args.server.options()))

@@ -52,7 +52,11 @@ impl SecurityArgs {
 
 impl From<SecurityArgs> for Security {
     fn from(args: SecurityArgs) -> Self {
-        Self { token_file: args.token_file, tls: args.tls_cert.zip(args.tls_key), allows_anyone: args.insecure_no_auth }
+        Self {
+            token_file: args.token_file,
+            tls: args.tls_cert.zip(args.tls_key),
+            allows_anyone: args.insecure_no_auth,
+        }
     }
 }
 

@@ -68,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let _watcher = loader.watch(move |policy, _| _ = sender.send(policy))?;
     for policy in policies {
         let manifests = args.input.read();
-match manifests.and_then(|manifests| args.show(policy, manifests)) {
+        match manifests.and_then(|manifests| args.show(policy, manifests)) {
             Err(error) if error.is::<output::Closed>() => return Err(error),
             Err(error) => tracing::error!(cause = format!("{error:#}"), "cannot simulate"),
             Ok(()) => {}
@@ -125,8 +125,16 @@ impl Args {
         }
         // The top level always has the first policy's placements, whichever side that is.
         let compared = match self.second_policy() {
-            Some(_) => Compared { outcome: &before.outcome, against: Some(&after.outcome), comparison },
-            None => Compared { outcome: &after.outcome, against: None, comparison },
+            Some(_) => Compared {
+                outcome: &before.outcome,
+                against: Some(&after.outcome),
+                comparison,
+            },
+            None => Compared {
+                outcome: &after.outcome,
+                against: None,
+                comparison,
+            },
         };
         output::print_json(&compared)
     }
@@ -147,17 +155,23 @@ impl Args {
         mut manifests: Manifests,
     ) -> anyhow::Result<Side> {
         for pod in &mut manifests.pods {
- if self.reschedule && is_movable(pod) {
-   *pod = pod.unbound().with_context(|| format!("cannot reschedule {pod}"))?;
- }
-}
-let mut offline = self.input.start(policy, manifests)?;
-let outcome = simulate(&mut offline);
-let usage = Usage::of(offline.simulator.core().cluster());
-Ok(Side { label, outcome, usage })
-}
+            if self.reschedule && is_movable(pod) {
+                *pod = pod
+                    .unbound()
+                    .with_context(|| format!("cannot reschedule {pod}"))?;
+            }
+        }
+        let mut offline = self.input.start(policy, manifests)?;
+        let outcome = simulate(&mut offline);
+        let usage = Usage::of(offline.simulator.core().cluster());
+        Ok(Side {
+            label,
+            outcome,
+            usage,
+        })
+    }
 
-fn print(&self, outcome: &Outcome) -> anyhow::Result<()> {
+    fn print(&self, outcome: &Outcome) -> anyhow::Result<()> {
         match self.input.output {
             Format::Json => output::print_json(outcome),
             Format::Table => print_placements(outcome),
@@ -174,20 +188,28 @@ fn is_movable(pod: &Pod) -> bool {
 fn as_it_is(manifests: &Manifests) -> Side {
     let pods = manifests.pods.iter().filter(|pod| !pod.finished);
     let mut cluster = berth_cluster::Cluster::default();
-    for node in &manifests.nodes { cluster.apply_node(node.clone()); }
-let mut outcome = Outcome::default();
-for pod in pods {
-if let Some(node) = &pod.node_name { cluster.confirm(pod.clone().into(), node.clone()); }
-// Only the pods that the other side schedules are compared.
-if is_movable(pod) {
-  outcome.stats.placed += 1;
-} else if pod.node_name.is_none() && !pod.terminating {
-  outcome.stats.unschedulable += 1;
-} else { continue; }
-outcome.placements.push(Placement {
-                pod: pod.to_string(),
-                node: pod.node_name.clone(),
-                ..Placement::default() }); }
+    for node in &manifests.nodes {
+        cluster.apply_node(node.clone());
+    }
+    let mut outcome = Outcome::default();
+    for pod in pods {
+        if let Some(node) = &pod.node_name {
+            cluster.confirm(pod.clone().into(), node.clone());
+        }
+        // Only the pods that the other side schedules are compared.
+        if is_movable(pod) {
+            outcome.stats.placed += 1;
+        } else if pod.node_name.is_none() && !pod.terminating {
+            outcome.stats.unschedulable += 1;
+        } else {
+            continue;
+        }
+        outcome.placements.push(Placement {
+            pod: pod.to_string(),
+            node: pod.node_name.clone(),
+            ..Placement::default()
+        });
+    }
     Side {
         label: "the input".into(),
         outcome,
@@ -197,21 +219,22 @@ outcome.placements.push(Placement {
 
 /// Schedules the pending pods, with a progress bar if that takes long.
 fn simulate(offline: &mut Offline) -> Outcome {
-let pending = std::mem::take(&mut offline.pending);
-let started = Instant::now();
-let mut is_shown = false;
-let progress =
+    let pending = std::mem::take(&mut offline.pending);
+    let started = Instant::now();
+    let mut is_shown = false;
+    let progress =
         ProgressBar::with_draw_target(Some(pending.len() as u64), ProgressDrawTarget::hidden());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} pods, {eta} left");
     progress.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let outcome = berth_preview::simulate(&mut offline.simulator, pending, offline.now, |decided| {
-        if is_shown {
-            progress.set_position(decided as u64);
-        } else if started.elapsed() > LONG_RUN {
-            progress.set_draw_target(ProgressDrawTarget::stderr());
-            is_shown = true;
-        }
-    });
+    let outcome =
+        berth_preview::simulate(&mut offline.simulator, pending, offline.now, |decided| {
+            if is_shown {
+                progress.set_position(decided as u64);
+            } else if started.elapsed() > LONG_RUN {
+                progress.set_draw_target(ProgressDrawTarget::stderr());
+                is_shown = true;
+            }
+        });
     progress.finish_and_clear();
     outcome
 }
@@ -222,10 +245,10 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
     }
     let mut table = output::table(["POD", "NODE", "NOTE"]);
     for placement in placements {
-let node = output::or_none(placement.node.as_ref());
-table.add_row([&placement.pod, node, &notes(placement).join("; ")]);
-}
-let Stats {
+        let node = output::or_none(placement.node.as_ref());
+        table.add_row([&placement.pod, node, &notes(placement).join("; ")]);
+    }
+    let Stats {
         placed,
         unschedulable,
         scheduling_seconds,
@@ -238,29 +261,38 @@ let Stats {
 
 /// Why a pod is pending or whom it preempts, and what shadow plugins would have done with it.
 fn notes(placement: &Placement) -> Vec<String> {
-let mut notes = Vec::new();
-if let Some(message) = &placement.message {
- notes.push(message.clone());
-} else if !placement.victims.is_empty() {
- notes.push(format!("preempts {}", placement.victims.join(", ")));
-}
-for shadow in &placement.shadows {
- let node = output::or_none(shadow.node.as_ref());
- notes.push(format!("with {}: {node} ({})", shadow.plugin, shadow.reason));
-}
-notes
+    let mut notes = Vec::new();
+    if let Some(message) = &placement.message {
+        notes.push(message.clone());
+    } else if !placement.victims.is_empty() {
+        notes.push(format!("preempts {}", placement.victims.join(", ")));
+    }
+    for shadow in &placement.shadows {
+        let node = output::or_none(shadow.node.as_ref());
+        notes.push(format!(
+            "with {}: {node} ({})",
+            shadow.plugin, shadow.reason
+        ));
+    }
+    notes
 }
 
 fn print_comparison(comparison: &Comparison, [before, after]: [&str; 2]) -> anyhow::Result<()> {
     if comparison.changes().next().is_some() {
         let mut table = output::table(["POD", "FROM", "TO", "NOTE"]);
-        for change in comparison.changes()
-        {
-            table.add_row([change.pod, output::or_none(change.from), output::or_none(change.to), change.message.unwrap_or_default()]);
+        for change in comparison.changes() {
+            table.add_row([
+                change.pod,
+                output::or_none(change.from),
+                output::or_none(change.to),
+                change.message.unwrap_or_default(),
+            ]);
         }
         output::print(format_args!("{table}\n"))?;
     }
     let mut table = output::table(["", before, after]).align_right(1..3);
-    for (label, [before, after]) in comparison.figures() { table.add_row([label, before, after]); }
+    for (label, [before, after]) in comparison.figures() {
+        table.add_row([label, before, after]);
+    }
     output::print(format_args!("{table}\n\n{}", comparison.headline()))
 }

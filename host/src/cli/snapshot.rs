@@ -32,13 +32,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-let (loader, policy) = args.sources.load()?;
-let kubeconfig = args.kubeconfig.or_else(|| loader.config().kubeconfig.clone());
-let reader = Reader::connect(kubeconfig.as_deref())?;
-let mut kinds = policy.watched_kinds();
+    let (loader, policy) = args.sources.load()?;
+    let kubeconfig = args
+        .kubeconfig
+        .or_else(|| loader.config().kubeconfig.clone());
+    let reader = Reader::connect(kubeconfig.as_deref())?;
+    let mut kinds = policy.watched_kinds();
     kinds.extend([Kind::node(), Kind::pod(), Kind::disruption_budget()]);
     // Another policy may be simulated on the snapshot, so more is saved if it can be listed.
-let optional = berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
+    let optional =
+        berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
     let optional: BTreeSet<_> = optional.filter(|kind| !kinds.contains(kind)).collect();
 
     let mut items = Vec::new();
@@ -48,8 +51,8 @@ let optional = berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().fil
             continue;
         }
         let scrub = |json: &str| Some(berth_preview::scrubbed(kind, json)?.to_string());
-match reader.list(kind, scrub) {
-Ok(listed) => items.extend(listed),
+        match reader.list(kind, scrub) {
+            Ok(listed) => items.extend(listed),
             Err(error) if optional.contains(kind) => {
                 tracing::warn!("{error:#}; the policy does without it")
             }

@@ -90,8 +90,8 @@ mod tests {
             .node("half", labelled(json!({LEVEL: "50", CAPACITY: "2000"})))
             .node("vague", labelled(json!({LEVEL: "99"})));
         let low = "node(s) had too little battery";
-let invalid = "node(s) had invalid battery labels";
-let bad = &*format!("the label {MIN_LEVEL} is not a whole number");
+        let invalid = "node(s) had invalid battery labels";
+        let bad = &*format!("the label {MIN_LEVEL} is not a whole number");
         for (labels, expected) in [
             (json!({MIN_CAPACITY: "9000"}), ["pass"; 3]),
             (

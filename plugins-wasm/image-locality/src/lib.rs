@@ -29,7 +29,7 @@ impl BatchScore for ImageLocality {
 
     fn pre_score(&self, pod: &Pod) -> Result<Option<Images>> {
         let images: Vec<String> = pod.get("images")?;
-let all = Nodes::all();
+        let all = Nodes::all();
         let containers = images.len().max(1);
         let worth = images.into_iter().filter_map(|image| {
             let sizes = all.image_bytes(&image);

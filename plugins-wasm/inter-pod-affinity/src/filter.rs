@@ -34,7 +34,7 @@ impl BatchFilter for InterPodAffinity {
                 .collect())
         };
         let affinity = terms(AFFINITY)?;
-let anti_affinity = terms(ANTI_AFFINITY)?;
+        let anti_affinity = terms(ANTI_AFFINITY)?;
         let mut placed = pods::terms_selecting_pod();
         placed.retain(|term| term.anti && term.required);
         if affinity.is_empty() && anti_affinity.is_empty() && placed.is_empty() {
@@ -42,10 +42,14 @@ let anti_affinity = terms(ANTI_AFFINITY)?;
         }
 
         let all = Nodes::all();
-let mut domains = Domains::default();
+        let mut domains = Domains::default();
         if !affinity.is_empty() {
             let matches = nodes_of_matches(&all, &affinity);
-            for term in &affinity { domains.attracting.add(&all, &term.topology_key, &matches, 1); }
+            for term in &affinity {
+                domains
+                    .attracting
+                    .add(&all, &term.topology_key, &matches, 1);
+            }
             domains.is_first = domains.attracting.is_empty() && matches_own_terms(pod, &affinity)?;
             domains.needed_keys = affinity.into_iter().map(|term| term.topology_key).collect();
         }

@@ -41,7 +41,7 @@ impl BatchScore for InterPodAffinity {
         }
 
         let all = Nodes::all();
-let mut sums = Sums::default();
+        let mut sums = Sums::default();
         for (term, weight) in &own {
             sums.add(
                 &all,

@@ -95,7 +95,7 @@ fn fractions(nodes: &Nodes, (name, request): &(String, f64)) -> impl Iterator<It
         .zip(nodes.requested(name))
         .map(move |(total, used)| {
             let total = *total as f64;
-let used = *used as f64 + request;
+            let used = *used as f64 + request;
             (if used < total { used } else { total }) / total
         })
 }

@@ -23,7 +23,7 @@ impl BatchFilter for PodTopologySpread {
             return Ok(PreFilter::Skip);
         };
         let all = Nodes::all();
-let labels: Labels = pod.get("metadata.labels")?;
+        let labels: Labels = pod.get("metadata.labels")?;
         let keyed = constraints.keyed(&all);
         let mut limits = Vec::new();
         for constraint in constraints.list {

@@ -61,8 +61,8 @@ impl BatchScore for PodTopologySpread {
             };
             // A pod counts for more where there are more domains to choose from.
             let weight = (domains as f64 + 2.0).ln();
-let slack = f64::from(constraint.max_skew.saturating_sub(1));
-for ((score, id), pods) in scores.iter_mut().zip(ids).zip(pods) {
+            let slack = f64::from(constraint.max_skew.saturating_sub(1));
+            for ((score, id), pods) in scores.iter_mut().zip(ids).zip(pods) {
                 *score += if *id == 0 {
                     0.0
                 } else {

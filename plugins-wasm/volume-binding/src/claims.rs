@@ -44,8 +44,8 @@ impl Claims {
                 return Ok(PreFilter::Reject(Rejection::unresolvable(reason)));
             }
             let volume = &claim.spec.volume_name;
-let class = claim.class().map(StorageClass::get).transpose()?.flatten();
-if !volume.is_empty() && claim.metadata.annotations.get(BIND_COMPLETED).is_some() {
+            let class = claim.class().map(StorageClass::get).transpose()?.flatten();
+            if !volume.is_empty() && claim.metadata.annotations.get(BIND_COMPLETED).is_some() {
                 claims.bound.push(objects::get(VOLUME, "", volume)?);
             } else if volume.is_empty() && class.is_some_and(|class| class.waits_for_consumer()) {
                 claims.waiting.push(Waiting {

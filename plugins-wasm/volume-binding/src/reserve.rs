@@ -36,8 +36,8 @@ impl Reserve for VolumeBinding {
 impl VolumeBinding {
     fn take(&self, volume: &Storage, claim: &Storage, mut reservation: Reservation) -> Reservation {
         let object = ObjectRef::new(VOLUME, "", &volume.metadata.name);
-let claim_meta = &claim.metadata;
-if volume.spec.claim_ref.is_none() {
+        let claim_meta = &claim.metadata;
+        if volume.spec.claim_ref.is_none() {
             let claim_ref = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
                 "namespace": claim_meta.namespace, "name": claim_meta.name, "uid": claim_meta.uid});
             let patch = json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},

@@ -87,7 +87,7 @@ impl BatchFilter for VolumeZone {
         } in topologies
         {
             let own = nodes.label(key);
-let fallback = nodes.label(fallback).is_any_of(values);
+            let fallback = nodes.label(fallback).is_any_of(values);
             let inside = own
                 .is_any_of(values)
                 .into_iter()

@@ -47,7 +47,7 @@ impl<T> Lazy<T> {
 #[inline]
 fn is_same(a: &[u8], b: &[u8]) -> bool {
     let (a_words, a_rest) = a.as_chunks::<8>();
-let (b_words, b_rest) = b.as_chunks::<8>();
+    let (b_words, b_rest) = b.as_chunks::<8>();
     a.len() == b.len()
         && a_words
             .iter()

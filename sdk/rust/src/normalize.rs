@@ -7,7 +7,7 @@ pub fn range(scores: &[f64]) -> (f64, f64) {
     let higher = |a: f64, b: f64| if a < b { b } else { a };
     let (chunks, rest) = scores.as_chunks::<4>();
     let mut lows = [f64::INFINITY; 4];
-let mut highs = [f64::NEG_INFINITY; 4];
+    let mut highs = [f64::NEG_INFINITY; 4];
     for chunk in chunks {
         lows = std::array::from_fn(|lane| lower(lows[lane], chunk[lane]));
         highs = std::array::from_fn(|lane| higher(highs[lane], chunk[lane]));

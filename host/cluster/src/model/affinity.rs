@@ -104,11 +104,19 @@ impl AffinityTerm {
         ] {
             let rules = rules.unwrap_or_default();
             for selector in rules.required {
-                let kind = TermKind { anti, required: true, weight: 0 };
+                let kind = TermKind {
+                    anti,
+                    required: true,
+                    weight: 0,
+                };
                 terms.push(Self::new(kind, selector, namespace));
             }
             for term in rules.preferred {
-                let kind = TermKind { anti, required: false, weight: term.weight };
+                let kind = TermKind {
+                    anti,
+                    required: false,
+                    weight: term.weight,
+                };
                 terms.push(Self::new(kind, term.pod_affinity_term, namespace));
             }
         }

@@ -98,7 +98,9 @@ impl Document {
         let (first, end) = self.sections[section];
         let members = &self.members[first as usize..end as usize];
         // If a key is repeated, the last one counts.
-        let found = members.iter().rfind(|member| self.key_of(member) == key.as_bytes())?;
+        let found = members
+            .iter()
+            .rfind(|member| self.key_of(member) == key.as_bytes())?;
         let json = &self.text[found.value as usize..found.end as usize];
         (json != "null").then_some(json)
     }

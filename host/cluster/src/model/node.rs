@@ -76,7 +76,7 @@ impl Node {
         let mut decoder = Decoder::new(&document);
         let name = decoder.own_name()?;
         // These are read only to find out whether they are malformed.
-decoder.read::<Labels>("metadata", "labels");
+        decoder.read::<Labels>("metadata", "labels");
         decoder.read::<bool>("spec", "unschedulable");
         decoder.read::<Vec<Taint>>("spec", "taints");
         decoder.read::<Vec<Image>>("status", "images");
@@ -84,8 +84,12 @@ decoder.read::<Labels>("metadata", "labels");
         let allocatable =
             Quantities::decode(&allocatable, &mut decoder, || "status.allocatable".into()).round();
         let defects = decoder.defects;
-        let node = Self { name, allocatable, document };
-Ok((node, defects))
+        let node = Self {
+            name,
+            allocatable,
+            document,
+        };
+        Ok((node, defects))
     }
 
     pub fn json(&self) -> &str {

@@ -51,7 +51,7 @@ pub struct Pod {
     pub(crate) identity: Arc<Identity>,
     /// Its inter-pod affinity and anti-affinity terms.
     pub(crate) terms: Box<[Arc<AffinityTerm>]>,
-    
+
     facts: Facts,
     document: Document,
 }
@@ -267,7 +267,11 @@ fn facts(uid: &Name, requests: &Requests, containers: &Containers, storage: &Sto
     // Only an ephemeral volume's claim has to be owned by the pod. Leaving the UID out otherwise
     // lets replicas share cached results.
     let has_ephemeral_claim = storage.claims.iter().any(|claim| claim.ephemeral);
-    let claim_owner = if has_ephemeral_claim { to_json(uid) } else { None };
+    let claim_owner = if has_ephemeral_claim {
+        to_json(uid)
+    } else {
+        None
+    };
     [
         to_json(&requests.effective),
         to_json(limits),

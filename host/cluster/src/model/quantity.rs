@@ -45,9 +45,9 @@ impl Quantity {
         let (power_of_two, power_of_ten) = scale(suffix).ok_or_else(malformed)?;
 
         // In billionths, the value is mantissa × 2^power_of_two × 10^exponent.
-let mut exponent = i64::from(power_of_ten) + 9 - fraction.len() as i64;
+        let mut exponent = i64::from(power_of_ten) + 9 - fraction.len() as i64;
         let mut mantissa = 0_u128;
-let mut inexact = false;
+        let mut inexact = false;
         for digit in whole.bytes().chain(fraction.bytes()) {
             if mantissa < MAX_MANTISSA {
                 mantissa = mantissa * 10 + u128::from(digit - b'0');
@@ -122,7 +122,12 @@ mod tests {
 
     #[test]
     fn quantities_round_up_to_the_resources_unit() {
-        for Valid { text, millis, units } in vectors().valid {
+        for Valid {
+            text,
+            millis,
+            units,
+        } in vectors().valid
+        {
             let quantity = Quantity::parse(&text).unwrap();
             assert_eq!(quantity.amount("cpu"), millis, "{text}");
             assert_eq!(quantity.amount("memory"), units, "{text}");

@@ -65,7 +65,7 @@ impl Requests {
             non_zero_incoming
         };
         let limits = total_limits(decoder, containers, &effective);
-Self {
+        Self {
             effective: effective.round(),
             limits,
             non_zero_incoming,
@@ -138,8 +138,10 @@ impl Parts {
             let quantities = requests("initContainers", index, container, is_sidecar);
             init.push((quantities, is_sidecar));
         }
-        Self { regular, init,
-pod_level,
+        Self {
+            regular,
+            init,
+            pod_level,
             overhead,
         }
     }

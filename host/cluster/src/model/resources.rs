@@ -44,7 +44,7 @@ impl<Text: AsRef<str>> FromIterator<(Text, i64)> for Resources {
 impl<'de> serde::Deserialize<'de> for Resources {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let amounts = BTreeMap::<String, i64>::deserialize(deserializer)?;
-Ok(amounts.into_iter().collect())
+        Ok(amounts.into_iter().collect())
     }
 }
 
@@ -71,9 +71,11 @@ impl Quantities {
         quantities
     }
 
-    pub fn is_empty(&self) -> bool { self.0.is_empty() }
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 
-pub fn contains(&self, name: &str) -> bool {
+    pub fn contains(&self, name: &str) -> bool {
         self.0.iter().any(|(known, _)| known == name)
     }
 
@@ -86,7 +88,8 @@ pub fn contains(&self, name: &str) -> bool {
         let position = match self.0.binary_search_by(|(known, _)| (**known).cmp(name)) {
             Ok(position) => position,
             Err(position) => {
-                self.0.insert(position, (shared_name(name), Quantity::default()));
+                self.0
+                    .insert(position, (shared_name(name), Quantity::default()));
                 position
             }
         };

@@ -1,4 +1,5 @@
-//! Parses what a plugin's `configure` returns, such as `pod:spec.tolerations` or `node:requested@freed`.
+//! Parses what a plugin's `configure` returns, such as `pod:spec.tolerations` or
+//! `node:requested@freed`.
 //!
 //! Declarations key the result cache, and say which changes could end a rejection, as
 //! kube-scheduler's `EventsToRegister` does.
@@ -160,7 +161,11 @@ impl Declarations {
 
     /// The facets of the grants for which `counts` is true.
     fn facets(&self, counts: impl Fn(&Grant) -> bool) -> Facets {
-        let mut facets = if self.everything { Facets::ALL } else { Facets::NONE };
+        let mut facets = if self.everything {
+            Facets::ALL
+        } else {
+            Facets::NONE
+        };
         for grant in &self.grants {
             if counts(grant) {
                 facets = facets | grant.facets | Facet::Identity;

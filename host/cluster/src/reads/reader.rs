@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
     /// The placed pods' affinity terms that select this pod, each with the nodes of those pods.
     pub fn terms_selecting_pod(&mut self) -> Result<Vec<(&AffinityTerm, Vec<NodeId>)>, Refusal> {
         self.derived("pods", Facet::Terms, true)?;
-// The answer depends on these fields, so the plugin must declare them.
+        // The answer depends on these fields, so the plugin must declare them.
         self.pod_field("metadata.labels")?;
         self.pod_field("metadata.namespace")?;
         Ok(self.cluster.terms_selecting(self.pod))

@@ -23,24 +23,30 @@ const STANDARD_ERROR: u32 = 2;
 pub fn link(linker: &mut Linker<Host>, component: &Component) -> Result<()> {
     let engine = linker.engine().clone();
     for (name, import) in component.component_type().imports(&engine) {
-        let Some(interface) = wasi_interface(name) else { continue; };
-let ComponentItem::ComponentInstance(items) = import.ty else { continue; };
-let mut instance = linker.instance(name)?;
+        let Some(interface) = wasi_interface(name) else {
+            continue;
+        };
+        let ComponentItem::ComponentInstance(items) = import.ty else {
+            continue;
+        };
+        let mut instance = linker.instance(name)?;
         for (name, item) in items.exports(&engine) {
             let function = format!("{interface}#{name}");
             match item.ty {
                 ComponentItem::Resource(_) => {
                     instance.resource(name, ResourceType::host::<Handle>(), |mut store, _| {
                         let wasi = &mut store.data_mut().wasi;
-wasi.handles = wasi.handles.saturating_sub(1);
+                        wasi.handles = wasi.handles.saturating_sub(1);
                         Ok(())
                     })?
                 }
                 ComponentItem::ComponentFunc(_) => {
                     instance.func_new(name, move |store, _, arguments, results| {
                         let result = call(store, &function, arguments)?;
-                        if let (Some(slot), Some(result)) = (results.first_mut(), result) { *slot = result; }
-Ok(())
+                        if let (Some(slot), Some(result)) = (results.first_mut(), result) {
+                            *slot = result;
+                        }
+                        Ok(())
                     })?
                 }
                 _ => {}
@@ -68,58 +74,58 @@ fn call(
     let Host { wasi, log, now, .. } = store.data_mut();
     let (interface, name) = function.split_once('#').unwrap_or_default();
     // A method is named like `[method]output-stream.write`.
-let name = name.rsplit('.').next().unwrap_or(name);
-let result = match (interface, name, arguments) {
-            ("cli/environment", "initial-cwd", _) => Val::Option(None),
-            ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
-            ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => {
-                Val::Option(None)
-            }
-            ("cli/exit", ..) => bail!("it exited"),
-            ("cli/stderr", ..) => handle(store, STANDARD_ERROR)?,
-            ("cli/stdin" | "cli/stdout", ..) | ("io/streams", "subscribe", _) => handle(store, 0)?,
+    let name = name.rsplit('.').next().unwrap_or(name);
+    let result = match (interface, name, arguments) {
+        ("cli/environment", "initial-cwd", _) => Val::Option(None),
+        ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
+        ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => {
+            Val::Option(None)
+        }
+        ("cli/exit", ..) => bail!("it exited"),
+        ("cli/stderr", ..) => handle(store, STANDARD_ERROR)?,
+        ("cli/stdin" | "cli/stdout", ..) | ("io/streams", "subscribe", _) => handle(store, 0)?,
 
-            ("io/streams", "check-write", _) => ok(Some(Val::U64(MAX_BYTES))),
-            ("io/streams", "flush" | "blocking-flush", _) => ok(None),
-            ("io/streams", "write" | "blocking-write-and-flush", [_, Val::List(bytes)]) => {
-                log.print(is_error, &to_bytes(bytes), *now);
-ok(None)
-            }
-            ("io/streams", ..) => {
-                Val::Result(Err(Some(Box::new(Val::Variant("closed".into(), None)))))
-            }
-            ("io/poll", "block", _) => return Ok(None),
-            ("io/poll", "ready", _) => Val::Bool(true),
-            ("io/poll", "poll", [Val::List(all)]) => {
-                Val::List((0..all.len() as u32).map(Val::U32).collect())
-            }
+        ("io/streams", "check-write", _) => ok(Some(Val::U64(MAX_BYTES))),
+        ("io/streams", "flush" | "blocking-flush", _) => ok(None),
+        ("io/streams", "write" | "blocking-write-and-flush", [_, Val::List(bytes)]) => {
+            log.print(is_error, &to_bytes(bytes), *now);
+            ok(None)
+        }
+        ("io/streams", ..) => Val::Result(Err(Some(Box::new(Val::Variant("closed".into(), None))))),
+        ("io/poll", "block", _) => return Ok(None),
+        ("io/poll", "ready", _) => Val::Bool(true),
+        ("io/poll", "poll", [Val::List(all)]) => {
+            Val::List((0..all.len() as u32).map(Val::U32).collect())
+        }
 
-            ("clocks/monotonic-clock", "now", _) => Val::U64(wasi.tick()),
-            ("clocks/monotonic-clock", "resolution", _) => Val::U64(CLOCK_STEP),
-            ("clocks/monotonic-clock", sleep, [Val::U64(time)]) => {
-                wasi.clock = if sleep == "subscribe-instant" {
-                    wasi.clock.max(*time)
-                } else {
-                    wasi.clock.saturating_add(*time)
-                };
-                handle(store, 0)?
-            }
-            ("clocks/wall-clock", "now", _) => date(wasi.tick()),
-            ("clocks/wall-clock", "resolution", _) => date(CLOCK_STEP),
+        ("clocks/monotonic-clock", "now", _) => Val::U64(wasi.tick()),
+        ("clocks/monotonic-clock", "resolution", _) => Val::U64(CLOCK_STEP),
+        ("clocks/monotonic-clock", sleep, [Val::U64(time)]) => {
+            wasi.clock = if sleep == "subscribe-instant" {
+                wasi.clock.max(*time)
+            } else {
+                wasi.clock.saturating_add(*time)
+            };
+            handle(store, 0)?
+        }
+        ("clocks/wall-clock", "now", _) => date(wasi.tick()),
+        ("clocks/wall-clock", "resolution", _) => date(CLOCK_STEP),
 
-            ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(0), Val::U64(0)]),
-            ("random/random" | "random/insecure", _, []) => Val::U64(wasi.random.u64(..)),
-            ("random/random" | "random/insecure", _, [Val::U64(count @ ..=MAX_BYTES)]) => {
-                Val::List((0..*count).map(|_| Val::U8(wasi.random.u8(..))).collect())
-            }
-            _ => bail!(
-                "it called wasi:{function}, and a plugin has no files, sockets or environment"
-            ), };
-Ok(Some(result))
+        ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(0), Val::U64(0)]),
+        ("random/random" | "random/insecure", _, []) => Val::U64(wasi.random.u64(..)),
+        ("random/random" | "random/insecure", _, [Val::U64(count @ ..=MAX_BYTES)]) => {
+            Val::List((0..*count).map(|_| Val::U8(wasi.random.u8(..))).collect())
+        }
+        _ => bail!("it called wasi:{function}, and a plugin has no files, sockets or environment"),
+    };
+    Ok(Some(result))
 }
 
 fn to_bytes(list: &[Val]) -> Vec<u8> {
-    let byte = |value: &Val| match value { Val::U8(byte) => Some(*byte), _ => None };
+    let byte = |value: &Val| match value {
+        Val::U8(byte) => Some(*byte),
+        _ => None,
+    };
     list.iter().filter_map(byte).collect()
 }
 
@@ -130,8 +136,8 @@ fn release(store: &mut StoreContextMut<Host>, arguments: &[Val]) -> Result<Optio
         match argument {
             Val::Resource(handle) => {
                 let handle = handle.try_into_resource::<Handle>(store.as_context_mut())?;
-last = Some(handle.rep());
-}
+                last = Some(handle.rep());
+            }
             Val::List(items) if matches!(items.first(), Some(Val::Resource(_))) => {
                 release(store, items)?;
             }
@@ -155,8 +161,8 @@ fn handle(mut store: StoreContextMut<Host>, stands_for: u32) -> Result<Val> {
 
 fn date(nanoseconds: u64) -> Val {
     let seconds = nanoseconds / 1_000_000_000;
-let rest = (nanoseconds % 1_000_000_000) as u32;
-Val::Record(vec![
+    let rest = (nanoseconds % 1_000_000_000) as u32;
+    Val::Record(vec![
         ("seconds".into(), Val::U64(seconds)),
         ("nanoseconds".into(), Val::U32(rest)),
     ])

@@ -26,15 +26,17 @@ pub struct Args {
 pub fn run(Args { dir, out, watch }: Args) -> anyhow::Result<()> {
     let project = Project::open(&dir)?;
     let mut tools = Tools::new(tools_folder()?);
-if !watch { return build(&project, &mut tools, &out); }
-loop {
-let sources = project.stamps();
-match build(&project, &mut tools, &out) {
- Ok(()) => {}
- Err(error) if error.is::<output::Closed>() => return Err(error),
- Err(error) => tracing::error!("{error:#}; the last module stays"),
-}
-while project.stamps() == sources {
+    if !watch {
+        return build(&project, &mut tools, &out);
+    }
+    loop {
+        let sources = project.stamps();
+        match build(&project, &mut tools, &out) {
+            Ok(()) => {}
+            Err(error) if error.is::<output::Closed>() => return Err(error),
+            Err(error) => tracing::error!("{error:#}; the last module stays"),
+        }
+        while project.stamps() == sources {
             std::thread::sleep(POLL);
         }
         // An editor may save in several steps.
@@ -44,10 +46,10 @@ while project.stamps() == sources {
 
 /// Where compilers that the user lacks are installed.
 fn tools_folder() -> anyhow::Result<PathBuf> {
-match std::env::var_os("BERTH_CACHE") {
- Some(folder) if !folder.is_empty() => Ok(std::path::absolute(folder)?),
- _ => user_cache().context("set BERTH_CACHE to a folder for the build tools"),
-}
+    match std::env::var_os("BERTH_CACHE") {
+        Some(folder) if !folder.is_empty() => Ok(std::path::absolute(folder)?),
+        _ => user_cache().context("set BERTH_CACHE to a folder for the build tools"),
+    }
 }
 
 fn build(project: &Project, tools: &mut Tools, out: &Path) -> anyhow::Result<()> {

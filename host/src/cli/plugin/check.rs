@@ -43,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let context = || args.file.display().to_string();
     let wasm = berth_profile::read_module(&args.file).with_context(context)?;
     let runtime = runtime()?;
-let started = Instant::now();
+    let started = Instant::now();
     let module = runtime.compile(&wasm.bytes).with_context(context)?;
     let load_seconds = started.elapsed().as_secs_f64();
 
@@ -57,10 +57,10 @@ let started = Instant::now();
         None => sample_cluster(args.nodes)?,
     };
     let objects = |kind: &_| match &manifests {
- Some(manifests) => Ok(manifests.objects(kind)?),
- None => Ok(Vec::new()),
-};
-let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
+        Some(manifests) => Ok(manifests.objects(kind)?),
+        None => Ok(Vec::new()),
+    };
+    let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
     let vetting = Vetting::of(&name, &module, args.plugin_config, nodes, pods, objects)
         .with_context(context)?;
     let report = Report {
@@ -74,8 +74,10 @@ let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
         Format::Json => output::print_json(&report)?,
         Format::Table => report.print(&name)?,
     }
-    if let Some(fault) = vetting.faults.first() { bail!("{}: {fault}", context()); }
-Ok(())
+    if let Some(fault) = vetting.faults.first() {
+        bail!("{}: {fault}", context());
+    }
+    Ok(())
 }
 
 impl Report<'_> {
@@ -96,7 +98,9 @@ impl Report<'_> {
             &format!("{} KiB, {}", self.bytes.div_ceil(1024), self.digest),
         ]);
         let mut needs = vec![format!("{} MiB of memory", memory_bytes.div_ceil(1 << 20))];
-        if self.uses_wasi { needs.push("basic WASI".into()); }
+        if self.uses_wasi {
+            needs.push("basic WASI".into());
+        }
         needs.extend(
             watches
                 .iter()
@@ -112,15 +116,17 @@ impl Report<'_> {
             .map(|(point, cost)| format!("{point} {cost:.0} ns"))
             .collect();
         let pairs = nodes * pods;
-let tried_on = format!("{nodes} nodes and {pods} pods; {passed} of {pairs} pairs passed");
-table.add_row(["exports", &exports.join(", ")]);
-table.add_row(["reads", &reads]);
-table.add_row(["needs", &needs.join(", ")]);
-table.add_row(["loaded in", &format!("{:.2} s", self.load_seconds)]);
-table.add_row(["tried on", &tried_on]);
-table.add_row(["cost a node", &output::list(&costs)]);
-for fault in faults { table.add_row(["fault", fault]); }
-output::print(table)
+        let tried_on = format!("{nodes} nodes and {pods} pods; {passed} of {pairs} pairs passed");
+        table.add_row(["exports", &exports.join(", ")]);
+        table.add_row(["reads", &reads]);
+        table.add_row(["needs", &needs.join(", ")]);
+        table.add_row(["loaded in", &format!("{:.2} s", self.load_seconds)]);
+        table.add_row(["tried on", &tried_on]);
+        table.add_row(["cost a node", &output::list(&costs)]);
+        for fault in faults {
+            table.add_row(["fault", fault]);
+        }
+        output::print(table)
     }
 }
 

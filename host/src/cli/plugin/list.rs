@@ -50,46 +50,67 @@ fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
     let (mut loader, policy) = sources.load()?;
     let plugins = || policy.profiles.iter().flat_map(|profile| &profile.plugins);
     let mut rows = Vec::new();
-for Listing { name, source, module } in loader.list()? {
-let exports = ExtensionPoint::with_lists().filter(|point| module.exports(*point));
-rows.push(Row {
- enabled: plugins().any(|spec| **spec.plugin.name() == name),
- name,
- exports: exports.map(ExtensionPoint::name).collect(),
- source,
- bytes: module.size(),
- digest: module.digest().to_owned(),
-});
-}
-if format == Format::Json {
+    for Listing {
+        name,
+        source,
+        module,
+    } in loader.list()?
+    {
+        let exports = ExtensionPoint::with_lists().filter(|point| module.exports(*point));
+        rows.push(Row {
+            enabled: plugins().any(|spec| **spec.plugin.name() == name),
+            name,
+            exports: exports.map(ExtensionPoint::name).collect(),
+            source,
+            bytes: module.size(),
+            digest: module.digest().to_owned(),
+        });
+    }
+    if format == Format::Json {
         return output::print_json(&rows);
     }
     let mut table =
         output::table(["NAME", "ENABLED", "EXPORTS", "SIZE", "SOURCE"]).align_right(3..4);
     for row in rows {
-let enabled = if row.enabled { "yes" } else { "no" };
-let size = format!("{} KiB", row.bytes.div_ceil(1024));
-table.add_row([&row.name, enabled, &row.exports.join(", "), &size, &row.source]);
-}
-output::print(table)
+        let enabled = if row.enabled { "yes" } else { "no" };
+        let size = format!("{} KiB", row.bytes.div_ceil(1024));
+        table.add_row([
+            &row.name,
+            enabled,
+            &row.exports.join(", "),
+            &size,
+            &row.source,
+        ]);
+    }
+    output::print(table)
 }
 
 /// The URL of `/plugins`, from a URL, `HOST:PORT` or `:PORT`.
 fn plugins_url(server: &str) -> String {
-let scheme = if server.contains("://") { "" } else { "http://" };
-let host = if server.starts_with(':') { "127.0.0.1" } else { "" };
-format!("{scheme}{host}{}/plugins", server.trim_end_matches('/'))
+    let scheme = if server.contains("://") {
+        ""
+    } else {
+        "http://"
+    };
+    let host = if server.starts_with(':') {
+        "127.0.0.1"
+    } else {
+        ""
+    };
+    format!("{scheme}{host}{}/plugins", server.trim_end_matches('/'))
 }
 
 fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
-let url = plugins_url(server);
-let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}"))?;
+    let url = plugins_url(server);
+    let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}"))?;
     let Running {
         plugins,
         config_error,
     } = serde_json::from_slice(&reply)
         .with_context(|| format!("{server} does not answer as Berth does"))?;
-    if let Some(cause) = &config_error { tracing::warn!(cause, "the scheduler has refused its configuration"); }
+    if let Some(cause) = &config_error {
+        tracing::warn!(cause, "the scheduler has refused its configuration");
+    }
     if format == Format::Json {
         return output::print_json(&plugins);
     }
@@ -104,9 +125,17 @@ let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}
     ])
     .align_right(4..5);
     for plugin in plugins {
-let shorten = |digest: String| digest.chars().take("sha256:".len() + 12).collect();
-let cells = [Some(plugin.name), plugin.mode, plugin.digest.map(shorten), plugin.since.map(|it| it.to_string()), Some(plugin.failures.to_string()), plugin.source, plugin.last_load_error];
-table.add_row(cells.map(|cell| cell.unwrap_or_else(|| "-".into())));
+        let shorten = |digest: String| digest.chars().take("sha256:".len() + 12).collect();
+        let cells = [
+            Some(plugin.name),
+            plugin.mode,
+            plugin.digest.map(shorten),
+            plugin.since.map(|it| it.to_string()),
+            Some(plugin.failures.to_string()),
+            plugin.source,
+            plugin.last_load_error,
+        ];
+        table.add_row(cells.map(|cell| cell.unwrap_or_else(|| "-".into())));
     }
     output::print(table)
 }

@@ -35,9 +35,13 @@ impl Quantity {
         // Dividing rounds once, where multiplying by a negative power would round twice.
         let scaled = digits * 1024_f64.powi(binary.unwrap_or(0));
         let power = 10_f64.powi(exponent.abs());
-        let value = if exponent < 0 { scaled / power } else { scaled * power };
+        let value = if exponent < 0 {
+            scaled / power
+        } else {
+            scaled * power
+        };
         value.is_finite().then_some(Self(value))
-}
+    }
 }
 
 impl<'de> Deserialize<'de> for Quantity {

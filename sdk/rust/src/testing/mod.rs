@@ -132,7 +132,7 @@ impl Cluster {
         let nodes = Nodes::batch(batch.clone());
         let declared = valid(Declarations::parse(&plugin::declarations(plugin)));
         let pod = self.parse_pod(pod);
-let cluster = std::mem::take(&mut self.cache);
+        let cluster = std::mem::take(&mut self.cache);
         SCENE.set(Some(Scene {
             cluster,
             pod,
