@@ -21,6 +21,8 @@ fn scoring(body: &str) -> String {
 fn a_watch_builds_at_each_save_and_a_broken_save_leaves_the_last_module() {
     let desk = Desk::new();
     succeed(&mut desk.berth(&["plugin", "new", "My.Rule", "--lang=c"]));
+    // On a new machine zig first compiles its C library, which can outlast any wait for the log.
+    succeed(&mut desk.berth(&["plugin", "build", "My.Rule"]));
     let mut watch = Process::start(
         &mut desk.berth(&["plugin", "build", "My.Rule", "--out=My.Rule/out", "--watch"]),
         &desk.path("log"),

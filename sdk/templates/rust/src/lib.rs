@@ -14,21 +14,16 @@ impl Plugin for Policy {
 
 impl Filter for Policy {
     fn filter(&self, _pod: &Pod, node: Node) -> Verdict {
-        let has_label = self
-            .require
-            .as_ref()
-            .is_none_or(|key| node.label(key).is_some());
+        let required = self.require.as_ref();
+        let has_label = required.is_none_or(|key| node.label(key).is_some());
         Verdict::require(has_label, "node(s) lacked the required label")
     }
 }
 
 impl Score for Policy {
     fn score(&self, _pod: &Pod, node: Node) -> f64 {
-        if node.label("example.com/spot") == Some("true") {
-            100.0
-        } else {
-            0.0
-        }
+        let is_spot = node.label("example.com/spot") == Some("true");
+        if is_spot { 100.0 } else { 0.0 }
     }
 }
 
