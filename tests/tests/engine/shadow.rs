@@ -62,9 +62,9 @@ fn a_new_version_is_judged_in_the_old_ones_place() {
         ),
     ] {
         let commands = beside(old, new).apply([pod("p", "1")]).run();
-        assert!(commands[0].starts_with(decision), "{commands:?}");
+        assert!(commands[1].starts_with(decision), "{commands:?}");
         assert_eq!(
-            commands[1],
+            commands[0],
             format!("shadow New on p: {opinion}"),
             "{old} against {new}"
         );
@@ -117,7 +117,7 @@ pluginsConfig:
     take_calls();
     let commands = rig.run();
     assert!(
-        commands[0].starts_with("bind p") && commands[1].ends_with("Agrees"),
+        commands[0].ends_with("Agrees") && commands[1].starts_with("bind p"),
         "{commands:?}"
     );
     assert!(rig.bindings["p"].annotations.is_empty());
@@ -148,11 +148,11 @@ fn a_shadow_that_has_spent_its_time_is_skipped_until_it_has_earned_more() {
     let mut rig = rig_of(config, &[("Rule", &handwritten("filter", "(loop (br 0))"))]);
     let commands = rig.apply([pod("p", "1"), pod("q", "1")]).run();
     assert!(
-        commands[1].contains("time limit") && commands[3].ends_with("Skipped"),
+        commands[0].contains("time limit") && commands[2].ends_with("Skipped"),
         "{commands:?}"
     );
     rig.run_for(Duration::from_secs(600));
-    assert!(rig.apply([pod("r", "1")]).run()[1].contains("time limit"));
+    assert!(rig.apply([pod("r", "1")]).run()[0].contains("time limit"));
 }
 
 #[test]
@@ -167,12 +167,12 @@ pluginsConfig: [{name: Rule, mode: shadow, config: {reads: ['objects:a.b/v1/Gate
             .unwrap(),
     ));
     assert_eq!(
-        rig.apply([pod("p", "1")]).run()[1],
+        rig.apply([pod("p", "1")]).run()[0],
         "shadow Rule on p: Skipped"
     );
     rig.list_new_kinds();
     assert_eq!(
-        rig.apply([pod("q", "1")]).run()[1],
+        rig.apply([pod("q", "1")]).run()[0],
         "shadow Rule on q: Agrees"
     );
 }

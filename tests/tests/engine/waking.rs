@@ -170,9 +170,9 @@ fn one_node_gaining_an_image_changes_the_score_of_another() {
     };
     rig.apply([holder("a"), node("b", 4)]);
     for _ in 0..3 {
-        assert!(score_of_a(&mut rig).contains("(\"ImageLocality\", 50.0)"));
+        assert!(score_of_a(&mut rig).contains("\"ImageLocality\": 50.0"));
     }
-    assert!(score_of_a(rig.apply([holder("b")])).contains("(\"ImageLocality\", 100.0)"));
+    assert!(score_of_a(rig.apply([holder("b")])).contains("\"ImageLocality\": 100.0"));
 }
 
 #[test]
