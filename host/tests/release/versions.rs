@@ -95,7 +95,7 @@ fn prepare(binary: Binary, version: u8, nodes: u8) -> Member {
 }
 
 fn is_running(agent: &Member, digest: &str) -> bool {
-    let series = format!(r#"berth_plugin_info{{plugin="Rule",digest="{digest}",mode="enforce"}}"#);
+    let series = format!(r#"berth_plugin_info{{digest="{digest}",mode="enforce",plugin="Rule"}}"#);
     agent.metric(&series) == 1.0
 }
 
