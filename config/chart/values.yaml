@@ -13,11 +13,15 @@ role: singleCluster
 replicas: 2
 
 # The configuration file of the singleCluster role. A change reaches the running pods without a restart.
+# Helm merges what you set with the defaults below. They are left out of a file that has `kind` or `profiles`.
 config:
   schedulerName: berth
   plugins:
     extends: default
     autoload: true
+
+# The text of a whole configuration file, for any role, with nothing merged in: --set-file configFile=berth.yaml
+configFile: ""
 
 multiCluster:
   # Its configuration file, which needs remoteClusters.
@@ -63,9 +67,21 @@ rbac:
 # and --runtime-config=admissionregistration.k8s.io/v1beta1=true.
 routing:
   enabled: false
-  apiVersion: admissionregistration.k8s.io/v1beta1
+  # The profile that gets them. It defaults to the configuration's schedulerName, or else to berth.
+  schedulerName: ""
+  # It defaults to the newest version that the API server has.
+  apiVersion: ""
   # By name. If this is empty, the namespaces labelled berth.dev/scheduler=SCHEDULER-NAME.
   namespaces: []
+
+# These need the Prometheus Operator's kinds, and Grafana's sidecar. Labels are how each finds its objects.
+monitoring:
+  serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
+# Puts the Lease's requests at the leader-election priority level, so that a busy server does not queue them.
+flowSchema: true
 
 # text or json
 logFormat: json
@@ -73,6 +89,8 @@ probePort: 10259
 env: []
 podAnnotations: {}
 priorityClassName: system-cluster-critical
+# Some clusters admit a pod of a system- priority class only in a namespace that has a quota for it.
+priorityQuota: true
 resources:
   requests: {cpu: 250m, memory: 256Mi}
 nodeSelector: {}

@@ -7,8 +7,36 @@
 {{- printf "%s.%s" (include "berth.name" .) .Release.Namespace -}}
 {{- end -}}
 
+{{- /* The scheduler that routing names. It fails if no profile has that name. */ -}}
 {{- define "berth.schedulerName" -}}
-{{- .Values.config.schedulerName | default "berth" -}}
+{{- $names := include "berth.profiles" . | fromJsonArray -}}
+{{- $config := include "berth.config" . | fromYaml -}}
+{{- $name := .Values.routing.schedulerName | default $config.schedulerName | default "berth" | toString -}}
+{{- if not (has $name $names) -}}
+{{- fail (printf "routing would send pods to the scheduler %q, and no profile has that name; set routing.schedulerName to %s" $name (join " or " $names)) -}}
+{{- end -}}
+{{- $name -}}
+{{- end -}}
+
+{{- /* The name of each profile, as a JSON array. */ -}}
+{{- define "berth.profiles" -}}
+{{- $config := include "berth.config" . | fromYaml -}}
+{{- $unnamed := ternary "default-scheduler" "berth" (hasKey $config "kind") -}}
+{{- $names := list -}}
+{{- range $config.profiles | default (list $config) -}}
+{{- $names = append $names (.schedulerName | default $unnamed | toString) -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
+{{- define "berth.routingVersion" -}}
+{{- $group := "admissionregistration.k8s.io" -}}
+{{- /* Without a server to ask, as in `helm template`, the version of Kubernetes decides. */ -}}
+{{- $version := ternary "v1" "v1beta1" (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version) -}}
+{{- range list "v1alpha1" "v1beta1" "v1" -}}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/%s/MutatingAdmissionPolicy" $group .) }}{{ $version = . }}{{ end -}}
+{{- end -}}
+{{- .Values.routing.apiVersion | default (printf "%s/%s" $group $version) -}}
 {{- end -}}
 
 {{- define "berth.selector" -}}
@@ -43,11 +71,21 @@ labels: {{- include "berth.selector" . | nindent 2 }}
 
 {{- define "berth.config" -}}
 {{- $addresses := list (printf "0.0.0.0:%s" (include "berth.apiPort" .)) -}}
-{{- if eq .Values.role "multiCluster" -}}
+{{- if .Values.configFile -}}
+{{- $file := ternary .Values.configFile (toYaml .Values.configFile) (kindIs "string" .Values.configFile) -}}
+{{- trimPrefix "\ufeff" $file -}}
+{{- else if eq .Values.role "multiCluster" -}}
 {{- $_ := required "set multiCluster.config.remoteClusters" .Values.multiCluster.config.remoteClusters -}}
 {{- toYaml (merge dict .Values.multiCluster.config (dict "submitPodListenOn" $addresses)) -}}
 {{- else if eq .Values.role "agent" -}}
 {{- toYaml (merge dict .Values.agent.config (dict "listenOn" $addresses)) -}}
+{{- else if or .Values.config.kind .Values.config.profiles -}}
+{{- /* Only what the user has set stays, so that Berth can refuse it if it is wrong there. */ -}}
+{{- $config := deepCopy .Values.config -}}
+{{- range $key, $default := dict "schedulerName" "berth" "plugins" (dict "extends" "default" "autoload" true) -}}
+{{- if deepEqual (get $config $key) $default }}{{ $_ := unset $config $key }}{{ end -}}
+{{- end -}}
+{{- toYaml $config -}}
 {{- else -}}
 {{- toYaml .Values.config -}}
 {{- end -}}

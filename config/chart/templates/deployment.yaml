@@ -74,7 +74,7 @@ spec:
             {{- with $apiPort }}
             - {name: api, containerPort: {{ . }}}
             {{- end }}
-          # A first start downloads and compiles the plugins before it listens.
+          # On a busy node, the process may be slow to start.
           startupProbe:
             httpGet: {path: /healthz, port: probes}
             periodSeconds: 2

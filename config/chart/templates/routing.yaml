@@ -1,5 +1,5 @@
 {{- if and .Values.routing.enabled (eq .Values.role "singleCluster") }}
-apiVersion: {{ .Values.routing.apiVersion }}
+apiVersion: {{ include "berth.routingVersion" . }}
 kind: MutatingAdmissionPolicy
 metadata: {{- include "berth.clusterMetadata" . | nindent 2 }}
 spec:
@@ -23,7 +23,7 @@ spec:
       jsonPatch:
         expression: {{ printf "[JSONPatch{op: \"add\", path: \"/spec/schedulerName\", value: %q}]" (include "berth.schedulerName" .) | quote }}
 ---
-apiVersion: {{ .Values.routing.apiVersion }}
+apiVersion: {{ include "berth.routingVersion" . }}
 kind: MutatingAdmissionPolicyBinding
 metadata: {{- include "berth.clusterMetadata" . | nindent 2 }}
 spec:

@@ -4,6 +4,8 @@ metadata: {{- include "berth.metadata" . | nindent 2 }}
 spec:
   # Each replica has metrics of its own.
   clusterIP: None
+  # A replica that is not ready has the metrics that say why.
+  publishNotReadyAddresses: true
   selector: {{- include "berth.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: {{ .Values.probePort }}, targetPort: probes}
