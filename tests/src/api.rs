@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-const CLUSTER_SCOPED: [&str; 11] = [
+const CLUSTER_SCOPED: [&str; 12] = [
     "Node",
     "Namespace",
     "PersistentVolume",
@@ -21,6 +21,7 @@ const CLUSTER_SCOPED: [&str; 11] = [
     "VolumeAttachment",
     "PriorityClass",
     "ClusterRole",
+    "FlowSchema",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
 ];

@@ -14,7 +14,7 @@ pub struct ControlPlane {
     _etcd: Process,
     etcd_url: String,
     port: u16,
-    flags: &'static [&'static str],
+    flags: Vec<String>,
     folder: TempDir,
 }
 
@@ -24,7 +24,7 @@ impl ControlPlane {
     }
 
     /// With more flags for kube-apiserver.
-    pub fn start_with(flags: &'static [&'static str]) -> Self {
+    pub fn start_with(flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = Command::new("etcd");
@@ -73,7 +73,7 @@ impl ControlPlane {
             _etcd: etcd,
             etcd_url,
             port,
-            flags,
+            flags: flags.iter().map(ToString::to_string).collect(),
             folder,
         };
         plane.start_server();
@@ -82,7 +82,7 @@ impl ControlPlane {
 
     pub fn start_server(&mut self) {
         let mut command = Command::new("kube-apiserver");
-        command.current_dir(&self.folder).args(self.flags).args([
+        command.current_dir(&self.folder).args(&self.flags).args([
             &format!("--etcd-servers={}", self.etcd_url),
             &format!("--secure-port={}", self.port),
             "--bind-address=127.0.0.1",
@@ -112,6 +112,10 @@ impl ControlPlane {
 
     pub fn kill_server(&mut self) {
         self.server = None;
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     pub fn url(&self) -> String {

@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
 mod api;
+mod authority;
 mod browser;
 mod control_plane;
 pub mod fleet;
@@ -10,14 +11,17 @@ pub mod guests;
 pub mod objects;
 mod process;
 mod proxy;
+mod relay;
 pub mod web;
 
 pub use api::Api;
+pub use authority::Authority;
 pub use browser::Browser;
 pub use control_plane::{ControlPlane, write_kubeconfig};
 pub use generator::Generator;
 pub use process::{Process, free_port};
 pub use proxy::{Action, Gate, Proxy, Request};
+pub use relay::{Greeting, Relay};
 pub use rustix::process::Signal;
 
 use std::ops::Range;

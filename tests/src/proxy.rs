@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures::{StreamExt, stream};
 use http::StatusCode;
 use http_body_util::BodyExt;
@@ -22,13 +23,18 @@ pub struct Request {
     pub method: String,
     /// With the query.
     pub path: String,
+    pub authorization: Option<String>,
+    /// A body that is no JSON is a string.
     pub body: Value,
+    pub time: Instant,
 }
 
 pub enum Action {
     Pass,
     /// Answers with this code, and forwards nothing.
     Answer(u16),
+    /// Answers with this code, these headers and this body, and forwards nothing.
+    Reply(u16, Vec<(&'static str, String)>, Value),
     /// Answers with this object, and forwards nothing.
     Pretend(Value),
     /// Forwards it, and answers with this code whatever the server says.
@@ -154,7 +160,13 @@ async fn handle(
     let request = Request {
         method,
         path,
-        body: serde_json::from_slice(&body).unwrap_or_default(),
+        authorization: parts
+            .headers
+            .get("authorization")
+            .map(|it| it.to_str().unwrap().into()),
+        body: serde_json::from_slice(&body)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&body).into()),
+        time: Instant::now(),
     };
     let action = shared.rule.lock().unwrap()(&request);
     let is_watch = request.path.contains("watch=");
@@ -170,6 +182,10 @@ async fn handle(
     let reply = match &action {
         Action::Pass | Action::Rewrite(..) => forward.await,
         Action::Answer(code) => return failure(*code),
+        Action::Reply(code, headers, body) => {
+            let code = StatusCode::from_u16(*code).unwrap();
+            return (code, AppendHeaders(headers.clone()), body.to_string()).into_response();
+        }
         Action::Pretend(object) => {
             return ([("content-type", "application/json")], object.to_string()).into_response();
         }
@@ -216,9 +232,17 @@ async fn handle(
     });
     let expiry =
         json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old"}});
+    let own_era = era.clone();
+    // A watch that the server has ended gets nothing more.
+    let ending = async move {
+        own_era
+            .has_changed()
+            .unwrap_or(false)
+            .then(|| Ok(format!("{expiry}\n").into()))
+    };
     let events = events
         .take_until(async move { era.changed().await })
-        .chain(stream::iter([Ok(format!("{expiry}\n").into())]));
+        .chain(stream::once(ending).filter_map(std::future::ready));
     Response::from_parts(head, Body::from_stream(events))
 }
 

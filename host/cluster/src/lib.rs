@@ -8,7 +8,7 @@ mod reads;
 
 pub use cache::{
     Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, ObjectKey, Objects, Placement,
-    Scope, Selection, Totals, Transaction, ValueColumn, WriterId,
+    ResourceVersion, Scope, Selection, Totals, Transaction, Unavailable, ValueColumn, WriterId,
 };
 pub use model::{
     AffinityTerm, DecodeError, Kind, Labels, Node, Object, Path, Pod, Resources, Selector, TermKind,

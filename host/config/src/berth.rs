@@ -2,6 +2,7 @@
 //! and REST API Berth accepts.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,6 +16,8 @@ use crate::{
     Config, Entry, Error, MultiCluster, Place, Point, ProfileConfig, Role, Sampling, election,
 };
 
+/// Keys that have no default for all profiles.
+const PROFILE_KEYS: [&str; 3] = ["schedulerName", "plugins", "pluginsConfig"];
 /// Keys that mean nothing on one cluster.
 const MULTI_CLUSTER_KEYS: [&str; 5] = [
     "remoteClusters",
@@ -37,11 +40,28 @@ struct File {
     leader_election: election::Written,
     plugins: Option<Plugins>,
     plugins_config: Vec<Settings>,
+    profiles: Vec<Profile>,
     remote_clusters: BTreeMap<String, Remote>,
     submit_pod_listen_on: Vec<String>,
     parallel_node_samplers: u32,
     parallel_decision_pipelines: u32,
     incoming_pods_buffer_size: u32,
+}
+
+/// An item of `profiles`. A file without that list has these keys at its top.
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a profile"
+)]
+struct Profile {
+    scheduler_name: String,
+    nodes_to_sample_bp: u32,
+    commit_candidate_nodes: u32,
+    plugins: Option<Plugins>,
+    plugins_config: Vec<Settings>,
 }
 
 #[derive(Deserialize)]
@@ -109,30 +129,37 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
         }
     }
 
-    let mut profile = match &file.plugins {
-        Some(plugins) => {
-            plugins.profile(&root.key("plugins"), is_multi_cluster, &mut config.warnings)?
+    config.election = take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
+    config.profiles.clear();
+    if !file.profiles.is_empty() {
+        if is_multi_cluster {
+            return Err(root
+                .key("profiles")
+                .error("a multi-cluster scheduler has only one profile"));
         }
-        None if is_multi_cluster => ProfileConfig {
-            extends_default: false,
-            preemption: None,
-            ..ProfileConfig::default()
-        },
-        None => ProfileConfig::default(),
+        if let Some(key) = PROFILE_KEYS
+            .into_iter()
+            .find(|key| value.get(key).is_some())
+        {
+            return Err(root
+                .key(key)
+                .error("it cannot stand beside `profiles`; move it into one of them"));
+        }
+        for (position, written) in take(&mut file.profiles).into_iter().enumerate() {
+            let place = root.key("profiles").item(position);
+            let profile = written.convert(&file, &place, false, &mut config.warnings)?;
+            config.add_profile(profile, &place)?;
+        }
+        return Ok(config);
+    }
+
+    let only = Profile {
+        scheduler_name: take(&mut file.scheduler_name),
+        plugins: file.plugins.take(),
+        plugins_config: take(&mut file.plugins_config),
+        ..Profile::default()
     };
-    if !file.scheduler_name.is_empty() {
-        profile.scheduler_name = file.scheduler_name.clone();
-    }
-    profile.commit_candidates = or_default(file.commit_candidate_nodes, profile.commit_candidates);
-    if file.nodes_to_sample_bp > 0 || is_multi_cluster {
-        profile.sampling =
-            Sampling::BasisPoints(or_default(file.nodes_to_sample_bp, 200).min(10_000) as u32);
-    }
-    let written = std::mem::take(&mut file.plugins_config);
-    profile.plugins =
-        settings::convert_all(written, &root.key("pluginsConfig"), &mut config.warnings)?;
-    config.election =
-        std::mem::take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
+    let mut profile = only.convert(&file, &root, is_multi_cluster, &mut config.warnings)?;
     if is_multi_cluster {
         if config.election.enabled {
             return Err(root
@@ -142,10 +169,45 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
         config.role =
             Role::MultiCluster(file.across_clusters(&mut profile, &root, &mut config.warnings)?);
     }
-    Ok(Config {
-        profiles: vec![profile],
-        ..config
-    })
+    config.profiles.push(profile);
+    Ok(config)
+}
+
+impl Profile {
+    /// A number that it leaves out is taken from the top of the `file`.
+    fn convert(
+        self,
+        file: &File,
+        place: &Place,
+        is_multi_cluster: bool,
+        warnings: &mut Vec<Error>,
+    ) -> Result<ProfileConfig, Error> {
+        let mut profile = match &self.plugins {
+            Some(plugins) => plugins.profile(&place.key("plugins"), is_multi_cluster, warnings)?,
+            None if is_multi_cluster => ProfileConfig {
+                extends_default: false,
+                preemption: None,
+                ..ProfileConfig::default()
+            },
+            None => ProfileConfig::default(),
+        };
+        if !self.scheduler_name.is_empty() {
+            profile.scheduler_name = self.scheduler_name;
+        }
+        let candidates = or_default(file.commit_candidate_nodes, profile.commit_candidates);
+        profile.commit_candidates = or_default(self.commit_candidate_nodes, candidates);
+        let points = or_default(
+            file.nodes_to_sample_bp,
+            if is_multi_cluster { 200 } else { 0 },
+        );
+        let points = or_default(self.nodes_to_sample_bp, points);
+        if points > 0 {
+            profile.sampling = Sampling::BasisPoints(points.min(10_000) as u32);
+        }
+        profile.plugins =
+            settings::convert_all(self.plugins_config, &place.key("pluginsConfig"), warnings)?;
+        Ok(profile)
+    }
 }
 
 impl File {
@@ -205,6 +267,7 @@ impl Plugins {
         let mut profile = ProfileConfig {
             extends_default: self.extends.is_some(),
             autoload: self.autoload,
+            place: place.clone(),
             ..ProfileConfig::default()
         };
         for (point, list) in [

@@ -112,13 +112,7 @@ struct Arguments {
 }
 
 pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
-    for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
-        if value[key] != expected {
-            return Err(root.key(key).error(format!(
-                "expected {expected}; Berth's own format has no {key}"
-            )));
-        }
-    }
+    check_type(&value, &root)?;
     let mut file: File = root.decode(&value)?;
     if !file.extenders.is_empty() {
         return Err(root
@@ -147,25 +141,73 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     }
     config.election = file.leader_election.convert(&root.key("leaderElection"))?;
 
+    if value["leaderElection"].get("leaderElect").is_none() {
+        let warning = "it is not set, which kube-scheduler takes as true and Berth as false; \
+                       set it to true if more than one replica runs";
+        config.election_warning =
+            Some(root.key("leaderElection").key("leaderElect").error(warning));
+    }
+
     if file.profiles.is_empty() {
         file.profiles.push(KubeProfile::default());
     }
     let sampling = sampling(file.percentage_of_nodes_to_score, &root)?.unwrap_or(Sampling::All);
     for (position, profile) in file.profiles.into_iter().enumerate() {
         let place = root.key("profiles").item(position);
-        let profile = profile.convert(sampling, &place)?;
-        if config
-            .profiles
-            .iter()
-            .any(|earlier| earlier.scheduler_name == profile.scheduler_name)
-        {
-            return Err(place
-                .key("schedulerName")
-                .error(format!("two profiles are named {}", profile.scheduler_name)));
-        }
-        config.profiles.push(profile);
+        let profile = profile.convert(sampling, &place, &mut config.warnings)?;
+        config.add_profile(profile, &place)?;
     }
     Ok(config)
+}
+
+fn check_type(value: &Value, root: &Place) -> Result<(), Error> {
+    if value["kind"] == "ConfigMap" {
+        return Err(unwrap_advice(value, root));
+    }
+    let version = value["apiVersion"].as_str().unwrap_or_default();
+    if let Some(suffix) = version.strip_prefix(API_VERSION)
+        && (suffix.starts_with("alpha") || suffix.starts_with("beta"))
+    {
+        let cause = format!(
+            "Kubernetes has retired {version}; write {API_VERSION}, and check the file again"
+        );
+        return Err(root.key("apiVersion").error(cause));
+    }
+    let is_kubes = value["kind"] == KIND || version == API_VERSION;
+    for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
+        if value[key] == expected {
+            continue;
+        }
+        let mut cause = format!("expected {expected}");
+        if !is_kubes {
+            cause += &format!("; Berth's own format has no {key}");
+        }
+        return Err(root.key(key).error(cause));
+    }
+    Ok(())
+}
+
+/// Says which key of a ConfigMap has the configuration.
+fn unwrap_advice(config_map: &Value, root: &Place) -> Error {
+    let entries = || config_map["data"].as_object().into_iter().flatten();
+    let has_kind = |text: &Value| text.as_str().is_some_and(|text| text.contains(KIND));
+    let mut keys: Vec<&str> = entries()
+        .filter(|(_, text)| has_kind(text))
+        .map(|(key, _)| &**key)
+        .collect();
+    if keys.is_empty() {
+        keys.extend(entries().map(|(key, _)| &**key));
+    }
+    let advice = match keys[..] {
+        [] => "its data is empty".into(),
+        _ => format!(
+            "save the text of data[\"{}\"] as a file of its own",
+            keys.join("\"] or data[\"")
+        ),
+    };
+    root.key("kind").error(format!(
+        "this is a ConfigMap, and not the configuration in it; {advice}"
+    ))
 }
 
 fn sampling(percentage: Option<u32>, parent: &Place) -> Result<Option<Sampling>, Error> {
@@ -180,16 +222,24 @@ fn sampling(percentage: Option<u32>, parent: &Place) -> Result<Option<Sampling>,
 }
 
 impl KubeProfile {
-    fn convert(self, default_sampling: Sampling, place: &Place) -> Result<ProfileConfig, Error> {
+    fn convert(
+        self,
+        default_sampling: Sampling,
+        place: &Place,
+        warnings: &mut Vec<Error>,
+    ) -> Result<ProfileConfig, Error> {
         let mut profile = ProfileConfig {
             scheduler_name: self
                 .scheduler_name
                 .unwrap_or_else(|| "default-scheduler".into()),
             sampling: sampling(self.percentage_of_nodes_to_score, place)?
                 .unwrap_or(default_sampling),
+            may_disable_unknown: true,
+            place: place.key("plugins"),
             ..ProfileConfig::default()
         };
-        self.plugins.apply(&mut profile, &place.key("plugins"))?;
+        self.plugins
+            .apply(&mut profile, &place.key("plugins"), warnings)?;
 
         for (position, Arguments { name, mut args }) in self.plugin_config.into_iter().enumerate() {
             let place = place.key("pluginConfig").item(position);
@@ -224,7 +274,12 @@ impl KubeProfile {
 
 impl Plugins {
     /// Checks the stages that are built in, and puts the lists of the others into the profile.
-    fn apply(&self, profile: &mut ProfileConfig, place: &Place) -> Result<(), Error> {
+    fn apply(
+        &self,
+        profile: &mut ProfileConfig,
+        place: &Place,
+        warnings: &mut Vec<Error>,
+    ) -> Result<(), Error> {
         for (key, set, valid) in [
             (
                 "preEnqueue",
@@ -250,10 +305,17 @@ impl Plugins {
             enabled
                 .iter()
                 .try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
-            disabled
-                .iter()
-                .filter(|it| it.plugin.name != "*")
-                .try_for_each(|entry| expect_built_in(&entry.plugin, valid))?;
+            for Entry {
+                plugin: Named { name, place },
+                ..
+            } in &disabled
+            {
+                if name != "*" && !valid.contains(&&**name) {
+                    warnings.push(place.error(format!(
+                        "`{name}` does not run here, so disabling it has no effect"
+                    )));
+                }
+            }
         }
 
         let reserves_volumes = self.reserve.leaves_on(

@@ -8,6 +8,7 @@ mod election;
 mod kube;
 mod model;
 mod multi_cluster;
+mod own_names;
 mod role;
 mod settings;
 mod source;
@@ -17,9 +18,10 @@ pub mod text;
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
 pub use model::{
-    Config, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs, ProfileConfig,
-    Sampling,
+    Config, DEFAULT_PROFILE, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs,
+    ProfileConfig, Sampling,
 };
+pub use own_names::module_name;
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
 pub use source::{Error, Named, Place};
 pub use spelling::{nearest, with_suggestion};
@@ -38,7 +40,9 @@ pub fn read(path: &Path) -> Result<Config, Error> {
     } else if agent::is_for_agent(&source.value) {
         agent::convert(source)
     } else {
-        berth::convert(source)
+        let mut config = berth::convert(source)?;
+        config.separate_profiles();
+        Ok(config)
     }
 }
 

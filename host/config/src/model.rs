@@ -21,12 +21,16 @@ pub struct Config {
     pub election: Election,
     /// What the file says to no effect.
     pub warnings: Vec<Error>,
+    /// A warning that the file's default differs from kube-scheduler's. A flag makes it moot.
+    pub election_warning: Option<Error>,
 }
 
 /// The plugins and settings for the pods of one scheduler name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProfileConfig {
     pub scheduler_name: String,
+    /// Where its plugins are listed.
+    pub place: Place,
     /// Whether it inherits the plugins of the default profile.
     pub extends_default: bool,
     /// Whether it inherits every module in the plugin directory.
@@ -34,6 +38,8 @@ pub struct ProfileConfig {
     pub enabled: Vec<Entry>,
     /// Taken out of what the profile inherits. The name `*` stands for all.
     pub disabled: Vec<Entry>,
+    /// As in kube-scheduler, whose old files disable plugins that are long gone.
+    pub may_disable_unknown: bool,
     /// The settings of plugins, enabled or not.
     pub plugins: Vec<PluginConfig>,
     /// How many of the best nodes to try Reserve on.
@@ -107,6 +113,8 @@ pub struct PluginConfig {
     pub source: Option<Named>,
     /// Written `sha256:HEX`.
     pub pin: Option<String>,
+    /// How often an address is asked whether it has changed. None selects the default.
+    pub poll_interval: Option<Duration>,
 }
 
 impl PluginConfig {
@@ -122,18 +130,18 @@ impl PluginConfig {
             replaces: None,
             source: None,
             pin: None,
+            poll_interval: None,
         }
     }
 }
 
-/// Zero selects the default.
+/// What a plugin may use. Zero selects the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(
     default,
     deny_unknown_fields,
     expecting = "a map with timeoutMs or memoryMiB"
 )]
-/// What a plugin may use. Zero selects the default.
 pub struct Limits {
     #[serde(rename = "timeoutMs")]
     pub timeout_ms: u32,
@@ -158,6 +166,25 @@ pub struct Grants {
     pub write: Vec<Named>,
 }
 
+/// kube-scheduler 1.34's plugins, in its order and with its weights.
+pub const DEFAULT_PROFILE: [(&str, i32); 15] = [
+    ("NodeUnschedulable", 1),
+    ("NodeName", 1),
+    ("TaintToleration", 3),
+    ("NodeAffinity", 2),
+    ("NodePorts", 1),
+    ("NodeResourcesFit", 1),
+    ("VolumeRestrictions", 1),
+    ("NodeVolumeLimits", 1),
+    ("VolumeBinding", 1),
+    ("VolumeZone", 1),
+    ("PodTopologySpread", 2),
+    ("InterPodAffinity", 2),
+    ("DynamicResources", 1),
+    ("NodeResourcesBalancedAllocation", 1),
+    ("ImageLocality", 1),
+];
+
 pub(crate) const PREEMPTION: &str = "DefaultPreemption";
 
 /// What runs without a file.
@@ -174,6 +201,7 @@ impl Default for Config {
             kubeconfig: None,
             election: Election::default(),
             warnings: Vec::new(),
+            election_warning: None,
         }
     }
 }
@@ -182,10 +210,12 @@ impl Default for ProfileConfig {
     fn default() -> Self {
         Self {
             scheduler_name: "berth".into(),
+            place: Place::default(),
             extends_default: true,
             autoload: false,
             enabled: Vec::new(),
             disabled: Vec::new(),
+            may_disable_unknown: false,
             plugins: Vec::new(),
             commit_candidates: 3,
             sampling: Sampling::All,
@@ -215,6 +245,22 @@ impl Config {
                 .key("podInitialBackoffSeconds")
                 .error("it is more than podMaxBackoffSeconds"));
         }
+        Ok(())
+    }
+
+    /// `place` is that of the profile, whose name must be its own.
+    pub(crate) fn add_profile(
+        &mut self,
+        profile: ProfileConfig,
+        place: &Place,
+    ) -> Result<(), Error> {
+        let name = &profile.scheduler_name;
+        if self.profiles.iter().any(|it| it.scheduler_name == *name) {
+            return Err(place
+                .key("schedulerName")
+                .error(format!("two profiles are named {name}")));
+        }
+        self.profiles.push(profile);
         Ok(())
     }
 

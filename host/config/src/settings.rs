@@ -1,5 +1,7 @@
 //! `pluginsConfig`: each plugin's module, settings and mode.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,6 +26,8 @@ pub(crate) struct Settings {
     source: String,
     #[serde(default)]
     sha256: String,
+    #[serde(default)]
+    poll_interval_seconds: u32,
     #[serde(default)]
     access: Access,
 }
@@ -135,6 +139,8 @@ impl Settings {
             replaces: given("replaces", self.replaces),
             source: given("source", self.source),
             pin: is_digest.then(|| format!("sha256:{hex}")),
+            poll_interval: (self.poll_interval_seconds > 0)
+                .then(|| Duration::from_secs(self.poll_interval_seconds.into())),
             access: Grants {
                 read: kinds("read", self.access.read),
                 write: kinds("write", self.access.write),

@@ -1,174 +1,128 @@
 //! Requests to the API server, as raw JSON and each with a timeout.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use berth_cluster::Pod;
+use berth_monitor::Monitor;
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use http::{Method, Request, StatusCode};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::error::Error;
+use crate::link::{Link, Session};
+
+const JSON: &str = "application/json";
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// The API server gives up on a read after a minute.
-const READ_TIMEOUT: Duration = Duration::from_secs(65);
-
-/// Why a request failed.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{message} ({})", code.as_u16())]
-    Status { code: StatusCode, message: String },
-    #[error("no answer from the API server: {0}")]
-    NoAnswer(String),
-    #[error("the API server's answer cannot be read: {0}")]
-    Garbled(String),
-}
-
-impl Error {
-    pub fn is(&self, wanted: StatusCode) -> bool {
-        matches!(self, Self::Status { code, .. } if *code == wanted)
-    }
-
-    /// Whether the request was refused on its merits, so that it had no effect and repeating it is useless.
-    pub fn is_definite(&self) -> bool {
-        let is_passing =
-            self.is(StatusCode::TOO_MANY_REQUESTS) || self.is(StatusCode::REQUEST_TIMEOUT);
-        matches!(self, Self::Status { code, .. } if code.is_client_error() && !is_passing)
-    }
-
-    pub fn no_answer(cause: impl Into<anyhow::Error>) -> Self {
-        Self::NoAnswer(cause.into().root_cause().to_string())
-    }
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Garbled(error.to_string())
-    }
-}
+/// The API server gives up on a list after a minute.
+const LIST_TIMEOUT: Duration = Duration::from_secs(65);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// A client of one API server.
+///
+/// A request that is answered with `Retry-After` returns its error only after that time. So every
+/// retry obeys it, and whatever slot the request holds keeps others back meanwhile.
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    link: Arc<Link>,
+    timeout: Duration,
     /// The end of this replica's term as the leader, if there is an election.
     term: Option<watch::Receiver<Instant>>,
 }
 
+/// The body of a watch.
+pub struct Stream {
+    body: Body,
+    link: Arc<Link>,
+    session: Session,
+}
+
 impl Api {
     /// Without a file: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
-    pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
-        let mut config = match kubeconfig {
-            Some(path) => {
-                let context = || format!("cannot use the kubeconfig {}", path.display());
-                let file = Kubeconfig::read_from(path).with_context(context)?;
-                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                    .await
-                    .with_context(context)?
-            }
-            None => kube::Config::infer()
-                .await
-                .context("found no cluster; name one with --kubeconfig")?,
-        };
-        // A hidden retry would hide that a binding's outcome is unknown.
-        config.default_retry = false;
-        config.headers.push((
-            USER_AGENT,
-            concat!("berth/", env!("CARGO_PKG_VERSION")).try_into()?,
-        ));
-        tracing::info!(server = %config.cluster_url, "connecting");
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        monitor: Option<Arc<Monitor>>,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
-            client: config.try_into().context("cannot set up the client")?,
+            link: Link::open(kubeconfig, monitor).await?,
+            timeout: TIMEOUT,
             term: None,
         })
     }
 
     /// Each write waits until the term is valid.
-    pub(crate) fn only_during(self, term: watch::Receiver<Instant>) -> Self {
+    pub fn only_during(self, term: watch::Receiver<Instant>) -> Self {
         Self {
             term: Some(term),
             ..self
         }
     }
 
-    pub fn namespace(&self) -> &str {
-        self.client.default_namespace()
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// Logs a failed request, or counts it towards the next summary of those with this message.
+    pub fn complain(&self, message: &str, error: &Error) {
+        self.link.health.complain(message, error);
     }
 
     pub async fn get(&self, path: &str) -> Result<Bytes, Error> {
-        within(READ_TIMEOUT, async { read(self.stream(path).await?).await }).await
+        self.exchange(Method::GET, path, JSON, Bytes::new()).await
     }
 
-    pub async fn stream(&self, path: &str) -> Result<Body, Error> {
-        within(
-            READ_TIMEOUT,
-            self.send(Method::GET, path, "application/json", Body::empty()),
-        )
-        .await
+    pub async fn get_page(&self, path: &str) -> Result<Bytes, Error> {
+        self.clone().with_timeout(LIST_TIMEOUT).get(path).await
+    }
+
+    pub async fn watch(&self, path: &str) -> Result<Stream, Error> {
+        let (body, session) = self.send(Method::GET, path, JSON, Bytes::new()).await?;
+        Ok(Stream {
+            body,
+            session,
+            link: self.link.clone(),
+        })
     }
 
     pub async fn create(&self, path: &str, object: &impl serde::Serialize) -> Result<Bytes, Error> {
-        self.write(
-            Method::POST,
-            path,
-            "application/json",
-            serde_json::to_vec(object)?,
-        )
-        .await
+        self.write(Method::POST, path, JSON, object).await
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Bytes, Error> {
-        self.write(
-            Method::PUT,
-            path,
-            "application/json",
-            object.to_string().into(),
-        )
-        .await
+        self.write(Method::PUT, path, JSON, object).await
     }
 
     pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
-        self.write(
-            Method::PATCH,
-            path,
-            "application/merge-patch+json",
-            patch.to_string().into(),
-        )
-        .await
+        self.write(Method::PATCH, path, "application/merge-patch+json", patch)
+            .await
     }
 
     /// A strategic patch, which leaves other conditions alone.
     pub async fn patch_status(&self, pod: &Pod, patch: &Value) -> Result<Bytes, Error> {
         let path = format!("{}/status", pod_path(pod));
-        self.write(
-            Method::PATCH,
-            &path,
-            "application/strategic-merge-patch+json",
-            patch.to_string().into(),
-        )
-        .await
+        let content_type = "application/strategic-merge-patch+json";
+        self.write(Method::PATCH, &path, content_type, patch).await
     }
 
     pub async fn delete(&self, path: &str, options: &Value) -> Result<Bytes, Error> {
-        self.write(
-            Method::DELETE,
-            path,
-            "application/json",
-            options.to_string().into(),
-        )
-        .await
+        self.write(Method::DELETE, path, JSON, options).await
     }
 
     /// The pod as it is now. None if it is gone, or a namesake has replaced it.
     pub async fn read_back(&self, pod: &Pod) -> Result<Option<Pod>, Error> {
-        match within(TIMEOUT, self.get(&pod_path(pod))).await {
+        match self.get(&pod_path(pod)).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => Ok(Some(parse_pod(&reply?)?).filter(|current| current.uid == pod.uid)),
         }
@@ -179,67 +133,129 @@ impl Api {
         method: Method,
         path: &str,
         content_type: &str,
-        body: Vec<u8>,
+        body: &impl serde::Serialize,
     ) -> Result<Bytes, Error> {
-        if let Some(mut term) = self.term.clone() {
-            term.wait_for(|ends| *ends > Instant::now())
-                .await
-                .map_err(|_| Error::NoAnswer("the lease is lost".into()))?;
-        }
-        within(TIMEOUT, async {
-            read(self.send(method, path, content_type, body.into()).await?).await
-        })
-        .await
+        let body = serde_json::to_vec(body)?;
+        self.exchange(method, path, content_type, body.into()).await
     }
 
+    /// Sends a request, and reads the whole answer.
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Bytes,
+    ) -> Result<Bytes, Error> {
+        let (body, session) = self.send(method, path, content_type, body).await?;
+        match timeout(self.timeout, body.collect_bytes()).await {
+            Ok(read) => read.map_err(Error::no_answer),
+            Err(_) => Err(give_up(&self.link, &session, self.timeout).await),
+        }
+    }
+
+    /// Sends a request, and returns the body of a successful answer.
     async fn send(
         &self,
         method: Method,
         path: &str,
         content_type: &str,
-        body: Body,
-    ) -> Result<Body, Error> {
-        #[derive(Deserialize)]
-        struct Status {
-            message: String,
+        body: Bytes,
+    ) -> Result<(Body, Session), Error> {
+        let mut may_repeat = true;
+        loop {
+            if method != Method::GET {
+                self.wait_for_term().await?;
+            }
+            let request = Request::builder()
+                .method(&method)
+                .uri(path)
+                .header(ACCEPT, JSON)
+                .header(CONTENT_TYPE, content_type)
+                .body(body.clone().into())
+                .map_err(Error::no_answer)?;
+            let session = self.link.session();
+            let deadline = Instant::now() + self.timeout;
+            let response = match timeout_at(deadline, session.client.send(request)).await {
+                Ok(Ok(response)) => response,
+                // Some servers refuse an expired certificate in the handshake.
+                Ok(Err(error)) => {
+                    let _ = timeout_at(deadline, self.link.renew(&session)).await;
+                    return Err(Error::no_answer(error));
+                }
+                Err(_) => return Err(give_up(&self.link, &session, self.timeout).await),
+            };
+            if response.status().is_success() {
+                return Ok((response.into_body(), session));
+            }
+            // The server has done nothing with it, so even a write can be repeated.
+            if response.status() == StatusCode::UNAUTHORIZED
+                && std::mem::take(&mut may_repeat)
+                && timeout_at(deadline, self.link.renew(&session)).await == Ok(true)
+            {
+                continue;
+            }
+            return Err(refusal(response, deadline).await);
         }
+    }
 
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(ACCEPT, "application/json")
-            .header(CONTENT_TYPE, content_type);
-        let response = self
-            .client
-            .send(request.body(body).map_err(Error::no_answer)?)
-            .await
-            .map_err(Error::no_answer)?;
-        let code = response.status();
-        if code.is_success() {
-            return Ok(response.into_body());
+    async fn wait_for_term(&self) -> Result<(), Error> {
+        let Some(mut term) = self.term.clone() else {
+            return Ok(());
+        };
+        match term.wait_for(|ends| *ends > Instant::now()).await {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Error::NoAnswer("the lease is lost".into())),
         }
-        let status = serde_json::from_slice(&read(response.into_body()).await?);
-        let message = status.map_or_else(
-            |_| code.canonical_reason().unwrap_or_default().into(),
-            |Status { message }| message,
-        );
-        Err(Error::Status { code, message })
     }
 }
 
-async fn read(body: Body) -> Result<Bytes, Error> {
-    body.collect_bytes().await.map_err(Error::no_answer)
+impl Stream {
+    /// The next bytes. None once the server has ended the watch, or another connection has gone silent.
+    pub async fn next(&mut self, longest_silence: Duration) -> Result<Option<Bytes>, Error> {
+        let frame = tokio::select! {
+            frame = timeout(longest_silence, self.body.frame()) => frame,
+            () = self.link.silence() => return Ok(None),
+        };
+        match frame {
+            Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Ok(Some(Err(error))) => Err(Error::no_answer(error)),
+            Ok(None) => Ok(None),
+            Err(_) => Err(give_up(&self.link, &self.session, longest_silence).await),
+        }
+    }
 }
 
-/// Gives a request a deadline.
-pub async fn within<T>(
-    timeout: Duration,
-    request: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    let timed_out = |_| Error::NoAnswer(format!("timed out after {} s", timeout.as_secs()));
-    tokio::time::timeout(timeout, request)
-        .await
-        .map_err(timed_out)?
+/// Leaves the connections of a session that has not answered in time.
+async fn give_up(link: &Arc<Link>, session: &Session, waited: Duration) -> Error {
+    link.renew_after_silence(session).await;
+    Error::NoAnswer(format!("timed out after {} s", waited.as_secs()))
+}
+
+/// Reads an answer that is no success, and waits as long as it asks.
+async fn refusal(response: Response<Body>, deadline: Instant) -> Error {
+    #[derive(Deserialize)]
+    struct Status {
+        message: String,
+    }
+
+    let code = response.status();
+    let retry_after = response.headers().get(RETRY_AFTER);
+    let seconds = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+    let body = timeout_at(deadline, response.into_body().collect_bytes()).await;
+    let body = body.ok().and_then(Result::ok).unwrap_or_default();
+    let message = match serde_json::from_slice(&body) {
+        Ok(Status { message }) => message,
+        Err(_) => code.canonical_reason().unwrap_or_default().into(),
+    };
+    if let Some(seconds) = seconds {
+        obey_retry_after(seconds).await;
+    }
+    Error::Status { code, message }
+}
+
+pub async fn obey_retry_after(seconds: u64) {
+    sleep(LONGEST_RETRY_AFTER.min(Duration::from_secs(seconds))).await;
 }
 
 pub fn parse_pod(json: &[u8]) -> Result<Pod, Error> {
@@ -267,39 +283,4 @@ pub fn pod_path(pod: &Pod) -> String {
 pub fn escaped(text: &str) -> PercentEncode<'_> {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(text, RESERVED)
-}
-
-/// Pauses that double, with jitter so that requests which failed together do not return together.
-pub struct Backoff(Duration);
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self(Duration::from_millis(100))
-    }
-}
-
-impl Backoff {
-    const LONGEST: Duration = Duration::from_secs(3);
-
-    pub async fn pause(&mut self) {
-        tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        self.0 = Self::LONGEST.min(self.0 * 2);
-    }
-}
-
-/// Repeats a request that is safe to repeat, until it gets a definite answer or `patience` runs out.
-pub async fn persist<T, F>(patience: Duration, request: impl Fn() -> F) -> Result<T, Error>
-where
-    F: Future<Output = Result<T, Error>>,
-{
-    let deadline = Instant::now() + patience;
-    let mut backoff = Backoff::default();
-    loop {
-        match request().await {
-            Err(error) if !error.is_definite() && Instant::now() < deadline => {
-                backoff.pause().await
-            }
-            reply => return reply,
-        }
-    }
 }

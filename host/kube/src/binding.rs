@@ -12,7 +12,9 @@ use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::api::{Api, Backoff, Error, parse_pod, pod_path, version_of};
+use crate::api::{Api, parse_pod, pod_path, version_of};
+use crate::backoff::Backoff;
+use crate::error::Error;
 use crate::status;
 
 /// How long a Binding is repeated before the pod is changed in order to void it.
@@ -46,7 +48,7 @@ pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
         conflicts: 0,
     };
     let mut backoff = Backoff::default();
-    let mut has_warned = false;
+
     loop {
         let slot = slots.acquire().await;
         let error = match attempt.step().await {
@@ -55,10 +57,7 @@ pub async fn bind(api: &Api, binding: &Binding, slots: &Semaphore) -> Outcome {
             Err(error) => error,
         };
         drop(slot);
-        if !has_warned {
-            has_warned = true;
-            tracing::warn!(pod = %binding.pod, cause = error.to_string(), "a binding has no outcome yet; its room stays taken");
-        }
+        api.complain("a binding has no outcome yet; its room stays taken", &error);
         backoff.pause().await;
     }
 }

@@ -1,6 +1,5 @@
 //! The engine's loop. It has a thread to itself, and all I/O runs on another.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,8 +28,7 @@ const LONGEST_SHUTDOWN: Duration = Duration::from_secs(25);
 /// What a scheduler needs to connect to its cluster.
 pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
-    /// Where to serve the probes and the metrics.
-    pub listen: Option<SocketAddr>,
+
     pub election: Option<Election>,
     pub monitor: Arc<Monitor>,
 }
@@ -68,11 +66,10 @@ impl Handle {
 }
 
 impl Connection {
-    /// Starts to serve the probes and to list nodes and pods.
+    /// Starts to list nodes and pods.
     pub fn connect(
         Settings {
             kubeconfig,
-            listen,
             election,
             monitor,
         }: Settings,
@@ -84,10 +81,7 @@ impl Connection {
             .build()?;
         let (driver, lease) = runtime.block_on(async {
             let signals = Signals::catch()?;
-            let mut api = Api::connect(kubeconfig.as_deref()).await?;
-            if let Some(address) = listen {
-                monitor.clone().listen(address).await?;
-            }
+            let mut api = Api::connect(kubeconfig.as_deref(), Some(monitor.clone())).await?;
             let lease = election.map(|election| Lease::guarding(&mut api, election, &monitor));
             let feed = Feed::start(api.clone(), INBOX_BATCHES);
             let outbox = Outbox::start(api.clone(), feed.inbox.clone(), monitor.clone());

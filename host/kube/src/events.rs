@@ -7,7 +7,8 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::api::{Api, Error, escaped};
+use crate::api::{Api, escaped};
+use crate::error::Error;
 
 const MAX_NOTE_BYTES: usize = 1024;
 /// Leaves room for a suffix in a name of 253 bytes.

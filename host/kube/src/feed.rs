@@ -11,7 +11,8 @@ use tokio::time::Instant;
 
 use crate::api::Api;
 use crate::inbox::Inbox;
-use crate::watch::{Nodes, Pods, follow};
+use crate::subjects::{Nodes, Pods};
+use crate::watch::follow;
 
 /// The watches of one cluster, and the events from them that the engine has yet to take.
 pub struct Feed {
@@ -83,7 +84,7 @@ impl Feed {
         for event in events {
             let may_change_policy = matches!(
                 event,
-                Event::Reloaded(_) | Event::Object(_, Change::Listed(_))
+                Event::Reloaded(_) | Event::Unavailable(..) | Event::Object(_, Change::Listed(_))
             );
             engine.apply(event, now);
             if may_change_policy {

@@ -1,17 +1,20 @@
 //! The requests that an agent makes of its cluster, which creates pods as well as binding them.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::Pod;
+use berth_cluster::{Pod, ResourceVersion};
 use berth_monitor::Monitor;
 use berth_pipeline::{Binding, Write};
 use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::api::{Api, Error, escaped, parse_pod, persist, pod_path, version_of, within};
+use crate::api::{Api, escaped, parse_pod, pod_path, version_of};
+use crate::backoff::persist;
 use crate::binding::{Outcome, bind};
+use crate::error::Error;
 use crate::feed::Feed;
 use crate::lease::{Election, Lease};
 use crate::resources::Resource;
@@ -20,7 +23,6 @@ use crate::writes::{WriteError, Writer};
 
 /// How long a request is repeated. It is short, since a scheduler is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(3);
-const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// An agent's client, which limits the requests in flight.
 pub struct Gateway {
@@ -33,8 +35,9 @@ impl Gateway {
     pub async fn connect(
         kubeconfig: Option<&Path>,
         requests_at_once: usize,
+        monitor: Arc<Monitor>,
     ) -> anyhow::Result<Self> {
-        let api = Api::connect(kubeconfig).await?;
+        let api = Api::connect(kubeconfig, Some(monitor)).await?;
         Ok(Self {
             api,
             writer: Writer::default(),
@@ -65,7 +68,7 @@ impl Gateway {
     pub async fn find(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error> {
         let _slot = self.slots.acquire().await;
         let path = Resource::core("pods").object(namespace, name);
-        match persist(PATIENCE, || within(READ_TIMEOUT, self.api.get(&path))).await {
+        match persist(PATIENCE, || self.api.get(&path)).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => parse_pod(&reply?).map(Some),
         }
@@ -89,7 +92,7 @@ impl Gateway {
         pending_pods(&self.api).await
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
+    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, WriteError> {
         let _slot = self.slots.acquire().await;
         self.writer.write_all(&self.api, writes).await
     }

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::api::{Api, Error, escaped, within};
-
-const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
+use crate::api::{Api, escaped};
+use crate::error::Error;
 
 /// The Lease to compete for, and the timing of the competition.
 #[derive(Clone)]
@@ -42,7 +41,6 @@ pub struct Lease {
     stored: Value,
     /// Until when this replica may write to the cluster.
     term: watch::Sender<Instant>,
-    complained: Option<Instant>,
 }
 
 impl Lease {
@@ -55,11 +53,11 @@ impl Lease {
         }));
         let unguarded = std::mem::replace(api, api.clone().only_during(term.subscribe()));
         Self {
-            api: unguarded,
+            // A request that hangs leaves time for a second one within the term.
+            api: unguarded.with_timeout(election.renew_deadline / 2),
             election,
             stored: Value::Null,
             term,
-            complained: None,
         }
     }
 
@@ -196,7 +194,7 @@ impl Lease {
     }
 
     async fn read(&mut self) -> Option<()> {
-        match within(self.patience(), self.api.get(&self.path())).await {
+        match self.api.get(&self.path()).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => self.stored = Value::Null,
             reply => self.store(reply)?,
         }
@@ -206,9 +204,9 @@ impl Lease {
     /// It fails if the Lease has changed since it was read.
     async fn write(&mut self, lease: Value) -> bool {
         let reply = if self.stored.is_null() {
-            within(self.patience(), self.api.create(&self.collection(), &lease)).await
+            self.api.create(&self.collection(), &lease).await
         } else {
-            within(self.patience(), self.api.replace(&self.path(), &lease)).await
+            self.api.replace(&self.path(), &lease).await
         };
         self.store(reply).is_some()
     }
@@ -226,25 +224,12 @@ impl Lease {
                 return Some(());
             }
             Err(error) if error.is(StatusCode::CONFLICT) => {}
-            Err(_)
-                if self
-                    .complained
-                    .is_some_and(|time| time.elapsed() < COMPLAIN_EVERY) => {}
             Err(error) => {
-                self.complained = Some(Instant::now());
-                tracing::warn!(
-                    lease = self.path(),
-                    cause = error.to_string(),
-                    "cannot use the lease; trying again"
-                );
+                let message = format!("cannot use the lease {}; trying again", self.election.name);
+                self.api.complain(&message, &error);
             }
         }
         None
-    }
-
-    /// Leaves time for a second try within one term.
-    fn patience(&self) -> Duration {
-        self.election.renew_deadline / 2
     }
 
     fn collection(&self) -> String {

@@ -1,18 +1,20 @@
 //! Carries out the engine's commands. The API server is the bottleneck, so bindings go first.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use berth_cluster::{Name, Pod, Time};
 use berth_monitor::Monitor;
 use berth_pipeline::{Binding, Command, Event, Preemption, Report};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::{Instant, sleep};
 
-use crate::api::{Api, persist};
+use crate::api::Api;
+use crate::backoff::persist;
 use crate::binding::{self, Outcome};
 use crate::events::PodEvent;
 use crate::inbox::Inbox;
@@ -210,9 +212,7 @@ impl Outbox {
     }
 
     fn statuses(&self) -> MutexGuard<'_, HashMap<Name, u64>> {
-        self.latest_status
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.latest_status.lock()
     }
 
     fn note_status(&self, pod: Arc<Pod>, report: Option<Report>) {
@@ -282,7 +282,7 @@ impl Outbox {
             } else {
                 "a pod's status"
             };
-            tracing::warn!(cause = error.to_string(), "cannot write {what}");
+            self.api.complain(&format!("cannot write {what}"), &error);
         }
     }
 }

@@ -6,7 +6,9 @@ use berth_cluster::Pod;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::api::{Api, Error, persist, pod_path};
+use crate::api::{Api, pod_path};
+use crate::backoff::persist;
+use crate::error::Error;
 use crate::status;
 
 const PATIENCE: Duration = Duration::from_secs(10);

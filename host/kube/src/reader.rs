@@ -9,8 +9,9 @@ use http::StatusCode;
 use tokio::runtime::Runtime;
 
 use crate::api::Api;
+use crate::error::Error;
 use crate::resources::Resource;
-use crate::watch::UNFINISHED;
+use crate::subjects::UNFINISHED;
 
 /// A list that outlasts the API server's history has to start again.
 const MAX_TRIES: usize = 3;
@@ -26,13 +27,13 @@ impl Reader {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let api = runtime.block_on(Api::connect(kubeconfig))?;
+        let api = runtime.block_on(Api::connect(kubeconfig, None))?;
         Ok(Self { runtime, api })
     }
 
     /// The kubeconfig's namespace.
     pub fn namespace(&self) -> &str {
-        self.api.namespace()
+        self.api.link().namespace()
     }
 
     /// Maps the JSON of each object. A kind that the server lacks has none, and finished pods are left out.
@@ -44,7 +45,7 @@ impl Reader {
                 .await?
                 .list(&self.api, query, |json| items.extend(map(json)))
                 .await?;
-            Ok::<_, crate::api::Error>(items)
+            Ok::<_, Error>(items)
         };
         let mut tries = 1..MAX_TRIES;
         loop {

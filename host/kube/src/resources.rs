@@ -5,9 +5,13 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::api::{Api, Error, escaped};
+use crate::api::{Api, escaped};
+use crate::backoff::Backoff;
+use crate::error::Error;
 
 const PAGE: usize = 500;
+/// How often a page is asked for again, as in client-go.
+const MAX_RETRIES: usize = 10;
 
 /// What lists and watches need of an object or a list.
 #[derive(Default, Deserialize)]
@@ -83,13 +87,12 @@ impl Resource {
     ) -> Result<String, Error> {
         let mut token = String::new();
         loop {
-            let page = api
-                .get(&format!(
-                    "{}?limit={PAGE}&continue={}{query}",
-                    self.collection(),
-                    escaped(&token)
-                ))
-                .await?;
+            let path = format!(
+                "{}?limit={PAGE}&continue={}{query}",
+                self.collection(),
+                escaped(&token)
+            );
+            let page = get_page(api, &path).await?;
             let Envelope { metadata, items } = serde_json::from_slice(&page)?;
             for item in items.unwrap_or_default() {
                 visit(item.get());
@@ -119,4 +122,16 @@ impl Resource {
             escaped(name)
         )
     }
+}
+
+/// A busy server's 429 costs only this page, and not the pages before it.
+async fn get_page(api: &Api, path: &str) -> Result<bytes::Bytes, Error> {
+    let mut backoff = Backoff::default();
+    for _ in 0..MAX_RETRIES {
+        match api.get_page(path).await {
+            Err(error) if error.is(StatusCode::TOO_MANY_REQUESTS) => backoff.pause().await,
+            page => return page,
+        }
+    }
+    api.get_page(path).await
 }

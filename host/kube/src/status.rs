@@ -4,7 +4,8 @@ use berth_cluster::Pod;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::api::{Api, Error, version_of};
+use crate::api::{Api, version_of};
+use crate::error::Error;
 
 const MAX_CONFLICTS: usize = 5;
 

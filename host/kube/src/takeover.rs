@@ -9,7 +9,9 @@ use futures::{StreamExt, stream};
 use http::StatusCode;
 use serde_json::json;
 
-use crate::api::{Api, Backoff, Error, escaped, persist};
+use crate::api::{Api, escaped};
+use crate::backoff::{Backoff, persist};
+use crate::error::Error;
 use crate::resources::Resource;
 
 const MARK: &str = "berth.dev/takeover";
@@ -20,12 +22,7 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
     let pods = loop {
         match pending_pods(api).await {
             Ok(pods) => break pods,
-            Err(error) => {
-                tracing::warn!(
-                    cause = error.to_string(),
-                    "cannot list the pending pods; trying again"
-                )
-            }
+            Err(error) => api.complain("cannot list the pending pods; trying again", &error),
         }
         backoff.pause().await;
     };
@@ -37,7 +34,7 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
         let patch = json!({"metadata": {"annotations": {MARK: mark}}});
         match persist(Duration::from_secs(3600), || api.patch_status(pod, &patch)).await {
             Err(error) if !error.is(StatusCode::NOT_FOUND) => {
-                tracing::warn!(%pod, cause = error.to_string(), "cannot void the last leader's binding");
+                api.complain("cannot void the last leader's binding", &error);
             }
             _ => {}
         }

@@ -1,121 +1,30 @@
 //! List, then watch. Objects are decoded one by one, so that a bad one costs only itself.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use berth_cluster::{DecodeError, Kind, Node, Object, Pod};
+use berth_cluster::Unavailable;
 use berth_pipeline::{Change, Event};
 use http::StatusCode;
-use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use crate::api::{Api, Backoff, Error, escaped, within};
+use crate::api::{Api, escaped, obey_retry_after};
+use crate::backoff::Backoff;
+use crate::error::Error;
 use crate::inbox::Inbox;
 use crate::resources::{Envelope, Metadata, Resource};
+use crate::subjects::Subject;
 
-/// Bookmarks come every minute, so a longer silence means a dead connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(75);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
-/// A finished pod holds nothing, and this way its end arrives as a deletion.
-pub const UNFINISHED: &str =
-    "&fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed";
-
-/// A kind to follow, and how its objects become events.
-pub trait Subject: Send + Sync + 'static {
-    type Item: Send;
-    const QUERY: &str = "";
-
-    fn name(&self) -> &str;
-    fn resource(&self, api: &Api) -> impl Future<Output = Result<Resource, Error>> + Send;
-    fn parse(json: &str) -> Result<Self::Item, DecodeError>;
-    fn event(&self, change: Change<Self::Item>) -> Event;
-
-    fn salvage(_json: &str) -> Option<Self::Item> {
-        None
-    }
-
-    /// Whether the server may not have the kind at all, as with a custom resource.
-    fn may_be_absent(&self) -> bool {
-        false
-    }
-}
-
-pub struct Nodes;
-pub struct Pods;
-
-impl Subject for Nodes {
-    type Item = Node;
-
-    fn name(&self) -> &str {
-        "v1/Node"
-    }
-
-    async fn resource(&self, _: &Api) -> Result<Resource, Error> {
-        Ok(Resource::core("nodes"))
-    }
-
-    fn parse(json: &str) -> Result<Node, DecodeError> {
-        Node::parse(json)
-    }
-
-    fn salvage(json: &str) -> Option<Node> {
-        Node::salvage(json)
-    }
-
-    fn event(&self, change: Change<Node>) -> Event {
-        Event::Node(change)
-    }
-}
-
-impl Subject for Pods {
-    type Item = Pod;
-    const QUERY: &str = UNFINISHED;
-
-    fn name(&self) -> &str {
-        "v1/Pod"
-    }
-
-    async fn resource(&self, _: &Api) -> Result<Resource, Error> {
-        Ok(Resource::core("pods"))
-    }
-
-    fn parse(json: &str) -> Result<Pod, DecodeError> {
-        Pod::parse(json)
-    }
-
-    fn salvage(json: &str) -> Option<Pod> {
-        Pod::salvage(json)
-    }
-
-    fn event(&self, change: Change<Pod>) -> Event {
-        Event::Pod(change)
-    }
-}
-
-impl Subject for Kind {
-    type Item = Object;
-
-    fn name(&self) -> &str {
-        self.as_str()
-    }
-
-    async fn resource(&self, api: &Api) -> Result<Resource, Error> {
-        Resource::discover(api, self).await
-    }
-
-    fn parse(json: &str) -> Result<Object, DecodeError> {
-        Object::parse(json)
-    }
-
-    fn event(&self, change: Change<Object>) -> Event {
-        Event::Object(self.clone(), change)
-    }
-
-    fn may_be_absent(&self) -> bool {
-        true
-    }
-}
+/// The server is asked to end each watch after so many seconds. An idle cluster sends nothing else,
+/// so this is what tells its silence from that of a dead connection.
+const WATCH_SECONDS: Range<u32> = 20..25;
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// A watch that stays open for this long has worked, whatever ends it.
+const LONG_ENOUGH: Duration = Duration::from_secs(10);
+/// A server that has just started forbids everything, until it has loaded its roles.
+const FORBIDDEN_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 struct Notice<'a> {
@@ -130,6 +39,12 @@ struct Watch<S> {
     inbox: Inbox,
     /// Where to resume. None calls for a list.
     position: Option<(Resource, String)>,
+    /// When this try's watch was opened.
+    opened: Option<Instant>,
+    /// When the last watch ended. None until one has been open.
+    closed: Option<Instant>,
+    /// What the engine was last told, until the kind is listed again.
+    unavailable: Option<Unavailable>,
 }
 
 /// Runs until it is aborted.
@@ -139,38 +54,54 @@ pub async fn follow<S: Subject>(subject: S, api: Api, inbox: Inbox) {
         api,
         inbox,
         position: None,
+        opened: None,
+        closed: None,
+        unavailable: None,
     };
-    let mut backoff = Backoff::default();
-    let mut last_complaint: Option<Instant> = None;
+    let mut brief = Backoff::default();
+    let mut long = Backoff::for_lists();
     loop {
         let started = Instant::now();
+        let has_to_list = watch.position.is_none();
         let ended = watch.list_and_watch().await;
-        if started.elapsed() > Duration::from_secs(5) {
-            backoff = Backoff::default();
-        }
-        if let Err(error) = ended {
-            let is_expired = error.is(StatusCode::GONE);
-            if watch.subject.may_be_absent() && error.is(StatusCode::NOT_FOUND) {
-                watch
-                    .inbox
-                    .send(vec![watch.subject.event(Change::Listed(Vec::new()))])
-                    .await;
-            }
-            // Only a broken connection leaves the position trustworthy.
-            if !matches!(error, Error::NoAnswer(_)) && !error.is(StatusCode::TOO_MANY_REQUESTS) {
-                watch.position = None;
-            }
-            if !is_expired && last_complaint.is_none_or(|time| time.elapsed() > COMPLAIN_EVERY) {
-                last_complaint = Some(Instant::now());
-                tracing::warn!(
-                    kind = watch.subject.name(),
-                    cause = error.to_string(),
-                    "cannot watch; trying again"
-                );
+        let has_listed = has_to_list && watch.position.is_some();
+        let mut failing_since = started;
+        if let Some(opened) = watch.opened.take() {
+            failing_since = Instant::now();
+            watch.closed = Some(failing_since);
+            if opened.elapsed() > LONG_ENOUGH {
+                brief = Backoff::default();
+                long = Backoff::for_lists();
+                if ended.is_ok() {
+                    continue;
+                }
             }
         }
-        backoff.pause().await;
+        let Err(error) = ended else {
+            brief.pause().await;
+            continue;
+        };
+        if !error.is_of_link() && !error.is(StatusCode::TOO_MANY_REQUESTS) {
+            watch.position = None;
+        }
+        watch.report(&error, failing_since).await;
+
+        // A list that was refused at the door has cost the server nothing.
+        let was_turned_away = !has_listed && is_prompt_refusal(&error, started);
+        if watch.position.is_none() && has_to_list && !was_turned_away {
+            long.pause().await;
+        } else {
+            brief.pause().await;
+        }
     }
+}
+
+fn is_prompt_refusal(error: &Error, sent: Instant) -> bool {
+    let is_refusal = matches!(error, Error::NoAnswer(_))
+        || error.is(StatusCode::UNAUTHORIZED)
+        || error.is(StatusCode::FORBIDDEN)
+        || error.is(StatusCode::NOT_FOUND);
+    is_refusal && sent.elapsed() < Duration::from_secs(1)
 }
 
 impl<S: Subject> Watch<S> {
@@ -179,28 +110,26 @@ impl<S: Subject> Watch<S> {
             Some(position) => position.clone(),
             None => {
                 let listed = self.list().await?;
+                self.unavailable = None;
                 self.position.insert(listed).clone()
             }
         };
         let collection = resource.collection();
-        let seconds = fastrand::u32(300..600);
+        let seconds = fastrand::u32(WATCH_SECONDS);
         let query = format!(
             "watch=1&allowWatchBookmarks=1&timeoutSeconds={seconds}&resourceVersion={}",
             escaped(&version)
         );
-        let mut body = self
+        let mut stream = self
             .api
-            .stream(&format!("{collection}?{query}{}", S::QUERY))
+            .watch(&format!("{collection}?{query}{}", S::QUERY))
             .await?;
+        self.opened = Some(Instant::now());
+        if self.subject.optional_kind().is_none() {
+            self.api.link().health.note_watching(self.subject.name());
+        }
         let mut buffer = Vec::new();
-        while let Some(frame) = within(LONGEST_SILENCE, async {
-            body.frame().await.transpose().map_err(Error::no_answer)
-        })
-        .await?
-        {
-            let Ok(data) = frame.into_data() else {
-                continue;
-            };
+        while let Some(data) = stream.next(LONGEST_SILENCE).await? {
             buffer.extend_from_slice(&data);
             if let Some(newline) = data.iter().rposition(|byte| *byte == b'\n') {
                 let whole = buffer.len() - data.len() + newline + 1;
@@ -209,6 +138,58 @@ impl<S: Subject> Watch<S> {
             }
         }
         Ok(())
+    }
+
+    /// Tells the engine and people what they need to know of a failure.
+    async fn report(&mut self, error: &Error, failing_since: Instant) {
+        let name = self.subject.name();
+        // An expired position is part of a watch's ordinary life.
+        if error.is(StatusCode::GONE) {
+            return;
+        }
+        let Some(kind) = self.subject.optional_kind() else {
+            return self
+                .api
+                .link()
+                .health
+                .note_not_watching(name, failing_since, error);
+        };
+        let has_just_worked = self
+            .closed
+            .is_some_and(|time| time.elapsed() < FORBIDDEN_GRACE);
+        let why = match error {
+            _ if error.is(StatusCode::NOT_FOUND) => Unavailable::Absent,
+            _ if error.is(StatusCode::FORBIDDEN) && !has_just_worked => Unavailable::Forbidden,
+            // The watches of nodes and pods speak for the link.
+            _ if error.is(StatusCode::FORBIDDEN) || (error.is_of_link() && has_just_worked) => {
+                return;
+            }
+            _ => {
+                return self
+                    .api
+                    .complain(&format!("cannot watch {name}; trying again"), error);
+            }
+        };
+        if self.unavailable.replace(why) == Some(why) {
+            return;
+        }
+        match why {
+            Unavailable::Absent => tracing::info!(
+                kind = name,
+                "the server has no such kind, so it counts as empty"
+            ),
+            Unavailable::Forbidden => {
+                let cause = error.to_string();
+                tracing::warn!(
+                    kind = name,
+                    cause,
+                    "cannot watch; what needs this kind waits"
+                );
+            }
+        }
+        self.inbox
+            .send(vec![Event::Unavailable(kind.clone(), why)])
+            .await;
     }
 
     /// The engine gets the list only when it is whole.
@@ -235,7 +216,7 @@ impl<S: Subject> Watch<S> {
                 "ADDED" | "MODIFIED" => self.decode(object.get()).map(Change::Applied),
                 "DELETED" => self.decode(object.get()).map(Change::Deleted),
                 "BOOKMARK" => None,
-                _ => return Err(failure(object)),
+                _ => return Err(failure(object).await),
             };
             events.extend(change.map(|change| self.subject.event(change)));
             last = Some(object);
@@ -267,14 +248,26 @@ impl<S: Subject> Watch<S> {
     }
 }
 
-/// The error that a watch ends with.
-fn failure(status: &RawValue) -> Error {
+/// The error that a watch ends with. It is returned only after the pause that it asks for.
+async fn failure(status: &RawValue) -> Error {
     #[derive(Default, Deserialize)]
+    #[serde(default)]
     struct Status {
         code: u16,
         message: String,
+        details: Details,
     }
-    let Status { code, message } = serde_json::from_str(status.get()).unwrap_or_default();
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Details {
+        retry_after_seconds: u64,
+    }
+    let Status {
+        code,
+        message,
+        details,
+    } = serde_json::from_str(status.get()).unwrap_or_default();
+    obey_retry_after(details.retry_after_seconds).await;
     Error::Status {
         code: StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
         message,

@@ -1,13 +1,18 @@
 //! The writes that Reserve plugins ask for.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-use berth_cluster::{Kind, Object};
+use berth_cluster::{Kind, Object, ResourceVersion};
 use berth_pipeline::Write;
+use parking_lot::Mutex;
 
-use crate::api::{Api, Error};
+use crate::api::Api;
+use crate::backoff::persist;
+use crate::error::Error;
 use crate::resources::Resource;
+
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// One of a reservation's writes failed. Those before it have landed.
 #[derive(Debug, thiserror::Error)]
@@ -24,8 +29,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Nothing is repeated: after any failure the pod is judged afresh, on whatever did land.
-    pub async fn write_all(&self, api: &Api, writes: Vec<Write>) -> Result<(), WriteError> {
+    /// Returns the version that each write gave its object.
+    ///
+    /// Each names the version that it changes, so a repeat cannot land twice. After a failure the
+    /// pod is judged afresh, on whatever did land.
+    pub async fn write_all(
+        &self,
+        api: &Api,
+        writes: Vec<Write>,
+    ) -> Result<Vec<ResourceVersion>, WriteError> {
+        let mut landed = Vec::new();
         // A second write to one object follows on from the first.
         let mut versions = HashMap::new();
         for Write {
@@ -42,13 +55,14 @@ impl Writer {
                 let version = versions.remove(&path).unwrap_or(resource_version);
                 // The engine has applied the patch, so it is a map, and so is its metadata.
                 patch["metadata"]["resourceVersion"] = version.into();
-                let reply = api.merge_patch(&path, &patch).await?;
+                let reply = persist(PATIENCE, || api.merge_patch(&path, &patch)).await?;
                 let written = Object::parse(&String::from_utf8_lossy(&reply))
                     .map_err(|error| Error::Garbled(error.to_string()))?;
                 versions.insert(
                     path,
                     written.field("metadata.resourceVersion").map(String::from),
                 );
+                landed.push(written.resource_version());
                 Ok(())
             };
             write.await.map_err(|cause| WriteError {
@@ -56,22 +70,17 @@ impl Writer {
                 cause,
             })?;
         }
-        Ok(())
+        Ok(landed)
     }
 
     async fn resource(&self, api: &Api, kind: &str) -> Result<Resource, Error> {
-        let known = || {
-            self.resources
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        if let Some(resource) = known().get(kind) {
+        if let Some(resource) = self.resources.lock().get(kind) {
             return Ok(resource.clone());
         }
         let kind =
             Kind::parse(kind).ok_or_else(|| Error::Garbled(format!("{kind} is not a kind")))?;
         let resource = Resource::discover(api, &kind).await?;
-        known().insert(kind, resource.clone());
+        self.resources.lock().insert(kind, resource.clone());
         Ok(resource)
     }
 }

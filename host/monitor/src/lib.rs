@@ -3,15 +3,16 @@
 //! The engine's thread and the reloading thread write here, and the routes never wait for either.
 
 mod health;
+mod listener;
 mod metrics;
 mod plugins;
 mod publisher;
-
 mod routes;
 
 pub use health::{Health, Trouble};
+pub use listener::listen_on;
 pub use metrics::{Labels, Metrics, labels};
-pub use plugins::{LoadError, PluginState};
+pub use plugins::{Compiling, LoadError, PluginState};
 pub use publisher::Publisher;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -22,12 +23,31 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub struct Monitor {
     pub metrics: Metrics,
     ready: AtomicBool,
+    /// Why the API server cannot be reached.
+    api_server_fault: Mutex<Option<String>>,
     plugins: Mutex<plugins::PluginTable>,
 }
 
 impl Monitor {
     pub fn is_ready(&self) -> bool {
         self.ready.load(Relaxed)
+    }
+
+    /// Adds the metric of the link to an API server, which a multi-cluster scheduler does not have.
+    pub fn expect_api_server(&self) {
+        let help = "1 while the watches of nodes and pods work";
+        self.metrics.register(
+            "berth_api_server_reachable",
+            help,
+            self.metrics.api_server_reachable.clone(),
+        );
+    }
+
+    pub fn set_api_server_fault(&self, fault: Option<String>) {
+        self.metrics
+            .api_server_reachable
+            .set(fault.is_none().into());
+        *lock(&self.api_server_fault) = fault;
     }
 
     pub fn set_ready(&self, is_ready: bool) {

@@ -54,6 +54,8 @@ macro_rules! metrics {
             points: Mutex<BTreeMap<(Name, usize, bool), Histogram>>,
             /// The series of `rejected` and `blocked` that were last set, to zero those that go.
             counted: Mutex<[Vec<Labels>; 2]>,
+            /// It is registered only where there is an API server.
+            pub(crate) api_server_reachable: Gauge,
             $($vis $field: $type,)+
         }
 
@@ -64,6 +66,7 @@ macro_rules! metrics {
                     step: Default::default(),
                     points: Mutex::default(),
                     counted: Mutex::default(),
+                    api_server_reachable: Gauge::default(),
                     $($field: $value,)+
                 };
                 $(metrics.register($name, $help, metrics.$field.clone());)+

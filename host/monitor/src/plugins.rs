@@ -26,6 +26,16 @@ pub struct PluginState {
     pub last_failure: Option<String>,
     /// Why what is on offer now does not run.
     pub last_load_error: Option<String>,
+    /// The version that is to run once it has been compiled.
+    pub compiling: Option<Compiling>,
+}
+
+/// A module that is being compiled.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Compiling {
+    pub digest: String,
+    pub source: String,
+    pub since: Timestamp,
 }
 
 /// Why a module or a configuration that is on offer does not run.
@@ -40,6 +50,7 @@ pub struct LoadError {
 pub(crate) struct PluginTable {
     running: BTreeMap<String, PluginState>,
     load_errors: Vec<LoadError>,
+    compiling: BTreeMap<String, Compiling>,
     /// False until the first policy is shown, whose plugins do not count as reloaded.
     has_begun: bool,
     /// The second in which a shadow's finding was last logged, and how many were in it.
@@ -125,7 +136,7 @@ impl Monitor {
                 digest: Some(digest.into()),
                 source: Some(source.into()),
                 mode: Some(mode.into()),
-                since: Timestamp::from_second(Timestamp::now().as_second()).ok(),
+                since: Some(this_second()),
                 ..PluginState::default()
             };
             table.running.insert(name.into(), state);
@@ -154,6 +165,22 @@ impl Monitor {
         table.load_errors = errors;
     }
 
+    /// Shows that a module is being compiled, until `end_compiling`.
+    pub fn start_compiling(&self, plugin: &str, digest: &str, source: &str) {
+        let compiling = Compiling {
+            digest: digest.into(),
+            source: source.into(),
+            since: this_second(),
+        };
+        lock(&self.plugins)
+            .compiling
+            .insert(plugin.into(), compiling);
+    }
+
+    pub fn end_compiling(&self, plugin: &str) {
+        lock(&self.plugins).compiling.remove(plugin);
+    }
+
     pub fn count_rollback(&self, plugin: &str) {
         self.metrics
             .rollbacks
@@ -166,11 +193,15 @@ impl Monitor {
         let table = lock(&self.plugins);
         let mut plugins = table.running.clone();
         let mut config_error = None;
+        let unloaded = |name: &String| PluginState {
+            name: name.clone(),
+            ..PluginState::default()
+        };
+        for (name, compiling) in &table.compiling {
+            let state = plugins.entry(name.clone()).or_insert_with_key(unloaded);
+            state.compiling = Some(compiling.clone());
+        }
         for LoadError { plugin, message } in &table.load_errors {
-            let unloaded = |name: &String| PluginState {
-                name: name.clone(),
-                ..PluginState::default()
-            };
             let error = match plugin {
                 Some(name) => {
                     &mut plugins
@@ -217,4 +248,9 @@ impl Monitor {
             tracing::info!(plugin, %pod, enforced, shadow, reason, "a shadow plugin would have changed the decision");
         }
     }
+}
+
+fn this_second() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_second(now.as_second()).unwrap_or(now)
 }

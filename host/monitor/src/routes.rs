@@ -13,31 +13,36 @@ use http::header::CONTENT_TYPE;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::Monitor;
+use crate::{Monitor, listen_on, lock};
 
 impl Monitor {
-    /// Serves on the current runtime, for as long as that lives.
-    pub async fn listen(self: Arc<Self>, address: SocketAddr) -> anyhow::Result<()> {
-        let listener = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}"))?;
+    /// Serves on a thread of its own, so that neither loading nor scheduling can delay a probe.
+    pub fn listen(self: Arc<Self>, address: SocketAddr) -> anyhow::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let listener = listen_on(address).with_context(|| format!("cannot listen on {address}"))?;
         tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
+        let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
         let routes = Router::new()
             .route("/healthz", get("ok"))
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics))
             .route("/plugins", get(plugins));
-        tokio::spawn(axum::serve(listener, routes.with_state(self)).into_future());
+        let serving = axum::serve(listener, routes.with_state(self)).into_future();
+        let thread = std::thread::Builder::new().name("probes".into());
+        thread.spawn(move || runtime.block_on(serving))?;
         Ok(())
     }
 }
 
 async fn ready(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    if monitor.is_ready() {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "not ready")
-    }
+    let message = match &*lock(&monitor.api_server_fault) {
+        Some(cause) => format!("cannot reach the API server: {cause}"),
+        None if !monitor.is_ready() => "not ready".into(),
+        None => return (StatusCode::OK, "ok".into()),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, message)
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Facet, Facets, Kind, Name, Node, Object, Placement, Pod};
+use berth_cluster::{
+    Cluster, Facet, Facets, Kind, Name, Node, Object, Placement, Pod, Unavailable,
+};
 use foldhash::HashSet;
 
 use crate::changes::Changes;
@@ -23,6 +25,8 @@ pub(crate) struct Listed {
     pub nodes: bool,
     pub pods: bool,
     pub kinds: BTreeSet<Kind>,
+    /// The kinds that scheduling starts without, since listing them is forbidden.
+    pub excused: BTreeSet<Kind>,
 }
 
 /// What a new version of a pod means for scheduling.
@@ -83,7 +87,9 @@ impl Cache {
             Change::Deleted(object) => self.cluster.remove_object(kind, &object),
             Change::Listed(objects) => {
                 self.listed.kinds.insert(kind.clone());
-                self.cluster.replace_objects(kind, objects)
+                self.listed.excused.remove(kind);
+                self.cluster.set_unavailable(kind, None)
+                    | self.cluster.replace_objects(kind, objects)
             }
         };
         if has_changed {
@@ -92,8 +98,26 @@ impl Cache {
         has_changed
     }
 
+    /// Returns whether that is news.
+    pub fn mark_unavailable(&mut self, kind: &Kind, why: Unavailable) -> bool {
+        // Any pod's affinity and any preemption may depend on these, without a plugin reading them.
+        let is_indispensable = [Kind::namespace(), Kind::disruption_budget()].contains(kind);
+        if why == Unavailable::Absent {
+            self.listed.kinds.insert(kind.clone());
+            self.cluster.replace_objects(kind, Vec::new());
+        } else if !is_indispensable {
+            self.listed.excused.insert(kind.clone());
+        }
+        let is_news = self.cluster.set_unavailable(kind, Some(why));
+        if is_news {
+            self.changes.note_kind(kind);
+        }
+        is_news
+    }
+
     /// Drops the objects of every other kind.
     pub fn keep_kinds(&mut self, kinds: &BTreeSet<Kind>) {
+        self.listed.excused.retain(|kind| kinds.contains(kind));
         for kind in self
             .listed
             .kinds
@@ -117,19 +141,20 @@ impl Cache {
     }
 
     /// Records a pod as bound. `as_reserved` says that this is the binding which the engine sent.
-    pub fn confirm_pod(&mut self, pod: Arc<Pod>, node: Name, as_reserved: bool) {
+    ///
+    /// Returns whether it takes room that the engine had not counted.
+    pub fn confirm_pod(&mut self, pod: Arc<Pod>, node: Name, as_reserved: bool) -> bool {
         let Some(old) = self.cluster.confirm(pod.clone(), node.clone()) else {
             self.changes.note(Facets::PODS);
-            return;
+            return true;
         };
-        let takes_same_room = old.node == node
-            && old.pod.counts_as(&pod)
-            && (as_reserved || !old.pod.differs_from(&pod));
-        if takes_same_room {
+        let takes_same_room = old.node == node && old.pod.counts_as(&pod);
+        if takes_same_room && (as_reserved || !old.pod.differs_from(&pod)) {
             self.changes.note(Facet::Pods.into());
         } else {
             self.changes.note_freed(Facets::PODS);
         }
+        !takes_same_room
     }
 
     /// Removes a bound or assumed pod, and returns where it was.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::{Cluster, Kind, Object};
+use berth_cluster::{Cluster, Kind, Object, Unavailable};
 
 use crate::cache::Cache;
 use crate::cycle::Cycles;
@@ -53,7 +53,7 @@ impl Core {
     /// Whether every first list has arrived. Nothing is decided before that.
     pub fn is_ready(&self) -> bool {
         let listed = &self.cache.listed;
-        listed.nodes && listed.pods && self.profiles.can_decide(&listed.kinds)
+        listed.nodes && listed.pods && self.profiles.can_decide(listed)
     }
 
     pub(crate) fn change_objects(&mut self, kind: &Kind, change: Change<Object>) -> ObjectsChanged {
@@ -70,11 +70,21 @@ impl Core {
         }
     }
 
+    pub(crate) fn mark_unavailable(&mut self, kind: &Kind, why: Unavailable) -> ObjectsChanged {
+        if !self.watched_kinds().contains(kind) {
+            return ObjectsChanged::default();
+        }
+        ObjectsChanged {
+            is_first_list: !self.cache.listed.kinds.contains(kind),
+            has_changed: self.cache.mark_unavailable(kind, why),
+        }
+    }
+
     /// Switches to the next policy if it can decide, and drops the objects that no policy reads.
     ///
     /// Returns whether the policy in force has changed.
     pub(crate) fn follow_policy(&mut self) -> bool {
-        let has_switched = self.profiles.switch_if_ready(&self.cache.listed.kinds);
+        let has_switched = self.profiles.switch_if_ready(&self.cache.listed);
         self.cache.keep_kinds(&self.profiles.watched_kinds());
         has_switched
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Kind, Name, Node, Object, Pod, Time};
+use berth_cluster::{Kind, Name, Node, Object, Pod, ResourceVersion, Time, Unavailable};
 use berth_plugin::ObjectRef;
 use serde_json::Value;
 
@@ -17,8 +17,10 @@ pub enum Event {
     Node(Change<Node>),
     Pod(Change<Pod>),
     Object(Kind, Change<Object>),
-    /// The outcome of [`Command::Write`].
-    Written(ReservationId, Result<(), Cause>),
+    /// This kind cannot be watched. That holds until it is listed.
+    Unavailable(Kind, Unavailable),
+    /// The outcome of [`Command::Write`]: the version that each write gave its object.
+    Written(ReservationId, Result<Vec<ResourceVersion>, Cause>),
     /// A [`Command::Bind`] can never land. Success needs no event, since the watch shows it.
     BindingRefused(ReservationId, Cause),
     /// A victim of this preemption could not be deleted.

@@ -51,8 +51,9 @@ pub(crate) struct QueuedPod {
     pub backoff_ends: Time,
     /// Set while its last rejection may still stand. It is then rechecked before any new attempt.
     pub last_rejection: Option<LastRejection>,
-    /// Nodes that Reserve refused. They go last, so that the other feasible nodes get a turn.
-    pub refused_nodes: Vec<Name>,
+    /// The nodes on which Reserve, a write, a wait, a binding or an eviction failed, the latest last.
+    /// They go behind the others, so that a retry does not repeat its failure.
+    pub failed_nodes: Vec<Name>,
     /// The last message about it, and when that was sent.
     pub reported: Option<(String, Time)>,
 }
@@ -86,8 +87,13 @@ impl QueuedPod {
             errors: 0,
             backoff_ends: Time::ZERO,
             last_rejection: None,
-            refused_nodes: Vec::new(),
+            failed_nodes: Vec::new(),
             reported: None,
         }
+    }
+
+    pub fn note_failure_on(&mut self, node: Name) {
+        self.failed_nodes.retain(|earlier| *earlier != node);
+        self.failed_nodes.push(node);
     }
 }

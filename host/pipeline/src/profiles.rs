@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use berth_cluster::{Kind, Name, Pod};
 use berth_plugin::Plugin;
 
+use crate::cache::Listed;
 use crate::framework::Framework;
 use crate::policy::{Backoff, Policy};
 
@@ -76,8 +77,9 @@ impl Profiles {
         self.watched.get(name)
     }
 
-    pub(crate) fn can_decide(&self, listed: &BTreeSet<Kind>) -> bool {
-        self.required.is_subset(listed)
+    pub(crate) fn can_decide(&self, listed: &Listed) -> bool {
+        let mut unlisted = self.required.difference(&listed.kinds);
+        unlisted.all(|kind| listed.excused.contains(kind))
     }
 
     /// Sets the policy that `switch_if_ready` will switch to.
@@ -86,18 +88,20 @@ impl Profiles {
     }
 
     /// Switches to the next policy if it can decide, and returns whether it did.
-    pub(crate) fn switch_if_ready(&mut self, listed: &BTreeSet<Kind>) -> bool {
+    pub(crate) fn switch_if_ready(&mut self, listed: &Listed) -> bool {
         // A policy that never became ready may be waiting for a kind that the next one does without.
         let is_stuck = !self.can_decide(listed);
+        // A reload that needs a further forbidden kind would stop pods that are being scheduled now.
+        let is_met = |kind: &Kind| listed.kinds.contains(kind) || self.required.contains(kind);
         let ready = self
             .next
-            .take_if(|next| is_stuck || next.required_kinds().is_subset(listed));
+            .take_if(|next| is_stuck || next.required_kinds().iter().all(is_met));
         let has_switched = ready.is_some();
         if let Some(policy) = ready {
             self.switch_to(policy);
         }
         for framework in &mut self.frameworks {
-            framework.ready_shadows(listed);
+            framework.ready_shadows(&listed.kinds);
         }
         has_switched
     }

@@ -152,6 +152,20 @@ pub(crate) fn clipped(text: &str) -> &str {
 }
 
 impl Rejection {
+    /// The `retry-at` of a rejection that will end by itself, at a time that nobody knows.
+    const TRANSIENT: i64 = i64::MIN;
+
+    /// Whether it will end by itself, as when a volume is still being detached.
+    pub fn is_transient(&self) -> bool {
+        self.retry_at == Some(Self::TRANSIENT)
+    }
+
+    /// The time that it names for another attempt, since the Unix epoch.
+    pub fn retry_time(&self) -> Option<std::time::Duration> {
+        let millis = self.retry_at.filter(|_| !self.is_transient())?;
+        Some(std::time::Duration::from_millis(millis.max(0) as u64))
+    }
+
     pub(crate) fn check(&self) -> Result<(), BadReply> {
         if !(1..=MAX_REASONS).contains(&self.reasons.len()) {
             return Err(BadReply::ReasonCount(self.reasons.len()));

@@ -29,11 +29,20 @@ pub fn assemble(
     let mut warnings = config.warnings.clone();
     let mut profiles = Vec::new();
     for written in &config.profiles {
+        // What another profile has made its own must not be autoloaded here.
+        let mut files = files.clone();
+        for other in config
+            .profiles
+            .iter()
+            .filter(|it| it.scheduler_name != written.scheduler_name)
+        {
+            files.retain(|name, _| !other.is_renamed(name));
+        }
         profiles.push(profile(
             written,
             &config.role,
             is_new,
-            files,
+            &files,
             compiler,
             &mut warnings,
         )?);
@@ -82,6 +91,10 @@ fn profile(
         lint.check_configured(&names)?;
     }
     lint.check_disabled();
+    let enforced = shadows::enforced(written, &lists);
+    if *role == Role::SingleCluster {
+        lint.check_resources(&enforced);
+    }
 
     let mut plugins = Vec::new();
     for name in &names {
@@ -102,7 +115,7 @@ fn profile(
     Ok(Profile {
         scheduler_name: written.scheduler_name.as_str().into(),
         plugins,
-        lists: shadows::enforced(written, &lists).by_id(&names),
+        lists: enforced.by_id(&names),
         shadows: shadows::shadows(written, &lists, &modules, &names)?,
         check_conflicts: lists.check_conflicts_by_id(&names),
         commit_candidates: written.commit_candidates,

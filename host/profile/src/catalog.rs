@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::Context;
+use berth_config::module_name;
 use berth_plugin::{MAX_MODULE_BYTES, digest};
 
 /// The modules of the plugin directory, by name.
@@ -114,8 +115,12 @@ pub fn read_module(path: &Path) -> io::Result<Wasm> {
 pub fn stock(name: &str) -> Option<&'static [u8]> {
     berth_stock::MODULES
         .iter()
-        .find(|(known, _)| *known == name)
+        .find(|(known, _)| *known == module_name(name))
         .map(|(_, bytes)| *bytes)
+}
+
+pub fn has(name: &str, files: &Files) -> bool {
+    files.contains_key(name) || stock(name).is_some()
 }
 
 /// Every name, sorted.

@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
+use berth_monitor::Monitor;
 use berth_plugin::{Module, Runtime};
 
-use crate::catalog::{self, Files, Unavailable};
+use crate::catalog::{self, Files, Unavailable, Wasm};
+
+const SLOW: Duration = Duration::from_millis(250);
 
 /// One version of a module.
 #[derive(PartialEq, Eq, Hash)]
@@ -21,13 +26,15 @@ struct Key {
 /// The code of the modules that have been compiled, and the errors of those that could not be.
 pub struct Compiler {
     runtime: Runtime,
+    monitor: Option<Arc<Monitor>>,
     compiled: HashMap<Key, anyhow::Result<Module>>,
 }
 
 impl Compiler {
-    pub fn new(cache_dir: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn new(cache_dir: Option<&Path>, monitor: Option<Arc<Monitor>>) -> anyhow::Result<Self> {
         Ok(Self {
             runtime: Runtime::new(cache_dir)?,
+            monitor,
             compiled: HashMap::new(),
         })
     }
@@ -62,11 +69,19 @@ impl Compiler {
     }
 
     fn compile(&self, name: &str, files: &Files) -> anyhow::Result<Module> {
-        let bytes = match files.get(name) {
-            Some(file) => &file.wasm.as_ref().map_err(Clone::clone)?.bytes,
-            None => catalog::stock(name).unwrap_or_default(),
+        let Some(file) = files.get(name) else {
+            return self
+                .runtime
+                .compile(catalog::stock(name).unwrap_or_default());
         };
-        self.runtime.compile(bytes)
+        let wasm = file.wasm.as_ref().map_err(Clone::clone)?;
+        let Some(monitor) = &self.monitor else {
+            return self.runtime.compile(&wasm.bytes);
+        };
+        monitor.start_compiling(name, &wasm.digest, &file.location);
+        let module = logging_if_slow(name, wasm, || self.runtime.compile(&wasm.bytes));
+        monitor.end_compiling(name);
+        module
     }
 
     /// The code of a module that has been prepared.
@@ -87,6 +102,30 @@ impl Compiler {
             key.digest.is_none() || sets.into_iter().any(is_in)
         });
     }
+}
+
+/// A large module takes long enough for people to wonder whether it was noticed.
+fn logging_if_slow<T>(plugin: &str, wasm: &Wasm, compile: impl FnOnce() -> T) -> T {
+    let (compiling, ended) = mpsc::channel::<()>();
+    let started = Instant::now();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            if ended.recv_timeout(SLOW) == Err(RecvTimeoutError::Timeout) {
+                let bytes = wasm.bytes.len();
+                tracing::info!(
+                    plugin,
+                    digest = wasm.digest,
+                    bytes,
+                    "still compiling a module"
+                );
+                let _ = ended.recv();
+                let seconds = format_args!("{:.1}", started.elapsed().as_secs_f64());
+                tracing::info!(plugin, seconds, "finished compiling a module");
+            }
+        });
+        let _compiling = compiling;
+        compile()
+    })
 }
 
 impl Key {

@@ -1,28 +1,10 @@
-//! The default profile, and what the stock plugins are granted unasked.
+//! What the stock plugins are granted unasked.
 
 use std::time::Duration;
 
 use berth_cluster::Kind;
+use berth_config::{DEFAULT_PROFILE, module_name};
 use berth_plugin::{Access, Limits, Settings};
-
-/// kube-scheduler 1.34's plugins, in its order and with its weights.
-pub const PROFILE: [(&str, i32); 15] = [
-    ("NodeUnschedulable", 1),
-    ("NodeName", 1),
-    ("TaintToleration", 3),
-    ("NodeAffinity", 2),
-    ("NodePorts", 1),
-    ("NodeResourcesFit", 1),
-    ("VolumeRestrictions", 1),
-    ("NodeVolumeLimits", 1),
-    ("VolumeBinding", 1),
-    ("VolumeZone", 1),
-    ("PodTopologySpread", 2),
-    ("InterPodAffinity", 2),
-    ("DynamicResources", 1),
-    ("NodeResourcesBalancedAllocation", 1),
-    ("ImageLocality", 1),
-];
 
 const CLAIM: &str = "v1/PersistentVolumeClaim";
 const VOLUME: &str = "v1/PersistentVolume";
@@ -30,7 +12,7 @@ const CLASS: &str = "storage.k8s.io/v1/StorageClass";
 
 /// By name, so that they also hold for a file that replaces a stock module.
 pub fn settings(plugin: &str) -> Settings {
-    let (read, write): (&[&str], &[&str]) = match plugin {
+    let (read, write): (&[&str], &[&str]) = match module_name(plugin) {
         "InterPodAffinity" => (&["v1/Namespace"], &[]),
         "NodePrice" => (&["v1/ConfigMap"], &[]),
         "NodeVolumeLimits" => (
@@ -83,7 +65,7 @@ pub fn settings(plugin: &str) -> Settings {
 
 /// What the default profile's plugins watch.
 pub fn default_kinds() -> impl Iterator<Item = Kind> {
-    PROFILE
+    DEFAULT_PROFILE
         .into_iter()
         .map(|(name, _)| settings(name).access)
         .flat_map(|it| [it.read, it.write].concat())

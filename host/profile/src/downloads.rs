@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use berth_plugin::{MAX_MODULE_BYTES, digest};
-use berth_remote::Address;
+use berth_remote::{Address, Unusable};
 
 use crate::catalog::{Unavailable, Wasm, read_module};
 use crate::store::{file_name, write_atomically};
 
-/// How often an address is asked whether it has changed, unless it has what its pin names.
+/// How often an address is asked whether it has changed, unless the configuration says.
 const POLL: Duration = Duration::from_secs(10);
-/// The first pause after an address had nothing usable. It doubles up to [`POLL`].
+/// The first pause after an address had nothing usable. It doubles up to the usual interval.
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// How long a start waits for an address before it takes the cached copy.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -27,6 +27,7 @@ pub struct Remote {
     pub address: Address,
     /// The digest that the module must have.
     pub pin: Option<String>,
+    pub poll_interval: Option<Duration>,
 }
 
 /// What an address last gave. None until its first answer.
@@ -118,7 +119,7 @@ impl Downloads {
         self.has_news.load(SeqCst)
     }
 
-    fn cache_path(&self, Remote { address, pin }: &Remote) -> Option<PathBuf> {
+    fn cache_path(&self, Remote { address, pin, .. }: &Remote) -> Option<PathBuf> {
         // A pinned module is the same wherever it came from.
         let key = match pin {
             Some(pin) => pin.clone(),
@@ -147,14 +148,19 @@ impl Latest {
 
 impl Follower {
     fn run(self) {
-        let Remote { address, pin } = &self.remote;
+        let Remote {
+            address,
+            pin,
+            poll_interval,
+        } = &self.remote;
+        let interval = poll_interval.unwrap_or(POLL);
         let mut held = self.remote.read_cached(self.cache_path.as_deref());
         let mut version = None;
         let mut retry = FIRST_RETRY;
         let mut has_warned = false;
         while self.latest.strong_count() > 0 {
             if let Some(wasm) = &held
-                && pin.as_ref() == Some(&wasm.digest)
+                && (address.is_immutable() || pin.as_ref() == Some(&wasm.digest))
             {
                 return self.offer(Ok(wasm.clone()));
             }
@@ -169,22 +175,28 @@ impl Follower {
                     version = download.version;
                     has_warned = false;
                 }
-                Err(error) if held.is_none() => {
-                    self.offer(Err(Unavailable::Download(error.into())))
-                }
-                Err(_) if has_warned => {}
                 Err(error) => {
-                    has_warned = true;
-                    let cause = format!("{error:#}");
-                    tracing::warn!(%address, cause, "cannot download; the last copy stands");
+                    // Fetching it again would spend the registry's quota to no end.
+                    if let Some(unusable) = error.downcast_ref::<Unusable>() {
+                        version = Some(unusable.version.clone());
+                    }
+                    if held.is_none() {
+                        self.offer(Err(Unavailable::Download(error.into())));
+                    } else if !std::mem::replace(&mut has_warned, true) {
+                        let cause = format!("{error:#}");
+                        tracing::warn!(%address, cause, "cannot download; the last copy stands");
+                    }
                 }
             }
             if let Some(wasm) = &held {
                 self.offer(Ok(wasm.clone()));
             }
+            if address.is_immutable() && version.is_some() {
+                return;
+            }
             let is_usable = held.as_ref().is_some_and(|wasm| self.remote.accepts(wasm));
-            thread::sleep(if is_usable { POLL } else { retry });
-            retry = POLL.min(retry * 2);
+            thread::sleep(if is_usable { interval } else { retry });
+            retry = interval.min(retry * 2);
         }
     }
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 
-use berth_config::{Entry, Error, Named, Point, ProfileConfig, nearest};
+use berth_config::{DEFAULT_PROFILE, Entry, Error, Named, Point, ProfileConfig, nearest};
 use berth_pipeline::{Enabled, PluginId, PluginLists};
 use berth_plugin::{ExtensionPoint, Module};
 
 use crate::catalog::{self, Files};
-use crate::defaults;
+
 use crate::fault::Fault;
 
 /// The names of plugins, with their weights.
@@ -42,7 +42,7 @@ impl<'a> Layout<'a> {
         check_names(profile, files)?;
         let mut offered = List::new();
         if profile.extends_default {
-            offered.extend(defaults::PROFILE);
+            offered.extend(DEFAULT_PROFILE);
         }
         if profile.autoload {
             offered.extend(files.keys().map(|name| (&**name, 1)));
@@ -50,6 +50,7 @@ impl<'a> Layout<'a> {
         let is_multi_point = |entry: &&Entry| entry.point.is_none();
         let mut inherited = List::new();
         for (name, weight) in offered {
+            let name = profile.own_name(name);
             let is_disabled = names(profile.disabled.iter().filter(is_multi_point), name);
             if !is_disabled && !has(&inherited, name) {
                 inherited.push((name, weight));
@@ -183,14 +184,17 @@ pub fn unknown(Named { name, place }: &Named, known: &[&str]) -> Error {
 /// Every name in the profile must be that of a stock plugin or of a file.
 fn check_names(profile: &ProfileConfig, files: &Files) -> Result<(), Fault> {
     let known = catalog::names(files);
-    let disabled = profile.disabled.iter().filter(|it| it.plugin.name != "*");
+    let disabled = profile
+        .disabled
+        .iter()
+        .filter(|it| it.plugin.name != "*" && !profile.may_disable_unknown);
     let listed = profile
         .enabled
         .iter()
         .chain(disabled)
         .map(|entry| &entry.plugin);
     let mut plugins = listed.chain(successors(profile));
-    let Some(plugin) = plugins.find(|it| !known.contains(&&*it.name)) else {
+    let Some(plugin) = plugins.find(|it| !catalog::has(&it.name, files)) else {
         return Ok(());
     };
     // A missing shadow is left out, and does not hold back the rest of the configuration.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use berth_config::{self as config, Entry, Named, Point, ProfileConfig, Role, nearest};
-use berth_plugin::{Module, Plugin};
+use berth_plugin::{ExtensionPoint, Module, Plugin};
 
 use crate::catalog::{self, Files};
 use crate::fault::Fault;
@@ -47,9 +47,19 @@ impl Lint<'_> {
         Ok(())
     }
 
-    /// PreFilter and PreScore cannot be turned off on their own.
+    /// Only a plugin that exists can be turned off, and not at PreFilter or PreScore alone.
     pub fn check_disabled(&mut self) {
         for Entry { plugin, point, .. } in &self.written.disabled {
+            let name = &*plugin.name;
+            if name != "*" && !catalog::has(name, self.files) {
+                let advice = match nearest(name, catalog::names(self.files)) {
+                    Some(nearest) => format!("; did you mean `{nearest}`?"),
+                    None => String::new(),
+                };
+                let warning =
+                    format!("there is no plugin `{name}`, so disabling it has no effect{advice}");
+                self.warnings.push(plugin.place.error(warning));
+            }
             let Some(list) = point.filter(|point| is_preparation(*point)).map(list_of) else {
                 continue;
             };
@@ -68,7 +78,7 @@ impl Lint<'_> {
         let mut unconfigured = running.to_vec();
         unconfigured.retain(|name| configured().all(|plugin| plugin.name != *name));
         for plugin in configured().filter(|plugin| !running.contains(&&*plugin.name)) {
-            let exists = catalog::names(self.files).contains(&&*plugin.name);
+            let exists = catalog::has(&plugin.name, self.files);
             if !exists && nearest(&plugin.name, unconfigured.iter().copied()).is_some() {
                 return Err(unknown(plugin, &unconfigured));
             }
@@ -76,6 +86,18 @@ impl Lint<'_> {
             self.warnings.push(plugin.place.error(warning));
         }
         Ok(())
+    }
+
+    /// On one cluster, only this plugin keeps a node from being overcommitted.
+    pub fn check_resources(&mut self, enforced: &Lists) {
+        let mut filters = enforced[ExtensionPoint::Filter].iter();
+        if !filters.any(|(name, _)| config::module_name(name) == "NodeResourcesFit") {
+            let profile = &self.written.scheduler_name;
+            self.warnings.push(self.written.place.error(format!(
+                "nothing checks resources in the profile {profile}, so nodes may be overcommitted; \
+                 list NodeResourcesFit under filter, or extend the default profile"
+            )));
+        }
     }
 
     /// A multi-cluster scheduler's plugin sees only samples, which have no pods and no objects.

@@ -60,7 +60,7 @@ impl Loader {
         let versions = Versions::open(sources.state_dir.as_ref().map(|dir| dir.join("versions")))?;
         let mut loader = Self {
             in_folder: sources.read_files()?,
-            compiler: Compiler::new(cache("compiled").as_deref())?,
+            compiler: Compiler::new(cache("compiled").as_deref(), sources.monitor.clone())?,
             downloads: Downloads::new(cache("downloads")),
             supervision: sources.monitor.clone().map(Supervision::new),
             config: wanted.clone(),

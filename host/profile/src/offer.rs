@@ -31,6 +31,7 @@ impl Offer {
                 None if text.contains("://") => Source::Remote(Remote {
                     address: text.parse().map_err(|cause| place.error(cause))?,
                     pin: settings.pin.clone(),
+                    poll_interval: settings.poll_interval,
                 }),
                 None => Source::File(folder.join(text)),
             };
@@ -61,6 +62,11 @@ impl Offer {
         downloads: &Downloads,
     ) -> Option<Files> {
         let mut files = in_folder.clone();
+        for profile in &config.profiles {
+            for (name, file) in in_folder {
+                files.insert(profile.own_name(name).into(), file.clone());
+            }
+        }
         for (name, source) in &self.0 {
             let file = match source {
                 Source::File(path) => File::read(path),

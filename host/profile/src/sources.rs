@@ -14,6 +14,8 @@ use crate::offer::Offer;
 pub struct Sources {
     pub config: Option<PathBuf>,
     pub is_for_agent: bool,
+    /// Flags decide on leader election, whatever the file says.
+    pub has_election_flags: bool,
     pub plugin_dir: Option<PathBuf>,
     /// For compiled code and downloads.
     pub cache_dir: Option<PathBuf>,
@@ -25,13 +27,16 @@ pub struct Sources {
 
 impl Sources {
     pub(crate) fn read_config(&self) -> anyhow::Result<Config> {
-        let config = match (&self.config, self.is_for_agent) {
+        let mut config = match (&self.config, self.is_for_agent) {
             (Some(path), true) => berth_config::read_for_agent(path)?,
             (Some(path), false) => berth_config::read(path)?,
             (None, true) => berth_config::default_agent()?,
             (None, false) => Config::default(),
         };
         self.offer(&config)?;
+        if !self.has_election_flags {
+            config.warnings.extend(config.election_warning.take());
+        }
         Ok(config)
     }
 

@@ -38,7 +38,9 @@ pub fn start(
         config::OnFailure::Reject => OnFailure::Reject,
         config::OnFailure::Skip => OnFailure::Skip,
     });
-    let is_in_default_profile = defaults::PROFILE.iter().any(|(known, _)| *known == name);
+    let is_in_default_profile = config::DEFAULT_PROFILE
+        .iter()
+        .any(|(known, _)| *known == name);
     Ok(PluginSpec {
         plugin,
         on_failure,

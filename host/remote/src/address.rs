@@ -31,6 +31,13 @@ pub enum AddressError {
     Scheme,
 }
 
+impl Address {
+    /// Whether it names its content by a digest, so that asking again could bring nothing new.
+    pub fn is_immutable(&self) -> bool {
+        matches!(self, Self::Oci(reference) if reference.digest().is_some())
+    }
+}
+
 impl FromStr for Address {
     type Err = AddressError;
 

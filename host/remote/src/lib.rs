@@ -1,11 +1,14 @@
 //! Downloads modules from web servers and OCI registries, and publishes them to the latter.
 
 mod address;
+mod artifact;
+mod login;
 mod oci;
 mod transfer;
 mod web;
 
 pub use address::{Address, AddressError};
+pub use oci::Unusable;
 pub use transfer::Download;
 
 use std::time::Duration;

@@ -2,16 +2,12 @@
 
 use reqwest::header::{ETAG, IF_NONE_MATCH};
 use reqwest::redirect::Policy;
-use reqwest::{Client, StatusCode, Url};
+use reqwest::{Client, Response, StatusCode, Url};
 
 use crate::address::is_loopback;
 use crate::transfer::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
 
-pub async fn download(
-    url: &Url,
-    known: Option<&str>,
-    max_bytes: usize,
-) -> anyhow::Result<Option<Download>> {
+pub fn client(url: &Url) -> reqwest::Result<Client> {
     let mut client = Client::builder()
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
@@ -25,11 +21,19 @@ pub async fn download(
     if is_loopback(url) {
         client = client.no_proxy();
     }
-    let mut request = client.build()?.get(url.clone());
+    client.build()
+}
+
+pub async fn download(
+    url: &Url,
+    known: Option<&str>,
+    max_bytes: usize,
+) -> anyhow::Result<Option<Download>> {
+    let mut request = client(url)?.get(url.clone());
     if let Some(version) = known {
         request = request.header(IF_NONE_MATCH, version);
     }
-    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
     match response.status() {
         StatusCode::OK => check_size(response.content_length().unwrap_or(0), max_bytes)?,
         StatusCode::NOT_MODIFIED if known.is_some() => return Ok(None),
@@ -40,6 +44,11 @@ pub async fn download(
         .get(ETAG)
         .and_then(|tag| tag.to_str().ok())
         .map(String::from);
+    let bytes = read(response, max_bytes).await?;
+    Ok(Some(Download { bytes, version }))
+}
+
+pub async fn read(mut response: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response
         .chunk()
@@ -48,5 +57,5 @@ pub async fn download(
     {
         append(&mut bytes, &chunk, max_bytes)?;
     }
-    Ok(Some(Download { bytes, version }))
+    Ok(bytes)
 }

@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         security,
     } = args;
     let monitor = Arc::new(Monitor::default());
-    let (loader, policy) = server.load(&monitor, true)?;
+    let (loader, policy) = server.load(&monitor, true, &election)?;
     let config = match &loader.config().role {
         Role::Agent(config) => config.clone(),
         other => bail!(
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         config,
         cluster,
         security: security.into(),
-        listen: server.listen,
+
         monitor,
     };
     let agent = berth_pipeline::Agent::new(policy, server.options());

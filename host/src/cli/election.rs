@@ -18,6 +18,11 @@ pub struct ElectionArgs {
 }
 
 impl ElectionArgs {
+    /// Whether the flags say if there is to be an election.
+    pub fn is_given(&self) -> bool {
+        self.leader_elect.is_some() || self.lease.is_some()
+    }
+
     /// The configuration's election, as the flags override it. None if there is to be none.
     pub fn election(&self, config: &Config) -> Option<Election> {
         let configured = config.election.clone();

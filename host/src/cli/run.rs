@@ -7,7 +7,7 @@ use berth_config::{MultiCluster, Role};
 use berth_kube::{Connection, Settings};
 use berth_monitor::Monitor;
 use berth_pipeline::{Policy, Scheduler};
-use berth_plugin::ExtensionPoint;
+
 use berth_profile::{Loader, Rollback};
 
 use super::election::ElectionArgs;
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let monitor = Arc::new(Monitor::default());
-    let (loader, policy) = args.server.load(&monitor, false)?;
+    let (loader, policy) = args.server.load(&monitor, false, &args.election)?;
     match loader.config().role.clone() {
         Role::SingleCluster => run_on_one(args, loader, policy, monitor),
         Role::MultiCluster(config) => run_on_many(args, config, loader, policy, monitor),
@@ -43,19 +43,9 @@ fn run_on_one(
         !args.security.is_given(),
         "tokens and TLS are for the REST API, which only multiCluster mode has"
     );
-    for profile in &policy.profiles {
-        let mut filters = profile.lists.at(ExtensionPoint::Filter);
-        if !filters.any(|id| &**profile.plugins[id].plugin.name() == "NodeResourcesFit") {
-            let scheduler = &*profile.scheduler_name;
-            tracing::warn!(
-                scheduler,
-                "NodeResourcesFit is not a Filter here, so nodes may be overcommitted"
-            );
-        }
-    }
     let connection = Connection::connect(Settings {
         kubeconfig: args.server.kubeconfig(&loader),
-        listen: args.server.listen,
+
         election: args.election.election(loader.config()),
         monitor,
     })?;
@@ -89,7 +79,7 @@ fn run_on_many(
         config,
         state_dir,
         security: args.security.into(),
-        listen: args.server.listen,
+
         monitor,
     };
     berth_fleet::scheduler::run(settings, policy, |reload| follow(loader, reload))

@@ -10,6 +10,7 @@ use berth_monitor::Monitor;
 use berth_pipeline::{Options, Policy};
 use berth_profile::{Loader, Sources};
 
+use super::election::ElectionArgs;
 use super::policy::PolicyArgs;
 
 #[derive(clap::Args)]
@@ -19,7 +20,7 @@ pub struct ServerArgs {
     kubeconfig: Option<PathBuf>,
     /// Serve /healthz, /readyz, /metrics and /plugins here, as in 127.0.0.1:10259
     #[arg(long, value_name = "ADDR", value_parser = address)]
-    pub listen: Option<SocketAddr>,
+    listen: Option<SocketAddr>,
     /// Keep the last good modules, downloads, compiled code and, in multiCluster mode, the pods here
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
@@ -68,12 +69,16 @@ impl ServerArgs {
             .or_else(|| loader.config().kubeconfig.clone())
     }
 
-    /// Loads the first policy. The state folder, if there is one, serves as the cache too.
+    /// Starts to serve the probes, and loads the first policy. The state folder, if there is one, serves as the cache too.
     pub fn load(
         &self,
         monitor: &Arc<Monitor>,
         is_for_agent: bool,
+        election: &ElectionArgs,
     ) -> anyhow::Result<(Loader, Policy)> {
+        if let Some(address) = self.listen {
+            monitor.clone().listen(address)?;
+        }
         if let Some(dir) = &self.state_dir {
             std::fs::create_dir_all(dir)
                 .with_context(|| format!("cannot create the state folder {}", dir.display()))?;
@@ -84,6 +89,7 @@ impl ServerArgs {
             state_dir: self.state_dir.clone(),
             monitor: Some(monitor.clone()),
             is_for_agent,
+            has_election_flags: election.is_given(),
             ..sources
         })
     }

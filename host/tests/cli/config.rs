@@ -1,5 +1,8 @@
 use std::fs;
 
+use berth_tests::guests::probe;
+use berth_tests::objects::{list, node, pod};
+
 use crate::support::{Folder, checkout};
 
 fn files_in(folder: &str) -> Vec<std::path::PathBuf> {
@@ -117,7 +120,11 @@ profiles:
         rows[5..7],
         ["unscored postFilter DefaultPreemption", "unscored score -"]
     );
-    assert_eq!(warnings, "");
+    assert!(
+        warnings.lines().count() == 1
+            && warnings.contains("nothing checks resources in the profile few"),
+        "{warnings}"
+    );
 }
 
 #[test]
@@ -134,4 +141,97 @@ fn what_kube_scheduler_writes_as_its_defaults_is_the_default_profile() {
     assert!(dump.output().unwrap().status.success());
     let (rows, _) = checked(&fs::read_to_string(folder.path().join("kube.yaml")).unwrap());
     assert_eq!(rows, checked("schedulerName: default-scheduler").0);
+}
+
+const KUBE: &str = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n";
+
+#[test]
+fn what_kube_scheduler_would_accept_or_read_otherwise_is_a_warning() {
+    let (_, warnings) = checked(&format!(
+        "{KUBE}profiles:
+- plugins:
+    score: {{disabled: [{{name: NodeResourcesLeastAllocated}}]}}
+    permit: {{disabled: [{{name: Coscheduling}}]}}"
+    ));
+    for expected in [
+        "berth.yaml:5: profiles[0].plugins.score.disabled[0]: there is no plugin `NodeResourcesLeastAllocated`",
+        "berth.yaml:6: profiles[0].plugins.permit.disabled[0]: `Coscheduling` does not run here",
+        "leaderElection.leaderElect: it is not set, which kube-scheduler takes as true",
+    ] {
+        assert!(warnings.contains(expected), "{warnings}");
+    }
+    assert_eq!(
+        checked(&format!("{KUBE}leaderElection: {{leaderElect: false}}")).1,
+        ""
+    );
+}
+
+#[test]
+fn every_command_warns_of_a_profile_in_which_nothing_checks_resources() {
+    let folder = Folder::new();
+    folder.write("berth.yaml", "plugins: {score: [{name: NodeResourcesFit}]}");
+    folder.write("cluster.json", list([node("a", 1), pod("p", "2")]));
+    for command in [
+        "config check berth.yaml",
+        "simulate -c berth.yaml -f cluster.json",
+        "simulate --against berth.yaml -f cluster.json",
+        "explain -c berth.yaml -f cluster.json",
+        "plugin list -c berth.yaml",
+    ] {
+        let outcome = folder.berth(&command.split(' ').collect::<Vec<_>>());
+        outcome.success();
+        assert!(
+            outcome
+                .stderr
+                .contains("berth.yaml:1: plugins: nothing checks resources"),
+            "{command}: {outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn every_configuration_in_the_docs_is_valid_and_warns_of_nothing() {
+    let folder = Folder::new();
+    for name in ["Policy", "Cheapest", "Licences"] {
+        folder.write(
+            &format!("plugins/{name}.wasm"),
+            berth_tests::guests::handwritten("filter", ""),
+        );
+    }
+    folder.write(
+        "plugins/Cheapest.wasm",
+        berth_tests::guests::handwritten("score", ""),
+    );
+    folder.write("module.wasm", probe());
+    let pages = fs::read_dir(checkout("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut count = 0;
+    for page in pages.chain([checkout("README.md").into()]) {
+        for block in fs::read_to_string(&page)
+            .unwrap()
+            .split("```yaml\n")
+            .skip(1)
+        {
+            let (config, _) = block.split_once("```").unwrap();
+            // The registries of the examples do not exist, so a file stands in for each address.
+            let is_address = |text: &&str| text.starts_with("oci://");
+            let addresses = config.split('"').filter(is_address);
+            let config = addresses.fold(config.to_owned(), |config, address| {
+                config.replace(address, "module.wasm")
+            });
+            folder.write("berth.yaml", &config);
+            let outcome = folder.berth(&["config", "check", "berth.yaml", "--plugin-dir=plugins"]);
+            let complaints = outcome
+                .stderr
+                .lines()
+                .filter(|line| !line.contains("is off loopback"));
+            assert!(
+                outcome.code == Some(0) && complaints.count() == 0,
+                "{page:?}: {config}{outcome:?}"
+            );
+            count += 1;
+        }
+    }
+    assert!(count >= 5, "{count}");
 }

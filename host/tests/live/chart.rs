@@ -12,6 +12,7 @@ use crate::site::{Site, succeed};
 use crate::volumes::{available, claim, claimant, complete, volume};
 
 pub const NAMESPACE: &str = "scheduling";
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/chart");
 
 pub fn tool(site: &Site, program: &str, args: &[&str]) -> Command {
     let mut command = Command::new(program);
@@ -25,9 +26,10 @@ pub fn tool(site: &Site, program: &str, args: &[&str]) -> Command {
     command
 }
 
-pub fn install(site: &Site, release: &str, values: Value) {
+/// Returns what helm prints.
+pub fn install(site: &Site, release: &str, values: Value) -> String {
     fs::write(site.path("values.json"), values.to_string()).unwrap();
-    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/chart");
+
     succeed(&mut tool(
         site,
         "helm",
@@ -35,11 +37,29 @@ pub fn install(site: &Site, release: &str, values: Value) {
             "upgrade",
             "--install",
             release,
-            chart,
+            CHART,
             "--create-namespace",
             "--values=values.json",
         ],
-    ));
+    ))
+}
+
+/// The objects of `helm template`, or its error.
+pub fn render(values: Value, flags: &[&str]) -> Result<Vec<Value>, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, values.to_string()).unwrap();
+    let mut helm = Command::new("helm");
+    helm.args(["template", "berth", CHART]).args(flags);
+    let output = helm.arg("--values").arg(file.path()).output().unwrap();
+    if !output.status.success() {
+        return Err(String::from_utf8(output.stderr).unwrap());
+    }
+    Ok(serde_saphyr::from_multiple(&String::from_utf8(output.stdout).unwrap()).unwrap())
+}
+
+#[track_caller]
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|it| it["kind"] == kind).unwrap()
 }
 
 fn stored(site: &Site, group: &str, path: &str) -> Value {
@@ -263,4 +283,118 @@ fn routing_sends_chosen_namespaces_to_berth_and_the_rest_to_kube_scheduler() {
     install(&site, "berth", json!({"routing": {"enabled": false}}));
     wait_for_route("labelled", "default-scheduler");
     assert_eq!(placed_by("labelled", "back"), "default-scheduler");
+}
+
+fn config_file(values: Value) -> String {
+    let objects = render(values, &[]).unwrap();
+    of_kind(&objects, "ConfigMap")["data"]["berth.yaml"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+fn kube_config(scheduler: &str) -> Value {
+    json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "profiles": [{"schedulerName": scheduler}]})
+}
+
+#[test]
+fn a_configuration_with_a_kind_or_profiles_or_as_a_file_is_taken_as_given() {
+    let parsed = |config: &Value| {
+        serde_saphyr::from_str::<Value>(&config_file(json!({"config": config}))).unwrap()
+    };
+    for config in [
+        kube_config("berth"),
+        json!({"profiles": [{"schedulerName": "shop"}]}),
+    ] {
+        assert_eq!(parsed(&config), config);
+    }
+    let merged = json!({"schedulerName": "berth", "plugins": {"extends": "default", "autoload": true, "score": []}});
+    assert_eq!(parsed(&json!({"plugins": {"score": []}})), merged);
+    for text in [
+        "  # {{ mine }}\nplugins: {filter: [{name: NodeResourcesFit}]}\n",
+        "plugins:\r\n  extends: default\r\n",
+    ] {
+        assert_eq!(config_file(json!({"configFile": text})), text);
+    }
+}
+
+#[test]
+fn routing_needs_a_profile_of_its_name_and_takes_the_servers_api_version() {
+    let on = json!({"routing": {"enabled": true}});
+    for values in [
+        json!({"config": kube_config("other")}),
+        json!({"configFile": "profiles: [{schedulerName: other}]"}),
+    ] {
+        let values = values.with(on.clone());
+        let error = render(values.clone(), &[]).unwrap_err();
+        assert!(
+            error.contains("no profile has that name; set routing.schedulerName to other"),
+            "{error}"
+        );
+        let objects = render(
+            values.with(json!({"routing": {"schedulerName": "other"}})),
+            &[],
+        )
+        .unwrap();
+        assert!(
+            of_kind(&objects, "MutatingAdmissionPolicy")["spec"]["mutations"]
+                .to_string()
+                .contains("other")
+        );
+    }
+    let served = "--api-versions=admissionregistration.k8s.io/v1alpha1/MutatingAdmissionPolicy";
+    for (flag, version) in [
+        ("--kube-version=1.35.1", "v1beta1"),
+        ("--kube-version=1.36.0-gke.1", "v1"),
+        (served, "v1alpha1"),
+    ] {
+        let objects = render(on.clone(), &[flag]).unwrap();
+        for kind in ["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"] {
+            assert_eq!(
+                of_kind(&objects, kind)["apiVersion"],
+                format!("admissionregistration.k8s.io/{version}")
+            );
+        }
+    }
+}
+
+#[test]
+fn its_pods_are_admitted_where_critical_ones_need_a_quota_and_its_lease_has_priority() {
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical"]});
+    let limit = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [{"resource": "pods", "matchScopes": [scope]}]});
+    let admission = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
+        "plugins": [{"name": "ResourceQuota", "configuration": limit}]});
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, admission.to_string()).unwrap();
+    let site = Site::on(ControlPlane::start_with(&[&format!(
+        "--admission-control-config-file={}",
+        file.path().display()
+    )]));
+    let notes = install(&site, "berth", json!({}));
+    assert!(
+        notes.contains("the pods whose schedulerName is berth"),
+        "{notes}"
+    );
+
+    let template = stored(&site, "apis/apps/v1", "deployments/berth")["spec"]["template"].take();
+    let admit = |namespace: &str| {
+        let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
+        site.api()
+            .try_post(&path, &object("v1/Pod", "berth-0", template.clone()))
+    };
+    assert!(admit("default").unwrap_err().contains("insufficient quota"));
+    eventually("the quota to count", || admit(NAMESPACE).ok());
+
+    let _berth = run_pod(&site, "berth", "berth-0");
+    let series = format!(
+        r#"dispatched_requests_total{{flow_schema="berth.{NAMESPACE}",priority_level="leader-election"}}"#
+    );
+    eventually("a request for the Lease", || {
+        site.api()
+            .try_get("/metrics")?
+            .as_str()?
+            .contains(&series)
+            .then_some(())
+    });
 }

@@ -2,12 +2,17 @@
 #![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
 mod chart;
+mod credentials;
 mod election;
 mod faults;
 mod fleet;
 mod inspection;
 mod languages;
+mod link;
+mod monitoring;
 mod preemption;
+mod profiles;
+mod registries;
 mod reload;
 mod rollout;
 mod scheduling;

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use berth_tests::objects::{condition, name_of, pod};
+use berth_tests::objects::{condition, merge, name_of, pod};
 use berth_tests::{Api, ControlPlane, Process, Proxy, eventually, free_port, web};
 use serde_json::Value;
 
@@ -77,7 +77,10 @@ impl Site {
             .args(flags);
         let log = self.path(&format!("berth-{port}.log"));
         fs::write(&log, "").unwrap();
-        Process::start(berth.env("SSL_CERT_FILE", "authority.pem"), &log)
+        if self.path("authority.pem").exists() {
+            berth.env("SSL_CERT_FILE", "authority.pem");
+        }
+        Process::start(&mut berth, &log)
     }
 
     pub fn spawn(&self, kubeconfig: &Path) -> Process {
@@ -86,13 +89,29 @@ impl Site {
 
     /// A ready scheduler with a port of its own.
     pub fn replica(&self, kubeconfig: &Path, flags: &[&str]) -> Replica {
+        let mut replica = self.spawn_replica(kubeconfig, flags);
+        replica.process.wait_for_log("the cache is whole", 1);
+        replica
+    }
+
+    pub fn spawn_replica(&self, kubeconfig: &Path, flags: &[&str]) -> Replica {
         let port = free_port();
-        let mut process = self.launch(kubeconfig, port, flags);
-        process.wait_for_log("the cache is whole", 1);
         Replica {
-            process,
+            process: self.launch(kubeconfig, port, flags),
             address: format!("127.0.0.1:{port}"),
         }
+    }
+
+    /// The scheduler's kubeconfig with these keys of its cluster and, unless it is null, this user.
+    pub fn kubeconfig(&self, cluster: Value, user: Value) -> PathBuf {
+        let text = fs::read(self.plane.scheduler_kubeconfig()).unwrap();
+        let mut config: Value = serde_json::from_slice(&text).unwrap();
+        merge(&mut config["clusters"][0]["cluster"], cluster);
+        if !user.is_null() {
+            config["users"][0]["user"] = user;
+        }
+        fs::write(self.path("custom.kubeconfig"), config.to_string()).unwrap();
+        self.path("custom.kubeconfig")
     }
 
     /// Puts a module in the plugin directory.
@@ -225,6 +244,15 @@ impl Replica {
         eventually(&format!("{series} to be {value}"), || {
             (self.metric(series) == Some(value)).then_some(())
         });
+    }
+
+    /// The lines of its log that are warnings or errors.
+    pub fn complaints(&self) -> Vec<String> {
+        let log = self.process.log();
+        let lines = log
+            .lines()
+            .filter(|line| line.contains(" WARN ") || line.contains(" ERROR "));
+        lines.map(String::from).collect()
     }
 
     pub fn plugin(&self, name: &str) -> Value {

@@ -4,7 +4,7 @@ mod volume;
 
 use berth_sdk::k8s::ClaimRef;
 use berth_sdk::{
-    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Result, Verdict, Verdicts, objects,
+    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Rejection, Result, Verdict, Verdicts, objects,
 };
 use serde::Deserialize;
 
@@ -55,17 +55,11 @@ impl BatchFilter for NodeVolumeLimits {
     }
 
     fn filter_batch(&self, wanted: &Vec<Volume>, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
-        let judge = |node| {
-            Ok(Verdict::require(
-                can_attach(node, wanted)?,
-                "node(s) exceed max volume count",
-            ))
-        };
-        nodes.iter().map(judge).collect()
+        nodes.iter().map(|node| judge(node, wanted)).collect()
     }
 }
 
-fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
+fn judge(node: Node, wanted: &[Volume]) -> Result<Verdict> {
     let drivers: Vec<Vec<Driver>> = objects::select(
         "storage.k8s.io/v1/CSINode",
         &[("metadata.name", node.name())],
@@ -80,7 +74,7 @@ fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
         .filter_map(limit)
         .collect();
     if limits.is_empty() {
-        return Ok(true);
+        return Ok(Verdict::Pass);
     }
 
     let claims: Vec<ClaimRef> = of_pods(node, "pods:claims")?;
@@ -94,7 +88,7 @@ fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
     // Most nodes are so far from their limits that it does not matter whose the volumes are.
     let at_most = claims.len() + disks.len() + attachments.len() + wanted.len();
     if limits.iter().all(|(_, limit)| at_most <= *limit) {
-        return Ok(true);
+        return Ok(Verdict::Pass);
     }
 
     let mut attached = Vec::new();
@@ -103,19 +97,27 @@ fn can_attach(node: Node, wanted: &[Volume]) -> Result<bool> {
         .iter()
         .filter(|volume| !attached.contains(volume))
         .collect();
+    let fits_beside = |attached: &[Volume]| {
+        limits.iter().all(|(driver, limit)| {
+            let new = new.iter().filter(|volume| volume.driver == *driver).count();
+            let old = attached
+                .iter()
+                .filter(|volume| volume.driver == *driver)
+                .count();
+            new == 0 || new + old <= *limit
+        })
+    };
+    let too_many = Rejection::new("node(s) exceed max volume count");
+    if !fits_beside(&attached) {
+        return Ok(Verdict::Reject(too_many));
+    }
     for name in attachments {
         volume::add(Volume::named(&name)?, &mut attached);
     }
-    Ok(limits.iter().all(|(driver, limit)| {
-        let new = new.iter().filter(|volume| volume.driver == *driver).count();
-        new == 0
-            || new
-                + attached
-                    .iter()
-                    .filter(|volume| volume.driver == *driver)
-                    .count()
-                <= *limit
-    }))
+    // What no pod uses will be detached, so evicting a pod does free its slots.
+    Ok((!fits_beside(&attached))
+        .then(|| too_many.transient())
+        .into())
 }
 
 fn of_pods<T: serde::de::DeserializeOwned>(node: Node, column: &str) -> Result<Vec<T>> {

@@ -62,7 +62,11 @@ impl<'a> Plan<'a> {
         ] {
             verdicts.reject_also(
                 problems.0.iter().map(|problem| *problem == Some(reason)),
-                || Rejection::unresolvable(reason),
+                || match reason {
+                    // The watch of claims may be ahead of the watch of volumes.
+                    VOLUME_MISSING => Rejection::unresolvable(reason).transient(),
+                    _ => Rejection::unresolvable(reason),
+                },
             );
         }
         Ok(Self { verdicts, volumes })

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_sdk::k8s::StorageClass;
 use berth_sdk::{Node, ObjectRef, Pod, PreFilter, Reservation, Reserve, Reserved, Result, Wait};
 use serde_json::json;
 
@@ -57,6 +58,9 @@ impl VolumeBinding {
                 &json!({"metadata": {"annotations": {SELECTED_NODE: node}}}),
             );
         }
+        // No volume is made for a class that is gone.
+        let class = ObjectRef::new(StorageClass::KIND, "", claim.class().unwrap_or_default());
+        reservation = reservation.wait(self.wait_for(class));
         // A provisioner that fails removes the annotation, to ask for another node.
         reservation.wait(
             self.until_bound(claim)

@@ -2,6 +2,9 @@ use std::borrow::Cow;
 
 type Reason = Cow<'static, str>;
 
+/// The `retry-at` that marks a rejection as transient.
+const TRANSIENT: i64 = i64::MIN;
+
 /// Why a pod cannot go to a node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rejection {
@@ -41,12 +44,26 @@ impl Rejection {
         }
     }
 
+    /// Says that the rejection will end by itself, as when a volume is still being detached.
+    ///
+    /// A reservation goes on waiting through it, and preemption counts on its end.
+    pub fn transient(self) -> Self {
+        self.retry_at(TRANSIENT)
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.retry_at == Some(TRANSIENT)
+    }
+
     /// Both objections at once.
     pub fn and(mut self, other: Self) -> Self {
+        let is_lasting = !self.is_transient() || !other.is_transient();
         self.further_reasons
             .extend([other.reason].into_iter().chain(other.further_reasons));
         self.preemption_may_help &= other.preemption_may_help;
         self.retry_at = self.retry_at.max(other.retry_at);
+        self.retry_at
+            .take_if(|time| *time == TRANSIENT && is_lasting);
         self
     }
 

@@ -25,6 +25,8 @@ struct Probe {
     gate: Option<String>,
     /// Reserve writes the node to the ConfigMap `default/ledger`, and waits for its `data.ready`.
     uses_ledger: bool,
+    /// It writes `data.second` as well, in a write of its own.
+    writes_twice: bool,
 }
 
 berth_sdk::export!(Probe: BatchFilter, BatchScore, Reserve, Unreserve);
@@ -116,6 +118,11 @@ impl Reserve for Probe {
                 .wait(
                     Wait::new(ledger, std::time::Duration::from_secs(60)).until("data.ready", None),
                 );
+        }
+        if self.writes_twice {
+            let ledger = ObjectRef::new("v1/ConfigMap", "default", "ledger");
+            reservation =
+                reservation.write(ledger, &serde_json::json!({"data": {"second": "yes"}}));
         }
         Ok(Reserved::Accept(reservation))
     }

@@ -3,9 +3,11 @@
 
 mod cache;
 mod fuzz;
+mod nominations;
 mod pipeline;
 mod preemption;
 mod reload;
+mod reservations;
 mod rig;
 mod rollback;
 mod sandbox;

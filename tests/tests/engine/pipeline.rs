@@ -260,7 +260,7 @@ fn a_binding_follows_its_writes_and_waits_even_across_a_reload() {
         "others see the write at once"
     );
     let reservation_id = rig.writing.remove(0);
-    rig.send(Event::Written(reservation_id, Ok(())));
+    rig.send(Event::Written(reservation_id, Ok(Vec::new())));
     rig.send(Event::Reloaded(files.loader.policy().unwrap()));
     assert!(rig.run_for(Duration::from_secs(30)).is_empty());
     assert_eq!(
@@ -274,7 +274,7 @@ fn a_failed_write_or_a_timed_out_wait_drops_the_reservation() {
     for (written, expected) in [
         (Err("conflict".into()), "fail p: conflict"),
         (
-            Ok(()),
+            Ok(Vec::new()),
             "fail p: timed out waiting for data.ready of ConfigMap default/ledger",
         ),
     ] {

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use berth_cluster::{Kind, Node, Object, Pod, Time};
 use berth_pipeline::{
-    Binding, Change, Command, Engine, Event, Options, Policy, ReservationId, Scheduler,
+    Binding, Change, Command, Engine, Event, Options, Policy, Preemption, ReservationId, Scheduler,
 };
 use berth_profile::{Loader, Sources};
 use berth_tests::objects::{Extend, kind_of};
@@ -84,6 +84,7 @@ pub struct Rig {
     /// The latest binding of each pod, by name.
     pub bindings: BTreeMap<String, Binding>,
     pub writing: Vec<ReservationId>,
+    pub preemptions: Vec<Preemption>,
 }
 
 impl Rig {
@@ -95,6 +96,7 @@ impl Rig {
             listed: BTreeSet::new(),
             bindings: BTreeMap::new(),
             writing: Vec::new(),
+            preemptions: Vec::new(),
         };
         rig.send(Event::Node(Change::Listed(Vec::new())));
         rig.send(Event::Pod(Change::Listed(Vec::new())));
@@ -208,12 +210,14 @@ impl Rig {
             }
             Command::Preempt(it) => {
                 let victims: Vec<_> = it.victims.iter().map(|victim| &*victim.name).collect();
-                format!(
+                let text = format!(
                     "preempt {} on {} for {}",
                     victims.join(","),
                     it.node,
                     it.pod.name
-                )
+                );
+                self.preemptions.push(it);
+                text
             }
             Command::Shadowed(it) => {
                 format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion)

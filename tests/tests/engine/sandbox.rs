@@ -212,13 +212,9 @@ fn after_three_timeouts_a_plugin_is_only_probed() {
 fn a_flood_of_log_lines_is_cut_short() {
     let flood = "(loop $more (call $log (i32.const 1) (i32.const 1024) (i32.const 5000))
         (br_if $more (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 1000))))";
-    assert_eq!(
-        rig(&handwritten("filter", flood), "limits: {timeoutMs: 60000}")
-            .apply([pod("p", "1")])
-            .run()
-            .len(),
-        1
-    );
+    let mut rig = rig(&handwritten("filter", flood), "limits: {timeoutMs: 60000}");
+    take_log();
+    assert_eq!(rig.apply([pod("p", "1")]).run().len(), 1);
     let log = take_log();
     assert_eq!(log.lines().count(), 201);
     assert!(log.lines().all(|line| line.len() < 2200) && log.contains("dropping log lines"));

@@ -168,7 +168,10 @@ impl World {
             std::mem::take(&mut rig.writing)
                 .into_iter()
                 .for_each(|reservation_id| {
-                    rig.send(Event::Written(reservation_id, outcome.map_err(Into::into)))
+                    rig.send(Event::Written(
+                        reservation_id,
+                        outcome.map(|()| Vec::new()).map_err(Into::into),
+                    ))
                 });
         }
         let victims = commands

@@ -23,7 +23,7 @@ pub use columns::{IntegerColumn, ValueColumn};
 pub use facets::{Facet, Facets};
 pub use history::Generation;
 pub use node_state::Totals;
-pub use object_store::WriterId;
+pub use object_store::{ResourceVersion, Unavailable, WriterId};
 pub use objects::{ObjectKey, Objects};
 pub use pod_index::Selection;
 pub use pods::Placement;

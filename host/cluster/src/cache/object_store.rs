@@ -16,6 +16,9 @@ const MAX_ANSWER_BYTES: usize = 8 << 20;
 /// Names whoever made a pending write, so that it can be withdrawn.
 pub type WriterId = u64;
 
+/// An object's `resourceVersion`, which rises with each change. 0 stands for one that is no number.
+pub type ResourceVersion = u64;
+
 /// A namespace and a name.
 pub(super) type Key = (Name, Name);
 
@@ -29,9 +32,19 @@ pub(super) struct Query {
     pub select: String,
 }
 
+/// Why the API server gives no objects of a kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unavailable {
+    /// It has no such kind, so there are none.
+    Absent,
+    /// The scheduler may not list or watch them, so there may be any.
+    Forbidden,
+}
+
 #[derive(Default)]
 pub(super) struct Store {
     pub last_change: LastChange,
+    pub unavailable: Option<Unavailable>,
     entries: BTreeMap<Key, Entry>,
     /// By field. Each is built when its field is first searched.
     indexes: HashMap<String, Index>,
@@ -43,10 +56,35 @@ pub(super) struct Store {
 struct Entry {
     /// As the API server last showed it.
     seen: Arc<Object>,
-    /// Merge patches that the API server has not shown yet, oldest first.
-    pending: Vec<(WriterId, Value)>,
+    /// Oldest first.
+    pending: Vec<PendingWrite>,
     /// `seen` with `pending` applied.
     view: Arc<Object>,
+}
+
+/// A merge patch that the watch has not shown yet.
+#[derive(Clone)]
+struct PendingWrite {
+    writer: WriterId,
+    patch: Value,
+    /// The version that it gave the object. None until the API server has answered.
+    landed_as: Option<ResourceVersion>,
+}
+
+impl Entry {
+    fn new(seen: Arc<Object>, pending: Vec<PendingWrite>) -> Self {
+        let mut view = seen.clone();
+        for write in &pending {
+            if let Ok(patched) = view.patched(&write.patch) {
+                view = Arc::new(patched);
+            }
+        }
+        Self {
+            seen,
+            pending,
+            view,
+        }
+    }
 }
 
 pub(super) fn key_of(object: &Object) -> Key {
@@ -70,13 +108,17 @@ impl Store {
 
     /// Stores a new version of an object, or removes it.
     pub fn set(&mut self, key: Key, object: Option<Object>) {
-        // A new version ends pending writes: it either has them, or makes them fail as conflicts.
-        let entry = object.map(Arc::new).map(|seen| Entry {
-            view: seen.clone(),
-            seen,
-            pending: Vec::new(),
+        let Some(object) = object else {
+            return self.replace(key, None);
+        };
+        let old = self.entries.get_mut(&key);
+        let mut pending = old.map_or_else(Vec::new, |old| std::mem::take(&mut old.pending));
+        pending.retain(|write| {
+            write
+                .landed_as
+                .is_none_or(|it| it > object.resource_version())
         });
-        self.replace(key, entry);
+        self.replace(key, Some(Entry::new(Arc::new(object), pending)));
     }
 
     pub fn add_write(
@@ -88,7 +130,11 @@ impl Store {
         let old = self.entries.get(&key).ok_or_else(does_not_exist)?;
         let view = Arc::new(old.view.patched(&patch)?);
         let mut pending = old.pending.clone();
-        pending.push((writer, patch));
+        pending.push(PendingWrite {
+            writer,
+            patch,
+            landed_as: None,
+        });
         let entry = Entry {
             seen: old.seen.clone(),
             pending,
@@ -98,28 +144,42 @@ impl Store {
         Ok(())
     }
 
-    /// Returns whether the writer had a pending write to the object.
+    /// Takes the answer to the writer's oldest open write. Returns whether the view may have changed.
+    pub fn land_write(&mut self, key: Key, writer: WriterId, version: ResourceVersion) -> bool {
+        let Some(entry) = self.entries.get_mut(&key) else {
+            return false;
+        };
+        let mut own = entry
+            .pending
+            .iter_mut()
+            .filter(|write| write.writer == writer);
+        if let Some(write) = own.find(|write| write.landed_as.is_none()) {
+            write.landed_as = Some(version);
+        }
+        // The watch may have been quicker than the answer.
+        let shown = 1..=entry.seen.resource_version();
+        self.drop_writes(key, |write| {
+            write.landed_as.is_some_and(|it| shown.contains(&it))
+        })
+    }
+
+    /// Returns whether the writer had a write to withdraw. One that has landed stays until it is seen.
     pub fn withdraw_writes(&mut self, key: Key, writer: WriterId) -> bool {
+        self.drop_writes(key, |write| {
+            write.writer == writer && matches!(write.landed_as, None | Some(0))
+        })
+    }
+
+    fn drop_writes(&mut self, key: Key, is_dropped: impl Fn(&PendingWrite) -> bool) -> bool {
         let Some(old) = self.entries.get(&key) else {
             return false;
         };
-        let mut pending = old.pending.clone();
-        pending.retain(|(other, _)| *other != writer);
-        if pending.len() == old.pending.len() {
+        if !old.pending.iter().any(&is_dropped) {
             return false;
         }
-        let mut view = old.seen.clone();
-        for (_, patch) in &pending {
-            if let Ok(patched) = view.patched(patch) {
-                view = Arc::new(patched);
-            }
-        }
-        let entry = Entry {
-            seen: old.seen.clone(),
-            pending,
-            view,
-        };
-        self.replace(key, Some(entry));
+        let mut pending = old.pending.clone();
+        pending.retain(|write| !is_dropped(write));
+        self.replace(key, Some(Entry::new(old.seen.clone(), pending)));
         true
     }
 

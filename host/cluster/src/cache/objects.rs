@@ -4,7 +4,9 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::history::Permanence::{self, Lasting};
-use super::object_store::{Key, Query, Store, WriterId, does_not_exist, key_of};
+use super::object_store::{
+    Key, Query, ResourceVersion, Store, Unavailable, WriterId, does_not_exist, key_of,
+};
 use super::{Cluster, Facet, Facets, Generation, NodeId};
 use crate::{DecodeError, Kind, Labels, Name, Object};
 
@@ -34,6 +36,11 @@ impl Objects {
     /// Every object of a kind, in order of namespace and name.
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Object> + use<'_> {
         self.0.get(kind).into_iter().flat_map(Store::views)
+    }
+
+    /// None for a kind that is watched as usual.
+    pub fn unavailable(&self, kind: &str) -> Option<Unavailable> {
+        self.0.get(kind)?.unavailable
     }
 
     pub(crate) fn namespace_labels(&self, name: &Name) -> Option<&Labels> {
@@ -75,6 +82,16 @@ impl Cluster {
             .into_iter()
             .map(|object| (key_of(&object), Some(object)));
         self.change_objects(kind, gone.into_iter().chain(present))
+    }
+
+    /// Records whether a kind can be watched, and returns whether that is news.
+    pub fn set_unavailable(&mut self, kind: &Kind, unavailable: Option<Unavailable>) -> bool {
+        let store = self.objects.0.entry(kind.clone()).or_default();
+        let is_news = std::mem::replace(&mut store.unavailable, unavailable) != unavailable;
+        if is_news {
+            self.history.stamp(&mut store.last_change, Lasting);
+        }
+        is_news
     }
 
     fn change_objects(
@@ -123,6 +140,25 @@ impl Cluster {
     /// Takes back what a committed [`Transaction::write`](super::Transaction::write) laid over an object.
     pub fn withdraw_write(&mut self, writer: WriterId, key: ObjectKey) {
         self.remove_overlay(writer, key, Lasting);
+    }
+
+    /// Records the version that a write gave an object. Its overlay ends once that version is seen.
+    ///
+    /// Returns whether it has ended already.
+    pub fn land_write(
+        &mut self,
+        writer: WriterId,
+        key: ObjectKey,
+        version: ResourceVersion,
+    ) -> bool {
+        let Some(store) = self.objects.0.get_mut(key.kind) else {
+            return false;
+        };
+        let has_ended = store.land_write(key.within_kind(), writer, version);
+        if has_ended {
+            self.history.stamp(&mut store.last_change, Lasting);
+        }
+        has_ended
     }
 
     pub(super) fn overlay(

@@ -89,6 +89,12 @@ pub struct Object {
 }
 
 impl Object {
+    /// 0 if it has none that is a number.
+    pub fn resource_version(&self) -> u64 {
+        let version = self.field("metadata.resourceVersion");
+        version.and_then(|it| it.parse().ok()).unwrap_or(0)
+    }
+
     pub fn parse(json: &str) -> Result<Self, DecodeError> {
         let document = Document::parse(json)?;
         let mut decoder = Decoder::new(&document);

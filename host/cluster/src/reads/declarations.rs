@@ -122,6 +122,12 @@ impl Declarations {
         self.facets(|grant| grant.cluster_wide)
     }
 
+    /// Whether a verdict follows from the pod, the node and that node's pods alone.
+    pub fn is_node_local(&self) -> bool {
+        let is_volatile = self.time || self.random || self.last_pod_added;
+        !is_volatile && self.kinds.is_empty() && self.cluster_wide().is_empty()
+    }
+
     /// Whether a rejection could end now that these facets have changed.
     pub fn could_be_helped(&self, changed: Facets, by_freeing: bool) -> bool {
         self.facets(|grant| by_freeing || !grant.only_when_freed)

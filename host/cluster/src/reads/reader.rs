@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Declarations;
 use crate::{
     AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, Path, Pod,
-    Scope, ValueColumn,
+    Scope, Unavailable, ValueColumn,
 };
 
 // A read cannot be interrupted and a column lives in the host's memory, so their sizes need bounds.
@@ -34,6 +34,14 @@ pub struct ReadLog {
 }
 
 impl ReadLog {
+    /// A kind that was read, though the scheduler may not watch it.
+    pub fn forbidden_kind(&self, cluster: &Cluster) -> Option<&Kind> {
+        let unavailable = |kind: &Kind| cluster.objects().unavailable(kind.as_str());
+        self.kinds
+            .iter()
+            .find(|kind| unavailable(kind) == Some(Unavailable::Forbidden))
+    }
+
     /// Whether something has changed that every node's result may depend on.
     pub fn is_outdated(&self, cluster: &Cluster, since: Generation) -> bool {
         let has_changed = |kind: &Kind| cluster.kind_has_changed(kind.as_str(), since);

@@ -1,6 +1,6 @@
 //! The agent's requests to its cluster, which is real or simulated. [`Gateway`] documents each.
 
-use berth_cluster::Pod;
+use berth_cluster::{Pod, ResourceVersion};
 use berth_kube::{Error, Gateway, Outcome};
 use berth_pipeline::{Binding, Cause, Write};
 
@@ -48,7 +48,7 @@ impl Backend {
         }
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<(), Cause> {
+    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, Cause> {
         match self {
             Self::Real(gateway) => Ok(gateway.write(writes).await?),
             Self::Simulated(_) => {

@@ -62,6 +62,17 @@ impl CommitFailure {
         }
     }
 
+    /// Whether the cluster refused the pod itself, for a reason that no freed room would end.
+    pub fn is_refusal_of_pod(&self) -> bool {
+        match self {
+            Self::NameTaken(_) => true,
+            Self::NotCreated(error) => {
+                error.is_definite() && !error.to_string().contains("exceeded quota")
+            }
+            _ => false,
+        }
+    }
+
     pub fn summary(&self) -> FailureSummary {
         FailureSummary {
             kind: self.kind(),

@@ -19,7 +19,6 @@ mod simulated;
 mod sweep;
 mod tickets;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -48,8 +47,7 @@ pub struct Settings {
     pub config: berth_config::Agent,
     pub cluster: ClusterSource,
     pub security: Security,
-    /// Where to serve the probes and the metrics.
-    pub listen: Option<SocketAddr>,
+
     pub monitor: Arc<Monitor>,
 }
 
@@ -95,7 +93,6 @@ pub fn run<T>(
         config,
         cluster,
         security,
-        listen,
         monitor,
     } = settings;
     let server = Server::new(&config.listen, security)?;
@@ -108,9 +105,7 @@ pub fn run<T>(
     let outcome = runtime.block_on(async {
         let signals = Signals::catch()?;
         let (backend, feed, lease) = connect(cluster, &config, &monitor).await?;
-        if let Some(address) = listen {
-            monitor.clone().listen(address).await?;
-        }
+
         let driver = EngineDriver::new(engine, feed, monitor.clone());
         let agent = Arc::new(ClusterAgent::new(config, handle, backend, monitor));
         server.start(routes::api(agent.clone())).await?;
@@ -127,15 +122,19 @@ pub fn run<T>(
 async fn connect(
     cluster: ClusterSource,
     config: &berth_config::Agent,
-    monitor: &Monitor,
+    monitor: &Arc<Monitor>,
 ) -> anyhow::Result<(Backend, Feed, Option<Lease>)> {
     match cluster {
         ClusterSource::Real {
             kubeconfig,
             election,
         } => {
-            let mut gateway =
-                Gateway::connect(kubeconfig.as_deref(), config.binding_pipelines).await?;
+            let mut gateway = Gateway::connect(
+                kubeconfig.as_deref(),
+                config.binding_pipelines,
+                monitor.clone(),
+            )
+            .await?;
             let lease = election.map(|election| gateway.stand_for(election, monitor));
             let feed = gateway.feed(config.update_queue);
             Ok((Backend::Real(gateway), feed, lease))

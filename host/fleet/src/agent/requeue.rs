@@ -18,6 +18,8 @@ use crate::submission::PodKey;
 use crate::wire::Timings;
 
 const MAX_REQUEUE_SLOTS: usize = 4096;
+/// These take about half a minute, which lets a new namespace get its service account.
+const MAX_REFUSALS: u32 = 8;
 const BACKOFF: Backoff = Backoff {
     initial: Duration::from_millis(250),
     max: Duration::from_secs(30),
@@ -36,11 +38,26 @@ impl ClusterAgent {
         (self.requeue_slots.len() <= MAX_REQUEUE_SLOTS).then_some(slot)
     }
 
-    /// Commits the pod to the best node of the moment, again and again, until that succeeds.
+    /// Commits the pod to the best node of the moment, until that succeeds or the cluster
+    /// keeps refusing the pod.
     pub(super) async fn requeue(&self, mut request: CommitRequest, mut failure: CommitFailure) {
         let name = request.key.to_string();
-        for failures in 1.. {
+        let mut refusals = 0;
+        for failures in 1..=u32::MAX {
             let cause = failure.to_string();
+            refusals = if failure.is_refusal_of_pod() {
+                refusals + 1
+            } else {
+                0
+            };
+            if refusals == MAX_REFUSALS {
+                tracing::error!(
+                    pod = name,
+                    cause,
+                    "the cluster keeps refusing a queued pod, so it is dropped"
+                );
+                return self.metrics.count_commit("dropped");
+            }
             tracing::warn!(
                 pod = name,
                 cause,

@@ -10,6 +10,17 @@ use crate::wire::{COMMIT_FAILED, Committed, Settled, Timings};
 /// The client errors that a proxy may answer to a request which it has passed on.
 const INCONCLUSIVE_STATUSES: [u16; 3] = [408, 429, 499];
 
+/// Vela's agent reports every failure alike. Only these words show that it was a refusal: those of
+/// its own conflict check, and those of the API server's client errors.
+const VELA_REFUSALS: [&str; 6] = [
+    "does not have enough resources",
+    "is forbidden",
+    "is invalid",
+    "not found",
+    "already exists",
+    "denied the request",
+];
+
 /// How a commit ended.
 pub enum CommitOutcome {
     /// The pod is bound. If an earlier commit bound it, the node may not be the one asked for.
@@ -57,6 +68,12 @@ impl Conclusion {
         let message = answer.message();
         if let Some(cause) = message.strip_prefix(COMMIT_FAILED) {
             let cause = cause.trim_matches([' ', '[', ']']);
+            if is_vela
+                && status.is_server_error()
+                && !VELA_REFUSALS.iter().any(|words| cause.contains(words))
+            {
+                return Self::Unknown(cause.into());
+            }
             return Self::refused(cause.into(), status == StatusCode::UNPROCESSABLE_ENTITY);
         }
         if status.is_client_error() && !INCONCLUSIVE_STATUSES.contains(&status.as_u16()) {

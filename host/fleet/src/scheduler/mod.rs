@@ -30,7 +30,6 @@ mod status;
 mod store;
 mod success;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,8 +61,7 @@ pub struct Settings {
     /// Where the accepted pods are stored.
     pub state_dir: PathBuf,
     pub security: Security,
-    /// Where to serve the probes and the metrics.
-    pub listen: Option<SocketAddr>,
+
     pub monitor: Arc<Monitor>,
 }
 
@@ -95,7 +93,6 @@ pub fn run<T>(
         config,
         state_dir,
         security,
-        listen,
         monitor,
     } = settings;
     let server = Server::new(&config.listen, security)?;
@@ -128,9 +125,7 @@ pub fn run<T>(
     let runtime = io_runtime()?;
     let outcome = runtime.block_on(async {
         let signals = Signals::catch()?;
-        if let Some(address) = listen {
-            monitor.clone().listen(address).await?;
-        }
+
         server.start(routes::api(scheduler.clone())).await?;
         tracing::info!(
             clusters = scheduler.agents.len(),

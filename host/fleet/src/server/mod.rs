@@ -58,8 +58,8 @@ impl Server {
         let api = Arc::new(api);
         for address in &server.addresses {
             let Named { name, place } = address;
-            let listener = TcpListener::bind(resolve(address)?)
-                .await
+            let listener = berth_monitor::listen_on(resolve(address)?)
+                .and_then(TcpListener::from_std)
                 .map_err(|error| place.error(format!("cannot listen on {name}: {error}")))?;
             tracing::info!(
                 address = %listener.local_addr()?,

@@ -6,15 +6,15 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Name, NodeId, Pod, Time};
+use berth_cluster::{Kind, Name, NodeId, Pod, Time};
 use berth_plugin::{ExtensionPoint, Failure};
 use foldhash::{HashMap, HashSet};
 
 use super::capacity::keep_those_with_room;
 use crate::cache::PodUpdate;
-use crate::core::Core;
+use crate::core::{Core, ObjectsChanged};
 use crate::engine::Engine;
-use crate::framework::Refusal;
+use crate::framework::{Refusal, ReserveResult};
 use crate::messages::{Change, Command, Event, Report};
 use crate::node_set::NodeSet;
 use crate::nominations::Nominations;
@@ -121,15 +121,9 @@ impl Agent {
         } = reservation.ok_or(CommitError::ReservationGone)?;
         self.core.cache.cluster.forget(stand_in);
 
-        // A plugin would find that its own writes have used up what it asks for.
-        let exempt = if result.written.is_empty() {
-            &[][..]
-        } else {
-            &result.plugins
-        };
-        let checked = self.check(&pod, &node, exempt);
-        queued.pod = pod;
         result.id.uid = uid.clone();
+        let checked = self.check_again(&pod, &node, &mut result);
+        queued.pod = pod;
         // They ended while the stand-in held the room.
         result.waits.clear();
         let reservation = Reservation::assume(&mut self.core, queued, node, result);
@@ -141,6 +135,28 @@ impl Agent {
         self.pending.remove(uid);
         self.start(reservation);
         Ok(())
+    }
+
+    fn check_again(
+        &mut self,
+        pod: &Arc<Pod>,
+        node: &Name,
+        result: &mut ReserveResult,
+    ) -> Result<(), CommitError> {
+        // A plugin would find that its own writes have used up what it asks for.
+        let id = self.check(pod, node, &result.writers)?;
+        let Core {
+            cache,
+            profiles,
+            cycles,
+            ..
+        } = &mut self.core;
+        let framework = &mut profiles.frameworks[Self::PROFILE];
+        let reserved = framework.reserve_again(&mut cache.cluster, cycles, pod, id, result);
+        reserved.map_err(|refusal| CommitError::NotReserved {
+            node: node.clone(),
+            refusal,
+        })
     }
 
     /// Ends the waits that have timed out, and returns when the next one does.
@@ -216,6 +232,23 @@ impl Agent {
         }
     }
 
+    fn follow_objects(&mut self, kind: &Kind, outcome: ObjectsChanged) {
+        if outcome.has_changed {
+            let abandoned = self.reservations.review_waits(&mut self.core, kind);
+            self.report(abandoned);
+        }
+        if outcome.is_first_list {
+            self.follow_policy();
+        }
+    }
+
+    fn follow_policy(&mut self) {
+        if self.core.follow_policy() {
+            let abandoned = self.reservations.review_policy(&mut self.core);
+            self.report(abandoned);
+        }
+    }
+
     fn change_pods(&mut self, change: Change<Pod>) {
         let pods = match change {
             Change::Applied(pod) => return self.apply_pod(pod),
@@ -265,16 +298,15 @@ impl Engine for Agent {
         core.cycles.advance_to(now);
         let mut abandoned = Vec::new();
         match event {
-            Event::Node(change) => core.cache.change_nodes(change),
+            Event::Node(change) => abandoned = self.reservations.change_nodes(core, change),
             Event::Pod(change) => self.change_pods(change),
             Event::Object(kind, change) => {
                 let outcome = core.change_objects(&kind, change);
-                if outcome.has_changed {
-                    abandoned = self.reservations.review_waits(core, kind.as_str());
-                }
-                if outcome.is_first_list {
-                    core.follow_policy();
-                }
+                self.follow_objects(&kind, outcome);
+            }
+            Event::Unavailable(kind, why) => {
+                let outcome = core.mark_unavailable(&kind, why);
+                self.follow_objects(&kind, outcome);
             }
             Event::Written(id, outcome) => {
                 abandoned = self.reservations.finish_writes(core, &id, outcome)
@@ -285,7 +317,7 @@ impl Engine for Agent {
             Event::PreemptionFailed(..) => {}
             Event::Reloaded(policy) => {
                 core.profiles.offer(policy);
-                core.follow_policy();
+                self.follow_policy();
             }
         }
         self.report(abandoned);

@@ -68,12 +68,10 @@ impl Diagnosis {
 
     /// The earliest time that a rejection named for another attempt.
     pub fn retry_at(&self) -> Option<Time> {
-        let times = self
-            .groups
+        self.groups
             .iter()
-            .filter_map(|group| group.rejection.retry_at);
-        let millis = times.min()?;
-        Some(Time::from_millis(millis.max(0) as u64))
+            .filter_map(|group| group.rejection.retry_time())
+            .min()
     }
 
     /// The nodes on which preemption may help, in order of id.

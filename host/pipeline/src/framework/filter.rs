@@ -1,6 +1,6 @@
 //! The first half of an evaluation: PreFilter and Filter, with and without nominated pods.
 
-use berth_cluster::{Cluster, NodeId, Placement};
+use berth_cluster::{Cluster, NodeId, Placement, ReadLog};
 use berth_plugin::{ExtensionPoint, Failure, PreFiltered, Rejection};
 
 use super::Framework;
@@ -163,6 +163,10 @@ impl Filtering<'_> {
                 running.tolerate(failure, self.cycle)?;
                 continue;
             }
+            if let Some(rejection) = for_lack_of_rights(&running.verdicts().table.reads, cluster) {
+                pass.reject_outright(plugin, rejection);
+                break;
+            }
             let rejected = &running.verdicts().rejected;
             if !pass.feasible.is_disjoint(rejected) {
                 let kept = pass.feasible.without(rejected);
@@ -189,6 +193,10 @@ impl Filtering<'_> {
                     continue;
                 }
             };
+            if let Some(rejection) = for_lack_of_rights(&running.verdicts().table.reads, cluster) {
+                outright = Some((plugin, rejection));
+                break;
+            }
             match &running.verdicts().table.prepared {
                 None | Some(PreFiltered::Skip) => continue,
                 Some(PreFiltered::Proceed) => {}
@@ -266,6 +274,18 @@ impl Pass {
         let none = NodeSet::none(self.feasible.node_count());
         self.narrow_to(none, plugin, ExcludedBy::Outright(rejection));
     }
+}
+
+/// Overrules a plugin that has read a forbidden kind, since it took the objects for missing.
+pub(super) fn for_lack_of_rights(reads: &ReadLog, cluster: &Cluster) -> Option<Rejection> {
+    let kind = reads.forbidden_kind(cluster)?;
+    Some(Rejection {
+        reasons: vec![format!(
+            "the pod needs {kind}, which the scheduler is forbidden to watch"
+        )],
+        preemption_may_help: false,
+        retry_at: None,
+    })
 }
 
 fn not_named_by(plugin: &str) -> Rejection {

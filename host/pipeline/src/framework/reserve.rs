@@ -7,6 +7,7 @@ use berth_plugin::{ExtensionPoint, Failure, ObjectRef, Rejection, Reserved, Wait
 use serde_json::Value;
 
 use super::Framework;
+use super::filter::for_lack_of_rights;
 use crate::cycle::{CycleContext, Cycles};
 use crate::messages::{ReservationId, Write};
 use crate::policy::PluginId;
@@ -16,11 +17,13 @@ pub struct ReserveResult {
     pub(crate) id: ReservationId,
     /// The plugins that accepted, in order.
     pub(crate) plugins: Vec<Name>,
+    /// Those of them that asked for writes.
+    pub(crate) writers: Vec<Name>,
     /// To be set on the pod by its binding.
     pub annotations: Vec<(String, String)>,
     /// The writes that have not been sent yet.
     pub(crate) writes: Vec<Write>,
-    /// The objects over which the cache shows its writes.
+    /// The object of each write, over which the cache shows that write.
     pub(crate) written: Vec<ObjectRef>,
     /// Each with the plugin that asked for it.
     pub(crate) waits: Vec<(Name, Wait)>,
@@ -76,6 +79,32 @@ impl Framework {
         Ok(result)
     }
 
+    /// Lets the plugins that have only annotated the pod choose again, since nothing in the cluster
+    /// has kept their choice from other schedulers. The pod must be off its node.
+    pub fn reserve_again(
+        &mut self,
+        cluster: &mut Cluster,
+        cycles: &mut Cycles,
+        pod: &Arc<Pod>,
+        node: NodeId,
+        result: &mut ReserveResult,
+    ) -> Result<(), Refusal> {
+        let node_name = cluster.node(node).name.clone();
+        for plugin in self.lists.clone().at(ExtensionPoint::Reserve) {
+            let name = self.name_of(plugin).clone();
+            if !result.plugins.contains(&name) || result.writers.contains(&name) {
+                continue;
+            }
+            let cycle = cycles.start(pod);
+            self.tell_to_unreserve(cluster, &cycle, &name, &node_name);
+            result.plugins.retain(|other| *other != name);
+            let mut transaction = cluster.begin();
+            self.ask_to_reserve(&mut transaction, &cycle, plugin, node, result)?;
+            transaction.commit();
+        }
+        Ok(())
+    }
+
     /// Tells the plugins that accepted, in reverse order, that the reservation is gone.
     pub fn unreserve(
         &mut self,
@@ -85,18 +114,28 @@ impl Framework {
         node: &str,
     ) {
         for name in result.plugins.iter().rev() {
-            // A reload may have removed the plugin.
-            let Some(running) = self.plugins.iter_mut().find(|it| it.name() == name) else {
-                continue;
-            };
-            let mut reads = ReadLog::default();
-            if let Err(failure) = running
-                .plugin
-                .unreserve(cycle.call(cluster, &mut reads), node)
-            {
-                // The reservation is gone whatever the plugin says, so a failure is only logged.
-                let _ = running.tolerate(failure, cycle);
-            }
+            self.tell_to_unreserve(cluster, cycle, name, node);
+        }
+    }
+
+    fn tell_to_unreserve(
+        &mut self,
+        cluster: &mut Cluster,
+        cycle: &CycleContext,
+        plugin: &Name,
+        node: &str,
+    ) {
+        // A reload may have removed the plugin.
+        let Some(running) = self.plugins.iter_mut().find(|it| it.name() == plugin) else {
+            return;
+        };
+        let mut reads = ReadLog::default();
+        if let Err(failure) = running
+            .plugin
+            .unreserve(cycle.call(cluster, &mut reads), node)
+        {
+            // The reservation is gone whatever the plugin says, so a failure is only logged.
+            let _ = running.tolerate(failure, cycle);
         }
     }
 
@@ -120,7 +159,16 @@ impl Framework {
         };
         let name = running.name();
         result.plugins.push(name.clone());
-        result.annotations.extend(accepted.annotations);
+        if let Some(rejection) = for_lack_of_rights(&reads, transaction) {
+            return Err(Refusal::Rejected(plugin, rejection));
+        }
+        if !accepted.writes.is_empty() {
+            result.writers.push(name.clone());
+        }
+        for (key, value) in accepted.annotations {
+            result.annotations.retain(|(earlier, _)| *earlier != key);
+            result.annotations.push((key, value));
+        }
         for wait in accepted.waits {
             result.waits.push((name.clone(), wait));
         }
@@ -143,6 +191,7 @@ impl ReserveResult {
         Self {
             id,
             plugins: Vec::new(),
+            writers: Vec::new(),
             annotations: Vec::new(),
             writes: Vec::new(),
             written: Vec::new(),

@@ -4,6 +4,7 @@
 //! plugin without knowing any. It changes nothing: the scheduler acts on what it finds.
 
 mod budgets;
+mod nominee;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -51,6 +52,8 @@ pub(crate) struct Search<'a> {
     pub nominations: &'a Nominations,
     /// Victims whose deletion was ordered, and may not show yet.
     pub pending_victims: &'a HashSet<Name>,
+    /// The nodes on which the pod has failed, the latest last.
+    pub failed_nodes: &'a [Name],
 }
 
 /// What evicting pods from one node would do.
@@ -95,33 +98,14 @@ impl Search<'_> {
                 reason: "preemptionPolicy=Never",
             });
         }
-        let mut nodes = diagnosis.resolvable_nodes();
-        if self.awaits_victims(cluster, &nodes) {
-            return Ok(PostFilter::Ineligible {
-                reason: "a terminating pod on the nominated node",
-            });
+        if let Some(reason) = self.reason_to_wait(cluster, diagnosis)? {
+            return Ok(PostFilter::Ineligible { reason });
         }
+        let mut nodes = diagnosis.resolvable_nodes();
         // The search stops early, so a random start keeps it from always hitting the same nodes.
         let offset = random.usize(..nodes.len().max(1));
         nodes.rotate_left(offset);
         self.try_nodes(cluster, &nodes, limits)
-    }
-
-    /// Whether the victims of the pod's last preemption are still leaving its nominated node.
-    fn awaits_victims(&self, cluster: &Cluster, resolvable: &[NodeId]) -> bool {
-        let pod = &self.cycle.pod;
-        let nominated = self
-            .nominations
-            .node_of(&pod.uid)
-            .and_then(|name| cluster.node_id(name));
-        let Some(node) = nominated.filter(|node| resolvable.contains(node)) else {
-            return false;
-        };
-        cluster.pods_on(node).iter().any(|other| {
-            let is_leaving =
-                (other.terminating && other.preempted) || self.pending_victims.contains(&other.uid);
-            other.priority < pod.priority && is_leaving
-        })
     }
 
     fn try_nodes(
@@ -146,7 +130,14 @@ impl Search<'_> {
                 DryRun::NoVictimsNeeded => {}
             }
         }
-        if let Some(best) = candidates.into_iter().min_by_key(Candidate::harm) {
+        let failed_at = |candidate: &Candidate| {
+            let name = &cluster.node(candidate.node).name;
+            self.failed_nodes.iter().position(|failed| failed == name)
+        };
+        if let Some(best) = candidates
+            .into_iter()
+            .min_by_key(|it| (failed_at(it), it.harm()))
+        {
             return Ok(PostFilter::Found(best));
         }
         let node_count = cluster.node_count();
@@ -178,9 +169,20 @@ impl Search<'_> {
         if removed.is_empty() {
             return Ok(DryRun::NoLowerPriority);
         }
-        if let Some(rejected) = self.check(&mut emptied, node)? {
+        let filters = self.framework.lists.clone();
+        let nominations = Some(self.nominations);
+        let Outlook { lasting, transient } = outlook(
+            self.framework,
+            &mut emptied,
+            self.cycle,
+            &filters,
+            nominations,
+            node,
+        )?;
+        if let Some(rejected) = lasting {
             return Ok(DryRun::Rejected(rejected));
         }
+        let is_hopeful = !transient.is_empty();
 
         removed.sort_by(|a, b| importance(&a.pod).cmp(&importance(&b.pod)));
         let violates = budgets.violations(removed.iter().map(|placement| &placement.pod));
@@ -191,13 +193,28 @@ impl Search<'_> {
         for position in turns {
             let mut reprieve = emptied.begin();
             reprieve.add_pod(removed[position].clone());
-            match self.check(&mut reprieve, node)? {
+            let rejected = if is_hopeful {
+                outlook(
+                    self.framework,
+                    &mut reprieve,
+                    self.cycle,
+                    &filters,
+                    nominations,
+                    node,
+                )?
+                .lasting
+            } else {
+                self.framework
+                    .check_node(&mut reprieve, self.cycle, &filters, nominations, node)?
+            };
+            match rejected {
                 None => reprieve.commit(),
                 Some(_) => victims.push(position),
             }
         }
         if victims.is_empty() {
-            return Ok(DryRun::NoVictimsNeeded);
+            let rejected = transient.into_iter().next();
+            return Ok(rejected.map_or(DryRun::NoVictimsNeeded, DryRun::Rejected));
         }
         victims.sort_unstable();
         Ok(DryRun::Fits(Candidate {
@@ -212,16 +229,38 @@ impl Search<'_> {
                 .count(),
         }))
     }
+}
 
-    fn check(
-        &mut self,
-        cluster: &mut Cluster,
-        node: NodeId,
-    ) -> Result<Option<RejectedNodes>, Failure> {
-        let plugins = self.framework.lists.clone();
-        self.framework
-            .check_node(cluster, self.cycle, &plugins, Some(self.nominations), node)
+/// What stands between a pod and a node.
+struct Outlook {
+    /// The first rejection that will not end by itself.
+    lasting: Option<RejectedNodes>,
+    /// Those that will, such as for a victim's volume that is still attached.
+    transient: Vec<RejectedNodes>,
+}
+
+/// Checks a node, and looks past each transient rejection to the Filters behind it.
+fn outlook(
+    framework: &mut Framework,
+    cluster: &mut Cluster,
+    cycle: &mut CycleContext,
+    filters: &PluginLists,
+    nominations: Option<&Nominations>,
+    node: NodeId,
+) -> Result<Outlook, Failure> {
+    let mut outlook = Outlook {
+        lasting: framework.check_node(cluster, cycle, filters, nominations, node)?,
+        transient: Vec::new(),
+    };
+    let is_transient =
+        |it: &mut RejectedNodes| it.rejection.is_transient() && it.rejection.preemption_may_help;
+    while let Some(rejected) = outlook.lasting.take_if(is_transient) {
+        outlook.transient.push(rejected);
+        let others =
+            filters.filters_where(|plugin| outlook.transient.iter().all(|it| it.plugin != plugin));
+        outlook.lasting = framework.check_node(cluster, cycle, &others, nominations, node)?;
     }
+    Ok(outlook)
 }
 
 /// Whether some `filters` would pass one of the diagnosis's nodes without its pods of lower priority.
@@ -234,10 +273,7 @@ pub(crate) fn could_make_room(
     filters: &PluginLists,
     diagnosis: &Diagnosis,
 ) -> bool {
-    if framework.preemption.is_none()
-        || !cycle.pod.may_preempt
-        || !outranks_anyone(cluster, &cycle.pod)
-    {
+    if !may_preempt(framework, cluster, &cycle.pod) {
         return false;
     }
     diagnosis.resolvable_nodes().into_iter().any(|node| {
@@ -245,9 +281,14 @@ pub(crate) fn could_make_room(
         if remove_outranked(&mut emptied, node, &cycle.pod).is_empty() {
             return false;
         }
-        let rejection = framework.check_node(&mut emptied, cycle, filters, None, node);
-        !matches!(rejection, Ok(Some(_)))
+        let outlook = outlook(framework, &mut emptied, cycle, filters, None, node);
+        !outlook.is_ok_and(|it| it.lasting.is_some())
     })
+}
+
+/// Whether the pod is allowed to preempt, and has anybody below it.
+pub(crate) fn may_preempt(framework: &Framework, cluster: &Cluster, pod: &Pod) -> bool {
+    framework.preemption.is_some() && pod.may_preempt && outranks_anyone(cluster, pod)
 }
 
 fn outranks_anyone(cluster: &Cluster, pod: &Pod) -> bool {

@@ -8,9 +8,11 @@
 //! every member is `Ready`, and a member that is lost before then takes the others with it. From
 //! then on, each member stands alone. Each reservation ends exactly once: confirmed, or released.
 //!
-//! Any method that can end reservations returns their pods, for the caller to retry or report.
+//! `review` ends those that a change has doomed. Any method that can end reservations returns
+//! their pods, for the caller to retry or report.
 
 mod reservation;
+mod review;
 #[cfg(test)]
 mod tests;
 mod waits;
@@ -20,7 +22,7 @@ pub(crate) use reservation::{Abandoned, Abandonment, Reservation};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_cluster::{Name, Pod, Time};
+use berth_cluster::{Name, Pod, ResourceVersion, Time};
 use foldhash::HashMap;
 
 use crate::core::Core;
@@ -39,6 +41,8 @@ struct Entry {
     reservation: Reservation,
     /// The UIDs of its group, its own included.
     group: Arc<[Name]>,
+    /// Its objects are as it waited for, but a transient rejection has yet to end.
+    awaits_filters: bool,
 }
 
 impl Reservations {
@@ -67,15 +71,21 @@ impl Reservations {
             let id = reservation.result.id.clone();
             let writes = std::mem::take(&mut reservation.result.writes);
             let group = group.clone();
-            self.entries
-                .insert(id.uid.clone(), Entry { reservation, group });
+            self.entries.insert(
+                id.uid.clone(),
+                Entry {
+                    reservation,
+                    group,
+                    awaits_filters: false,
+                },
+            );
             if writes.is_empty() {
                 without_writes.push(id);
             } else {
                 core.commands.push(Command::Write(id, writes));
             }
         }
-        let finish = |id| self.finish_writes(core, id, Ok(()));
+        let finish = |id| self.finish_writes(core, id, Ok(Vec::new()));
         without_writes.iter().flat_map(finish).collect()
     }
 
@@ -85,14 +95,18 @@ impl Reservations {
         &mut self,
         core: &mut Core,
         id: &ReservationId,
-        outcome: Result<(), Cause>,
+        outcome: Result<Vec<ResourceVersion>, Cause>,
     ) -> Vec<Abandoned> {
-        if let Err(cause) = outcome {
-            return self.fail_request(core, id, cause);
-        }
+        let versions = match outcome {
+            Ok(versions) => versions,
+            Err(cause) => return self.fail_request(core, id, cause),
+        };
         if !self.is_current(id) || self.state_of(&id.uid) != Some(PodState::Writing) {
             return Vec::new();
         }
+        self.entries[&id.uid]
+            .reservation
+            .land_writes(core, &versions);
         let now = core.cycles.now();
         self.set_state(
             &id.uid,
@@ -101,7 +115,7 @@ impl Reservations {
                 deadline: now,
             },
         );
-        self.review(core, &id.uid)
+        self.advance(core, &id.uid)
     }
 
     /// Abandons a reservation whose writes or binding failed, unless it has ended already.
@@ -118,21 +132,6 @@ impl Reservations {
         self.abandon(core, &id.uid, Abandonment::Request(cause))
     }
 
-    /// Looks again at the pods that wait for an object of this kind.
-    #[must_use]
-    pub fn review_waits(&mut self, core: &mut Core, kind: &str) -> Vec<Abandoned> {
-        let waits_for_kind = |uid: &&Name| {
-            let waits = &self.entries[*uid].reservation.result.waits;
-            waits.iter().any(|(_, wait)| wait.object.kind == kind)
-        };
-        let waiting = self.waiting.iter().map(|(_, uid)| uid);
-        let concerned: Vec<Name> = waiting.filter(waits_for_kind).cloned().collect();
-        concerned
-            .iter()
-            .flat_map(|uid| self.review(core, uid))
-            .collect()
-    }
-
     /// Ends the waits whose time is up.
     #[must_use]
     pub fn expire_waits(&mut self, core: &mut Core) -> Vec<Abandoned> {
@@ -142,7 +141,7 @@ impl Reservations {
             .iter()
             .take_while(|(deadline, _)| *deadline <= now);
         let due: Vec<Name> = due.map(|(_, uid)| uid.clone()).collect();
-        due.iter().flat_map(|uid| self.review(core, uid)).collect()
+        due.iter().flat_map(|uid| self.advance(core, uid)).collect()
     }
 
     /// Takes a newer version of a reserved pod.
@@ -152,10 +151,14 @@ impl Reservations {
             return Vec::new();
         };
         let is_resized = reservation.queued.pod.requests != pod.requests;
+        let has_changed = reservation.queued.pod.differs_from(&pod);
         let uid = pod.uid.clone();
         reservation.update_pod(core, pod);
         if is_resized && self.can_withdraw(&uid) {
             return self.abandon(core, &uid, Abandonment::Resized);
+        }
+        if has_changed && self.can_withdraw(&uid) {
+            return self.keep_if(core, &uid, Reservation::check_node);
         }
         Vec::new()
     }
@@ -175,14 +178,19 @@ impl Reservations {
         } else {
             abandoned = self.remove_pod(core, &pod.uid);
         }
-        core.cache.confirm_pod(pod, node, is_fulfilled);
+        if core.cache.confirm_pod(pod, node.clone(), is_fulfilled) {
+            abandoned.extend(self.review_node(core, &node));
+        }
         abandoned
     }
 
     /// Releases the reservation of a pod that is no longer pending. Returns the rest of its group.
     #[must_use]
     pub fn remove_pod(&mut self, core: &mut Core, uid: &str) -> Vec<Abandoned> {
-        let Some(Entry { reservation, group }) = self.remove(uid) else {
+        let Some(Entry {
+            reservation, group, ..
+        }) = self.remove(uid)
+        else {
             return Vec::new();
         };
         let lost = reservation.release(core);
@@ -192,10 +200,17 @@ impl Reservations {
     /// Releases a pod's reservation. Returns the pod, and then the rest of its group.
     #[must_use]
     pub fn abandon(&mut self, core: &mut Core, uid: &str, cause: Abandonment) -> Vec<Abandoned> {
-        let Some(Entry { reservation, group }) = self.remove(uid) else {
+        let Some(Entry {
+            reservation, group, ..
+        }) = self.remove(uid)
+        else {
             return Vec::new();
         };
-        let queued = reservation.release(core);
+        let node = reservation.node.clone();
+        let mut queued = reservation.release(core);
+        if cause.is_due_to_node() {
+            queued.note_failure_on(node);
+        }
         let mut abandoned = self.abandon_group(core, &group, &queued.pod, queued.state);
         abandoned.insert(0, Abandoned { queued, cause });
         abandoned
@@ -230,21 +245,17 @@ impl Reservations {
     }
 
     /// Lets a waiting pod go on waiting, makes it ready, or abandons it.
-    fn review(&mut self, core: &mut Core, uid: &Name) -> Vec<Abandoned> {
-        let Some(Entry { reservation, .. }) = self.entries.get(uid) else {
+    fn advance(&mut self, core: &mut Core, uid: &Name) -> Vec<Abandoned> {
+        let Some(entry) = self.entries.get_mut(uid) else {
             return Vec::new();
         };
-        let PodState::Waiting { since, .. } = reservation.queued.state else {
+        let PodState::Waiting { since, .. } = entry.reservation.queued.state else {
             return Vec::new();
         };
-        let objects = core.cache.cluster.objects();
-        match waits::next_deadline(&reservation.result.waits, objects, since, core.cycles.now()) {
-            Err(error) => return self.abandon(core, uid, error.into()),
+        match entry.next_deadline(core, since) {
+            Err(cause) => return self.abandon(core, uid, cause),
             Ok(Some(deadline)) => self.set_state(uid, PodState::Waiting { since, deadline }),
             Ok(None) => {
-                if let Err(cause) = reservation.filter_again(core) {
-                    return self.abandon(core, uid, cause);
-                }
                 self.set_state(uid, PodState::Ready);
                 self.bind_group_if_ready(core, uid);
             }
@@ -297,5 +308,28 @@ impl Reservations {
             self.waiting.remove(&(deadline, uid));
         }
         Some(entry)
+    }
+}
+
+impl Entry {
+    /// Until when the pod, which has waited `since`, may go on waiting. None if it is ready.
+    fn next_deadline(&mut self, core: &mut Core, since: Time) -> Result<Option<Time>, Abandonment> {
+        let now = core.cycles.now();
+        let waits = &self.reservation.result.waits;
+        self.awaits_filters = false;
+        if let Some(deadline) = waits::next_deadline(waits, core.cluster().objects(), since, now)? {
+            return Ok(Some(deadline));
+        }
+        let deadline = waits::last_deadline(waits, since);
+        match self.reservation.check_outcome_of_waits(core) {
+            Ok(()) => Ok(None),
+            Err(Abandonment::NoLongerFits { rejection, .. })
+                if rejection.is_transient() && now < deadline =>
+            {
+                self.awaits_filters = true;
+                Ok(Some(deadline))
+            }
+            Err(cause) => Err(cause),
+        }
     }
 }

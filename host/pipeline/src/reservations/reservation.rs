@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Facets, Name, Pod};
-use berth_plugin::Failure;
+use berth_cluster::{Facets, Name, Pod, ResourceVersion, Unavailable};
+use berth_plugin::{Failure, Rejection};
 
 use super::waits::WaitError;
 use crate::core::Core;
-use crate::framework::ReserveResult;
+use crate::framework::{Framework, ReserveResult};
 use crate::messages::{Binding, Cause};
 use crate::pod_state::QueuedPod;
+use crate::policy::PluginId;
 
 /// A pod that is assumed on a node, with what the Reserve plugins asked for.
 pub(crate) struct Reservation {
@@ -36,14 +37,26 @@ pub(crate) enum Abandonment {
     Plugin(#[from] Failure),
     #[error("node {0} was deleted")]
     NodeDeleted(Name),
-    #[error("node {node} no longer fits: {reasons}")]
-    NoLongerFits { node: Name, reasons: String },
+    #[error("node {node} no longer fits: {}", rejection.message())]
+    NoLongerFits { node: Name, rejection: Rejection },
+    #[error("the profile {0} was removed")]
+    ProfileRemoved(Name),
     #[error("the pod was resized before it was bound")]
     Resized,
     #[error("preempted by {0}")]
     Preempted(Arc<Pod>),
     #[error("{0}, of the same group, lost its node")]
     GroupMember(Arc<Pod>),
+}
+
+impl Abandonment {
+    /// Whether the same choice of node might fail in the same way again.
+    pub(super) fn is_due_to_node(&self) -> bool {
+        matches!(
+            self,
+            Self::Request(_) | Self::Wait(_) | Self::Plugin(_) | Self::NoLongerFits { .. }
+        )
+    }
 }
 
 impl Reservation {
@@ -73,6 +86,21 @@ impl Reservation {
             core.cache.changes.note_freed(Facets::PODS);
         }
         self.queued.pod = pod;
+    }
+
+    /// Takes the version that each write gave its object.
+    pub(super) fn land_writes(&self, core: &mut Core, versions: &[ResourceVersion]) {
+        for (position, object) in self.result.written.iter().enumerate() {
+            let version = versions.get(position).copied().unwrap_or(0);
+            if core
+                .cache
+                .cluster
+                .land_write(self.result.id.serial, object.key(), version)
+                && let Some(kind) = core.profiles.watched_kind(&object.kind)
+            {
+                core.cache.changes.note_kind(kind);
+            }
+        }
     }
 
     /// What the driver needs in order to bind the pod.
@@ -117,25 +145,61 @@ impl Reservation {
         self.queued
     }
 
-    /// Asks the plugins that waited whether the node still suits: a new volume may be out of its reach.
-    pub(super) fn filter_again(&self, core: &mut Core) -> Result<(), Abandonment> {
+    /// Checks that the pod still has a profile, and that the end of its waits could still be seen.
+    pub(super) fn check_policy(&self, core: &Core) -> Result<(), Abandonment> {
+        let pod = &self.queued.pod;
+        if core.profiles.find(pod).is_none() {
+            return Err(Abandonment::ProfileRemoved(pod.scheduler_name.clone()));
+        }
+        for (_, wait) in &self.result.waits {
+            let kind = &wait.object.kind;
+            let is_forbidden =
+                core.cluster().objects().unavailable(kind) == Some(Unavailable::Forbidden);
+            if is_forbidden || core.profiles.watched_kind(kind).is_none() {
+                return Err(WaitError::Unwatched(wait.object.clone()).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the node is still there, and still suits the pod.
+    ///
+    /// Filters that read objects or other nodes are left out. They would take the pod's own
+    /// unfinished writes, or the pods that came after it, for obstacles.
+    pub(super) fn check_node(&self, core: &mut Core) -> Result<(), Abandonment> {
+        self.filter_again(core, |framework, plugin| {
+            framework.declared(plugin).is_node_local()
+        })
+    }
+
+    /// Asks the plugins that waited whether the node suits: a new volume may be out of its reach.
+    pub(super) fn check_outcome_of_waits(&self, core: &mut Core) -> Result<(), Abandonment> {
         let waits = &self.result.waits;
         if waits.is_empty() {
             return Ok(());
         }
-        let Some(profile) = core.profiles.find(&self.queued.pod) else {
-            return Ok(());
-        };
-        let Some(node) = core.cache.cluster.node_id(&self.node) else {
-            return Err(Abandonment::NodeDeleted(self.node.clone()));
-        };
-        let framework = &mut core.profiles.frameworks[profile];
-        let has_waited = |plugin| {
+        self.filter_again(core, |framework, plugin| {
             waits
                 .iter()
                 .any(|(name, _)| name == framework.name_of(plugin))
+        })
+    }
+
+    fn filter_again(
+        &self,
+        core: &mut Core,
+        is_asked: impl Fn(&Framework, PluginId) -> bool,
+    ) -> Result<(), Abandonment> {
+        let Some(node) = core.cache.cluster.node_id(&self.node) else {
+            return Err(Abandonment::NodeDeleted(self.node.clone()));
         };
-        let filters = framework.lists.filters_where(has_waited);
+        let Some(profile) = core.profiles.find(&self.queued.pod) else {
+            return Ok(());
+        };
+        let framework = &mut core.profiles.frameworks[profile];
+        let filters = framework
+            .lists
+            .filters_where(|plugin| is_asked(framework, plugin));
 
         // Otherwise the pod would be in its own way.
         let mut without_pod = core.cache.cluster.begin();
@@ -145,7 +209,7 @@ impl Reservation {
             None => Ok(()),
             Some(rejected) => Err(Abandonment::NoLongerFits {
                 node: self.node.clone(),
-                reasons: rejected.rejection.message(),
+                rejection: rejected.rejection,
             }),
         }
     }

@@ -78,14 +78,18 @@ impl Group {
             .cache
             .cluster
             .apply_object(&Kind::parse(CONFIG_MAP).unwrap(), object);
-        let abandoned = self.reservations.review_waits(&mut self.core, CONFIG_MAP);
+        let abandoned = self
+            .reservations
+            .review_waits(&mut self.core, &Kind::parse(CONFIG_MAP).unwrap());
         self.describe(abandoned)
     }
 
     fn finish_writes(&mut self, outcome: Result<(), Cause>) -> Vec<String> {
-        let abandoned = self
-            .reservations
-            .finish_writes(&mut self.core, &id("writes"), outcome);
+        let abandoned = self.reservations.finish_writes(
+            &mut self.core,
+            &id("writes"),
+            outcome.map(|()| Vec::new()),
+        );
         self.describe(abandoned)
     }
 

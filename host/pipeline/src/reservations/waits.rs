@@ -15,6 +15,10 @@ pub(crate) enum WaitError {
     Missing(ObjectRef),
     #[error("{field:.MAX_FIELD_CHARS$} of {object} changed while the pod waited for it")]
     Changed { field: String, object: ObjectRef },
+    #[error("{0} is being deleted")]
+    Terminating(ObjectRef),
+    #[error("the pod waited for {0}, whose kind is no longer watched")]
+    Unwatched(ObjectRef),
     #[error("timed out waiting for {field:.MAX_FIELD_CHARS$} of {object}")]
     TimedOut { field: String, object: ObjectRef },
 }
@@ -31,6 +35,12 @@ pub(super) fn next_deadline(
         deadlines.extend(deadline_of(wait, objects, since, now)?);
     }
     Ok(deadlines.into_iter().min())
+}
+
+/// When the longest of the waits times out.
+pub(super) fn last_deadline(waits: &[(Name, Wait)], since: Time) -> Time {
+    let longest = waits.iter().map(|(_, wait)| wait.timeout_ms).max();
+    since + Duration::from_millis(longest.unwrap_or(0).into())
 }
 
 fn deadline_of(
@@ -56,6 +66,9 @@ fn deadline_of(
     let deadline = since + Duration::from_millis(wait.timeout_ms.into());
     match first_unmet(&wait.until, object) {
         None => Ok(None),
+        Some(_) if object.field("metadata.deletionTimestamp").is_some() => {
+            Err(WaitError::Terminating(wait.object.clone()))
+        }
         Some(_) if now < deadline => Ok(Some(deadline)),
         Some(field) => Err(WaitError::TimedOut {
             field: field.into(),

@@ -91,13 +91,15 @@ impl Scheduler {
             .and_then(|name| cache.cluster.node_id(name));
         let count = framework.sampling.size(cache.cluster.node_count());
 
-        let mut refused = Vec::new();
+        let mut failed = Vec::new();
         let mut decision =
             framework.evaluate(&mut cache.cluster, cycle, request, |cluster, feasible| {
-                refused = refused_among(feasible, queued, cluster);
-                shortlist(feasible, nominated, !refused.is_empty(), count)
+                failed = failed_among(feasible, queued, cluster);
+                shortlist(feasible, nominated, &failed, count)
             })?;
-        for node in refused {
+        // If every node has failed, the one that failed longest ago gets its turn.
+        let spared = usize::from(failed.len() == decision.feasible.len());
+        for node in failed.into_iter().skip(spared) {
             decision.ranking.demote(node);
         }
         Ok(decision)
@@ -113,6 +115,7 @@ impl Scheduler {
             cycle: &mut attempt.cycle,
             nominations: &self.nominations,
             pending_victims: &self.pending_victims,
+            failed_nodes: &attempt.queued.failed_nodes,
         };
         search.run(
             &mut self.core.cache.cluster,
@@ -178,11 +181,9 @@ impl Scheduler {
                     nodes: vec![node],
                 }),
             }
-            if !queued.refused_nodes.contains(&name) {
-                queued.refused_nodes.push(name);
-            }
+            queued.note_failure_on(name);
         }
-        let untried = feasible.len() - refused_among(&feasible, queued, &cache.cluster).len();
+        let untried = feasible.len() - failed_among(&feasible, queued, &cache.cluster).len();
         Err(Refused::Rejected { diagnosis, untried })
     }
 
@@ -203,25 +204,25 @@ impl Scheduler {
     }
 }
 
-/// The feasible nodes that Reserve has refused to this pod.
-fn refused_among(feasible: &NodeSet, queued: &QueuedPod, cluster: &Cluster) -> Vec<NodeId> {
-    let refused = queued
-        .refused_nodes
+/// The feasible nodes on which this pod has failed, the latest last.
+fn failed_among(feasible: &NodeSet, queued: &QueuedPod, cluster: &Cluster) -> Vec<NodeId> {
+    let failed = queued
+        .failed_nodes
         .iter()
         .filter_map(|name| cluster.node_id(name));
-    refused.filter(|node| feasible.contains(*node)).collect()
+    failed.filter(|node| feasible.contains(*node)).collect()
 }
 
 /// Which of the feasible nodes are worth scoring, if the profile scores at most `count`.
 fn shortlist(
     feasible: &NodeSet,
     nominated: Option<NodeId>,
-    was_refused: bool,
+    failed: &[NodeId],
     count: usize,
 ) -> Shortlist {
     if let Some(node) = nominated
         && feasible.contains(node)
-        && !was_refused
+        && !failed.contains(&node)
     {
         // The pod's victims left in order to make room there.
         Shortlist::Only(node)
@@ -229,8 +230,8 @@ fn shortlist(
         && let Some(node) = feasible.iter().next()
     {
         Shortlist::Only(node)
-    } else if was_refused {
-        // A sample might hold only nodes that Reserve has refused already.
+    } else if !failed.is_empty() {
+        // A sample might hold only nodes that have failed already.
         Shortlist::All
     } else {
         Shortlist::InTurn {

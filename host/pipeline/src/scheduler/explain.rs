@@ -97,6 +97,7 @@ impl Scheduler {
             cycle: &mut cycle,
             nominations: &self.nominations,
             pending_victims: &self.pending_victims,
+            failed_nodes: &[],
         };
         let post_filter = search.run(cluster, &decision.diagnosis, &mut ties)?;
         explanation.message =

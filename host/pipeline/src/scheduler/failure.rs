@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Pod, Time};
+use berth_cluster::{Pod, Time, Unavailable};
 
 use super::Scheduler;
 use super::attempt::{InFlight, Refused};
@@ -72,7 +72,7 @@ impl Scheduler {
             Refused::Rejected { diagnosis, untried } => (diagnosis, untried),
         };
         if untried == 0 {
-            queued.refused_nodes.clear();
+            queued.failed_nodes.clear();
         }
         let mut rejection = LastRejection {
             profile: attempt.profile,
@@ -129,6 +129,7 @@ impl Scheduler {
             && let Some(mut queued) = self.queue.remove(&pod.uid)
         {
             self.drop_nomination(&pod.uid);
+            queued.note_failure_on(node.clone());
             // Each retry finds victims again, which resets the count of errors.
             queued.errors = queued.rejections.saturating_sub(1);
             self.handle_error(queued, cause);
@@ -144,7 +145,8 @@ impl Scheduler {
     }
 
     /// Leaves a pod unschedulable until something changes, or its rejection's `retry_at`.
-    fn reject(&mut self, mut queued: QueuedPod, message: String, mut rejection: LastRejection) {
+    fn reject(&mut self, mut queued: QueuedPod, mut message: String, mut rejection: LastRejection) {
+        message += &self.absent_kinds(&rejection);
         let now = self.now();
         queued.rejections = queued.rejections.saturating_add(1);
         queued.errors = 0;
@@ -159,6 +161,21 @@ impl Scheduler {
         queued.last_rejection = Some(rejection);
         self.note_attempt(&queued, Outcome::Unschedulable);
         self.report_and_requeue(queued, message, until);
+    }
+
+    /// A sentence for each kind that a rejecting plugin reads, and that the API server lacks.
+    fn absent_kinds(&self, rejection: &LastRejection) -> String {
+        let framework = &self.core.profiles.frameworks[rejection.profile];
+        let objects = self.core.cluster().objects();
+        let mut sentences = BTreeSet::new();
+        for plugin in &rejection.plugins {
+            for kind in &framework.declared(*plugin).kinds {
+                if objects.unavailable(kind.as_str()) == Some(Unavailable::Absent) {
+                    sentences.insert(format!(" The API server has no kind {kind}."));
+                }
+            }
+        }
+        sentences.into_iter().collect()
     }
 
     fn report_and_requeue(&mut self, mut queued: QueuedPod, message: String, until: Time) {

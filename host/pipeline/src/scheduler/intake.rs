@@ -2,19 +2,30 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Kind, Name, Object, Pod};
+use berth_cluster::{Kind, Name, Pod};
 
 use super::Scheduler;
 use crate::cache::PodUpdate;
+use crate::core::ObjectsChanged;
 use crate::messages::{Change, Event};
 use crate::pod_state::{PodState, QueuedPod};
 
 impl Scheduler {
     pub(super) fn take_in(&mut self, event: Event) {
         match event {
-            Event::Node(change) => self.core.cache.change_nodes(change),
+            Event::Node(change) => {
+                let abandoned = self.reservations.change_nodes(&mut self.core, change);
+                self.retry(abandoned);
+            }
             Event::Pod(change) => self.change_pods(change),
-            Event::Object(kind, change) => self.change_objects(&kind, change),
+            Event::Object(kind, change) => {
+                let outcome = self.core.change_objects(&kind, change);
+                self.follow_objects(&kind, outcome);
+            }
+            Event::Unavailable(kind, why) => {
+                let outcome = self.core.mark_unavailable(&kind, why);
+                self.follow_objects(&kind, outcome);
+            }
             Event::Written(id, outcome) => {
                 let abandoned = self
                     .reservations
@@ -35,12 +46,9 @@ impl Scheduler {
         }
     }
 
-    fn change_objects(&mut self, kind: &Kind, change: Change<Object>) {
-        let outcome = self.core.change_objects(kind, change);
+    fn follow_objects(&mut self, kind: &Kind, outcome: ObjectsChanged) {
         if outcome.has_changed {
-            let abandoned = self
-                .reservations
-                .review_waits(&mut self.core, kind.as_str());
+            let abandoned = self.reservations.review_waits(&mut self.core, kind);
             self.retry(abandoned);
         }
         if outcome.is_first_list {
@@ -52,6 +60,8 @@ impl Scheduler {
         if !self.core.follow_policy() {
             return;
         }
+        let abandoned = self.reservations.review_policy(&mut self.core);
+        self.retry(abandoned);
         // No rejection by the old plugins says anything about the new ones.
         let uids: Vec<Name> = self.queue.uids().cloned().collect();
         for uid in uids {

@@ -2,6 +2,7 @@
 //!
 //! Changes pile up, and a round then queues the pods whose rejecting plugins read something that
 //! changed. Each is first rechecked, by those plugins alone and on the changed nodes alone.
+//! A nominated pod is rechecked after any change, since any Filter may spoil its node.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::cycle::CycleContext;
 use crate::framework::{Detail, Framework, Nodes, Request};
 use crate::node_set::NodeSet;
 use crate::pod_state::{LastRejection, PodState, QueuedPod};
-use crate::preemption::could_make_room;
+use crate::preemption::{Search, could_make_room, may_preempt};
 
 // Each pause is about ten times the cost of the work before it, so that unschedulable pods take a
 // tenth of the engine's time.
@@ -62,15 +63,22 @@ impl Scheduler {
         if changes.is_empty() {
             return Vec::new();
         }
-        let is_concerned = |rejection: &LastRejection| {
+        let is_concerned = |queued: &&QueuedPod| {
+            let Some(rejection) = &queued.last_rejection else {
+                return false;
+            };
             let framework = &self.core.profiles.frameworks[rejection.profile];
             let concerns = |plugin: &_| changes.concern(framework.declared(*plugin));
-            changes.include_node_set() || rejection.plugins.iter().any(concerns)
+            changes.include_node_set()
+                || rejection.plugins.iter().any(concerns)
+                || self.nominations.node_of(&queued.pod.uid).is_some()
+                // Preemption starts only once no node is feasible, which any change may bring about.
+                || (rejection.in_reserve && may_preempt(framework, self.core.cluster(), &queued.pod))
         };
         let uids: Vec<Name> = self
             .queue
             .unschedulable()
-            .filter(|queued| queued.last_rejection.as_ref().is_some_and(is_concerned))
+            .filter(is_concerned)
             .map(|queued| queued.pod.uid.clone())
             .collect();
         uids.iter()
@@ -88,6 +96,16 @@ impl Scheduler {
         let mut cycle = self.core.cycles.start(&queued.pod);
         cycle.is_recheck = true;
         if rejection.in_reserve || may_have_ended(&rejection, framework, cluster, &mut cycle) {
+            return Some(queued);
+        }
+        let mut search = Search {
+            framework,
+            cycle: &mut cycle,
+            nominations: &self.nominations,
+            pending_victims: &self.pending_victims,
+            failed_nodes: &queued.failed_nodes,
+        };
+        if search.is_nomination_spoilt(cluster) {
             return Some(queued);
         }
         rejection.rests_until = rest_after(&cycle);

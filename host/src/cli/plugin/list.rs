@@ -121,6 +121,7 @@ fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
         "SINCE",
         "FAILURES",
         "SOURCE",
+        "COMPILING",
         "LAST LOAD ERROR",
     ])
     .align_right(4..5);
@@ -133,6 +134,7 @@ fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
             plugin.since.map(|it| it.to_string()),
             Some(plugin.failures.to_string()),
             plugin.source,
+            plugin.compiling.map(|it| shorten(it.digest)),
             plugin.last_load_error,
         ];
         table.add_row(cells.map(|cell| cell.unwrap_or_else(|| "-".into())));

@@ -325,3 +325,95 @@ fn samples_follow_the_cluster_at_the_update_interval_and_commits_at_once() {
         (commit(&lazy, &pod("a", "1"), "new").status == 201).then_some(())
     });
 }
+
+#[test]
+fn a_cut_off_commit_that_admission_keeps_refusing_ends_and_says_why() {
+    let (plane, _proxy, agent) = behind_proxy(
+        &[1],
+        lists(&[], &[]).with(json!({"cutoffBeforeCommit": true})),
+    );
+    let refused = pod("p", "1").spec(json!({"priorityClassName": "unknown"}));
+    assert_eq!(commit(&agent, &refused, "n0").status, 201);
+    let record = eventually("the end", || {
+        agent
+            .records("the cluster keeps refusing a queued pod, so it is dropped")
+            .pop()
+    });
+    assert!(
+        record["cause"]
+            .as_str()
+            .unwrap()
+            .contains("no PriorityClass with name unknown"),
+        "{record}"
+    );
+    assert_eq!(commit(&agent, &pod("p", "1"), "n0").status, 201);
+    eventually("its namesake", || {
+        node_of(&plane, "p").filter(|node| node == "n0")
+    });
+}
+
+#[test]
+fn a_gpu_that_is_taken_before_the_hand_over_is_not_given_twice_even_to_a_pod_with_a_claim() {
+    use crate::volumes::{available, claim, volume};
+
+    let plugins = json!({"bindingPlugins": {"reserve": named(&["VolumeBinding", "GpuShare"])}});
+    let (plane, proxy, agent) = behind_proxy(
+        &[],
+        lists(&["VolumeBinding", "GpuShare"], &[]).with(plugins),
+    );
+    let gpus = json!({"nvidia.com/gpu": "2"});
+    let class = json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+    plane.api.create_all([
+        node("n0", 9).with(json!({"status": {"capacity": gpus, "allocatable": gpus}})),
+        berth_tests::objects::object("storage.k8s.io/v1/StorageClass", "disks", class),
+    ]);
+    let sharing = |name: &str| pod(name, "1").annotation("berth.dev/gpu-share", "0.75");
+    // First the other device is still free, and then both are taken.
+    for (name, taken, expected) in [("p", "0", Some("1")), ("q", "1", None)] {
+        plane
+            .api
+            .create_all([claim(name), available(volume(name, "1Gi", "n0"))]);
+        let wanted = sharing(name).mounting(name);
+        eventually("the volume", || {
+            (names_in(&sample(&agent, "random", &wanted, 10_000)) == ["n0"]).then_some(())
+        });
+        let gate = berth_tests::Gate::default();
+        let held = gate.clone();
+        proxy.forget_requests();
+        proxy.set_rule(move |request| {
+            match request.method == "POST" && request.path.ends_with("/pods") {
+                true => Action::Hold(held.clone()),
+                false => Action::Pass,
+            }
+        });
+        let reply = std::thread::scope(|scope| {
+            let committing = scope.spawn(|| commit(&agent, &wanted, "n0"));
+            eventually("the write", || proxy.seen("/persistentvolumes/").pop());
+            let bound = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": name}});
+            plane.api.patch(&claim(name), bound);
+            eventually("the creation", || {
+                proxy
+                    .seen("/pods")
+                    .into_iter()
+                    .find(|it| it.method == "POST")
+            });
+            plane.api.create(
+                &sharing(&format!("rival-{name}"))
+                    .annotation("berth.dev/gpu-device", taken)
+                    .on("n0"),
+            );
+            gate.open();
+            committing.join().unwrap()
+        });
+        let stored = plane.api.current(&wanted).unwrap_or_default();
+        assert_eq!(
+            stored["metadata"]["annotations"]["berth.dev/gpu-device"].as_str(),
+            expected,
+            "{reply:?}"
+        );
+        match expected {
+            Some(_) => plane.api.delete(&wanted),
+            None => assert_error(&reply, 409, "no GPU with enough free share"),
+        }
+    }
+}

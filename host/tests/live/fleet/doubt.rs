@@ -159,3 +159,32 @@ fn a_cluster_that_samples_and_cannot_commit_traps_only_a_few_pods() {
         assert_eq!(scheduler.placed(&name), "well/n0");
     }
 }
+
+#[test]
+fn only_a_definite_refusal_by_velas_agent_frees_the_pod_for_another_cluster() {
+    for (cause, is_refusal) in [
+        ("etcdserver: request timed out", false),
+        ("node n0 does not have enough resources", true),
+    ] {
+        let plain = sample(&bare_agent(&[2]), "random", &json!({}), 1).json();
+        let error =
+            json!({"error": {"message": format!("SchedulingDecisionCommitFailed [{cause}]")}});
+        let mut has_committed = false;
+        let pair = pair(move |request| match &*request.path {
+            COMMIT => {
+                has_committed = true;
+                Action::Reply(500, Vec::new(), error.clone())
+            }
+            _ if has_committed => Action::Pretend(json!(null)),
+            _ => Action::Pretend(plain.clone()),
+        });
+        if is_refusal {
+            assert_eq!(pair.scheduler.placed("a"), "far/n0");
+            continue;
+        }
+        pair.scheduler.held("a", "committing", cause);
+        pair.proxy.set_rule(|_| Action::Pass);
+        assert_eq!(pair.scheduler.placed("a"), "near/n0");
+        assert_eq!(pods_at(&pair.far).len(), 0);
+    }
+}

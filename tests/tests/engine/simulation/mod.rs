@@ -14,7 +14,7 @@ use self::world::World;
 const STEPS: usize = 40;
 
 #[test]
-fn no_history_overcommits_a_node_or_loses_a_pod_or_a_reservation() {
+fn no_history_overcommits_a_node_loses_a_pod_or_leaves_one_waiting_in_vain() {
     let policies = Policies::new();
     let mut totals = std::collections::BTreeMap::<_, u64>::new();
     let seeds = seeds(3000);
@@ -38,6 +38,10 @@ fn no_history_overcommits_a_node_or_loses_a_pod_or_a_reservation() {
         "relists",
         "reloads",
         "unreserves",
+        "slow victims",
+        "spoilt nominations",
+        "doomed waits",
+        "retries elsewhere",
     ] {
         assert!(
             totals.get(what) > Some(&(seeds.end.saturating_sub(seeds.start) / 20)),

@@ -18,6 +18,7 @@ pub const REFUSED: &str = "n0";
 
 pub struct Policies {
     fit: Module,
+    taints: Module,
     probe: Module,
 }
 
@@ -51,13 +52,14 @@ impl Observer for Calls {
 impl Policies {
     pub fn new() -> Self {
         let mut files = Files::new(
-            "plugins: {filter: [{name: NodeResourcesFit}, {name: Probe}]}",
+            "plugins: {filter: [{name: NodeResourcesFit}, {name: Probe}, {name: TaintToleration}]}",
             &[("Probe", probe())],
         );
         let plugins = files.loader.policy().unwrap().profiles.remove(0).plugins;
         Self {
             fit: plugins[0].plugin.module().clone(),
             probe: plugins[1].plugin.module().clone(),
+            taints: plugins[2].plugin.module().clone(),
         }
     }
 
@@ -78,17 +80,24 @@ impl Policies {
                 is_standard: false,
             }
         };
-        let ledger = json!({"reads": ["objects:v1/ConfigMap"], "usesLedger": traits.writes});
+        // A policy that does not write stops watching the ledger.
+        let reads = if traits.writes {
+            "objects:v1/ConfigMap"
+        } else {
+            "pod:metadata.name"
+        };
+        let ledger = json!({"reads": [reads], "usesLedger": traits.writes});
         let refuses: Vec<_> = traits.refuses.then_some(REFUSED).into_iter().collect();
         let rogue = json!({"reads": ["pod:metadata.labels"], "panicsOn": traits.traps.map(|_| "poison"), "refuses": refuses});
         let mut plugins = vec![
             member("Fit", &self.fit, json!({}), None),
             member("Ledger", &self.probe, ledger, None),
             member("Rogue", &self.probe, rogue, traits.traps),
+            member("Taints", &self.taints, json!({}), None),
         ];
         plugins[1].plugin.set_observer(calls.clone());
         let enabled = |plugin| Enabled { plugin, weight: 1 };
-        let mut lists = PluginLists::of_filters([0, 2]);
+        let mut lists = PluginLists::of_filters([3, 0, 2]);
         lists[ExtensionPoint::Score] = vec![enabled(0)];
         lists[ExtensionPoint::Reserve] = vec![enabled(1), enabled(2)];
         let profile = Profile {

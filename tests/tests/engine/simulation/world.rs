@@ -4,19 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Name, Node, Object, Pod, Time};
+use berth_cluster::{Kind, Name, Node, Object, Pod, Time};
 use berth_pipeline::{
-    Binding, Change, Command, Engine, Event, Options, Preemption, ReservationId, Scheduler,
+    Binding, Change, Command, Engine, Event, Options, Preemption, Report, ReservationId, Scheduler,
 };
 use berth_plugin::OnFailure;
 use fastrand::Rng;
+use serde_json::json;
 
-use super::books::{Books, NODES, cpu};
+use super::books::{Books, NODES, cpu, size_of_node};
 use super::policies::{Calls, Policies, Traits};
 use crate::rig::START;
-
-const LEDGER: &str =
-    r#"{"metadata": {"name": "ledger", "namespace": "default"}, "data": {"ready": "yes"}}"#;
 
 enum Request {
     Bind(Binding),
@@ -32,7 +30,11 @@ pub struct World<'a> {
     policies: &'a Policies,
     traits: Traits,
     calls: Arc<Calls>,
-    nodes: BTreeSet<&'static str>,
+    /// Each node, with whether it is tainted.
+    nodes: BTreeMap<&'static str, bool>,
+    /// While it is not, reservations that write to the ledger wait.
+    is_ledger_ready: bool,
+    listed: BTreeSet<Kind>,
     pods: BTreeMap<Name, Pod>,
     made: u32,
     /// Each watch keeps its order, and replies have none.
@@ -44,44 +46,66 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn new(seed: u64, policies: &'a Policies) -> Self {
-        let (mut random, calls) = (Rng::with_seed(seed), Arc::default());
+        let mut random = Rng::with_seed(seed);
+        let calls = Arc::default();
         let traits = any_traits(&mut random);
         let options = Options {
             seed,
             result_cache: random.u8(..8) > 0,
         };
-        let mut engine = Scheduler::new(policies.policy(traits, &calls), options);
-        for kind in engine.core().watched_kinds() {
-            let objects = (kind.name() == "ConfigMap").then(|| Object::parse(LEDGER).unwrap());
-            engine.apply(
-                Event::Object(kind, Change::Listed(objects.into_iter().collect())),
-                START,
-            );
-        }
-        let nodes: BTreeSet<_> = NODES[..3].iter().map(|(name, _)| *name).collect();
-        let node_watch = [Change::Listed(
-            nodes.iter().map(|name| node(name)).collect(),
-        )]
-        .into();
-        let (mut books, pods, requests, replies) = <(Books, _, _, _)>::default();
+        let mut books = Books::default();
         books.seed = seed;
-        let pod_watch = [Change::Listed(Vec::new())].into();
-        Self {
+        let mut world = Self {
             books,
             random,
-            engine,
+            engine: Scheduler::new(policies.policy(traits, &calls), options),
             now: START,
             policies,
             traits,
             calls,
-            nodes,
-            pods,
+            nodes: NODES[..3].iter().map(|(name, _)| (*name, false)).collect(),
+            is_ledger_ready: true,
+            listed: BTreeSet::new(),
+            pods: BTreeMap::new(),
             made: 0,
-            node_watch,
-            pod_watch,
-            requests,
-            replies,
+            node_watch: VecDeque::new(),
+            pod_watch: [Change::Listed(Vec::new())].into(),
+            requests: Vec::new(),
+            replies: Vec::new(),
+        };
+        world.list_new_kinds();
+        world.relist_nodes();
+        world
+    }
+
+    fn list_new_kinds(&mut self) {
+        for kind in self.engine.core().watched_kinds() {
+            if !self.listed.contains(&kind) {
+                let objects = (kind.name() == "ConfigMap").then(|| self.ledger());
+                self.tell(Event::Object(kind, Change::Listed(Vec::from_iter(objects))));
+            }
         }
+        self.listed = self.engine.core().watched_kinds();
+    }
+
+    fn relist_nodes(&mut self) {
+        let nodes = self
+            .nodes
+            .iter()
+            .map(|(name, is_tainted)| node(name, *is_tainted));
+        self.node_watch = [Change::Listed(nodes.collect())].into();
+    }
+
+    fn ledger(&self) -> Object {
+        let ready = self.is_ledger_ready.then_some("yes");
+        let ledger = json!({"metadata": {"name": "ledger", "namespace": "default"}, "data": {"ready": ready}});
+        Object::parse(&ledger.to_string()).unwrap()
+    }
+
+    fn set_ledger_ready(&mut self, is_ready: bool) {
+        self.is_ledger_ready = is_ready;
+        let kind = Kind::parse("v1/ConfigMap").unwrap();
+        self.tell(Event::Object(kind, Change::Applied(self.ledger())));
     }
 
     pub fn step(&mut self) {
@@ -93,6 +117,7 @@ impl<'a> World<'a> {
 
     /// With no more faults, every reservation ends.
     pub fn finish(&mut self) {
+        self.set_ledger_ready(true);
         for round in 0.. {
             assert!(
                 round < 100,
@@ -113,7 +138,7 @@ impl<'a> World<'a> {
     }
 
     fn change(&mut self) {
-        match self.random.u8(..40) {
+        match self.random.u8(..48) {
             0..19 => {
                 // Few names, so that namesakes follow each other.
                 let name = format!("p{}", self.random.u8(..12));
@@ -124,7 +149,7 @@ impl<'a> World<'a> {
                     .inspect(|uid| self.delete(uid));
                 self.made += 1;
                 let (uid, cpu, priority) =
-                    (self.made, self.random.u8(1..4), self.random.u8(..8) / 6);
+                    (self.made, self.random.u8(1..4), self.random.u8(..8) / 5);
                 let labels = if self.random.u8(..12) == 0 {
                     r#"{"poison": "yes"}"#
                 } else {
@@ -151,19 +176,15 @@ impl<'a> World<'a> {
             }
             29..32 => {
                 let (name, _) = NODES[self.random.usize(..NODES.len())];
-                let was_there = self.nodes.remove(name) || !self.nodes.insert(name);
-                self.node_watch.push_back(if was_there {
-                    Change::Deleted(node(name))
+                let change = if self.nodes.remove(name).is_some() {
+                    Change::Deleted(node(name, false))
                 } else {
-                    Change::Applied(node(name))
-                });
+                    self.nodes.insert(name, false);
+                    Change::Applied(node(name, false))
+                };
+                self.node_watch.push_back(change);
             }
-            32 => {
-                self.node_watch = [Change::Listed(
-                    self.nodes.iter().map(|name| node(name)).collect(),
-                )]
-                .into()
-            }
+            32 => self.relist_nodes(),
             33..35 => {
                 self.pod_watch = [Change::Listed(self.pods.values().cloned().collect())].into();
                 self.books.count("relists");
@@ -173,8 +194,17 @@ impl<'a> World<'a> {
                 self.tell(Event::Reloaded(
                     self.policies.policy(self.traits, &self.calls),
                 ));
+                self.list_new_kinds();
                 self.books.count("reloads");
             }
+            36..43 => {
+                if let Some((name, is_tainted)) = self.random.choice(&mut self.nodes) {
+                    *is_tainted ^= true;
+                    self.node_watch
+                        .push_back(Change::Applied(node(name, *is_tainted)));
+                }
+            }
+            43..45 => self.set_ledger_ready(!self.is_ledger_ready),
             _ => {}
         }
     }
@@ -214,12 +244,11 @@ impl<'a> World<'a> {
             .then(|| self.node_watch.pop_front())
             .flatten()
         {
+            let entry = |node: &Node| (node.name.clone(), node.json().contains("NoSchedule"));
             match &change {
-                Change::Applied(node) => _ = self.books.nodes.insert(node.name.clone()),
+                Change::Applied(node) => self.books.nodes.extend([entry(node)]),
                 Change::Deleted(node) => _ = self.books.nodes.remove(&node.name),
-                Change::Listed(nodes) => {
-                    self.books.nodes = nodes.iter().map(|node| node.name.clone()).collect()
-                }
+                Change::Listed(nodes) => self.books.nodes = nodes.iter().map(entry).collect(),
             }
             self.tell(Event::Node(change));
         }
@@ -265,16 +294,30 @@ impl<'a> World<'a> {
                 if fails {
                     Err("conflict".into())
                 } else {
-                    Ok(())
+                    Ok(Vec::new())
                 },
             )),
             Request::Preempt(preemption) if fails => self
                 .replies
-                .push(Event::PreemptionFailed(preemption, "refused".into())),
-            Request::Preempt(preemption) => preemption
-                .victims
-                .iter()
-                .for_each(|victim| self.delete(&victim.uid)),
+                .push(Event::PreemptionFailed(preemption, "denied".into())),
+            Request::Preempt(preemption) => {
+                for victim in &preemption.victims {
+                    self.evict(&victim.uid);
+                }
+            }
+        }
+    }
+
+    /// A slow victim stays until something else deletes it, which may never happen.
+    fn evict(&mut self, uid: &Name) {
+        match self.pods.get(uid).cloned() {
+            Some(mut victim) if victim.node_name.is_some() && self.random.bool() => {
+                victim.terminating = true;
+                victim.preempted = true;
+                self.store(victim);
+                self.books.count("slow victims");
+            }
+            _ => self.delete(uid),
         }
     }
 
@@ -304,7 +347,7 @@ impl<'a> World<'a> {
 
     fn listen(&mut self) {
         let calls = std::mem::take(&mut *self.calls.0.lock().unwrap());
-        let last = calls.last().map(|(_, uid)| uid.clone());
+
         calls
             .into_iter()
             .for_each(|(export, uid)| self.books.hear(export, uid));
@@ -318,36 +361,54 @@ impl<'a> World<'a> {
                         self.books.seed,
                         binding.pod
                     );
-                    self.reserve(binding.pod.uid.clone(), binding.node.clone(), "bindings");
+                    self.books
+                        .reserve(binding.pod.uid.clone(), binding.node.clone());
+                    self.books.unsent.remove(&binding.pod.uid);
+                    self.books.count("bindings");
                     self.requests.push(Request::Bind(binding));
                 }
                 Command::Write(reservation_id, writes) => {
-                    self.reserve(
-                        last.clone().unwrap(),
-                        writes[0].patch["data"]["node"].as_str().unwrap().into(),
-                        "writes",
-                    );
+                    let node = writes[0].patch["data"]["node"].as_str().unwrap();
+                    self.books.reserve(reservation_id.uid.clone(), node.into());
+                    self.books.unsent.insert(reservation_id.uid.clone());
+                    self.books.count("writes");
                     self.requests.push(Request::Write(reservation_id));
                 }
                 Command::Preempt(preemption) => {
+                    let Preemption { pod, node, victims } = &preemption;
+                    let last = self.books.nominations_of(&pod.uid).last();
+                    if last.is_some_and(|node| !self.books.is_usable(node)) {
+                        self.books.count("spoilt nominations");
+                    }
                     self.books
                         .nominated
-                        .insert((preemption.pod.uid.clone(), preemption.node.clone()));
+                        .entry(pod.uid.clone())
+                        .or_default()
+                        .push(node.clone());
+                    self.books
+                        .victims
+                        .extend(victims.iter().map(|victim| victim.uid.clone()));
+                    self.books.note_attempt(&pod.uid);
                     self.books.count("preemptions");
                     self.requests.push(Request::Preempt(preemption));
                 }
-                Command::Report(report) if report.message.contains("failed in") => {
-                    self.books.count("traps")
-                }
-                Command::Report(_) | Command::ClearNomination(_) | Command::Shadowed(_) => {}
+                Command::Report(report) => self.read(&report),
+                Command::ClearNomination(_) | Command::Shadowed(_) => {}
             }
         }
     }
 
-    fn reserve(&mut self, uid: Name, node: Name, what: &'static str) {
-        self.books.note_attempt(&uid);
-        self.books.reserved.insert(uid, node);
-        self.books.count(what);
+    fn read(&mut self, Report { pod, message, .. }: &Report) {
+        if ["refused", "conflict"].contains(&&**message) {
+            self.books.just_failed.insert(pod.uid.clone());
+            return;
+        }
+        self.books.just_failed.remove(&pod.uid);
+        if message.contains("failed in") {
+            self.books.count("traps");
+        } else if message.contains("no longer") || message.contains("was deleted") {
+            self.books.count("doomed waits");
+        }
     }
 
     /// Any binding on its way may land, so each counts as if it had.
@@ -388,10 +449,10 @@ fn any_traits(random: &mut Rng) -> Traits {
     }
 }
 
-fn node(name: &str) -> Node {
-    let (_, size) = NODES.into_iter().find(|(known, _)| *known == name).unwrap();
-    let json = format!(
-        r#"{{"metadata": {{"name": "{name}"}}, "status": {{"allocatable": {{"cpu": "{size}m", "pods": "99"}}}}}}"#
-    );
-    Node::parse(&json).unwrap()
+fn node(name: &str, is_tainted: bool) -> Node {
+    let taints =
+        Vec::from_iter(is_tainted.then(|| json!({"key": "repair", "effect": "NoSchedule"})));
+    let room = json!({"cpu": format!("{}m", size_of_node(name)), "pods": "99"});
+    let node = json!({"metadata": {"name": name}, "spec": {"taints": taints}, "status": {"allocatable": room}});
+    Node::parse(&node.to_string()).unwrap()
 }

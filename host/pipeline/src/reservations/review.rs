@@ -1,0 +1,111 @@
+//! Ends a reservation as soon as what it rests on changes: its node, its objects or its policy.
+//!
+//! A reservation whose binding has been sent is left alone, since that may land at any moment.
+
+use berth_cluster::{Facets, Kind, Name, Node};
+use foldhash::HashSet;
+
+use super::{Abandoned, Abandonment, Entry, Reservation, Reservations};
+use crate::core::Core;
+use crate::messages::Change;
+use crate::pod_state::PodState;
+
+impl Reservations {
+    /// Applies a change of nodes to the cache, and reviews the reservations on those nodes.
+    #[must_use]
+    pub fn change_nodes(&mut self, core: &mut Core, change: Change<Node>) -> Vec<Abandoned> {
+        let before = core.cluster().generation();
+        core.cache.change_nodes(change);
+        if self.entries.is_empty() {
+            return Vec::new();
+        }
+        let cluster = core.cluster();
+        let mut changed = HashSet::default();
+        cluster.changed_nodes(Facets::ALL, before, |node| _ = changed.insert(node));
+        let uids = self.unsent(|entry| {
+            let node = cluster.node_id(&entry.reservation.node);
+            node.is_none_or(|node| changed.contains(&node))
+        });
+        self.keep_each_if(core, &uids, Reservation::check_node)
+    }
+
+    /// Reviews the reservations on a node where a pod has taken room unforeseen.
+    pub(super) fn review_node(&mut self, core: &mut Core, node: &Name) -> Vec<Abandoned> {
+        let uids = self.unsent(|entry| entry.reservation.node == *node);
+        self.keep_each_if(core, &uids, Reservation::check_node)
+    }
+
+    /// Looks again at the pods that may be waiting for an object of this kind.
+    #[must_use]
+    pub fn review_waits(&mut self, core: &mut Core, kind: &Kind) -> Vec<Abandoned> {
+        let uids = self.unsent(|entry| {
+            let mut waits = entry.reservation.result.waits.iter();
+            entry.awaits_filters || waits.any(|(_, wait)| wait.object.kind == kind.as_str())
+        });
+        let mut abandoned = Vec::new();
+        if core
+            .cluster()
+            .objects()
+            .unavailable(kind.as_str())
+            .is_some()
+        {
+            abandoned = self.keep_each_if(core, &uids, |it, core| it.check_policy(core));
+        }
+        for uid in &uids {
+            abandoned.extend(self.advance(core, uid));
+        }
+        abandoned
+    }
+
+    /// Reviews every reservation under a policy that has just come into force.
+    #[must_use]
+    pub fn review_policy(&mut self, core: &mut Core) -> Vec<Abandoned> {
+        let uids = self.unsent(|_| true);
+        self.keep_each_if(core, &uids, |reservation, core| {
+            reservation.check_policy(core)?;
+            reservation.check_node(core)
+        })
+    }
+
+    /// Abandons the pod's reservation unless it passes the check.
+    pub(super) fn keep_if(
+        &mut self,
+        core: &mut Core,
+        uid: &Name,
+        check: impl Fn(&Reservation, &mut Core) -> Result<(), Abandonment>,
+    ) -> Vec<Abandoned> {
+        let checked = self
+            .entries
+            .get(uid)
+            .map(|entry| check(&entry.reservation, core));
+        match checked {
+            Some(Err(cause)) => self.abandon(core, uid, cause),
+            _ => Vec::new(),
+        }
+    }
+
+    fn keep_each_if(
+        &mut self,
+        core: &mut Core,
+        uids: &[Name],
+        check: impl Fn(&Reservation, &mut Core) -> Result<(), Abandonment>,
+    ) -> Vec<Abandoned> {
+        uids.iter()
+            .flat_map(|uid| self.keep_if(core, uid, &check))
+            .collect()
+    }
+
+    /// The UIDs of the wanted reservations that have no binding yet.
+    ///
+    /// The least important pod comes first, so that it is the one to go if only one must.
+    fn unsent(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Name> {
+        let mut found = Vec::new();
+        for entry in self.entries.values() {
+            if entry.reservation.queued.state != PodState::Binding && is_wanted(entry) {
+                found.push(&entry.reservation);
+            }
+        }
+        found.sort_by_key(|it| (it.queued.pod.priority, it.result.id.serial));
+        found.into_iter().map(|it| it.uid().clone()).collect()
+    }
+}

@@ -1,0 +1,2 @@
+profiles: [{schedulerName: shop}]
+plugins: {extends: default}

@@ -1,0 +1,3 @@
+profiles:
+  - {schedulerName: shop}
+  - {schedulerName: shop}
