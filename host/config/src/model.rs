@@ -167,7 +167,7 @@ pub struct Grants {
 }
 
 /// kube-scheduler 1.34's plugins, in its order and with its weights.
-pub const DEFAULT_PROFILE: [(&str, i32); 15] = [
+pub const DEFAULT_PROFILE: &[(&str, i32)] = &[
     ("NodeUnschedulable", 1),
     ("NodeName", 1),
     ("TaintToleration", 3),
@@ -346,6 +346,11 @@ impl Config {
 }
 
 impl Point {
+    /// False for a key whose plugins run wherever another key lists them, and for `checkConflicts`.
+    pub fn has_own_list(self) -> bool {
+        !matches!(self, Self::PreFilter | Self::PreScore | Self::CheckConflicts)
+    }
+
     /// As the files spell it.
     pub fn key(self) -> &'static str {
         match self {

@@ -51,8 +51,8 @@ pub(crate) struct QueuedPod {
     pub backoff_ends: Time,
     /// Set while its last rejection may still stand. It is then rechecked before any new attempt.
     pub last_rejection: Option<LastRejection>,
-    /// The nodes on which Reserve, a write, a wait, a binding or an eviction failed, the latest last.
-    /// They go behind the others, so that a retry does not repeat its failure.
+    /// The nodes that Reserve rejected, or on which a write, a wait, a binding or an eviction failed,
+    /// the latest last. They go behind the others, so that a retry does not repeat its failure.
     pub failed_nodes: Vec<Name>,
     /// The last message about it, and when that was sent.
     pub reported: Option<(String, Time)>,

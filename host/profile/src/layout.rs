@@ -42,7 +42,7 @@ impl<'a> Layout<'a> {
         check_names(profile, files)?;
         let mut offered = List::new();
         if profile.extends_default {
-            offered.extend(DEFAULT_PROFILE);
+            offered.extend_from_slice(DEFAULT_PROFILE);
         }
         if profile.autoload {
             offered.extend(files.keys().map(|name| (&**name, 1)));
@@ -95,7 +95,7 @@ impl<'a> Layout<'a> {
     /// only inherited, then those only listed.
     fn list(&self, point: ExtensionPoint, modules: &HashMap<&str, Module>) -> List<'a> {
         let is_for_point =
-            |entry: &&Entry| entry.point.is_some_and(|key| key.key() == point.name());
+            |entry: &&Entry| entry.point.is_some_and(|key| key.has_own_list() && list_of(key) == point);
         let listed = weighted(self.profile.enabled.iter().filter(is_for_point));
         let mut inherited = self.inherited.clone();
         inherited.retain(|(name, _)| {

@@ -53,7 +53,7 @@ impl Scheduler {
             self.handle_error(queued, &format_args!("the pod cannot be read: {defect}"));
             return None;
         }
-        // With ties that owe nothing to earlier pods, two policies differ only where their rules do.
+        // Each pod's ties are seeded apart, so that a comparison of two policies shows only their rules.
         let occasion = (self.seed, &pod.uid, queued.rejections);
         let seed = BuildHasherDefault::<DefaultHasher>::new().hash_one(occasion);
         let cycles = &mut self.core.cycles;

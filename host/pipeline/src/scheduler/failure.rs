@@ -130,7 +130,8 @@ impl Scheduler {
         {
             self.drop_nomination(&pod.uid);
             queued.note_failure_on(node.clone());
-            // Each retry finds victims again, which resets the count of errors.
+            // Each retry is first a rejection, which zeroes `errors`. Counting the rejections instead
+            // lets the backoff grow. `handle_error` adds this failure.
             queued.errors = queued.rejections.saturating_sub(1);
             self.handle_error(queued, cause);
         }

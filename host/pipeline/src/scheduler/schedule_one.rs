@@ -1,4 +1,6 @@
-//! One pod's cycle, from the queue to its binding.
+//! One pod's scheduling cycle, from the queue until it is assumed on a node.
+//!
+//! `intake` brings it to the queue. `reservations` and the driver take it on to its binding.
 
 use berth_cluster::Time;
 
