@@ -150,7 +150,7 @@ impl Api {
         let (body, session) = self.send(method, path, content_type, body).await?;
         match timeout(self.timeout, body.collect_bytes()).await {
             Ok(read) => read.map_err(Error::no_answer),
-            Err(_) => Err(give_up(&self.link, &session, self.timeout).await),
+            Err(_) => Err(give_up(&self.link, &session, self.timeout)),
         }
     }
 
@@ -180,10 +180,10 @@ impl Api {
                 Ok(Ok(response)) => response,
                 // Some servers refuse an expired certificate in the handshake.
                 Ok(Err(error)) => {
-                    let _ = timeout_at(deadline, self.link.renew(&session)).await;
+                    drop(self.link.renew(&session));
                     return Err(Error::no_answer(error));
                 }
-                Err(_) => return Err(give_up(&self.link, &session, self.timeout).await),
+                Err(_) => return Err(give_up(&self.link, &session, self.timeout)),
             };
             if response.status().is_success() {
                 return Ok((response.into_body(), session));
@@ -221,14 +221,14 @@ impl Stream {
             Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
             Ok(Some(Err(error))) => Err(Error::no_answer(error)),
             Ok(None) => Ok(None),
-            Err(_) => Err(give_up(&self.link, &self.session, longest_silence).await),
+            Err(_) => Err(give_up(&self.link, &self.session, longest_silence)),
         }
     }
 }
 
 /// Leaves the connections of a session that has not answered in time.
-async fn give_up(link: &Arc<Link>, session: &Session, waited: Duration) -> Error {
-    link.renew_after_silence(session).await;
+fn give_up(link: &Link, session: &Session, waited: Duration) -> Error {
+    link.reconnect(session);
     Error::NoAnswer(format!("timed out after {} s", waited.as_secs()))
 }
 
@@ -236,20 +236,28 @@ async fn give_up(link: &Arc<Link>, session: &Session, waited: Duration) -> Error
 async fn refusal(response: Response<Body>, deadline: Instant) -> Error {
     #[derive(Deserialize)]
     struct Status {
+        #[serde(default)]
+        kind: String,
         message: String,
     }
 
     let code = response.status();
+    let has_audit_id = response.headers().contains_key("audit-id");
     let retry_after = response.headers().get(RETRY_AFTER);
     let seconds = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
     let body = timeout_at(deadline, response.into_body().collect_bytes()).await;
     let body = body.ok().and_then(Result::ok).unwrap_or_default();
-    let message = match serde_json::from_slice(&body) {
-        Ok(Status { message }) => message,
-        Err(_) => code.canonical_reason().unwrap_or_default().into(),
-    };
+    let Status { kind, message } = serde_json::from_slice(&body).unwrap_or_else(|_| Status {
+        kind: String::new(),
+        message: code.canonical_reason().unwrap_or_default().into(),
+    });
     if let Some(seconds) = seconds {
         obey_retry_after(seconds).await;
+    }
+    // From a gateway, these say nothing of the object. Believing a 404 would lose a pod or the Lease.
+    let is_from_gateway = !has_audit_id && kind != "Status";
+    if is_from_gateway && [StatusCode::NOT_FOUND, StatusCode::GATEWAY_TIMEOUT].contains(&code) {
+        return Error::NoAnswer(format!("something before it answered {code}"));
     }
     Error::Status { code, message }
 }

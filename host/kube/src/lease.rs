@@ -118,8 +118,11 @@ impl Lease {
             sleep(self.election.retry_period).await;
             let transitions = self.stored["spec"]["leaseTransitions"].clone();
             if !self.claim().await && self.read().await.is_some() {
-                let is_ours = self.holder() == self.election.identity;
-                if !is_ours || self.stored["spec"]["leaseTransitions"] != transitions {
+                let is_ours = self.holder() == self.election.identity
+                    && self.stored["spec"]["leaseTransitions"] == transitions;
+                // Nobody else can have led within the term, so a Lease that was deleted is made again.
+                let was_deleted = self.stored.is_null() && *self.term.borrow() > Instant::now();
+                if !is_ours && !was_deleted {
                     self.term.send_replace(Instant::now());
                     return self.holder().into();
                 }

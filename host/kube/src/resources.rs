@@ -1,9 +1,12 @@
 //! Where the API server keeps each kind.
 
+use std::time::Duration;
+
 use berth_cluster::Kind;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::sleep;
 
 use crate::api::{Api, escaped};
 use crate::backoff::Backoff;
@@ -12,6 +15,8 @@ use crate::error::Error;
 const PAGE: usize = 500;
 /// How often a page is asked for again, as in client-go.
 const MAX_RETRIES: usize = 10;
+/// How long a page may still take once another connection has been found silent.
+const GRACE_AFTER_SILENCE: Duration = Duration::from_secs(5);
 
 /// What lists and watches need of an object or a list.
 #[derive(Default, Deserialize)]
@@ -124,13 +129,23 @@ impl Resource {
     }
 }
 
-/// A busy server's 429 costs only this page, and not the pages before it.
+/// A busy server or a dead connection costs only this page, and not the pages before it.
 async fn get_page(api: &Api, path: &str) -> Result<bytes::Bytes, Error> {
     let mut backoff = Backoff::default();
     for _ in 0..MAX_RETRIES {
-        match api.get_page(path).await {
-            Err(error) if error.is(StatusCode::TOO_MANY_REQUESTS) => backoff.pause().await,
-            page => return page,
+        let is_probably_dead = async {
+            api.link().silence().await;
+            sleep(GRACE_AFTER_SILENCE).await;
+        };
+        tokio::select! {
+            page = api.get_page(path) => match page {
+                Err(error) if error.is(StatusCode::TOO_MANY_REQUESTS) => {
+                    api.complain("the server is too busy for a list; trying again", &error);
+                    backoff.pause().await;
+                }
+                page => return page,
+            },
+            () = is_probably_dead => {}
         }
     }
     api.get_page(path).await

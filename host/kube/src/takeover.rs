@@ -8,6 +8,7 @@ use berth_cluster::{Name, Pod};
 use futures::{StreamExt, stream};
 use http::StatusCode;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::api::{Api, escaped};
 use crate::backoff::{Backoff, persist};
@@ -16,6 +17,8 @@ use crate::resources::Resource;
 
 const MARK: &str = "berth.dev/takeover";
 const IN_FLIGHT: usize = 64;
+/// The API server drops a request after a minute, so no Binding that it had outlasts this.
+const PATIENCE: Duration = Duration::from_secs(75);
 
 pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
     let mut backoff = Backoff::default();
@@ -26,18 +29,23 @@ pub async fn void_earlier_bindings(api: &Api, scheduler_names: &[Name]) {
         }
         backoff.pause().await;
     };
+    let started = Instant::now();
     let mark = &jiff::Timestamp::now().to_string();
     let ours = pods
         .iter()
         .filter(|pod| scheduler_names.contains(&pod.scheduler_name) && pod.gates.is_empty());
     let void = async |pod: &Pod| {
         let patch = json!({"metadata": {"annotations": {MARK: mark}}});
-        match persist(Duration::from_secs(3600), || api.patch_status(pod, &patch)).await {
-            Err(error) if !error.is(StatusCode::NOT_FOUND) => {
-                api.complain("cannot void the last leader's binding", &error);
+        let request = || async {
+            match api.patch_status(pod, &patch).await {
+                Err(error) if !error.is(StatusCode::NOT_FOUND) => {
+                    api.complain("cannot void the last leader's binding", &error);
+                    Err(error)
+                }
+                _ => Ok(()),
             }
-            _ => {}
-        }
+        };
+        let _ = persist(PATIENCE.saturating_sub(started.elapsed()), request).await;
     };
     stream::iter(ours.map(void).collect::<Vec<_>>())
         .buffer_unordered(IN_FLIGHT)

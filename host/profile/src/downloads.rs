@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use berth_pipeline::Backoff;
 use berth_plugin::{MAX_MODULE_BYTES, digest};
-use berth_remote::{Address, Unusable};
+use berth_remote::{Address, FailedPull};
 
 use crate::catalog::{Unavailable, Wasm, read_module};
 use crate::store::{file_name, write_atomically};
@@ -19,6 +20,11 @@ const POLL: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// How long a start waits for an address before it takes the cached copy.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A registry counts each pull against its quota, so one that failed is repeated ever later.
+const REPULL: Backoff = Backoff {
+    initial: Duration::from_secs(2),
+    max: Duration::from_secs(1800),
+};
 const MAX_CACHED: usize = 64;
 
 /// An address to follow.
@@ -158,11 +164,16 @@ impl Follower {
         let mut version = None;
         let mut retry = FIRST_RETRY;
         let mut has_warned = false;
+        let mut failed_pulls = 0;
+        let mut repull_at: Option<Instant> = None;
         while self.latest.strong_count() > 0 {
             if let Some(wasm) = &held
                 && (address.is_immutable() || pin.as_ref() == Some(&wasm.digest))
             {
                 return self.offer(Ok(wasm.clone()));
+            }
+            if repull_at.take_if(|time| *time <= Instant::now()).is_some() {
+                version = None;
             }
             match berth_remote::download(address, version.as_deref(), MAX_MODULE_BYTES) {
                 Ok(None) => has_warned = false,
@@ -173,12 +184,15 @@ impl Follower {
                     }
                     held = Some(wasm);
                     version = download.version;
+                    failed_pulls = 0;
+                    repull_at = None;
                     has_warned = false;
                 }
                 Err(error) => {
-                    // Fetching it again would spend the registry's quota to no end.
-                    if let Some(unusable) = error.downcast_ref::<Unusable>() {
-                        version = Some(unusable.version.clone());
+                    if let Some(failed) = error.downcast_ref::<FailedPull>() {
+                        version = Some(failed.version.clone());
+                        failed_pulls += 1;
+                        repull_at = Some(Instant::now() + REPULL.after(failed_pulls));
                     }
                     if held.is_none() {
                         self.offer(Err(Unavailable::Download(error.into())));
@@ -191,9 +205,7 @@ impl Follower {
             if let Some(wasm) = &held {
                 self.offer(Ok(wasm.clone()));
             }
-            if address.is_immutable() && version.is_some() {
-                return;
-            }
+
             let is_usable = held.as_ref().is_some_and(|wasm| self.remote.accepts(wasm));
             thread::sleep(if is_usable { interval } else { retry });
             retry = interval.min(retry * 2);

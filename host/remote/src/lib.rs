@@ -8,7 +8,7 @@ mod transfer;
 mod web;
 
 pub use address::{Address, AddressError};
-pub use oci::Unusable;
+pub use oci::FailedPull;
 pub use transfer::Download;
 
 use std::time::Duration;

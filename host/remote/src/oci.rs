@@ -4,7 +4,9 @@ use anyhow::{Context, anyhow};
 use futures::TryStreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::OciDistributionError;
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
+use oci_client::manifest::{
+    ImageIndexEntry, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest,
+};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use reqwest::Url;
@@ -13,10 +15,10 @@ use crate::address::is_loopback;
 use crate::transfer::{CONNECT_TIMEOUT, Download, READ_TIMEOUT, USER_AGENT, append, check_size};
 use crate::{artifact, login};
 
-/// An artifact that holds no module that could be used. It will hold none until its version changes.
+/// A download that failed after its manifest was asked for, which a registry counts as a pull.
 #[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Unusable {
+#[error("{cause:#}")]
+pub struct FailedPull {
     pub version: String,
     cause: anyhow::Error,
 }
@@ -36,9 +38,28 @@ pub async fn download(
     known: Option<&str>,
     max_bytes: usize,
 ) -> anyhow::Result<Option<Download>> {
+    if known.is_some() && known == reference.digest() {
+        return Ok(None);
+    }
     let registry = Registry::connect(reference, "pull").await?;
-    let pulled = registry.pull(known, max_bytes).await;
-    pulled.map_err(|error| registry.explain(error))
+    let version = registry
+        .version()
+        .await
+        .map_err(|it| registry.explain(it))?;
+    if known == Some(&version) {
+        return Ok(None);
+    }
+    match registry.pull(&version, max_bytes).await {
+        Ok(bytes) => Ok(Some(Download {
+            bytes,
+            version: Some(version),
+        })),
+        Err(error) => Err(FailedPull {
+            version,
+            cause: registry.explain(error),
+        }
+        .into()),
+    }
 }
 
 pub async fn push(reference: &Reference, name: &str, wasm: Vec<u8>) -> anyhow::Result<()> {
@@ -62,6 +83,7 @@ impl<'a> Registry<'a> {
             read_timeout: Some(READ_TIMEOUT),
             use_monolithic_push: true,
             user_agent: USER_AGENT,
+            platform_resolver: Some(Box::new(wasm_manifest)),
             ..ClientConfig::default()
         })?;
         let mut registry = Self {
@@ -81,11 +103,7 @@ impl<'a> Registry<'a> {
         Ok(registry)
     }
 
-    async fn pull(
-        &self,
-        known: Option<&str>,
-        max_bytes: usize,
-    ) -> anyhow::Result<Option<Download>> {
+    async fn version(&self) -> anyhow::Result<String> {
         let Self {
             client,
             reference,
@@ -96,30 +114,30 @@ impl<'a> Registry<'a> {
         client
             .auth(reference, auth, RegistryOperation::Pull)
             .await?;
-        let version = match reference.digest() {
-            Some(digest) => digest.to_owned(),
+        match reference.digest() {
+            Some(digest) => Ok(digest.to_owned()),
             // This is a HEAD request, which registries do not count as a pull.
-            None => client.fetch_manifest_digest(reference, auth).await?,
-        };
-        if known == Some(&version) {
-            return Ok(None);
+            None => Ok(client.fetch_manifest_digest(reference, auth).await?),
         }
-        let exact = reference.clone_with_digest(version.clone());
+    }
+
+    async fn pull(&self, version: &str, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
+        let Self {
+            client,
+            reference,
+            auth,
+            ..
+        } = self;
+        let exact = reference.clone_with_digest(version.into());
         let (manifest, _) = client.pull_image_manifest(&exact, auth).await?;
-        let layer = match wasm_layer(&manifest, max_bytes) {
-            Ok(layer) => layer,
-            Err(cause) => return Err(Unusable { version, cause }.into()),
-        };
+        let layer = wasm_layer(&manifest, max_bytes)?;
         // The stream ends in an error if the bytes do not have the layer's digest.
         let mut chunks = client.pull_blob_stream(reference, layer).await?;
         let mut bytes = Vec::new();
         while let Some(chunk) = chunks.try_next().await? {
             append(&mut bytes, &chunk, max_bytes)?;
         }
-        Ok(Some(Download {
-            bytes,
-            version: Some(version),
-        }))
+        Ok(bytes)
     }
 
     async fn push(&self, name: &str, wasm: Vec<u8>) -> anyhow::Result<()> {
@@ -168,11 +186,32 @@ impl<'a> Registry<'a> {
                     }
             )
         );
+        let message = without_queries(&format!("{error:#}"));
         match &self.no_login {
-            Some(cause) if is_refusal => anyhow!("{error:#}; no credential was sent: {cause:#}"),
-            _ => error,
+            Some(cause) if is_refusal => anyhow!("{message}; no credential was sent: {cause:#}"),
+            _ => anyhow!(message),
         }
     }
+}
+
+/// A registry may redirect to an address whose query is a signature.
+fn without_queries(message: &str) -> String {
+    let words = message.split(' ').map(|word| match word.split_once('?') {
+        Some((address, _)) if address.contains("://") => address,
+        _ => word,
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// The entry of an index that is for wasm, or else its first.
+fn wasm_manifest(index: &[ImageIndexEntry]) -> Option<String> {
+    let is_wasm = |entry: &&ImageIndexEntry| {
+        entry
+            .platform
+            .as_ref()
+            .is_some_and(|it| it.architecture.to_string() == "wasm")
+    };
+    Some(index.iter().find(is_wasm).or(index.first())?.digest.clone())
 }
 
 fn wasm_layer(manifest: &OciImageManifest, max_bytes: usize) -> anyhow::Result<&OciDescriptor> {

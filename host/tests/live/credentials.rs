@@ -129,3 +129,34 @@ fn a_token_file_may_end_in_a_newline() {
         "{message}"
     );
 }
+
+#[test]
+fn a_kubeconfig_is_read_as_kubectl_reads_it_and_an_exec_plugin_runs_once() {
+    let site = Site::new();
+    site.api().create(&node("a", 9));
+    // The token is in its last minute from the start.
+    let expires =
+        site.api().try_get("/api/v1/nodes/a").unwrap()["metadata"]["creationTimestamp"].take();
+    offer(
+        &site,
+        json!({"token": token_of(&site, "berth"), "expirationTimestamp": expires}),
+    );
+    let mut user = exec_user(&site);
+    user["exec"]["command"] = "sh".into();
+    user["exec"]["args"] = json!(["-c", "echo >> runs; cat credential.json"]);
+    user["tokenFile"] = "".into();
+    let without_scheme = json!({"server": site.plane.url().trim_start_matches("https://")});
+    let kubeconfig = site.kubeconfig(without_scheme, user);
+    let mut snapshot = site.berth(&["snapshot"]);
+    snapshot.env("KUBECONFIG", format!("missing:{}", kubeconfig.display()));
+    assert!(crate::site::succeed(&mut snapshot).contains("kubernetes.io/hostname"));
+    // On a slow machine, the look at its expiry every ten seconds may come too.
+    assert!(fs::read_to_string(site.path("runs")).unwrap().len() <= 2);
+
+    fs::write(site.path("credential.json"), r#"{"status": "hunter2"#).unwrap();
+    let message = String::from_utf8(snapshot.output().unwrap().stderr).unwrap();
+    assert!(
+        message.contains("printed no token") && !message.contains("hunter2"),
+        "{message}"
+    );
+}

@@ -210,3 +210,35 @@ fn a_forbidden_kind_holds_up_only_the_pods_that_need_it() {
             .cloned()
     });
 }
+
+#[test]
+fn a_gateways_404_loses_neither_a_pod_nor_the_lease_and_a_deleted_lease_is_made_again() {
+    let site = Site::new();
+    site.api().create(&node("a", 1));
+    let proxy = Proxy::before(&site.plane.admin_kubeconfig());
+    let mut berth = site.replica(&proxy.kubeconfig, &["--leader-elect"]);
+    berth.process.wait_for_log("leading", 1);
+    proxy.forget_requests();
+    proxy.set_rule(|_| Action::Reply(404, Vec::new(), json!({"message": "no route"})));
+    site.api().create(&pod("p", "1"));
+    eventually("some tries", || {
+        (proxy.seen("/binding").len() > 1 && proxy.seen("/leases").len() > 1).then_some(())
+    });
+    proxy.set_rule(|_| Action::Pass);
+    assert_eq!(site.bound("p"), "a");
+
+    let lease = object(
+        "coordination.k8s.io/v1/Lease",
+        "berth",
+        json!({"metadata": {"namespace": "kube-system"}}),
+    );
+    let before = site.api().current(&lease);
+    eventually("a renewal", || {
+        site.api()
+            .current(&lease)
+            .filter(|now| Some(now) != before.as_ref())
+    });
+    site.api().delete(&lease);
+    eventually("a new Lease", || site.api().current(&lease));
+    berth.process.assert_running();
+}

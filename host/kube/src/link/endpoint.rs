@@ -1,6 +1,6 @@
-//! Where the API server is and who Berth is there, from which any number of clients can be built.
+//! Where the API server is, and how a client of it is built.
 
-use std::fs;
+use std::env;
 use std::path::Path;
 
 use anyhow::Context;
@@ -10,10 +10,11 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
-use kube::config::Kubeconfig;
-use secrecy::ExposeSecret;
+use kube::config::{Kubeconfig, KubeconfigError};
+
 use tower::{BoxError, ServiceBuilder};
 
+use super::credential::Credential;
 use super::proxy;
 
 /// A kubeconfig's current context, or the pod's service account. It is read once, so that a change
@@ -30,7 +31,7 @@ impl Endpoint {
             Some(path) => Kubeconfig::read_from(path)
                 .and_then(current_context)
                 .with_context(|| format!("cannot use the kubeconfig {}", path.display()))?,
-            None => match Kubeconfig::read().and_then(current_context) {
+            None => match default_kubeconfig().and_then(current_context) {
                 Ok(found) => found,
                 Err(error) => {
                     let in_cluster = kube::Config::incluster().map_err(|_| error);
@@ -43,69 +44,50 @@ impl Endpoint {
         };
         let agent = HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
-        let variable = |name: &str| std::env::var(name).ok();
+        let variable = |name: &str| env::var(name).ok();
         Ok(Self {
             proxy: proxy::choose(&config.cluster_url, proxy_url.as_deref(), variable)?,
             config,
         })
     }
 
-    /// A client with no connections yet, and with the credential as it is now.
-    ///
-    /// It blocks, since it reads files and may run an exec plugin. It never retries, since that
-    /// would hide that a binding's outcome is unknown.
-    pub fn client(&self) -> anyhow::Result<kube::Client> {
-        let mut config = self.config.clone();
-        config.auth_info.token = self.token()?.map(Into::into);
-        config.auth_info.token_file = None;
-
-        let dialer = proxy::dialer(self.proxy.as_ref(), &config)?;
+    /// A client with no connections yet. It never retries, since that would hide that a binding's
+    /// outcome is unknown.
+    pub fn client(&self, credential: &Credential) -> anyhow::Result<kube::Client> {
+        let config = &credential.config;
+        let dialer = proxy::dialer(self.proxy.as_ref(), config)?;
         let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .build(config.rustls_https_connector_with_connector(dialer)?);
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer()?)
+            .option_layer(credential.authorization.as_deref())
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
             .service(pool);
-        Ok(kube::Client::new(service, config.default_namespace))
+        Ok(kube::Client::new(service, &config.default_namespace))
     }
+}
 
-    /// As in client-go, `tokenFile` comes before `token`, and space around it does not count.
-    fn token(&self) -> anyhow::Result<Option<String>> {
-        let user = &self.config.auth_info;
-        let token = match (user.token_file.as_ref(), &user.token) {
-            (None, None) => return Ok(None),
-            (None, Some(token)) => token.expose_secret().to_owned(),
-            (Some(path), Some(token)) => {
-                fs::read_to_string(path).unwrap_or_else(|_| token.expose_secret().into())
-            }
-            (Some(path), None) => fs::read_to_string(path)
-                .with_context(|| format!("cannot read the token file {path}"))?,
-        };
-        let token = token.trim();
-        HeaderValue::from_str(token)
-            .context("the token has a line break or a control character in it")?;
-        Ok((!token.is_empty()).then(|| token.to_owned()))
+/// The files of `$KUBECONFIG` merged, or else `~/.kube/config`. As in kubectl, some may be missing.
+fn default_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
+    let paths = env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut merged: Option<Kubeconfig> = None;
+    for path in env::split_paths(&paths).filter(|path| path.exists()) {
+        let mut file = Kubeconfig::read_from(path)?;
+        file.current_context.take_if(|name| name.is_empty());
+        merged = Some(match merged {
+            Some(earlier) => earlier.merge(file)?,
+            None => file,
+        });
     }
-
-    /// The contents of the credential's files, to tell when one has been rotated.
-    pub fn credential_files(&self) -> Vec<Option<Vec<u8>>> {
-        let user = &self.config.auth_info;
-        let paths = [&user.token_file, &user.client_certificate, &user.client_key];
-        paths
-            .into_iter()
-            .flatten()
-            .map(|path| fs::read(path).ok())
-            .collect()
-    }
+    merged.map_or_else(Kubeconfig::read, Ok)
 }
 
 /// The current context's settings and its `proxy-url`, which kube would mix up with `HTTPS_PROXY`.
 fn current_context(
     mut file: Kubeconfig,
-) -> Result<(kube::Config, Option<String>), kube::config::KubeconfigError> {
+) -> Result<(kube::Config, Option<String>), KubeconfigError> {
     let current = file
         .contexts
         .iter()
@@ -114,6 +96,23 @@ fn current_context(
         .and_then(|it| it.context.as_ref())
         .map(|context| &context.cluster);
     let named = file.clusters.iter_mut().find(|it| Some(&it.name) == name);
-    let proxy_url = named.and_then(|it| it.cluster.as_ref()?.proxy_url.clone());
-    Ok((file.try_into()?, proxy_url))
+    let mut proxy_url = None;
+    if let Some(cluster) = named.and_then(|it| it.cluster.as_mut()) {
+        // kube has to be given some address, or it parses the environment's, and more strictly than Go.
+        proxy_url = cluster.proxy_url.replace("unused".into());
+        if let Some(server) = cluster.server.as_mut().filter(|it| !it.contains("://")) {
+            server.insert_str(0, "https://");
+        }
+    }
+    let mut config = kube::Config::try_from(file)?;
+    let user = &mut config.auth_info;
+    for path in [
+        &mut user.token_file,
+        &mut user.client_certificate,
+        &mut user.client_key,
+    ] {
+        // kube has resolved an empty path to the kubeconfig's folder.
+        path.take_if(|path| path.is_empty() || Path::new(path).is_dir());
+    }
+    Ok((config, proxy_url))
 }

@@ -1,10 +1,12 @@
 //! The link to the API server: its connections and its credential, and their renewal.
 //!
 //! A [`Session`] is one pool of connections with one credential. It is replaced when its credential
-//! is refused or rotated, or when a request gets no answer. HTTP/1.1 cannot ping, so one silent
-//! connection has to stand for all: after a load balancer has failed over, none of them works.
+//! is refused, expires or is rotated, and when a request times out. HTTP/1.1 cannot ping, so one
+//! silent connection has to stand for all: after a load balancer has failed over, none works.
 
+mod credential;
 mod endpoint;
+mod exec;
 mod health;
 mod proxy;
 
@@ -14,11 +16,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use berth_monitor::Monitor;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
+use self::credential::{Credential, file_contents};
 use self::endpoint::Endpoint;
 use self::health::Health;
 
@@ -26,7 +30,8 @@ use self::health::Health;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(30);
-const FILE_POLL: Duration = Duration::from_secs(10);
+/// How often the credential is looked at, to replace it before it is refused.
+const POLL: Duration = Duration::from_secs(10);
 
 /// What every request to one API server shares.
 pub struct Link {
@@ -42,6 +47,7 @@ pub struct Link {
 #[derive(Clone)]
 pub struct Session {
     pub client: kube::Client,
+    credential: Arc<Credential>,
     serial: u64,
 }
 
@@ -60,15 +66,19 @@ impl Link {
         let server = endpoint.config.cluster_url.to_string();
         let proxy = endpoint.proxy.as_ref().map(|proxy| proxy.uri().to_string());
         tracing::info!(server, proxy, "connecting");
-        let files = endpoint.credential_files();
+        let files = file_contents(&endpoint.config.auth_info);
         let endpoint = Arc::new(endpoint);
-        let client = build_client(&endpoint)
+        let (client, credential) = log_in(&endpoint, None)
             .await
             .context("cannot set up the client")?;
         let link = Arc::new(Self {
             health: Health::new(server, monitor),
             endpoint,
-            session: Mutex::new(Session { client, serial: 0 }),
+            session: Mutex::new(Session {
+                client,
+                credential,
+                serial: 0,
+            }),
             pacing: Pacing {
                 last_renewal: Instant::now(),
                 pause: Duration::ZERO,
@@ -76,9 +86,7 @@ impl Link {
             .into(),
             silence: Notify::new(),
         });
-        if !files.is_empty() {
-            tokio::spawn(link.clone().follow_files(files));
-        }
+        tokio::spawn(link.clone().follow_credential(files));
         Ok(link)
     }
 
@@ -90,19 +98,23 @@ impl Link {
         self.session.lock().clone()
     }
 
-    /// Replaces a session that has failed. Returns whether there is a newer one now.
-    pub async fn renew(self: &Arc<Self>, failed: &Session) -> bool {
+    /// Fetches the credential of a session that has failed anew, and ends with whether there is a
+    /// newer one. It goes on if it is not awaited.
+    pub fn renew(self: &Arc<Self>, failed: &Session) -> impl Future<Output = bool> + use<> {
         let link = self.clone();
-        let serial = failed.serial;
-        // As a task, it goes on if its caller gives up.
-        let renewal = tokio::spawn(async move { link.replace_session(serial).await });
-        renewal.await.unwrap_or(false)
+        let credential = failed.credential.clone();
+        let renewal = tokio::spawn(async move { link.replace_credential(credential).await });
+        async { renewal.await.unwrap_or(false) }
     }
 
-    /// Replaces a session that has gone silent, and has the watches move to the new one.
-    pub async fn renew_after_silence(self: &Arc<Self>, silent: &Session) {
-        let was_current = self.session.lock().serial == silent.serial;
-        if self.renew(silent).await && was_current {
+    /// Leaves the connections of a session that has gone silent, and has the watches do the same.
+    pub fn reconnect(&self, silent: &Session) {
+        let mut session = self.session.lock();
+        if session.serial == silent.serial
+            && let Ok(client) = self.endpoint.client(&session.credential)
+        {
+            session.client = client;
+            session.serial += 1;
             self.silence.notify_waiters();
         }
     }
@@ -112,16 +124,16 @@ impl Link {
         self.silence.notified()
     }
 
-    async fn replace_session(&self, serial: u64) -> bool {
+    async fn replace_credential(&self, old: Arc<Credential>) -> bool {
         let mut pacing = self.pacing.lock().await;
-        if self.session.lock().serial != serial {
+        if !Arc::ptr_eq(&self.session.lock().credential, &old) {
             return true;
         }
         let age = pacing.last_renewal.elapsed();
         if age < pacing.pause {
             return false;
         }
-        let built = timeout(RENEWAL_TIMEOUT, build_client(&self.endpoint)).await;
+        let built = timeout(RENEWAL_TIMEOUT, log_in(&self.endpoint, Some(old))).await;
         pacing.last_renewal = Instant::now();
         pacing.pause = if age > 2 * LONGEST_PAUSE {
             SHORTEST_PAUSE
@@ -129,10 +141,13 @@ impl Link {
             (2 * pacing.pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
         };
         match built.context("it took too long").flatten() {
-            Ok(client) => {
-                *self.session.lock() = Session {
+            Ok((client, credential)) => {
+                let mut session = self.session.lock();
+                let serial = session.serial + 1;
+                *session = Session {
                     client,
-                    serial: serial + 1,
+                    credential,
+                    serial,
                 };
                 true
             }
@@ -144,19 +159,31 @@ impl Link {
         }
     }
 
-    /// Takes up a rotated token or certificate before the old one is refused.
-    async fn follow_files(self: Arc<Self>, mut in_use: Vec<Option<Vec<u8>>>) {
+    /// Replaces a credential that is about to expire, or whose files have changed.
+    async fn follow_credential(self: Arc<Self>, mut files_in_use: Vec<Option<Vec<u8>>>) {
         loop {
-            sleep(FILE_POLL).await;
-            let files = self.endpoint.credential_files();
-            if files != in_use && self.renew(&self.session()).await {
-                in_use = files;
+            sleep(POLL).await;
+            let session = self.session();
+            let is_expiring = session
+                .credential
+                .expires
+                .is_some_and(|time| time < Timestamp::now() + POLL);
+            let files = file_contents(&self.endpoint.config.auth_info);
+            if (is_expiring || files != files_in_use) && self.renew(&session).await {
+                files_in_use = files;
             }
         }
     }
 }
 
-async fn build_client(endpoint: &Arc<Endpoint>) -> anyhow::Result<kube::Client> {
+async fn log_in(
+    endpoint: &Arc<Endpoint>,
+    earlier: Option<Arc<Credential>>,
+) -> anyhow::Result<(kube::Client, Arc<Credential>)> {
     let endpoint = endpoint.clone();
-    spawn_blocking(move || endpoint.client()).await?
+    let log_in = move || {
+        let credential = Credential::fetch(&endpoint.config, earlier.as_deref())?;
+        Ok((endpoint.client(&credential)?, Arc::new(credential)))
+    };
+    spawn_blocking(log_in).await?
 }

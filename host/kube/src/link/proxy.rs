@@ -50,6 +50,11 @@ pub fn choose(
         }
     };
     // The URL may hold a password, so no message shows it.
+    let url = match url.rsplit_once('@') {
+        // A user's name may have an `@` in it, and hyper would end the credential there.
+        Some((credential, host)) => format!("{}@{host}", credential.replace('@', "%40")),
+        None => url,
+    };
     let proxy = Matcher::builder().all(url).build().intercept(server);
     let is_known = |it: &Intercept| {
         !it.uri()
@@ -173,7 +178,7 @@ mod tests {
     fn the_kubeconfigs_proxy_has_no_exceptions() {
         let proxy = proxy_for(
             "https://localhost",
-            "socks5://me:secret@proxy.test",
+            "socks5://me@corp:secret@proxy.test",
             &[("NO_PROXY", "*")],
         );
         assert_eq!(proxy.as_deref(), Some("socks5://proxy.test/"));
