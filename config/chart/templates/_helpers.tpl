@@ -50,6 +50,13 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "berth.selector" . | nindent 2 }}
 {{- end -}}
 
+{{- /* Quoted, since --set makes a number of a value such as 1. */ -}}
+{{- define "berth.moreLabels" -}}
+{{- range $key, $value := . }}
+    {{ $key | quote }}: {{ $value | quote }}
+{{- end -}}
+{{- end -}}
+
 {{- define "berth.clusterMetadata" -}}
 name: {{ include "berth.clusterName" . | quote }}
 labels: {{- include "berth.selector" . | nindent 2 }}

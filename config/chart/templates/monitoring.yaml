@@ -4,7 +4,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata: {{- include "berth.metadata" . | nindent 2 }}
-    {{- with $monitoring.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "berth.moreLabels" $monitoring.serviceMonitor.labels }}
 spec:
   selector:
     matchLabels: {{- include "berth.selector" . | nindent 6 }}
@@ -17,7 +17,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "berth.metadata" . | nindent 2 }}
-    {{- with $monitoring.alerts.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "berth.moreLabels" $monitoring.alerts.labels }}
 spec:
   groups:
     - name: berth
@@ -36,7 +36,7 @@ metadata:
   name: {{ printf "%s-dashboard" (include "berth.name" .) | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "berth.selector" . | nindent 4 }}
-    {{- toYaml ($monitoring.dashboard.labels | default (dict "grafana_dashboard" "1")) | nindent 4 }}
+    {{- include "berth.moreLabels" ($monitoring.dashboard.labels | default (dict "grafana_dashboard" "1")) }}
 data:
   berth.json: {{ .Files.Get "monitoring/dashboard.yaml" | fromYaml | toJson | quote }}
 {{- end }}

@@ -19,9 +19,9 @@ pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use election::Election;
 pub use model::{
     Config, DEFAULT_PROFILE, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs,
-    ProfileConfig, Sampling,
+    ProfileConfig, Sampling, module_name,
 };
-pub use own_names::module_name;
+
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};
 pub use source::{Error, Named, Place};
 pub use spelling::{nearest, with_suggestion};

@@ -10,6 +10,11 @@ use crate::election::Election;
 use crate::role::Role;
 use crate::source::{Error, Named, Place};
 
+/// The name of a plugin's module, in the plugin directory or among the stock ones.
+pub fn module_name(plugin: &str) -> &str {
+    plugin.split_once('@').map_or(plugin, |(module, _)| module)
+}
+
 /// A whole configuration, with defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -316,9 +321,9 @@ impl Config {
         for profile in &mut self.profiles {
             profile.plugins.retain(|it| it.plugin.name != name);
             profile.enabled.retain(|it| it.plugin.name != name);
-            if is_inherited {
+            if is_inherited && (module_name(name) == name || profile.is_renamed(name)) {
                 let plugin = Named {
-                    name: name.into(),
+                    name: module_name(name).into(),
                     place: Place::default(),
                 };
                 profile.disabled.push(Entry {
@@ -348,7 +353,10 @@ impl Config {
 impl Point {
     /// False for a key whose plugins run wherever another key lists them, and for `checkConflicts`.
     pub fn has_own_list(self) -> bool {
-        !matches!(self, Self::PreFilter | Self::PreScore | Self::CheckConflicts)
+        !matches!(
+            self,
+            Self::PreFilter | Self::PreScore | Self::CheckConflicts
+        )
     }
 
     /// As the files spell it.

@@ -1,17 +1,31 @@
 //! Keeps apart the plugins of different profiles that have one name.
 //!
 //! Modules, their versions and their metrics go by name. So where one profile has a source, a pin
-//! or a shadow of its own, and another could mean something else by that name, the plugin is
-//! renamed to `NAME@PROFILE`.
+//! or a shadow of its own, and another may run a plugin of that name, the first is renamed
+//! to `NAME@PROFILE`.
 
-use crate::{Config, DEFAULT_PROFILE, PluginConfig, ProfileConfig};
-
-/// The name of a plugin's module, in the plugin directory or among the stock ones.
-pub fn module_name(plugin: &str) -> &str {
-    plugin.split_once('@').map_or(plugin, |(module, _)| module)
-}
+use crate::{Config, DEFAULT_PROFILE, PluginConfig, ProfileConfig, module_name};
 
 impl Config {
+    /// The plugins that an `earlier` configuration knew by another name, each with that and its new one.
+    pub fn renamed_since<'a>(&'a self, earlier: &'a Self) -> Vec<(&'a str, &'a str)> {
+        let mut renamed = Vec::new();
+        for profile in &self.profiles {
+            let same = earlier
+                .profiles
+                .iter()
+                .filter(|it| it.scheduler_name == profile.scheduler_name);
+            for old in same.flat_map(|it| &it.plugins) {
+                let new = profile.own_name(module_name(&old.plugin.name));
+                if new != old.plugin.name && profile.plugins.iter().any(|it| it.plugin.name == new)
+                {
+                    renamed.push((&*old.plugin.name, new));
+                }
+            }
+        }
+        renamed
+    }
+
     pub(crate) fn separate_profiles(&mut self) {
         let mut renamed = Vec::new();
         for (position, profile) in self.profiles.iter().enumerate() {
@@ -22,7 +36,7 @@ impl Config {
                     .profiles
                     .iter()
                     .filter(is_other)
-                    .any(|other| other.may_differ_on(settings))
+                    .any(|other| other.may_run(&settings.plugin.name))
                 {
                     renamed.push((position, settings.plugin.name.clone()));
                 }
@@ -56,18 +70,12 @@ impl ProfileConfig {
             .is_some_and(|(_, profile)| profile == self.scheduler_name)
     }
 
-    /// Whether this profile could run another version of the plugin than those settings ask for.
-    fn may_differ_on(&self, theirs: &PluginConfig) -> bool {
-        let name = &theirs.plugin.name;
-        match self.plugins.iter().find(|it| it.plugin.name == *name) {
-            Some(own) => own != theirs,
-            None => {
-                let is_inherited = self.autoload
-                    || (self.extends_default
-                        && DEFAULT_PROFILE.iter().any(|(known, _)| known == name));
-                is_inherited || self.enabled.iter().any(|it| it.plugin.name == *name)
-            }
-        }
+    fn may_run(&self, name: &str) -> bool {
+        let is_inherited = self.autoload
+            || (self.extends_default && DEFAULT_PROFILE.iter().any(|(known, _)| *known == name));
+        is_inherited
+            || self.enabled.iter().any(|it| it.plugin.name == name)
+            || self.plugins.iter().any(|it| it.plugin.name == name)
     }
 
     fn rename(&mut self, name: &str) {

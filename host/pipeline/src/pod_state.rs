@@ -54,6 +54,10 @@ pub(crate) struct QueuedPod {
     /// The nodes that Reserve rejected, or on which a write, a wait, a binding or an eviction failed,
     /// the latest last. They go behind the others, so that a retry does not repeat its failure.
     pub failed_nodes: Vec<Name>,
+    /// Some of `failed_nodes` are there though Reserve accepted them.
+    pub has_lost_node: bool,
+    /// Since when its victims have been gone, and what they used has not been freed.
+    pub awaits_release_since: Option<Time>,
     /// The last message about it, and when that was sent.
     pub reported: Option<(String, Time)>,
 }
@@ -88,6 +92,8 @@ impl QueuedPod {
             backoff_ends: Time::ZERO,
             last_rejection: None,
             failed_nodes: Vec::new(),
+            has_lost_node: false,
+            awaits_release_since: None,
             reported: None,
         }
     }

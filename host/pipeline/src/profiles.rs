@@ -92,7 +92,13 @@ impl Profiles {
         // A policy that never became ready may be waiting for a kind that the next one does without.
         let is_stuck = !self.can_decide(listed);
         // A reload that needs a further forbidden kind would stop pods that are being scheduled now.
-        let is_met = |kind: &Kind| listed.kinds.contains(kind) || self.required.contains(kind);
+        // But with several profiles, holding it back would freeze the other teams' policies too.
+        let is_shared = self.frameworks.len() > 1;
+        let is_met = |kind: &Kind| {
+            listed.kinds.contains(kind)
+                || self.required.contains(kind)
+                || (is_shared && listed.excused.contains(kind))
+        };
         let ready = self
             .next
             .take_if(|next| is_stuck || next.required_kinds().iter().all(is_met));

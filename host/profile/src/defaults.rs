@@ -65,7 +65,8 @@ pub fn settings(plugin: &str) -> Settings {
 
 /// What the default profile's plugins watch.
 pub fn default_kinds() -> impl Iterator<Item = Kind> {
-    DEFAULT_PROFILE.iter()
+    DEFAULT_PROFILE
+        .iter()
         .map(|(name, _)| settings(name).access)
         .flat_map(|it| [it.read, it.write].concat())
 }

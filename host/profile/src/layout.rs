@@ -94,8 +94,11 @@ impl<'a> Layout<'a> {
     /// One point's plugins in kube-scheduler's order: those both listed and inherited, then those
     /// only inherited, then those only listed.
     fn list(&self, point: ExtensionPoint, modules: &HashMap<&str, Module>) -> List<'a> {
-        let is_for_point =
-            |entry: &&Entry| entry.point.is_some_and(|key| key.has_own_list() && list_of(key) == point);
+        let is_for_point = |entry: &&Entry| {
+            entry
+                .point
+                .is_some_and(|key| key.has_own_list() && list_of(key) == point)
+        };
         let listed = weighted(self.profile.enabled.iter().filter(is_for_point));
         let mut inherited = self.inherited.clone();
         inherited.retain(|(name, _)| {

@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use berth_config::Config;
+use berth_config::{Config, module_name};
 use berth_monitor::LoadError;
 use berth_pipeline::Policy;
 use berth_plugin::Module;
@@ -139,6 +139,9 @@ impl Loader {
                 plugin: None,
                 error,
             }),
+        }
+        for (old, new) in self.wanted.renamed_since(&self.config) {
+            self.versions.carry_over(old, new);
         }
         self.follow_addresses();
         let accepted = self.choose(&mut faults);
@@ -305,7 +308,9 @@ impl Loader {
                 }
                 // A scheduler can do without a plugin that decides nothing.
                 _ if is_shadow && self.supervision.is_some() => {
-                    config.leave_out(&name, catalog::stock(&name).is_some());
+                    let module = module_name(&name);
+                    let is_shared = module != name && files.contains_key(module);
+                    config.leave_out(&name, is_shared || catalog::stock(&name).is_some());
                     files.remove(&name);
                 }
                 None if self.is_running => _ = files.remove(&name)?,

@@ -40,7 +40,7 @@ pub fn start(
     });
     let is_in_default_profile = config::DEFAULT_PROFILE
         .iter()
-        .any(|(known, _)| *known == name);
+        .any(|(known, _)| *known == config::module_name(name));
     Ok(PluginSpec {
         plugin,
         on_failure,

@@ -148,6 +148,13 @@ impl Versions {
         }
     }
 
+    /// Lets a plugin that has been renamed keep its history.
+    pub fn carry_over(&mut self, old: &str, new: &str) {
+        if let Some(record) = self.plugins.get(old).cloned() {
+            self.plugins.entry(new.into()).or_insert(record);
+        }
+    }
+
     /// Notes that a version has passed its probation, so that it is never rolled back.
     pub fn note_proven(&mut self, name: &str, digest: &str) {
         let mut versions = self

@@ -1,6 +1,6 @@
 //! What `simulate` and `explain` print.
 
-use berth_tests::objects::{Extend, HOSTNAME, list, node, pod, pod_rule};
+use berth_tests::objects::{Extend, HOSTNAME, list, node, object, pod, pod_rule};
 use serde_json::{Value, json};
 
 use crate::support::{Folder, Outcome, checkout, placements};
@@ -189,4 +189,37 @@ fn names_cannot_steer_the_terminal() {
             outcome.stdout
         );
     }
+}
+
+#[test]
+fn simulate_detaches_a_victims_volume_and_gives_the_slot_to_its_preemptor() {
+    let one_slot = json!({"spec": {"drivers": [{"name": "disk", "allocatable": {"count": 1}}]}});
+    let attached = json!({"spec": {"nodeName": "a", "source": {"persistentVolumeName": "low"}}});
+    let mut objects = vec![
+        node("a", 9),
+        object("storage.k8s.io/v1/CSINode", "a", one_slot),
+        object("storage.k8s.io/v1/VolumeAttachment", "low", attached),
+        pod("low", "1").mounting("low").on("a"),
+        pod("high", "1")
+            .mounting("high")
+            .spec(json!({"priority": 9})),
+    ];
+    for name in ["low", "high"] {
+        let bound = json!({"metadata": {"namespace": "default"}, "spec": {"volumeName": name}});
+        objects.push(
+            object("v1/PersistentVolumeClaim", name, bound)
+                .annotation("pv.kubernetes.io/bind-completed", "yes"),
+        );
+        objects.push(object(
+            "v1/PersistentVolume",
+            name,
+            json!({"spec": {"csi": {"driver": "disk", "volumeHandle": name}}}),
+        ));
+    }
+    let outcome = run(&["simulate", "-o", "json"], objects);
+    assert_eq!(placements(&outcome), ["default/high a"]);
+    assert_eq!(
+        outcome.json()["placements"][0]["victims"],
+        json!(["default/low"])
+    );
 }

@@ -111,8 +111,8 @@ fn attachment(volume: &str, node: &str) -> Value {
     )
 }
 
-#[test]
-fn a_volume_slot_is_won_by_preemption_and_waited_for_until_it_is_detached() {
+/// `p` has evicted `x` from `a` for its volume slot, and the attachment is still there.
+fn awaiting_detachment() -> Rig {
     let mut rig = Rig::new();
     for name in ["x", "y", "p"] {
         let bound = json!({"metadata": {"namespace": "default"}, "spec": {"volumeName": name}});
@@ -150,5 +150,24 @@ fn a_volume_slot_is_won_by_preemption_and_waited_for_until_it_is_detached() {
             && commands[0].ends_with("room that is still being freed on the nominated node."),
         "{commands:?}"
     );
+    rig
+}
+
+#[test]
+fn a_volume_slot_is_won_by_preemption_and_waited_for_but_not_for_ever() {
+    let mut rig = awaiting_detachment();
     assert_eq!(rig.delete(attachment("x", "a")).run(), ["bind p a"]);
+
+    // With nobody left to evict, the slot is still kept from a pod that comes later.
+    let mut rig = awaiting_detachment();
+    rig.relist_pods([ranked("p", 5).mounting("p")]).run();
+    rig.apply([ranked("x", 1).mounting("x")]).run();
+    assert!(
+        rig.delete(attachment("x", "a"))
+            .run()
+            .contains(&"bind p a".into())
+    );
+
+    let commands = awaiting_detachment().run_for(Duration::from_secs(75));
+    assert_eq!(preemptions(commands), ["preempt y on b for p"]);
 }

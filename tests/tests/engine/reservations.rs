@@ -163,15 +163,18 @@ fn each_change_that_dooms_a_wait_ends_it_at_once() {
     assert_eq!(provisioning().apply(harmless).run(), [""; 0]);
 }
 
-#[test]
-fn a_claim_that_is_seen_bound_before_its_volume_goes_on_waiting() {
-    let bound = claim()
+fn bound_claim() -> Value {
+    claim()
         .annotation(SELECTED_NODE, "a")
         .annotation("pv.kubernetes.io/bind-completed", "yes")
-        .spec(json!({"volumeName": "made"}));
+        .spec(json!({"volumeName": "made"}))
+}
+
+#[test]
+fn a_claim_that_is_seen_bound_before_its_volume_goes_on_waiting() {
     let mut rig = provisioning();
     assert_eq!(
-        rig.apply([bound.clone()]).run_for(Duration::from_secs(5)),
+        rig.apply([bound_claim()]).run_for(Duration::from_secs(5)),
         [""; 0]
     );
     assert_eq!(
@@ -181,12 +184,53 @@ fn a_claim_that_is_seen_bound_before_its_volume_goes_on_waiting() {
     );
 
     let commands = provisioning()
-        .apply([bound])
+        .apply([bound_claim()])
         .run_for(Duration::from_secs(600));
     assert!(
         commands[0].starts_with("fail p: node a no longer fits")
             && commands[0].contains("non-existent pv"),
         "{commands:?}"
+    );
+}
+
+#[test]
+fn a_gpu_that_another_scheduler_takes_during_a_wait_is_chosen_anew() {
+    let config =
+        "plugins: {extends: default, filter: [{name: GpuShare}], reserve: [{name: GpuShare}]}";
+    let mut rig = Files::new(config, &[]).rig();
+    let sharing = |name| pod(name, "1").annotation("berth.dev/gpu-share", "0.6");
+    let gpus = json!({"status": {"allocatable": {"nvidia.com/gpu": "2"}}});
+    rig.apply([
+        node("a", 9).with(gpus),
+        class(),
+        claim(),
+        sharing("p").mounting("data"),
+    ]);
+    select_node(&mut rig);
+    rig.apply([sharing("other")
+        .annotation("berth.dev/gpu-device", "0")
+        .on("a")]);
+    let made = object("v1/PersistentVolume", "made", json!({}));
+    assert_eq!(rig.apply([made, bound_claim()]).run(), ["bind p a"]);
+    assert_eq!(
+        rig.bindings["p"].annotations,
+        [("berth.dev/gpu-device".into(), "1".into())]
+    );
+}
+
+#[test]
+fn a_node_whose_binding_failed_is_tried_again_once_reserve_has_refused_the_others() {
+    let config = "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: P, config: {refuses: [b, c, d], reads: ['pod:spec']}}]}";
+    let mut rig = Files::new(config, &[("P", probe())]).rig();
+    rig.apply([pod("p", "1")]).run();
+    rig.apply([node("a", 9), node("b", 1), node("c", 1), node("d", 1)])
+        .run();
+    assert_eq!(
+        rig.refuse("p")
+            .run_for(Duration::from_secs(20))
+            .last()
+            .unwrap(),
+        "bind p a"
     );
 }
 

@@ -290,3 +290,43 @@ fn a_restart_puts_no_proven_version_on_probation() {
         .work()
         .assert_runs(&trapping(2));
 }
+
+const TWO_TEAMS: &str = "profiles:
+- {schedulerName: berth, plugins: {autoload: true}, pluginsConfig: [OWN]}
+- {schedulerName: other, plugins: {autoload: true}}";
+
+#[test]
+fn a_profiles_shadow_that_cannot_load_is_not_enforced_in_its_place() {
+    let mut scheduler = Scheduler::start(AUTOLOAD, &[("Rule", probe())]);
+    scheduler.write(
+        "berth.yaml",
+        TWO_TEAMS.replace("OWN", "{name: Rule, mode: shadow, config: {typo: 1}}"),
+    );
+    let policy = scheduler.files.loader.policy().unwrap();
+    assert_eq!(
+        policy
+            .profiles
+            .iter()
+            .map(|it| it.plugins.len())
+            .collect::<Vec<_>>(),
+        [0, 1]
+    );
+}
+
+#[test]
+fn a_plugin_keeps_its_good_versions_when_a_second_profile_renames_it() {
+    let own = "{name: Rule, source: Own.wasm}";
+    let config = format!("{{plugins: {{filter: [{{name: Rule}}]}}, pluginsConfig: [{own}]}}");
+    let mut scheduler = Scheduler::start(&config, &[("Own", &closed(1))]);
+    scheduler.write("Own.wasm", trapping(1));
+    let two_teams =
+        format!("profiles: [{config}, {{schedulerName: other, plugins: {{autoload: true}}}}]");
+    scheduler.write("berth.yaml", two_teams).work();
+    scheduler.reload();
+    let policy = scheduler.files.loader.policy().unwrap();
+    let plugin = &policy.profiles[0].plugins[0].plugin;
+    assert_eq!(
+        (&**plugin.name(), plugin.module().digest()),
+        ("Rule@berth", &*digest(&closed(1)))
+    );
+}

@@ -79,7 +79,7 @@ impl fmt::Display for Kind {
 }
 
 /// A watched object of any kind: its JSON, with its name, namespace and labels decoded.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     /// Empty if the kind is cluster-scoped.
     pub namespace: Name,

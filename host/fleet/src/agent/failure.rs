@@ -62,14 +62,18 @@ impl CommitFailure {
         }
     }
 
-    /// Whether the cluster refused the pod itself, for a reason that no freed room would end.
-    pub fn is_refusal_of_pod(&self) -> bool {
+    /// After how many refusals in a row this one counts as final. None if room is all that it lacks.
+    pub fn refusals_allowed(&self) -> Option<u32> {
+        // About half a minute, which lets a new namespace get its service account.
+        const FEW: u32 = 8;
+        // About ten minutes, since a namesake may be slow to terminate.
+        const MANY: u32 = 26;
         match self {
-            Self::NameTaken(_) => true,
-            Self::NotCreated(error) => {
-                error.is_definite() && !error.to_string().contains("exceeded quota")
-            }
-            _ => false,
+            Self::NameTaken(_) => Some(MANY),
+            Self::BindingRefused(_) => Some(FEW),
+            Self::NotCreated(error) if error.to_string().contains("exceeded quota") => None,
+            Self::NotCreated(error) => error.is_definite().then_some(FEW),
+            _ => None,
         }
     }
 

@@ -18,8 +18,6 @@ use crate::submission::PodKey;
 use crate::wire::Timings;
 
 const MAX_REQUEUE_SLOTS: usize = 4096;
-/// These take about half a minute, which lets a new namespace get its service account.
-const MAX_REFUSALS: u32 = 8;
 const BACKOFF: Backoff = Backoff {
     initial: Duration::from_millis(250),
     max: Duration::from_secs(30),
@@ -45,12 +43,9 @@ impl ClusterAgent {
         let mut refusals = 0;
         for failures in 1..=u32::MAX {
             let cause = failure.to_string();
-            refusals = if failure.is_refusal_of_pod() {
-                refusals + 1
-            } else {
-                0
-            };
-            if refusals == MAX_REFUSALS {
+            let allowed = failure.refusals_allowed();
+            refusals = if allowed.is_some() { refusals + 1 } else { 0 };
+            if allowed.is_some_and(|allowed| refusals >= allowed) {
                 tracing::error!(
                     pod = name,
                     cause,

@@ -6,8 +6,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Pod, Time};
+use berth_cluster::{Kind, Object, Pod, Time};
+use serde_json::Value;
 
+use crate::cache::Cache;
 use crate::core::Core;
 use crate::engine::Engine;
 use crate::messages::{Change, Command, Event};
@@ -75,6 +77,7 @@ impl Simulator {
             if let Command::Preempt(preemption) = command {
                 for victim in &preemption.victims {
                     scheduler.remove_pod(&victim.uid);
+                    detach_volumes(&mut scheduler.core.cache, victim, &preemption.node);
                 }
             }
         }
@@ -107,5 +110,29 @@ impl Simulator {
         let mut pod = pod.clone();
         self.adopt(&mut pod);
         Arc::new(pod)
+    }
+}
+
+/// Deletes an evicted pod's VolumeAttachments, as the cluster's controller soon would.
+fn detach_volumes(cache: &mut Cache, victim: &Pod, node: &str) {
+    let claims = victim.field("claims").unwrap_or_default();
+    let claims: Vec<Value> = serde_json::from_str(&claims).unwrap_or_default();
+    let Some(kind) = Kind::parse("storage.k8s.io/v1/VolumeAttachment") else {
+        return;
+    };
+    for name in claims.iter().filter_map(|claim| claim["name"].as_str()) {
+        let objects = cache.cluster.objects();
+        let claim = objects.get("v1/PersistentVolumeClaim", &victim.namespace, name);
+        let Some(volume) = claim.and_then(|claim| claim.field("spec.volumeName")) else {
+            continue;
+        };
+        let is_its = |it: &&Object| {
+            it.field("spec.nodeName").as_deref() == Some(node)
+                && it.field("spec.source.persistentVolumeName").as_ref() == Some(&volume)
+        };
+        let attachment = objects.all(kind.as_str()).find(is_its).cloned();
+        if let Some(attachment) = attachment {
+            cache.change_objects(&kind, Change::Deleted(attachment));
+        }
     }
 }

@@ -92,7 +92,8 @@ impl Framework {
         let node_name = cluster.node(node).name.clone();
         for plugin in self.lists.clone().at(ExtensionPoint::Reserve) {
             let name = self.name_of(plugin).clone();
-            if !result.plugins.contains(&name) || result.writers.contains(&name) {
+            let has_waited = result.waits.iter().any(|(plugin, _)| *plugin == name);
+            if !result.plugins.contains(&name) || result.writers.contains(&name) || has_waited {
                 continue;
             }
             let cycle = cycles.start(pod);
@@ -100,7 +101,15 @@ impl Framework {
             result.plugins.retain(|other| *other != name);
             let mut transaction = cluster.begin();
             self.ask_to_reserve(&mut transaction, &cycle, plugin, node, result)?;
-            transaction.commit();
+            if result.writers.contains(&name) {
+                let cause = "it asked for writes only when the node was reserved again".into();
+                return Err(Failure {
+                    plugin: name,
+                    point: ExtensionPoint::Reserve,
+                    cause,
+                }
+                .into());
+            }
         }
         Ok(())
     }

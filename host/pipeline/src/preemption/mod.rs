@@ -26,6 +26,8 @@ pub(crate) enum PostFilter {
     Ineligible {
         reason: &'static str,
     },
+    /// Its victims have left its nominated node, and a transient rejection has yet to end there.
+    AwaitsRelease,
     /// Preemption is off, or no pod has a lower priority.
     Pointless,
     /// Evicting pods would make room on no node.
@@ -72,7 +74,8 @@ impl PostFilter {
         match self {
             Self::Found(_) | Self::Pointless => String::new(),
             Self::Ineligible { reason } => format!(" preemption: not eligible due to {reason}."),
-            Self::NoCandidate { summary, .. } => format!(" preemption: {summary}"),
+            Self::AwaitsRelease => " preemption: not eligible due to room that is still being freed on the nominated node.".into(),
+Self::NoCandidate { summary, .. } => format!(" preemption: {summary}"),
         }
     }
 }
@@ -85,21 +88,21 @@ impl Search<'_> {
         diagnosis: &Diagnosis,
         random: &mut fastrand::Rng,
     ) -> Result<PostFilter, Failure> {
-        let pod = &self.cycle.pod;
-        let Some(limits) = self
-            .framework
-            .preemption
-            .filter(|_| outranks_anyone(cluster, pod))
-        else {
+        let Some(limits) = self.framework.preemption else {
             return Ok(PostFilter::Pointless);
         };
-        if !pod.may_preempt {
+        if self.cycle.pod.may_preempt
+            && let Some(waiting) = self.reason_to_wait(cluster, diagnosis)?
+        {
+            return Ok(waiting);
+        }
+        if !outranks_anyone(cluster, &self.cycle.pod) {
+            return Ok(PostFilter::Pointless);
+        }
+        if !self.cycle.pod.may_preempt {
             return Ok(PostFilter::Ineligible {
                 reason: "preemptionPolicy=Never",
             });
-        }
-        if let Some(reason) = self.reason_to_wait(cluster, diagnosis)? {
-            return Ok(PostFilter::Ineligible { reason });
         }
         let mut nodes = diagnosis.resolvable_nodes();
         // The search stops early, so a random start keeps it from always hitting the same nodes.

@@ -3,7 +3,7 @@
 use berth_cluster::{Cluster, Name, NodeId, Pod};
 use berth_plugin::{Failure, Rejection};
 
-use super::{Search, outlook};
+use super::{PostFilter, Search, outlook};
 use crate::framework::Diagnosis;
 
 impl Search<'_> {
@@ -12,7 +12,7 @@ impl Search<'_> {
         &mut self,
         cluster: &mut Cluster,
         diagnosis: &Diagnosis,
-    ) -> Result<Option<&'static str>, Failure> {
+    ) -> Result<Option<PostFilter>, Failure> {
         let nominated = self.nominations.node_of(&self.cycle.pod.uid);
         let Some(node) = nominated.and_then(|name| cluster.node_id(name)) else {
             return Ok(None);
@@ -22,12 +22,14 @@ impl Search<'_> {
             .iter()
             .any(|other| self.is_victim(other))
         {
-            "a terminating pod on the nominated node"
+            PostFilter::Ineligible {
+                reason: "a terminating pod on the nominated node",
+            }
         } else if diagnosis
             .rejection_of(node)
             .is_some_and(Rejection::is_transient)
         {
-            "room that is still being freed on the nominated node"
+            PostFilter::AwaitsRelease
         } else {
             return Ok(None);
         };

@@ -158,7 +158,7 @@ impl Reservations {
             return self.abandon(core, &uid, Abandonment::Resized);
         }
         if has_changed && self.can_withdraw(&uid) {
-            return self.keep_if(core, &uid, Reservation::check_node);
+            return self.keep_if(core, &uid, |it, core| it.check_node(core));
         }
         Vec::new()
     }
@@ -210,6 +210,7 @@ impl Reservations {
         let mut queued = reservation.release(core);
         if cause.is_due_to_node() {
             queued.note_failure_on(node);
+            queued.has_lost_node = true;
         }
         let mut abandoned = self.abandon_group(core, &group, &queued.pod, queued.state);
         abandoned.insert(0, Abandoned { queued, cause });

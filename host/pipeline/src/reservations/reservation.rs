@@ -7,7 +7,7 @@ use berth_plugin::{Failure, Rejection};
 
 use super::waits::WaitError;
 use crate::core::Core;
-use crate::framework::{Framework, ReserveResult};
+use crate::framework::{Framework, Refusal, ReserveResult};
 use crate::messages::{Binding, Cause};
 use crate::pod_state::QueuedPod;
 use crate::policy::PluginId;
@@ -50,12 +50,9 @@ pub(crate) enum Abandonment {
 }
 
 impl Abandonment {
-    /// Whether the same choice of node might fail in the same way again.
+    /// Whether the same choice of node might fail in the same way again, though it passes the Filters.
     pub(super) fn is_due_to_node(&self) -> bool {
-        matches!(
-            self,
-            Self::Request(_) | Self::Wait(_) | Self::Plugin(_) | Self::NoLongerFits { .. }
-        )
+        matches!(self, Self::Request(_) | Self::Wait(_) | Self::Plugin(_))
     }
 }
 
@@ -169,6 +166,40 @@ impl Reservation {
     pub(super) fn check_node(&self, core: &mut Core) -> Result<(), Abandonment> {
         self.filter_again(core, |framework, plugin| {
             framework.declared(plugin).is_node_local()
+        })
+    }
+
+    /// Has the pod's annotations chosen anew, since another pod may have taken the device that they name.
+    pub(super) fn choose_again(&mut self, core: &mut Core) -> Result<(), Abandonment> {
+        let Core {
+            cache,
+            profiles,
+            cycles,
+            ..
+        } = core;
+        let pod = &self.queued.pod;
+        let found = profiles.find(pod).zip(cache.cluster.node_id(&self.node));
+        let Some((profile, node)) = found.filter(|_| !self.result.annotations.is_empty()) else {
+            return Ok(());
+        };
+        cache.cluster.forget(&pod.uid);
+        let chosen = profiles.frameworks[profile].reserve_again(
+            &mut cache.cluster,
+            cycles,
+            pod,
+            node,
+            &mut self.result,
+        );
+        cache
+            .cluster
+            .assume(self.result.annotate(pod), self.node.clone());
+        cache.changes.note_freed(Facets::PODS);
+        chosen.map_err(|refusal| match refusal {
+            Refusal::Failed(failure) => failure.into(),
+            Refusal::Rejected(_, rejection) => Abandonment::NoLongerFits {
+                node: self.node.clone(),
+                rejection,
+            },
         })
     }
 

@@ -26,13 +26,16 @@ impl Reservations {
             let node = cluster.node_id(&entry.reservation.node);
             node.is_none_or(|node| changed.contains(&node))
         });
-        self.keep_each_if(core, &uids, Reservation::check_node)
+        self.keep_each_if(core, &uids, |it, core| it.check_node(core))
     }
 
     /// Reviews the reservations on a node where a pod has taken room unforeseen.
     pub(super) fn review_node(&mut self, core: &mut Core, node: &Name) -> Vec<Abandoned> {
         let uids = self.unsent(|entry| entry.reservation.node == *node);
-        self.keep_each_if(core, &uids, Reservation::check_node)
+        self.keep_each_if(core, &uids, |reservation, core| {
+            reservation.check_node(core)?;
+            reservation.choose_again(core)
+        })
     }
 
     /// Looks again at the pods that may be waiting for an object of this kind.
@@ -72,12 +75,12 @@ impl Reservations {
         &mut self,
         core: &mut Core,
         uid: &Name,
-        check: impl Fn(&Reservation, &mut Core) -> Result<(), Abandonment>,
+        check: impl Fn(&mut Reservation, &mut Core) -> Result<(), Abandonment>,
     ) -> Vec<Abandoned> {
         let checked = self
             .entries
-            .get(uid)
-            .map(|entry| check(&entry.reservation, core));
+            .get_mut(uid)
+            .map(|entry| check(&mut entry.reservation, core));
         match checked {
             Some(Err(cause)) => self.abandon(core, uid, cause),
             _ => Vec::new(),
@@ -88,7 +91,7 @@ impl Reservations {
         &mut self,
         core: &mut Core,
         uids: &[Name],
-        check: impl Fn(&Reservation, &mut Core) -> Result<(), Abandonment>,
+        check: impl Fn(&mut Reservation, &mut Core) -> Result<(), Abandonment>,
     ) -> Vec<Abandoned> {
         uids.iter()
             .flat_map(|uid| self.keep_if(core, uid, &check))

@@ -21,6 +21,9 @@ use crate::reservations::{Abandoned, Abandonment};
 /// A rejected pod is attempted at least this often, in case a plugin's declarations are wrong.
 const LONGEST_UNSCHEDULABLE: Duration = Duration::from_secs(300);
 
+/// How long a nominated pod waits for what its victims used, such as a volume that does not detach.
+const LONGEST_RELEASE: Duration = Duration::from_secs(120);
+
 impl Scheduler {
     /// No node passed the Filters. Starts the preemption that was found, if any.
     pub(super) fn handle_no_fit(
@@ -43,12 +46,25 @@ impl Scheduler {
 
         let mut queued = attempt.queued;
         let was_nominated_to = self.nominations.node_of(&queued.pod.uid).cloned();
+        let awaited_since = queued.awaits_release_since.take();
         match post_filter {
             PostFilter::Found(candidate) => {
                 rejection.custom_blockers.clear();
                 self.preempt(&queued.pod, candidate);
             }
             PostFilter::Ineligible { .. } => {}
+            PostFilter::AwaitsRelease => {
+                let since = *queued
+                    .awaits_release_since
+                    .insert(awaited_since.unwrap_or(self.now()));
+                rejection.retry_at = rejection.retry_at.min(since + LONGEST_RELEASE);
+                if self.now() >= since + LONGEST_RELEASE
+                    && let Some(node) = &was_nominated_to
+                {
+                    queued.note_failure_on(node.clone());
+                    self.drop_nomination(&queued.pod.uid);
+                }
+            }
             PostFilter::Pointless => self.drop_nomination(&queued.pod.uid),
             PostFilter::NoCandidate { plugins, .. } => {
                 rejection.plugins.extend(plugins);
@@ -71,6 +87,7 @@ impl Scheduler {
             Refused::Failed(failure) => return self.handle_error(queued, &failure),
             Refused::Rejected { diagnosis, untried } => (diagnosis, untried),
         };
+        let may_be_accepted = untried > 0 || std::mem::take(&mut queued.has_lost_node);
         if untried == 0 {
             queued.failed_nodes.clear();
         }
@@ -84,7 +101,7 @@ impl Scheduler {
             rests_until: self.now(),
         };
         // Nodes that were not tried may accept. And a first attempt does not know which Filters to wait on.
-        let is_worth_repeating = untried > 0 || queued.rejections == 0;
+        let is_worth_repeating = may_be_accepted || queued.rejections == 0;
         if !is_worth_repeating {
             let framework = &self.core.profiles.frameworks[attempt.profile];
             let custom = rejection
@@ -130,6 +147,7 @@ impl Scheduler {
         {
             self.drop_nomination(&pod.uid);
             queued.note_failure_on(node.clone());
+            queued.has_lost_node = true;
             // Each retry is first a rejection, which zeroes `errors`. Counting the rejections instead
             // lets the backoff grow. `handle_error` adds this failure.
             queued.errors = queued.rejections.saturating_sub(1);
