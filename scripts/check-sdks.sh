@@ -30,11 +30,16 @@ check_js() {
     cp "$root/eslint.config.js" . && ln -s "$npm_folder/node_modules" .
     eslint .
     # The declarations are made from the source's annotations, and must not lag behind them.
-    mkdir shipped && mv berth/{host,index,testing,views}.d.ts shipped
+    mkdir shipped && mv berth/{host,index,rules,testing,views,world}.d.ts shipped
     tsc "${options[@]}" --noEmit plugin.js berth/exports.js berth/imports.d.ts
-    tsc "${options[@]}" --declaration --emitDeclarationOnly --outDir made berth/index.js berth/testing.js
+    tsc "${options[@]}" --declaration --emitDeclarationOnly --outDir made berth/index.js berth/testing.js berth/imports.d.ts
     diff -ru shipped made
+    tsc --strict --target es2022 --module nodenext --noEmit shipped/*.d.ts
     node --test --test-reporter=dot plugin.test.js
+}
+
+check_ts() {
+    tsc --strict --noUnusedLocals --target es2022 --module nodenext --noEmit plugin.ts
 }
 
 check_c() {
@@ -44,6 +49,7 @@ check_c() {
     ASAN_OPTIONS=detect_leaks=0 make --silent test CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
 }
 
+cp "$root/tests/conformance/cases.json" "$work"
 for entry in go:licences python:measured-load js:maintenance-window c:spot-nodes; do
     language=${entry%:*}
     cd "$work"
@@ -57,5 +63,11 @@ for entry in go:licences python:measured-load js:maintenance-window c:spot-nodes
         echo "Checking $project"
         (cd "$project" && "check_$language")
     done
+done
+for entry in go:pod-state python:target-load ts:preemption-toleration c:qos-sort; do
+    echo "Checking ${entry#*:}"
+    cp -R "$root/sdk/examples/${entry#*:}" "$work"
+    "$berth" plugin sdk "$work/${entry#*:}"
+    (cd "$work/${entry#*:}" && "check_${entry%:*}")
 done
 zig fmt --check "$root/sdk/examples/raw"

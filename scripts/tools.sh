@@ -114,6 +114,7 @@ need_test_tools() {
     need_tool curl curl curl
     need_tool helm helm-4.2 kubernetes-helm=4.2
     need_tool crane crane-0.21 crane=0.21
+    need_tool prometheus prometheus-2.34 prometheus=2.34
     need_tool geckodriver firefox-157 firefox=157 geckodriver gtk3 alsa-lib fonts-conda-forge
 }
 

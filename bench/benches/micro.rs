@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use berth_bench::{Workload, nodes};
-use berth_cluster::{Cluster, IntegerColumn, Node, NodeId, Pod, ReadLog, Scope, Time};
+use berth_cluster::{Cluster, IntegerColumn, Kind, Node, NodeId, Pod, ReadLog, Scope, Time};
 use berth_pipeline::{Change, Command, Event, Options, Policy, Simulator};
 use berth_plugin::{Call, Plugin, Runtime, Settings};
 use berth_profile::{Loader, Sources};
@@ -191,6 +191,41 @@ fn plugin_call(criterion: &mut Criterion) {
     }
 }
 
+/// A quota's PreFilter, right after another pod has been placed in its namespace.
+fn quota(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("call");
+    let module = Runtime::new(None)
+        .unwrap()
+        .compile(guests::warden())
+        .unwrap();
+    let mut settings = Settings {
+        config: Some(json!({"quota": i64::MAX}).to_string()),
+        ..Settings::default()
+    };
+    settings.access.read.extend(Kind::parse("v1/ConfigMap"));
+    let mut plugin = Plugin::new("Quota".into(), module, settings).unwrap();
+    let pod = incoming();
+    for size in SIZES {
+        let mut cluster = cluster(size);
+        let node = cluster.node(0).name.clone();
+        group.bench_function(BenchmarkId::new("quota", size), |bencher| {
+            bencher.iter(|| {
+                cluster.assume(pod.clone(), node.clone());
+                let reads = &mut ReadLog::default();
+                let call = Call {
+                    cluster: &mut cluster,
+                    pod: &pod,
+                    now: Time::ZERO,
+                    seed: 0,
+                    reads,
+                };
+                plugin.pre_filter(call).unwrap();
+                cluster.forget(&pod.uid)
+            });
+        });
+    }
+}
+
 /// A simulator that has listed `size` nodes and nothing else.
 fn empty_simulator(policy: Policy, size: usize) -> Simulator {
     let options = Options {
@@ -245,5 +280,5 @@ fn cycle(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, cache, plugin_call, cycle);
+criterion_group!(benches, cache, plugin_call, quota, cycle);
 criterion_main!(benches);

@@ -5,11 +5,11 @@
 
 #include "internal.h"
 
-typedef enum { FIELD, LABEL, ANNOTATION, REQUEST, ALLOCATABLE, REQUESTED, POD_FIELDS, COUNT } family;
+typedef enum { FIELD, LABEL, ANNOTATION, REQUEST, ALLOCATABLE, REQUESTED, INTEGERS, POD_FIELDS, COUNT } family;
 typedef enum { OF_BATCH, OF_CLUSTER, OF_POD, OWNERS } owner;
 
 static const char *const OPENINGS[] = {
-    "", "metadata.labels[", "metadata.annotations[", "requests[", "allocatable[", "requested[", "pods:", "",
+    "", "metadata.labels[", "metadata.annotations[", "requests[", "allocatable[", "requested[", "", "pods:", "",
 };
 
 typedef struct fact {
@@ -32,7 +32,7 @@ static fact *fetch(owner of, family kind, const char *key) {
   if (of == OF_POD) {
     it->texts = (const char **)berth_allocate(1, sizeof *it->texts);
     it->texts[0] = berth_host_pod_field(it->name);
-  } else if (kind == ALLOCATABLE || kind == REQUESTED) {
+  } else if (kind == ALLOCATABLE || kind == REQUESTED || kind == INTEGERS) {
     it->integers = berth_host_integers(it->name, of == OF_CLUSTER);
   } else if (kind == COUNT) {
     it->ids = berth_host_count_pods(key, of == OF_CLUSTER);
@@ -70,10 +70,18 @@ const char *berth_pod_label(const char *key) { return find(OF_POD, LABEL, key)->
 
 const char *berth_pod_annotation(const char *key) { return find(OF_POD, ANNOTATION, key)->texts[0]; }
 
-int64_t berth_pod_request(const char *resource) {
-  const char *amount = find(OF_POD, REQUEST, resource)->texts[0];
+static int64_t pod_amount(family kind, const char *key) {
+  const char *amount = find(OF_POD, kind, key)->texts[0];
   return amount ? strtoll(amount, NULL, 10) : 0;
 }
+
+int64_t berth_pod_request(const char *resource) { return pod_amount(REQUEST, resource); }
+
+int64_t berth_pod_non_zero_request(const char *resource) {
+  return pod_amount(FIELD, berth_format("nonZeroRequests[%s]", resource));
+}
+
+int64_t berth_pod_limit(const char *resource) { return pod_amount(FIELD, berth_format("limits[%s]", resource)); }
 
 const char *berth_node_field(berth_node node, const char *path) { return node_text(node, FIELD, path); }
 
@@ -93,6 +101,32 @@ int64_t berth_node_free(berth_node node, const char *resource) {
   return berth_node_allocatable(node, resource) - berth_node_requested(node, resource);
 }
 
+static int64_t integer(berth_node node, const char *name) { return column(node, INTEGERS, name)->integers[node.position]; }
+
+int64_t berth_node_non_zero_requested(berth_node node, const char *resource) {
+  return integer(node, berth_format("nonZeroRequested[%s]", resource));
+}
+
+int64_t berth_node_limits(berth_node node, const char *resource) {
+  return integer(node, berth_format("limits[%s]", resource));
+}
+
+int64_t berth_node_last_pod_added(berth_node node) { return integer(node, "lastPodAdded"); }
+
+int64_t berth_node_image_bytes(berth_node node, const char *image) {
+  return integer(node, berth_format("imageBytes[%s]", image));
+}
+
+const char *berth_node_pod_rows(berth_node node, const char *fields) {
+  const char *rows = node_text(node, POD_FIELDS, fields);
+  return rows ? rows : "[]";
+}
+
+const char *berth_node_object_rows(berth_node node, const char *index, const char *fields) {
+  const char *rows = node_text(node, FIELD, berth_format("objects:%s:%s", index, fields));
+  return rows ? rows : "[]";
+}
+
 const char *const *berth_node_pod_fields(berth_node node, const char *path) {
   const char *rows = node_text(node, POD_FIELDS, path), *key, *row;
   size_t count = 0;
@@ -109,11 +143,21 @@ const char *berth_select(const char *in_namespace, const char *key, const char *
                       berth_json_quote(value ? value : ""), scope);
 }
 
+const char *berth_select_terms(const char *terms, bool include_terminating) {
+  return berth_format("{\"terms\":%s,\"includeTerminating\":%s}", terms, include_terminating ? "true" : "false");
+}
+
 uint32_t berth_node_count_pods(berth_node node, const char *selection) {
   return column(node, COUNT, selection)->ids[node.position];
 }
 
 berth_node berth_cluster_node(uint32_t position) { return (berth_node){position, true}; }
+
+const berth_node *berth_batch(size_t count) {
+  berth_node *nodes = berth_allocate(count, sizeof *nodes);
+  for (uint32_t i = 0; i < count; i++) nodes[i].position = i;
+  return nodes;
+}
 
 void berth_stretch(double *scores, size_t count) {
   double low = count ? scores[0] : 0, high = low;

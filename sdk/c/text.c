@@ -12,7 +12,7 @@ typedef struct block {
   alignas(max_align_t) unsigned char bytes[];
 } block;
 
-static block *latest, *kept;
+static block *latest, *held, *kept;
 
 void *berth_allocate(size_t count, size_t size) {
   block *next = size && count > (SIZE_MAX - sizeof(block)) / size ? NULL : calloc(1, sizeof(block) + count * size);
@@ -23,14 +23,31 @@ void *berth_allocate(size_t count, size_t size) {
 }
 
 void berth_release(void) {
-  while (latest != kept) {
+  while (latest != held) {
     block *earlier = latest->earlier;
     free(latest);
     latest = earlier;
   }
 }
 
-void berth_keep(void) { kept = latest; }
+void berth_keep(void) { kept = held = latest; }
+
+void berth_hold(void) { held = latest; }
+
+void berth_let_go(void) { held = kept; }
+
+static const char *score_failure;
+
+double berth_fail_score(const char *message) {
+  score_failure = berth_format("%s", message ? message : "");
+  return 0;
+}
+
+const char *berth_take_score_failure(void) {
+  const char *message = score_failure;
+  score_failure = NULL;
+  return message;
+}
 
 char *berth_copy(const char *text, size_t length) { return memcpy(berth_allocate(length + 1, 1), text, length); }
 

@@ -71,6 +71,11 @@ void exports_berth_plugin_implemented_implemented(plugin_list_string_t *names) {
       PLUGIN.normalize ? "normalize" : NULL,
       PLUGIN.reserve ? "reserve" : NULL,
       PLUGIN.unreserve ? "unreserve" : NULL,
+      PLUGIN.queue_sort ? "queue-sort" : NULL,
+      PLUGIN.pre_enqueue ? "pre-enqueue" : NULL,
+      PLUGIN.victims ? "victims" : NULL,
+      PLUGIN.post_filter ? "post-filter" : NULL,
+      PLUGIN.post_bind ? "post-bind" : NULL,
   };
   *names = (plugin_list_string_t){0};
   for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
@@ -90,8 +95,11 @@ bool exports_berth_plugin_configure_configure(plugin_string_t *config, plugin_li
 
 bool exports_berth_plugin_pre_filter_pre_filter(exports_berth_plugin_pre_filter_outcome_t *outcome,
                                                 plugin_string_t *error) {
+  berth_let_go();
   begin_evaluation();
   berth_verdict verdict = PLUGIN.pre_filter ? PLUGIN.pre_filter() : BERTH_PASS;
+  // `score` and `reserve` may use what it got.
+  berth_hold();
   *outcome = (exports_berth_plugin_pre_filter_outcome_t){.tag = EXPORTS_BERTH_PLUGIN_PRE_FILTER_OUTCOME_PROCEED};
   if (verdict.kind == BERTH_KIND_SKIP) {
     outcome->tag = EXPORTS_BERTH_PLUGIN_PRE_FILTER_OUTCOME_SKIP;
@@ -146,11 +154,17 @@ bool exports_berth_plugin_pre_score_pre_score(bool *is_scored, plugin_string_t *
 
 bool exports_berth_plugin_score_score(exports_berth_plugin_score_list_node_id_t *nodes, plugin_list_f64_t *scores,
                                       plugin_string_t *error) {
-  (void)error;
   *scores = (plugin_list_f64_t){list_of(nodes->len, sizeof(double)), nodes->len};
   exports_berth_plugin_score_list_node_id_free(nodes);
   berth_begin_call();
-  for (uint32_t i = 0; i < scores->len; i++) scores->ptr[i] = PLUGIN.score((berth_node){i, false});
+  for (uint32_t i = 0; i < scores->len; i++) {
+    scores->ptr[i] = PLUGIN.score((berth_node){i, false});
+    const char *failure = berth_take_score_failure();
+    if (failure) {
+      plugin_list_f64_free(scores);
+      return fail(BERTH_FAIL(failure), error);
+    }
+  }
   return true;
 }
 
@@ -208,4 +222,59 @@ bool exports_berth_plugin_unreserve_unreserve(plugin_string_t *node, plugin_stri
   begin_evaluation();
   PLUGIN.unreserve(taken(node));
   return true;
+}
+
+bool exports_berth_plugin_queue_sort_queue_sort(plugin_list_f64_t *numbers, plugin_string_t *error) {
+  begin_evaluation();
+  berth_key key = {{0}};
+  berth_verdict verdict = PLUGIN.queue_sort(&key);
+  if (verdict.kind != BERTH_KIND_PASS) return fail(verdict, error);
+  *numbers = (plugin_list_f64_t){memcpy(list_of(1, sizeof key), &key, sizeof key), sizeof key / sizeof(double)};
+  return true;
+}
+
+bool exports_berth_plugin_pre_enqueue_pre_enqueue(exports_berth_plugin_pre_enqueue_option_rejection_t *hold,
+                                                  plugin_string_t *error) {
+  begin_evaluation();
+  berth_verdict verdict = PLUGIN.pre_enqueue();
+  hold->is_some = verdict.kind == BERTH_KIND_REJECT;
+  if (hold->is_some) hold->val = lowered(verdict);
+  return hold->is_some || verdict.kind == BERTH_KIND_PASS || fail(verdict, error);
+}
+
+bool exports_berth_plugin_victims_victims(uint32_t node, plugin_list_u32_t *pods,
+                                          exports_berth_plugin_victims_list_candidate_t *answers,
+                                          plugin_string_t *error) {
+  (void)node;
+  begin_evaluation();
+  size_t count = pods->len;
+  berth_candidate *candidates = berth_allocate(count, sizeof *candidates);
+  for (size_t i = 0; i < count; i++) candidates[i].pod.id = pods->ptr[i];
+  plugin_list_u32_free(pods);
+  berth_verdict verdict = PLUGIN.victims((berth_node){0, false}, candidates, count);
+  if (verdict.kind != BERTH_KIND_PASS) return fail(verdict, error);
+  *answers = (exports_berth_plugin_victims_list_candidate_t){list_of(count, sizeof *answers->ptr), count};
+  for (size_t i = 0; i < count; i++) {
+    const berth_candidate *it = &candidates[i];
+    answers->ptr[i] = (exports_berth_plugin_victims_candidate_t){(uint8_t)it->eviction, it->cost, {it->retry_at != 0, it->retry_at}};
+  }
+  return true;
+}
+
+bool exports_berth_plugin_post_filter_post_filter(exports_berth_plugin_post_filter_list_node_id_t *nodes,
+                                                  plugin_string_t *message, plugin_string_t *error) {
+  size_t count = nodes->len;
+  exports_berth_plugin_post_filter_list_node_id_free(nodes);
+  begin_evaluation();
+  const char *sentence = NULL;
+  berth_verdict verdict = PLUGIN.post_filter(berth_batch(count), count, &sentence);
+  if (verdict.kind != BERTH_KIND_PASS) return fail(verdict, error);
+  *message = owned(sentence);
+  return true;
+}
+
+bool exports_berth_plugin_post_bind_post_bind(plugin_string_t *node, plugin_string_t *error) {
+  begin_evaluation();
+  berth_verdict verdict = PLUGIN.post_bind(taken(node));
+  return verdict.kind == BERTH_KIND_PASS || fail(verdict, error);
 }

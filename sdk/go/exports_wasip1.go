@@ -5,20 +5,27 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"time"
 
 	filter "berth.dev/berth/internal/wit/berth_plugin_filter"
 	prefilter "berth.dev/berth/internal/wit/berth_plugin_pre_filter"
 	reserve "berth.dev/berth/internal/wit/berth_plugin_reserve"
 	types "berth.dev/berth/internal/wit/berth_plugin_types"
+	victims "berth.dev/berth/internal/wit/berth_plugin_victims"
 	"berth.dev/berth/internal/wit/export_berth_plugin_configure"
 	"berth.dev/berth/internal/wit/export_berth_plugin_filter"
 	"berth.dev/berth/internal/wit/export_berth_plugin_implemented"
 	"berth.dev/berth/internal/wit/export_berth_plugin_normalize"
+	"berth.dev/berth/internal/wit/export_berth_plugin_post_bind"
+	"berth.dev/berth/internal/wit/export_berth_plugin_post_filter"
+	"berth.dev/berth/internal/wit/export_berth_plugin_pre_enqueue"
 	"berth.dev/berth/internal/wit/export_berth_plugin_pre_filter"
 	"berth.dev/berth/internal/wit/export_berth_plugin_pre_score"
+	"berth.dev/berth/internal/wit/export_berth_plugin_queue_sort"
 	"berth.dev/berth/internal/wit/export_berth_plugin_reserve"
 	"berth.dev/berth/internal/wit/export_berth_plugin_score"
 	"berth.dev/berth/internal/wit/export_berth_plugin_unreserve"
+	"berth.dev/berth/internal/wit/export_berth_plugin_victims"
 	_ "berth.dev/berth/internal/wit/wit_exports"
 	"go.bytecodealliance.org/pkg/wit/runtime"
 	wit "go.bytecodealliance.org/pkg/wit/types"
@@ -27,6 +34,7 @@ import (
 func init() {
 	export_berth_plugin_implemented.Implemented = implemented
 	export_berth_plugin_configure.Configure = func(config string) wit.Result[[]string, string] {
+		defer logPanic()
 		err := Configure(registered, config)
 		if reader, ok := registered.(Reader); ok && err == nil {
 			return result(reader.Reads(), nil)
@@ -38,6 +46,7 @@ func init() {
 		return result(filterAll(len(ids)))
 	}
 	export_berth_plugin_pre_score.PreScore = func() wit.Result[bool, string] {
+		defer logPanic()
 		err := registered.(PreScore).PreScore(&Pod{})
 		if errors.Is(err, Skip) {
 			return result(false, nil)
@@ -45,20 +54,41 @@ func init() {
 		return result(true, err)
 	}
 	export_berth_plugin_score.Score = func(ids []uint32) wit.Result[[]float64, string] {
-		plugin, pod, scores := registered.(Score), &Pod{}, make([]float64, len(ids))
-		for i, node := range newNodes(len(ids), false) {
-			scores[i] = plugin.Score(pod, node)
-		}
-		return result(scores, nil)
+		return result(scoreAll(len(ids)))
 	}
 	export_berth_plugin_normalize.Normalize = func(scores []float64) wit.Result[[]float64, string] {
+		defer logPanic()
 		registered.(Normalize).Normalize(scores)
 		return result(scores, nil)
 	}
 	export_berth_plugin_reserve.Reserve = func(uint32) wit.Result[reserve.Outcome, string] { return result(reserveOne()) }
 	export_berth_plugin_unreserve.Unreserve = func(node string) wit.Result[wit.Unit, string] {
+		defer logPanic()
 		registered.(Unreserve).Unreserve(&Pod{}, node)
 		return result(wit.Unit{}, nil)
+	}
+	export_berth_plugin_queue_sort.QueueSort = func() wit.Result[[]float64, string] {
+		defer logPanic()
+		return result(registered.(QueueSort).QueueSort(&Pod{}))
+	}
+	export_berth_plugin_pre_enqueue.PreEnqueue = func() wit.Result[wit.Option[types.Rejection], string] {
+		defer logPanic()
+		err := registered.(PreEnqueue).PreEnqueue(&Pod{})
+		if rejection, ok := asRejection(err); ok {
+			return result(wit.Some(rejection.lowered()), nil)
+		}
+		return result(wit.None[types.Rejection](), err)
+	}
+	export_berth_plugin_victims.Victims = func(_ uint32, ids []uint32) wit.Result[[]victims.Candidate, string] {
+		return result(chooseVictims(ids))
+	}
+	export_berth_plugin_post_filter.PostFilter = func(ids []uint32) wit.Result[string, string] {
+		defer logPanic()
+		return result(registered.(PostFilter).PostFilter(&Pod{}, newNodes(len(ids), false)))
+	}
+	export_berth_plugin_post_bind.PostBind = func(node string) wit.Result[wit.Unit, string] {
+		defer logPanic()
+		return result(wit.Unit{}, registered.(PostBind).PostBind(&Pod{}, node))
 	}
 }
 
@@ -74,7 +104,9 @@ func result[T any](value T, err error) wit.Result[T, string] {
 func implemented() []string {
 	return slices.Concat([]string{"configure"},
 		named[PreFilter]("pre-filter"), named[Filter]("filter"), named[PreScore]("pre-score"), named[Score]("score"),
-		named[Normalize]("normalize"), named[Reserve]("reserve"), named[Unreserve]("unreserve"))
+		named[FallibleScore]("score"), named[Normalize]("normalize"), named[Reserve]("reserve"), named[Unreserve]("unreserve"),
+		named[QueueSort]("queue-sort"), named[PreEnqueue]("pre-enqueue"), named[Victims]("victims"),
+		named[PostFilter]("post-filter"), named[PostBind]("post-bind"))
 }
 
 func named[Point any](name string) []string {
@@ -95,14 +127,27 @@ func asRejection(err error) (Rejection, bool) {
 }
 
 func (r Rejection) lowered() types.Rejection {
-	retryAt := wit.None[int64]()
-	if !r.RetryAt.IsZero() {
-		retryAt = wit.Some(r.RetryAt.UnixMilli())
+	return types.Rejection{Reasons: []string{r.Reason}, PreemptionMayHelp: !r.Unresolvable, RetryAt: millis(r.RetryAt)}
+}
+
+func millis(when time.Time) wit.Option[int64] {
+	if when.IsZero() {
+		return wit.None[int64]()
 	}
-	return types.Rejection{Reasons: []string{r.Reason}, PreemptionMayHelp: !r.Unresolvable, RetryAt: retryAt}
+	return wit.Some(when.UnixMilli())
+}
+
+func chooseVictims(ids []uint32) (lowered []victims.Candidate, err error) {
+	defer logPanic()
+	answers, err := registered.(Victims).Victims(&Pod{}, newNodes(1, false)[0], otherPods(ids))
+	for _, it := range answers {
+		lowered = append(lowered, victims.Candidate{Eviction: uint8(min(it.Eviction, Forbidden)), Cost: it.Cost, RetryAt: millis(it.RetryAt)})
+	}
+	return lowered, err
 }
 
 func preFilter() (prefilter.Outcome, error) {
+	defer logPanic()
 	var only Only
 	err := registered.(PreFilter).PreFilter(&Pod{})
 	if rejection, ok := asRejection(err); ok {
@@ -116,6 +161,7 @@ func preFilter() (prefilter.Outcome, error) {
 }
 
 func filterAll(count int) (filter.Verdicts, error) {
+	defer logPanic()
 	plugin, pod, codes := registered.(Filter), &Pod{}, map[Rejection]uint32{}
 	verdicts := filter.Verdicts{Codes: make([]uint32, count)}
 	for i, node := range newNodes(count, false) {
@@ -136,7 +182,26 @@ func filterAll(count int) (filter.Verdicts, error) {
 	return verdicts, nil
 }
 
+func scoreAll(count int) (scores []float64, err error) {
+	defer logPanic()
+	pod, nodes, scores := &Pod{}, newNodes(count, false), make([]float64, count)
+	switch plugin := registered.(type) {
+	case Score:
+		for i, node := range nodes {
+			scores[i] = plugin.Score(pod, node)
+		}
+	case FallibleScore:
+		for i, node := range nodes {
+			if scores[i], err = plugin.Score(pod, node); err != nil {
+				break
+			}
+		}
+	}
+	return scores, err
+}
+
 func reserveOne() (reserve.Outcome, error) {
+	defer logPanic()
 	reservation, err := registered.(Reserve).Reserve(&Pod{}, newNodes(1, false)[0])
 	if rejection, ok := asRejection(err); ok {
 		return reserve.MakeOutcomeReject(rejection.lowered()), nil

@@ -43,13 +43,35 @@ func (imports) CountPods(selection string, all bool) []uint32 {
 	return pods.Count(selection, scope(all))
 }
 
+func (imports) Terms() (terms []host.Term) {
+	for _, term := range pods.TermsSelectingPod() {
+		terms = append(terms, host.Term(term))
+	}
+	return terms
+}
+
+func (imports) Requested(selection string, resources []string) []int64 {
+	return pods.Requested(selection, resources)
+}
+
+func (imports) Nominated() []uint32 { return pods.Nominated() }
+
+func (imports) OtherPodField(id uint32, path string) (string, bool) {
+	field := pods.Field(id, path)
+	return field.SomeOr(""), field.IsSome()
+}
+
 func (imports) Object(kind, namespace, name string) (string, bool) {
 	object := objects.Get(kind, namespace, name)
 	return object.SomeOr(""), object.IsSome()
 }
 
-func (imports) FindObjects(kind string, matching map[string]string) string {
-	return objects.Find(kind, pairs(matching), "")
+func (imports) FindObjects(kind string, matching map[string]string, selected string) string {
+	return objects.Find(kind, pairs(matching), selected)
+}
+
+func (imports) Write(verb, kind, namespace, name, body string) {
+	objects.Write(verb, kind, namespace, name, body)
 }
 
 // Log mends its text, since a WIT string that is not UTF-8 is a trap.

@@ -3,6 +3,7 @@ package berth
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"berth.dev/berth/internal/host"
 )
@@ -15,10 +16,10 @@ type Node struct {
 
 // batch fetches each fact for all its nodes at once, when one of them is first asked.
 type batch struct {
-	all                         bool
-	fields, labels, annotations lazy[*column]
-	allocatable, requested      lazy[[]int64]
-	counts                      lazy[[]uint32]
+	all                            bool
+	fields, labels, annotations    lazy[*column]
+	allocatable, requested, others lazy[[]int64]
+	counts                         lazy[[]uint32]
 }
 
 type column struct {
@@ -71,6 +72,20 @@ func (n Node) Requested(resource string) int64 {
 	return n.amount(&n.batch.requested, "requested[", resource)
 }
 
+// NonZeroRequested is as Requested, counting a default for containers that state no "cpu" or "memory".
+func (n Node) NonZeroRequested(resource string) int64 {
+	return n.integer("nonZeroRequested[" + resource + "]")
+}
+
+// Limits is as Requested, counting each pod's limit where that is higher.
+func (n Node) Limits(resource string) int64 { return n.integer("limits[" + resource + "]") }
+
+// LastPodAdded is when the node last got a pod, in Unix milliseconds. It reads node:lastPodAdded.
+func (n Node) LastPodAdded() int64 { return n.integer("lastPodAdded") }
+
+// ImageBytes is the image's size if the node holds it. It reads node:imageBytes.
+func (n Node) ImageBytes(image string) int64 { return n.integer("imageBytes[" + image + "]") }
+
 // Free is what is allocatable and not requested.
 func (n Node) Free(resource string) int64 { return n.Allocatable(resource) - n.Requested(resource) }
 
@@ -89,26 +104,30 @@ func (n Node) PodFields(path string) []string {
 	return values
 }
 
-// Selection picks pods for [Node.CountPods]. Make it once for each pod, in PreFilter or PreScore.
-type Selection struct{ json string }
+// PodRows decodes a row of fields for each of the node's pods that has the first. It reads node:pods.
+func (n Node) PodRows(fields ...string) [][]any { return n.rows("pods:", fields) }
 
-// Select picks the pods with all these labels, in one namespace or, with "", in any.
-func Select(namespace string, labels map[string]string) Selection {
-	if labels == nil {
-		labels = map[string]string{}
-	}
-	term := map[string]any{"labelSelector": map[string]any{"matchLabels": labels}, "namespaces": []string{namespace}}
-	if namespace == "" {
-		term["namespaceSelector"] = struct{}{}
-	}
-	text, _ := json.Marshal(map[string]any{"terms": []any{term}})
-	return Selection{string(text)}
+// ObjectRows does the same for the objects that belong to the node. The index is written KIND@PATH, as
+// in the declaration node:objects:KIND@PATH.
+func (n Node) ObjectRows(index string, fields ...string) [][]any {
+	return n.rows("objects:"+index+":", fields)
+}
+
+func (n Node) rows(prefix string, fields []string) (rows [][]any) {
+	// Only an absent value is no JSON, and that has no rows.
+	_ = json.Unmarshal([]byte(n.Field(prefix+strings.Join(fields, ","))), &rows)
+	return rows
 }
 
 // CountPods is answered by an index. It reads node:pods.
 func (n Node) CountPods(selection Selection) int {
 	fetch := func(selection string) []uint32 { return host.Current.CountPods(selection, n.batch.all) }
 	return int(n.batch.counts.get(selection.json, fetch)[n.position])
+}
+
+func (n Node) integer(name string) int64 {
+	fetch := func(name string) []int64 { return host.Current.Integers(name, n.batch.all) }
+	return n.batch.others.get(name, fetch)[n.position]
 }
 
 func (n Node) amount(known *lazy[[]int64], family, resource string) int64 {

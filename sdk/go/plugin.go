@@ -3,14 +3,15 @@
 // A plugin is a pointer to a struct whose exported fields are its configuration. It has the methods of
 // any of the interfaces here, and is passed to [Register] in an init function.
 //
-// What PreFilter stores in unexported fields is there for the Filter calls that follow, and likewise for
-// PreScore and Score. Keep nothing else: Berth skips calls whose results it has cached.
+// What PreFilter stores in unexported fields is there for the pod's Filter, Score and Reserve calls, and
+// what PreScore stores for Score. Keep nothing else: Berth skips calls whose results it has cached.
 package berth
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"math"
 	"slices"
 	"time"
 )
@@ -47,6 +48,11 @@ type Score interface {
 	Score(pod *Pod, node Node) float64
 }
 
+// FallibleScore is a [Score] that can fail.
+type FallibleScore interface {
+	Score(pod *Pod, node Node) (float64, error)
+}
+
 // Normalize maps the raw scores of all feasible nodes to 0 to 100, in place. See [Stretch].
 type Normalize interface {
 	Normalize(scores []float64)
@@ -58,7 +64,55 @@ type Reserve interface {
 	Reserve(pod *Pod, node Node) (Reservation, error)
 }
 
-// Unreserve hears that a reservation was dropped, with its annotations and writes.
+// QueueSort gives a pod its place in the queue: at most 8 numbers, compared in turn. The lowest key goes
+// first, and pods with equal keys go by priority and then by time waited.
+type QueueSort interface {
+	QueueSort(pod *Pod) ([]float64, error)
+}
+
+// PreEnqueue returns nil, or a [Rejection] that holds the pod back until a declared read changes.
+type PreEnqueue interface {
+	PreEnqueue(pod *Pod) error
+}
+
+// Victims answers for each of the node's pods, which come least important first. Reading them needs node:pods.
+type Victims interface {
+	Victims(pod *Pod, node Node, pods []*Pod) ([]Candidate, error)
+}
+
+// Eviction says whether preemption may evict a pod.
+type Eviction uint8
+
+const (
+	// ByPriority allows it if the pod's priority is lower, unless another plugin says otherwise.
+	ByPriority Eviction = iota
+	// Allowed allows it whatever the pod's priority, unless another plugin forbids it.
+	Allowed
+	// Forbidden protects the pod.
+	Forbidden
+)
+
+// Candidate is what [Victims] says of one pod.
+type Candidate struct {
+	Eviction Eviction
+	// From 0 up. The costliest pods are spared first, and the node whose victims cost least is chosen.
+	Cost float64
+	// When a ban on eviction ends by itself.
+	RetryAt time.Time
+}
+
+// PostFilter hears that no node fits, and that preemption makes no room. It gets the nodes that this
+// plugin rejected, and may ask for writes. It returns a sentence for the pod's message, or "".
+type PostFilter interface {
+	PostFilter(pod *Pod, rejected []Node) (string, error)
+}
+
+// PostBind hears that a pod is bound. It may ask for writes, and is called again if those fail.
+type PostBind interface {
+	PostBind(pod *Pod, nodeName string) error
+}
+
+// Unreserve hears that a reservation was dropped, and its annotations with it. It may ask for writes.
 type Unreserve interface {
 	Unreserve(pod *Pod, nodeName string)
 }
@@ -81,7 +135,20 @@ type Rejection struct {
 	RetryAt time.Time
 }
 
+// Transient is the RetryAt of a rejection that will end by itself, as when a volume is still being
+// detached. A reservation goes on waiting through it, and preemption counts on its end.
+var Transient = time.UnixMilli(math.MinInt64)
+
 func (r Rejection) Error() string { return r.Reason }
+
+// As lets [errors.As] find a Rejection that was returned by pointer.
+func (r Rejection) As(target any) bool {
+	rejection, ok := target.(*Rejection)
+	if ok {
+		*rejection = r
+	}
+	return ok
+}
 
 // Reject returns a [Rejection] with only a reason.
 func Reject(reason string) error { return Rejection{Reason: reason} }

@@ -22,9 +22,33 @@ func GetObject[T any](ref ObjectRef) (*T, error) {
 
 // FindObjects returns the watched objects whose fields equal all the given values.
 func FindObjects[T any](kind string, matching map[string]string) ([]T, error) {
+	return SelectObjects[T](kind, matching, "")
+}
+
+// SelectObjects is as [FindObjects], giving only one field of each object that has it.
+func SelectObjects[T any](kind string, matching map[string]string, field string) ([]T, error) {
 	var objects []T
-	err := decode(kind, host.Current.FindObjects(kind, matching), &objects)
+	err := decode(kind, host.Current.FindObjects(kind, matching, field), &objects)
 	return objects, err
+}
+
+// PatchObject asks for a JSON merge patch, and needs the grant "write". Only Reserve, Unreserve,
+// PostFilter and PostBind may ask for writes. They are sent in order once the call has succeeded.
+func PatchObject(ref ObjectRef, patch any) { write("patch", ref, patch) }
+
+// PatchStatus applies the status of a JSON merge patch, through /status. It needs the grant "writeStatus".
+func PatchStatus(ref ObjectRef, patch any) { write("patch-status", ref, patch) }
+
+// CreateObject needs the grant "create". Berth fills in the body's kind, namespace and name.
+func CreateObject(ref ObjectRef, body any) { write("create", ref, body) }
+
+// DeleteObject needs the grant "delete".
+func DeleteObject(ref ObjectRef) { host.Current.Write("delete", ref.Kind, ref.Namespace, ref.Name, "") }
+
+func write(verb string, ref ObjectRef, body any) {
+	// Berth refuses an empty body, so one that cannot be written fails the call.
+	text, _ := json.Marshal(body)
+	host.Current.Write(verb, ref.Kind, ref.Namespace, ref.Name, string(text))
 }
 
 func decode(kind, text string, into any) error {

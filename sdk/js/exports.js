@@ -9,6 +9,7 @@ import pods from "berth:plugin/pods@0.1.0";
 import Class from "../plugin.js";
 import { setHost } from "./host.js";
 import * as sdk from "./index.js";
+import { sourceLines } from "./lines.js";
 import { Pod, batchOf } from "./views.js";
 
 /** @param {boolean} whole */
@@ -25,8 +26,13 @@ setHost({
     return Array.from(nodes.values(column, scope(whole)), text);
   },
   countPods: (selection, whole) => pods.count(selection, scope(whole)),
+  terms: () => pods.termsSelectingPod().map((/** @type {any} */ term) => ({ ...term, nodes: Array.from(term.nodes) })),
+  requested: (selection, resources) => Array.from(pods.requested(selection, resources), Number),
+  nominated: () => Array.from(pods.nominated()),
+  otherPodField: (id, path) => pods.field(id, path) ?? undefined,
   getObject: (kind, namespace, name) => objects.get(kind, namespace, name) ?? undefined,
-  findObjects: (kind, matching) => objects.find(kind, Object.entries(matching), ""),
+  findObjects: (kind, matching, select) => objects.find(kind, Object.entries(matching), select),
+  write: (verb, kind, namespace, name, body) => objects.write(verb, kind, namespace, name, body),
   now: () => Number(wasmHost.now()),
   random: () => wasmHost.random(),
 });
@@ -45,6 +51,17 @@ Object.assign(globalThis, { console: { debug, info, log: info, warn, error } });
 let plugin;
 
 /**
+ * The innermost line of the author's own files.
+ * @param {Error} error
+ */
+function placeOf(error) {
+  const frames = Array.from(error.stack?.matchAll(/(berth\/)?([^/\s(]+\.js):(\d+)/g) ?? []);
+  const [, , file, line] = frames.find(([, inSdk]) => !inSdk) ?? [];
+  const sourceLine = file && sourceLines[file]?.[Number(line) - 1];
+  return sourceLine ? `${file.replace(/js$/, "ts")}:${sourceLine}` : file && `${file}:${line}`;
+}
+
+/**
  * Makes an exception the call's error, which must be a string.
  * @template {unknown[]} A, R
  * @param {(...args: A) => R} call
@@ -55,32 +72,48 @@ function reported(call) {
     try {
       return call(...args);
     } catch (thrown) {
-      const place = thrown instanceof Error ? thrown.stack?.match(/plugin\.js:\d+/) : null;
-      throw place ? `${thrown} (${place[0]})` : String(thrown);
+      const place = thrown instanceof Error ? placeOf(thrown) : undefined;
+      throw place ? `${thrown} (${place})` : String(thrown);
     }
   };
 }
+
+/** @param {Date} [time] */
+const millis = (time) => (time ? BigInt(time.getTime()) : null);
 
 /** @param {sdk.Rejection} rejection */
 function lowered(rejection) {
   if (typeof rejection?.reason !== "string") {
     throw new TypeError(`expected nothing or {reason}, and the plugin returned ${JSON.stringify(rejection)}`);
   }
-  const retryAt = rejection.retryAt ? BigInt(rejection.retryAt.getTime()) : null;
+  const retryAt = rejection.transient ? -(2n ** 63n) : millis(rejection.retryAt);
   return { reasons: [rejection.reason], preemptionMayHelp: !rejection.unresolvable, retryAt };
 }
 
 /** @param {Record<string, string | null>} fields */
 const expectations = (fields = {}) => Object.entries(fields).map(([field, value]) => ({ field, value }));
 
-const POINTS = /** @type {const} */ (["preFilter", "filter", "preScore", "score", "normalize", "reserve", "unreserve"]);
+const POINTS = /** @type {const} */ ([
+  "queueSort",
+  "preEnqueue",
+  "preFilter",
+  "filter",
+  "victims",
+  "postFilter",
+  "preScore",
+  "score",
+  "normalize",
+  "reserve",
+  "unreserve",
+  "postBind",
+]);
 
 export const implemented = {
   implemented() {
-    // A class field is on no prototype.
+    // A class field is on no prototype, and a setting may have the name of a point.
     const sample = new Class();
-    const own = POINTS.filter((name) => sample[name] !== sdk.Plugin.prototype[name]);
-    return ["configure", ...own.map((name) => name.replace("pre", "pre-").toLowerCase())];
+    const own = POINTS.filter((it) => typeof sample[it] === "function" && sample[it] !== sdk.Plugin.prototype[it]);
+    return ["configure", ...own.map((name) => name.replace(/[A-Z]/, "-$&").toLowerCase())];
   },
 };
 
@@ -108,7 +141,7 @@ export const filter = {
     const codes = batchOf(ids.length).map((node) => {
       const rejection = plugin.filter(view, node);
       if (rejection == null) return 0;
-      const key = `${rejection.unresolvable} ${rejection.retryAt?.getTime()} ${rejection.reason}`;
+      const key = `${rejection.unresolvable} ${rejection.transient} ${rejection.retryAt?.getTime()} ${rejection.reason}`;
       if (!known.has(key)) known.set(key, rejections.push(lowered(rejection)));
       return known.get(key);
     });
@@ -146,3 +179,28 @@ export const reserve = {
 export const unreserve = {
   unreserve: reported((/** @type {string} */ node) => void plugin.unreserve(new Pod(), node)),
 };
+
+export const queueSort = { queueSort: reported(() => plugin.queueSort(new Pod()).map(Number)) };
+
+export const preEnqueue = {
+  preEnqueue: reported(() => {
+    const hold = plugin.preEnqueue(new Pod());
+    return hold == null ? null : lowered(hold);
+  }),
+};
+
+export const victims = {
+  victims: reported((/** @type {number} */ _, /** @type {number[]} */ ids) => {
+    const others = Array.from(ids, (id) => new Pod(id));
+    return plugin.victims(new Pod(), batchOf(1)[0], others).map(({ eviction = "by-priority", cost = 0, retryAt }) => {
+      if (!["by-priority", "allowed", "forbidden"].includes(eviction)) throw new TypeError(`no eviction ${eviction}`);
+      return { eviction, cost: +cost, retryAt: millis(retryAt) };
+    });
+  }),
+};
+
+export const postFilter = {
+  postFilter: reported((/** @type {number[]} */ ids) => String(plugin.postFilter(new Pod(), batchOf(ids.length)) ?? "")),
+};
+
+export const postBind = { postBind: reported((/** @type {string} */ node) => void plugin.postBind(new Pod(), node)) };

@@ -1,6 +1,16 @@
 // What a plugin reads from: Berth in wasm, and a stand-in in tests.
 
 /**
+ * An inter-pod affinity term of placed pods.
+ * @typedef {object} PlacedTerm
+ * @property {boolean} anti
+ * @property {boolean} required
+ * @property {number} weight 0 for a required term
+ * @property {string} topologyKey
+ * @property {number[]} nodes for each pod that carries the term, its node's position in `allNodes()`
+ */
+
+/**
  * Answers about the nodes of the current call or, with `whole` set, about every node.
  * @typedef {object} Host
  * @property {(path: string) => string | undefined} podField
@@ -8,8 +18,13 @@
  * @property {(column: string, whole: boolean) => number[]} integers
  * @property {(column: string, whole: boolean) => (string | undefined)[]} texts
  * @property {(selection: string, whole: boolean) => number[]} countPods
+ * @property {() => PlacedTerm[]} terms
+ * @property {(selection: string, resources: string[]) => number[]} requested
+ * @property {() => number[]} nominated
+ * @property {(id: number, path: string) => string | undefined} otherPodField
  * @property {(kind: string, namespace: string, name: string) => string | undefined} getObject
- * @property {(kind: string, matching: Record<string, string>) => string} findObjects
+ * @property {(kind: string, matching: Record<string, string>, select: string) => string} findObjects
+ * @property {(verb: string, kind: string, namespace: string, name: string, body: string) => void} write
  * @property {() => number} now
  * @property {() => bigint} random
  */

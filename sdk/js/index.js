@@ -1,8 +1,13 @@
-// Write Berth scheduler plugins in JavaScript: the default export of plugin.js is a class that extends Plugin.
+// Write Berth scheduler plugins in JavaScript or TypeScript: the default export of plugin.js or plugin.ts is a
+// class that extends Plugin.
 
-/** @import { Node, Pod } from "./views.js" */
+import { Node, Pod } from "./views.js";
 
-export { Node, Pod, Selection, allNodes, findObjects, getObject, now, random } from "./views.js";
+export { Node, Pod };
+export { isTolerated, matchesLabels, matchesNode, parseQuantity, repels } from "./rules.js";
+export { Selection, allNodes, nominatedPods, requested, termsSelectingPod } from "./views.js";
+export { createObject, deleteObject, findObjects, getObject, now, patchObject, patchStatus } from "./world.js";
+export { random, selectObjects } from "./world.js";
 
 /**
  * Why a pod cannot go to a node.
@@ -10,9 +15,18 @@ export { Node, Pod, Selection, allNodes, findObjects, getObject, now, random } f
  * @property {string} reason counted over the nodes in the pod's message, as in "3 node(s) were too far away"
  * @property {boolean} [unresolvable] removing pods from the node cannot help, so preemption need not try
  * @property {Date} [retryAt] when to try the pod again, even if nothing has changed
+ * @property {boolean} [transient] it will end by itself, as when a volume is still being detached
  */
 
-/** @typedef {{kind: string, namespace: string, name: string}} ObjectRef */
+/**
+ * What `victims` says of one pod. An empty answer leaves it to priority.
+ * @typedef {object} Candidate
+ * @property {"by-priority" | "allowed" | "forbidden"} [eviction] "allowed" holds whatever the pod's priority
+ * @property {number} [cost] from 0 up; the costliest pods are spared first, and the cheapest node is chosen
+ * @property {Date} [retryAt] when a ban on eviction ends by itself
+ */
+
+/** @typedef {import("./world.js").ObjectRef} ObjectRef */
 
 /**
  * Holds the binding back. Each record goes from a field to its value, or to null for any value.
@@ -37,8 +51,8 @@ export const SKIP = "skip";
 /**
  * Override the methods that you need. The public fields are the configuration, and their values the defaults.
  *
- * What `preFilter` stores in private fields is there for the `filter` calls that follow, and likewise for
- * `preScore` and `score`. Keep nothing else: Berth skips calls whose results it has cached.
+ * What `preFilter` stores in private fields is there for the pod's `filter`, `score` and `reserve` calls, and
+ * what `preScore` stores for `score`. Keep nothing else: Berth skips calls whose results it has cached.
  * An exception is a failure of the plugin. The console writes to the scheduler's log.
  */
 export class Plugin {
@@ -54,6 +68,22 @@ export class Plugin {
   validate() {}
 
   /**
+   * At most 8 numbers, compared in turn. The lowest key goes first; priority and time waited break ties.
+   * @param {Pod} pod
+   * @returns {number[]}
+   */
+  queueSort(pod) {
+    return [];
+  }
+
+  /**
+   * A rejection holds the pod back until a declared read changes.
+   * @param {Pod} pod
+   * @returns {Rejection | void}
+   */
+  preEnqueue(pod) {}
+
+  /**
    * Runs once before a pod's `filter` calls. `only` names the nodes to go on with.
    * @param {Pod} pod
    * @returns {typeof SKIP | {only: string[]} | Rejection | void}
@@ -67,6 +97,25 @@ export class Plugin {
    * @returns {Rejection | void}
    */
   filter(pod, node) {}
+
+  /**
+   * One answer for each of the node's pods, which come least important first. Reading them needs node:pods.
+   * @param {Pod} pod
+   * @param {Node} node
+   * @param {Pod[]} pods
+   * @returns {Candidate[]}
+   */
+  victims(pod, node, pods) {
+    return pods.map(() => ({}));
+  }
+
+  /**
+   * No node fits, and preemption makes no room. It may ask for writes, and add a sentence to the pod's message.
+   * @param {Pod} pod
+   * @param {Node[]} rejected the nodes that this plugin ruled out
+   * @returns {string | void}
+   */
+  postFilter(pod, rejected) {}
 
   /**
    * Runs once before a pod's `score` calls.
@@ -104,11 +153,18 @@ export class Plugin {
   }
 
   /**
-   * Hears that a reservation was dropped, with its annotations and writes.
+   * Hears that a reservation was dropped, and its annotations with it. It may ask for writes.
    * @param {Pod} pod
    * @param {string} nodeName
    */
   unreserve(pod, nodeName) {}
+
+  /**
+   * Hears that a pod is bound. It may ask for writes, and is called again if those fail.
+   * @param {Pod} pod
+   * @param {string} nodeName
+   */
+  postBind(pod, nodeName) {}
 }
 
 /** @param {unknown} value */

@@ -1,4 +1,4 @@
-/** What a plugin is tried on. */
+/** What a plugin is tried on. No call places a pod or changes an object. */
 export class Cluster {
     /**
      * @param {TestNode[]} nodes
@@ -8,9 +8,26 @@ export class Cluster {
         objects?: Record<string, any>[];
         now?: Date;
     });
+    /**
+     * What the last call asked for, each as "VERB KIND NAMESPACE/NAME BODY".
+     * @type {string[]}
+     */
+    writes: string[];
     nodes: TestNode[];
     objects: Record<string, any>[];
     now: Date;
+    /**
+     * The pod's key.
+     * @param {Plugin} plugin
+     * @param {TestPod} pod
+     */
+    queueSort(plugin: Plugin, pod: TestPod): number[];
+    /**
+     * Either "pass", or why the pod is held back.
+     * @param {Plugin} plugin
+     * @param {TestPod} pod
+     */
+    preEnqueue(plugin: Plugin, pod: TestPod): string;
     /**
      * For each node, "pass" or the reason.
      * @param {Plugin} plugin
@@ -24,7 +41,19 @@ export class Cluster {
      */
     score(plugin: Plugin, pod: TestPod): number[] | undefined;
     /**
-     * Places nothing.
+     * An answer for each of the node's `pods`, in the order of that list.
+     * @param {Plugin} plugin
+     * @param {TestPod} pod
+     * @param {string} nodeName
+     */
+    victims(plugin: Plugin, pod: TestPod, nodeName: string): import("./index.js").Candidate[];
+    /**
+     * @param {Plugin} plugin
+     * @param {TestPod} pod
+     * @param {string[]} rejected the nodes that the plugin's own `filter` has ruled out
+     */
+    postFilter(plugin: Plugin, pod: TestPod, ...rejected: string[]): string | void;
+    /**
      * @param {Plugin} plugin
      * @param {TestPod} pod
      * @param {string} nodeName
@@ -36,14 +65,20 @@ export class Cluster {
      * @param {string} nodeName
      */
     unreserve(plugin: Plugin, pod: TestPod, nodeName: string): void;
+    /**
+     * @param {Plugin} plugin
+     * @param {TestPod} pod
+     * @param {string} nodeName
+     */
+    postBind(plugin: Plugin, pod: TestPod, nodeName: string): void;
     #private;
 }
 /**
- * `fields` has anything else, by path.
+ * `fields` has anything else by path, and a whole manifest under the empty path.
  */
 export type Common = Partial<Record<"labels" | "annotations" | "fields", Record<string, string>>>;
 /**
- * `fields` has anything else, by path.
+ * `fields` has anything else by path, and a whole manifest under the empty path.
  */
 export type TestPod = Common & {
     name?: string;
@@ -51,11 +86,12 @@ export type TestPod = Common & {
     requests?: Record<string, number>;
 };
 /**
- * `fields` has anything else, by path.
+ * `fields` has anything else by path, and a whole manifest under the empty path.
  */
 export type TestNode = Common & {
     name: string;
     allocatable?: Record<string, number>;
     pods?: TestPod[];
+    nominated?: TestPod[];
 };
 import type { Plugin } from "./index.js";

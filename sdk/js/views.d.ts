@@ -3,26 +3,19 @@ export function batchOf(count: number, whole?: boolean): Node[];
 /** Every node of the cluster. What is read of them is declared as "cluster:…". */
 export function allNodes(): Node[];
 /**
- * A watched object, or undefined. The plugin must declare "objects:KIND", and be granted it.
- * @param {string} kind written like "v1/ConfigMap"
- * @param {string} namespace
- * @param {string} name
- * @returns {Record<string, any> | undefined}
+ * For each resource, what the selected pods request in all. For "pods", their number. Reads cluster:pods.
+ * @param {Selection} selection
+ * @param {string[]} resources
  */
-export function getObject(kind: string, namespace: string, name: string): Record<string, any> | undefined;
-/**
- * The watched objects whose fields equal all the given values.
- * @param {string} kind
- * @param {Record<string, string>} [matching]
- * @returns {Record<string, any>[]}
- */
-export function findObjects(kind: string, matching?: Record<string, string>): Record<string, any>[];
-/** The time of this attempt; `Date.now` is only a stand-in. Reads "time". */
-export function now(): Date;
-/** 64 bits drawn from the scheduler's seed. Reads "random". */
-export function random(): bigint;
-/** The pod being scheduled. */
+export function requested(selection: Selection, ...resources: string[]): number[];
+/** The other pods for which preemption keeps room, at status.nominatedNodeName. Reads cluster:nominated. */
+export function nominatedPods(): Pod[];
+/** Reads cluster:pods, pod:metadata.labels and pod:metadata.namespace. */
+export function termsSelectingPod(): import("./host.js").PlacedTerm[];
+/** The pod being scheduled, a nominated pod or a possible victim. */
 export class Pod {
+    /** @param {number} [other] the id of a pod that is not the one being scheduled */
+    constructor(other?: number);
     /** Reads pod:metadata.name. */
     get name(): string;
     /** Reads pod:metadata.namespace. */
@@ -41,10 +34,34 @@ export class Pod {
      * @param {string} resource
      */
     request(resource: string): number;
+    /**
+     * Counts a default for containers that state no "cpu" or "memory". Reads pod:nonZeroRequests.
+     * @param {string} resource
+     */
+    nonZeroRequest(resource: string): number;
+    /**
+     * The request, or the sum of the containers' limits if that is higher. Reads pod:limits.
+     * @param {string} resource
+     */
+    limit(resource: string): number;
+    /**
+     * Decodes a field that is not a string. An absent one is undefined.
+     * @param {string} path
+     * @returns {any}
+     */
+    get(path: string): any;
     #private;
 }
-/** Picks pods for `Node.countPods`. Make it once for each pod. */
+/** Picks placed pods. Make it once for each pod. */
 export class Selection {
+    /**
+     * Picks the pods that match every term. Each is written as a pod affinity term of a manifest.
+     * @param {object[]} terms
+     * @returns {Selection}
+     */
+    static ofTerms(terms: object[], { includeTerminating }?: {
+        includeTerminating?: boolean | undefined;
+    }): Selection;
     /**
      * @param {Record<string, string>} labels all of which a pod must have
      * @param {string} [namespace] any, if left out
@@ -81,6 +98,32 @@ export class Node {
      * @param {string} resource
      */
     requested(resource: string): number;
+    /**
+     * As `requested`, counting a default for containers that state no "cpu" or "memory".
+     * @param {string} resource
+     */
+    nonZeroRequested(resource: string): number;
+    /**
+     * As `requested`, counting each pod's limit where that is higher.
+     * @param {string} resource
+     */
+    limits(resource: string): number;
+    /** When the node last got a pod, in Unix milliseconds, or 0. Reads node:lastPodAdded. */
+    lastPodAdded(): number;
+    /**
+     * The image's size if the node holds it, and otherwise 0. Reads node:imageBytes.
+     * @param {string} image
+     */
+    imageBytes(image: string): number;
+    /**
+     * Reads node:spec.taints.
+     * @returns {{key: string, value?: string, effect: string}[]}
+     */
+    taints(): {
+        key: string;
+        value?: string;
+        effect: string;
+    }[];
     /** @param {string} resource */
     free(resource: string): number;
     /**
@@ -88,6 +131,19 @@ export class Node {
      * @param {string} path
      */
     podFields(path: string): string[];
+    /**
+     * A row of fields for each of the node's pods that has the first. Reads node:pods.
+     * @param {string[]} fields
+     * @returns {any[][]}
+     */
+    podRows(...fields: string[]): any[][];
+    /**
+     * The same for the objects that belong to the node. Reads node:objects:INDEX.
+     * @param {string} index written KIND@PATH
+     * @param {string[]} fields
+     * @returns {any[][]}
+     */
+    objectRows(index: string, ...fields: string[]): any[][];
     /**
      * Answered by an index. Reads node:pods.
      * @param {Selection} selection
@@ -101,6 +157,7 @@ declare function columns(whole: boolean): {
     label: (key: string) => (string | undefined)[];
     allocatable: (key: string) => number[];
     requested: (key: string) => number[];
+    integers: (key: string) => number[];
     count: (key: string) => number[];
 };
 export {};

@@ -1,4 +1,4 @@
-// The pod, the nodes and the rest of the cluster. Each fact is fetched once in a call.
+// The pod, the nodes and the other pods. Each fact is fetched once in a call.
 
 import { host } from "./host.js";
 
@@ -12,11 +12,17 @@ function lazy(fetch) {
   return (key) => (key in known ? known[key] : (known[key] = fetch(key)));
 }
 
-/** The pod being scheduled. */
+/** The pod being scheduled, a nominated pod or a possible victim. */
 export class Pod {
-  #field = lazy((path) => host.podField(path));
-  #label = lazy((key) => host.podField(`metadata.labels[${key}]`));
-  #request = lazy((resource) => Number(host.podField(`requests[${resource}]`) ?? 0));
+  #other;
+  #field = lazy((path) => (this.#other === undefined ? host.podField(path) : host.otherPodField(this.#other, path)));
+  #label = lazy((key) => this.#field(`metadata.labels[${key}]`));
+  #request = lazy((resource) => Number(this.#field(`requests[${resource}]`) ?? 0));
+
+  /** @param {number} [other] the id of a pod that is not the one being scheduled */
+  constructor(other) {
+    this.#other = other;
+  }
 
   /** Reads pod:metadata.name. */
   get name() {
@@ -53,9 +59,34 @@ export class Pod {
   request(resource) {
     return this.#request(resource);
   }
+
+  /**
+   * Counts a default for containers that state no "cpu" or "memory". Reads pod:nonZeroRequests.
+   * @param {string} resource
+   */
+  nonZeroRequest(resource) {
+    return Number(this.#field(`nonZeroRequests[${resource}]`) ?? 0);
+  }
+
+  /**
+   * The request, or the sum of the containers' limits if that is higher. Reads pod:limits.
+   * @param {string} resource
+   */
+  limit(resource) {
+    return Number(this.#field(`limits[${resource}]`) ?? 0);
+  }
+
+  /**
+   * Decodes a field that is not a string. An absent one is undefined.
+   * @param {string} path
+   * @returns {any}
+   */
+  get(path) {
+    return JSON.parse(this.#field(path) ?? "null") ?? undefined;
+  }
 }
 
-/** Picks pods for `Node.countPods`. Make it once for each pod. */
+/** Picks placed pods. Make it once for each pod. */
 export class Selection {
   /**
    * @param {Record<string, string>} labels all of which a pod must have
@@ -66,6 +97,15 @@ export class Selection {
     /** @readonly */
     this.json = JSON.stringify({ terms: [{ labelSelector: { matchLabels: labels }, ...scope }] });
   }
+
+  /**
+   * Picks the pods that match every term. Each is written as a pod affinity term of a manifest.
+   * @param {object[]} terms
+   * @returns {Selection}
+   */
+  static ofTerms(terms, { includeTerminating = false } = {}) {
+    return Object.assign(new Selection({}), { json: JSON.stringify({ terms, includeTerminating }) });
+  }
 }
 
 /** @param {boolean} whole */
@@ -75,6 +115,7 @@ function columns(whole) {
     label: lazy((key) => host.texts(`metadata.labels[${key}]`, whole)),
     allocatable: lazy((resource) => host.integers(`allocatable[${resource}]`, whole)),
     requested: lazy((resource) => host.integers(`requested[${resource}]`, whole)),
+    integers: lazy((column) => host.integers(column, whole)),
     count: lazy((selection) => host.countPods(selection, whole)),
   };
 }
@@ -132,6 +173,43 @@ export class Node {
     return this.#columns.requested(resource)[this.#position];
   }
 
+  /**
+   * As `requested`, counting a default for containers that state no "cpu" or "memory".
+   * @param {string} resource
+   */
+  nonZeroRequested(resource) {
+    return this.#columns.integers(`nonZeroRequested[${resource}]`)[this.#position];
+  }
+
+  /**
+   * As `requested`, counting each pod's limit where that is higher.
+   * @param {string} resource
+   */
+  limits(resource) {
+    return this.#columns.integers(`limits[${resource}]`)[this.#position];
+  }
+
+  /** When the node last got a pod, in Unix milliseconds, or 0. Reads node:lastPodAdded. */
+  lastPodAdded() {
+    return this.#columns.integers("lastPodAdded")[this.#position];
+  }
+
+  /**
+   * The image's size if the node holds it, and otherwise 0. Reads node:imageBytes.
+   * @param {string} image
+   */
+  imageBytes(image) {
+    return this.#columns.integers(`imageBytes[${image}]`)[this.#position];
+  }
+
+  /**
+   * Reads node:spec.taints.
+   * @returns {{key: string, value?: string, effect: string}[]}
+   */
+  taints() {
+    return JSON.parse(this.field("spec.taints") ?? "[]");
+  }
+
   /** @param {string} resource */
   free(resource) {
     return this.allocatable(resource) - this.requested(resource);
@@ -145,6 +223,25 @@ export class Node {
     /** @type {unknown[][]} */
     const rows = JSON.parse(this.field(`pods:${path}`) ?? "[]");
     return rows.map(([value]) => (typeof value === "string" ? value : JSON.stringify(value)));
+  }
+
+  /**
+   * A row of fields for each of the node's pods that has the first. Reads node:pods.
+   * @param {string[]} fields
+   * @returns {any[][]}
+   */
+  podRows(...fields) {
+    return JSON.parse(this.field(`pods:${fields}`) ?? "[]");
+  }
+
+  /**
+   * The same for the objects that belong to the node. Reads node:objects:INDEX.
+   * @param {string} index written KIND@PATH
+   * @param {string[]} fields
+   * @returns {any[][]}
+   */
+  objectRows(index, ...fields) {
+    return JSON.parse(this.field(`objects:${index}:${fields}`) ?? "[]");
   }
 
   /**
@@ -170,33 +267,20 @@ export function allNodes() {
 }
 
 /**
- * A watched object, or undefined. The plugin must declare "objects:KIND", and be granted it.
- * @param {string} kind written like "v1/ConfigMap"
- * @param {string} namespace
- * @param {string} name
- * @returns {Record<string, any> | undefined}
+ * For each resource, what the selected pods request in all. For "pods", their number. Reads cluster:pods.
+ * @param {Selection} selection
+ * @param {string[]} resources
  */
-export function getObject(kind, namespace, name) {
-  const text = host.getObject(kind, namespace, name);
-  return text === undefined ? undefined : JSON.parse(text);
+export function requested(selection, ...resources) {
+  return host.requested(selection.json, resources);
 }
 
-/**
- * The watched objects whose fields equal all the given values.
- * @param {string} kind
- * @param {Record<string, string>} [matching]
- * @returns {Record<string, any>[]}
- */
-export function findObjects(kind, matching = {}) {
-  return JSON.parse(host.findObjects(kind, matching));
+/** The other pods for which preemption keeps room, at status.nominatedNodeName. Reads cluster:nominated. */
+export function nominatedPods() {
+  return host.nominated().map((id) => new Pod(id));
 }
 
-/** The time of this attempt; `Date.now` is only a stand-in. Reads "time". */
-export function now() {
-  return new Date(host.now());
-}
-
-/** 64 bits drawn from the scheduler's seed. Reads "random". */
-export function random() {
-  return host.random();
+/** Reads cluster:pods, pod:metadata.labels and pod:metadata.namespace. */
+export function termsSelectingPod() {
+  return host.terms();
 }

@@ -1,8 +1,12 @@
 """Write Berth scheduler plugins in Python: subclass `Plugin` in plugin.py, and decorate it with `register`."""
 
 from ._config import configure
+from ._host import PlacedTerm
 from ._plugin import (
     SKIP,
+    TRANSIENT,
+    Candidate,
+    Eviction,
     ObjectRef,
     Only,
     Plugin,
@@ -15,13 +19,30 @@ from ._plugin import (
     register,
     stretch,
 )
-from ._views import Node, Pod, Selection, all_nodes, find_objects, get_object, log, now, random
+from ._rules import is_tolerated, matches_labels, matches_node, parse_quantity, repels
+from ._views import Node, Pod, Selection, all_nodes, nominated_pods, requested, terms_selecting_pod
+from ._world import (
+    create_object,
+    delete_object,
+    find_objects,
+    get_object,
+    log,
+    now,
+    patch_object,
+    patch_status,
+    random,
+    select_objects,
+)
 
 __all__ = [
     "SKIP",
+    "TRANSIENT",
+    "Candidate",
+    "Eviction",
     "Node",
     "ObjectRef",
     "Only",
+    "PlacedTerm",
     "Plugin",
     "Pod",
     "PreFiltered",
@@ -33,11 +54,24 @@ __all__ = [
     "Write",
     "all_nodes",
     "configure",
+    "create_object",
+    "delete_object",
     "find_objects",
     "get_object",
+    "is_tolerated",
     "log",
+    "matches_labels",
+    "matches_node",
+    "nominated_pods",
     "now",
+    "parse_quantity",
+    "patch_object",
+    "patch_status",
     "random",
     "register",
+    "repels",
+    "requested",
+    "select_objects",
     "stretch",
+    "terms_selecting_pod",
 ]

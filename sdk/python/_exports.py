@@ -8,6 +8,7 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import ParamSpec, TypeVar
 
 from componentize_py_types import Err
@@ -15,23 +16,41 @@ from wit_world import exports
 from wit_world.exports import filter as wit_filter
 from wit_world.exports import pre_filter as wit_pre_filter
 from wit_world.exports import reserve as wit_reserve
+from wit_world.exports import victims as wit_victims
 from wit_world.imports import host, nodes, objects, pod, pods, types
 
 from . import _host
 from ._config import configure
-from ._plugin import SKIP, Only, Plugin, Rejection, registered
+from ._plugin import SKIP, TRANSIENT, Only, Plugin, Rejection, registered
 from ._views import Pod, batch_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_POINTS = ("pre_filter", "filter", "pre_score", "score", "normalize", "reserve", "unreserve")
+_POINTS = (
+    "queue_sort",
+    "pre_enqueue",
+    "pre_filter",
+    "filter",
+    "victims",
+    "post_filter",
+    "pre_score",
+    "score",
+    "normalize",
+    "reserve",
+    "unreserve",
+    "post_bind",
+)
 _SCOPES = (types.Scope.BATCH, types.Scope.CLUSTER)
 
 
 class _Imports:
     pod_field = staticmethod(pod.field)
     node_count = staticmethod(nodes.count)
+    requested = staticmethod(pods.requested)
+    nominated = staticmethod(pods.nominated)
+    other_pod_field = staticmethod(pods.field)
     get_object = staticmethod(objects.get)
+    write = staticmethod(objects.write)
     now = staticmethod(host.now)
     random = staticmethod(host.random)
 
@@ -46,8 +65,12 @@ class _Imports:
     def count_pods(self, selection: str, whole: bool) -> list[int]:
         return pods.count(selection, _SCOPES[whole])
 
-    def find_objects(self, kind: str, matching: Mapping[str, str]) -> str:
-        return objects.find(kind, list(matching.items()), "")
+    def terms(self) -> list[_host.PlacedTerm]:
+        terms = pods.terms_selecting_pod()
+        return [_host.PlacedTerm(it.anti, it.required, it.weight, it.topology_key, it.nodes) for it in terms]
+
+    def find_objects(self, kind: str, matching: Mapping[str, str], select: str) -> str:
+        return objects.find(kind, list(matching.items()), select)
 
 
 class _Handler(logging.Handler):
@@ -86,13 +109,20 @@ def _reported(call: Callable[P, T]) -> Callable[P, T]:
 def _lowered(rejection: object) -> types.Rejection:
     if not isinstance(rejection, Rejection):
         raise TypeError(f"expected a berth.Rejection, and the plugin returned {rejection!r}")
-    retry_at = None if rejection.retry_at is None else round(rejection.retry_at.timestamp() * 1000)
-    return types.Rejection([str(rejection.reason)], not rejection.unresolvable, retry_at)
+    return types.Rejection([str(rejection.reason)], not rejection.unresolvable, _millis(rejection.retry_at))
+
+
+def _millis(time: datetime | None) -> int | None:
+    if time is TRANSIENT:
+        return -(2**63)
+    return None if time is None else round(time.timestamp() * 1000)
 
 
 class Implemented(exports.Implemented):
     def implemented(self) -> list[str]:
-        own = [name for name in _POINTS if getattr(registered[0], name) is not getattr(Plugin, name)]
+        # A setting may have the name of a point.
+        methods = {name: getattr(registered[0], name) for name in _POINTS}
+        own = [name for name, it in methods.items() if callable(it) and it is not getattr(Plugin, name)]
         return ["configure", *(name.replace("_", "-") for name in own)]
 
 
@@ -169,3 +199,38 @@ class Unreserve(exports.Unreserve):
     @_reported
     def unreserve(self, node: str) -> None:
         _plugin.unreserve(Pod(), node)
+
+
+class QueueSort(exports.QueueSort):
+    @_reported
+    def queue_sort(self) -> list[float]:
+        return list(map(float, _plugin.queue_sort(Pod())))
+
+
+class PreEnqueue(exports.PreEnqueue):
+    @_reported
+    def pre_enqueue(self) -> types.Rejection | None:
+        hold = _plugin.pre_enqueue(Pod())
+        return None if hold is None else _lowered(hold)
+
+
+class Victims(exports.Victims):
+    @_reported
+    def victims(self, node: int, pods: list[int]) -> list[wit_victims.Candidate]:
+        answers = _plugin.victims(Pod(), batch_of(1)[0], [Pod(it) for it in pods])
+        return [
+            wit_victims.Candidate(wit_victims.Eviction(it.eviction.value), float(it.cost), _millis(it.retry_at))
+            for it in answers
+        ]
+
+
+class PostFilter(exports.PostFilter):
+    @_reported
+    def post_filter(self, nodes: list[int]) -> str:
+        return str(_plugin.post_filter(Pod(), batch_of(len(nodes))) or "")
+
+
+class PostBind(exports.PostBind):
+    @_reported
+    def post_bind(self, node: str) -> None:
+        _plugin.post_bind(Pod(), node)

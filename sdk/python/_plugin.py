@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +18,30 @@ class Rejection(NamedTuple):
     """Removing pods from the node cannot help, so preemption need not try."""
     retry_at: datetime | None = None
     """When to try the pod again, even if nothing has changed."""
+
+
+TRANSIENT = datetime.min.replace(tzinfo=UTC)
+"""The `retry_at` of a rejection that will end by itself, as when a volume is still being detached."""
+
+
+class Eviction(Enum):
+    """Whether preemption may evict a pod."""
+
+    BY_PRIORITY = 0
+    """If its priority is lower, unless another plugin says otherwise."""
+    ALLOWED = 1
+    """Whatever its priority, unless another plugin forbids it."""
+    FORBIDDEN = 2
+
+
+class Candidate(NamedTuple):
+    """What `victims` says of one pod."""
+
+    eviction: Eviction = Eviction.BY_PRIORITY
+    cost: float = 0
+    """From 0 up. The costliest pods are spared first, and the node whose victims cost least is chosen."""
+    retry_at: datetime | None = None
+    """When a ban on eviction ends by itself."""
 
 
 class Skip(Enum):
@@ -77,8 +101,8 @@ class Reservation:
 class Plugin:
     """Override the methods that you need. As a dataclass, its fields are its configuration.
 
-    What `pre_filter` stores on `self` is there for the `filter` calls that follow, and likewise for
-    `pre_score` and `score`. Keep nothing else: Berth skips calls whose results it has cached.
+    What `pre_filter` stores on `self` is there for the pod's `filter`, `score` and `reserve` calls, and
+    what `pre_score` stores for `score`. Keep nothing else: Berth skips calls whose results it has cached.
     An exception is a failure of the plugin, and in `__post_init__` it refuses the configuration.
     """
 
@@ -86,12 +110,28 @@ class Plugin:
         """Such as "pod:metadata.labels[team]". Berth refuses other reads, and caches by these."""
         return ()
 
+    def queue_sort(self, pod: Pod) -> Sequence[float]:
+        """At most 8 numbers, compared in turn. The lowest key goes first; priority and time waited break ties."""
+        return ()
+
+    def pre_enqueue(self, pod: Pod) -> Rejection | None:
+        """A rejection holds the pod back until a declared read changes."""
+        return None
+
     def pre_filter(self, pod: Pod) -> PreFiltered:
         """Runs once before a pod's `filter` calls."""
         return None
 
     def filter(self, pod: Pod, node: Node) -> Rejection | None:
         """Returns None if the pod may run on the node."""
+        return None
+
+    def victims(self, pod: Pod, node: Node, pods: list[Pod]) -> Sequence[Candidate]:
+        """One answer for each of the node's pods, which come least important first. They need node:pods."""
+        return [Candidate()] * len(pods)
+
+    def post_filter(self, pod: Pod, rejected: list[Node]) -> str | None:
+        """No node fits, and this plugin rejected these. It may ask for writes, and add to the pod's message."""
         return None
 
     def pre_score(self, pod: Pod) -> Skip | None:
@@ -111,7 +151,10 @@ class Plugin:
         return Reservation()
 
     def unreserve(self, pod: Pod, node_name: str) -> None:
-        """Hears that a reservation was dropped, with its annotations and writes."""
+        """Hears that a reservation was dropped, and its annotations with it. It may ask for writes."""
+
+    def post_bind(self, pod: Pod, node_name: str) -> None:
+        """Hears that a pod is bound. It may ask for writes, and is called again if those fail."""
 
 
 P = TypeVar("P", bound=Plugin)

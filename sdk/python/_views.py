@@ -1,9 +1,8 @@
-"""The pod, the nodes and the rest of the cluster. Each fact is fetched once in a call."""
+"""The pod, the nodes and the other pods. Each fact is fetched once in a call."""
 
+import functools
 import json
-import logging
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from . import _host
@@ -21,10 +20,13 @@ class _Lazy(dict[str, T]):
 
 
 class Pod:
-    """The pod being scheduled."""
+    """The pod being scheduled, a nominated pod or a possible victim."""
 
-    def __init__(self) -> None:
-        field = _host.current.pod_field
+    def __init__(self, other: int | None = None) -> None:
+        host = _host.current
+        field: Callable[[str], str | None] = host.pod_field
+        if other is not None:
+            field = functools.partial(host.other_pod_field, other)
         self._fields = _Lazy(field)
         self._labels = _Lazy(lambda key: field(f"metadata.labels[{key}]"))
         self._requests = _Lazy(lambda resource: int(field(f"requests[{resource}]") or 0))
@@ -55,6 +57,18 @@ class Pod:
         """In millicores for "cpu", and otherwise in whole units. Reads pod:requests."""
         return self._requests[resource]
 
+    def non_zero_request(self, resource: str) -> int:
+        """Counts a default for containers that state no "cpu" or "memory". Reads pod:nonZeroRequests."""
+        return int(self._fields[f"nonZeroRequests[{resource}]"] or 0)
+
+    def limit(self, resource: str) -> int:
+        """The request, or the sum of the containers' limits if that is higher. Reads pod:limits."""
+        return int(self._fields[f"limits[{resource}]"] or 0)
+
+    def get(self, path: str) -> Any:
+        """Decodes a field that is not a string. An absent one is None."""
+        return json.loads(self._fields[path] or "null")
+
 
 class Selection:
     """Picks the pods with all these labels, in one namespace or in any. Make it once for each pod."""
@@ -62,6 +76,13 @@ class Selection:
     def __init__(self, labels: Mapping[str, str], namespace: str | None = None) -> None:
         scope: dict[str, object] = {"namespaceSelector": {}} if namespace is None else {"namespaces": [namespace]}
         self._json = json.dumps({"terms": [{"labelSelector": {"matchLabels": dict(labels)}, **scope}]})
+
+    @classmethod
+    def of_terms(cls, terms: Iterable[Mapping[str, object]], include_terminating: bool = False) -> "Selection":
+        """Picks the pods that match every term. Each is written as a pod affinity term of a manifest."""
+        selection = cls({})
+        selection._json = json.dumps({"terms": list(terms), "includeTerminating": include_terminating})
+        return selection
 
 
 class _Batch:
@@ -71,6 +92,7 @@ class _Batch:
         self.labels = _Lazy(lambda key: host.texts(f"metadata.labels[{key}]", whole))
         self.allocatable = _Lazy(lambda resource: host.integers(f"allocatable[{resource}]", whole))
         self.requested = _Lazy(lambda resource: host.integers(f"requested[{resource}]", whole))
+        self.integers = _Lazy(lambda column: host.integers(column, whole))
         self.counts = _Lazy(lambda selection: host.count_pods(selection, whole))
 
 
@@ -108,6 +130,26 @@ class Node:
         """The sum over the node's pods. Reads node:requested."""
         return self._batch.requested[resource][self._position]
 
+    def non_zero_requested(self, resource: str) -> int:
+        """As `requested`, counting a default for containers that state no "cpu" or "memory"."""
+        return self._batch.integers[f"nonZeroRequested[{resource}]"][self._position]
+
+    def limits(self, resource: str) -> int:
+        """As `requested`, counting each pod's limit where that is higher."""
+        return self._batch.integers[f"limits[{resource}]"][self._position]
+
+    def last_pod_added(self) -> int:
+        """When the node last got a pod, in Unix milliseconds, or 0. Reads node:lastPodAdded."""
+        return self._batch.integers["lastPodAdded"][self._position]
+
+    def image_bytes(self, image: str) -> int:
+        """The image's size if the node holds it, and otherwise 0. Reads node:imageBytes."""
+        return self._batch.integers[f"imageBytes[{image}]"][self._position]
+
+    def taints(self) -> list[dict[str, str]]:
+        """Reads node:spec.taints."""
+        return list(json.loads(self.field("spec.taints") or "[]"))
+
     def free(self, resource: str) -> int:
         """What is allocatable and not requested."""
         return self.allocatable(resource) - self.requested(resource)
@@ -117,6 +159,14 @@ class Node:
         text = self.field(f"pods:{path}")
         rows = json.loads(text) if text else []
         return [it if isinstance(it, str) else json.dumps(it, separators=(",", ":")) for (it,) in rows]
+
+    def pod_rows(self, *fields: str) -> list[list[Any]]:
+        """A row of fields for each of the node's pods that has the first. Reads node:pods."""
+        return list(json.loads(self.field("pods:" + ",".join(fields)) or "[]"))
+
+    def object_rows(self, index: str, *fields: str) -> list[list[Any]]:
+        """The same for the objects that belong to the node. Reads node:objects:INDEX, with the index KIND@PATH."""
+        return list(json.loads(self.field(f"objects:{index}:" + ",".join(fields)) or "[]"))
 
     def count_pods(self, selection: Selection) -> int:
         """Answered by an index. Reads node:pods."""
@@ -133,27 +183,16 @@ def all_nodes() -> list[Node]:
     return batch_of(_host.current.node_count(), whole=True)
 
 
-def get_object(kind: str, namespace: str, name: str) -> dict[str, Any] | None:
-    """A watched object. The plugin must declare "objects:KIND", and be granted it."""
-    text = _host.current.get_object(kind, namespace, name)
-    return None if text is None else dict(json.loads(text))
+def requested(selection: Selection, *resources: str) -> list[int]:
+    """For each resource, what the selected pods request in all. For "pods", their number. Reads cluster:pods."""
+    return _host.current.requested(selection._json, list(resources))
 
 
-def find_objects(kind: str, matching: Mapping[str, str] | None = None) -> list[dict[str, Any]]:
-    """The watched objects whose fields equal all the given values."""
-    return list(json.loads(_host.current.find_objects(kind, matching or {})))
+def nominated_pods() -> list[Pod]:
+    """The other pods for which preemption keeps room, at status.nominatedNodeName. Reads cluster:nominated."""
+    return [Pod(it) for it in _host.current.nominated()]
 
 
-def now() -> datetime:
-    """The time of this attempt; `datetime.now` is only a stand-in. Reads "time"."""
-    return datetime.fromtimestamp(_host.current.now() / 1000, UTC)
-
-
-def random() -> int:
-    """64 bits drawn from the scheduler's seed. Reads "random"."""
-    return _host.current.random()
-
-
-log = logging.getLogger("plugin")
-"""Writes to the scheduler's log. So do other loggers, and `print`."""
-log.setLevel(logging.DEBUG)
+def terms_selecting_pod() -> list[_host.PlacedTerm]:
+    """Reads cluster:pods, pod:metadata.labels and pod:metadata.namespace."""
+    return _host.current.terms()

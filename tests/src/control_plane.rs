@@ -82,6 +82,8 @@ impl ControlPlane {
 
     pub fn start_server(&mut self) {
         let mut command = Command::new("kube-apiserver");
+        // Most servers live for seconds, and much of their start-up would go to collecting garbage.
+        command.env("GOGC", "400");
         command.current_dir(&self.folder).args(&self.flags).args([
             &format!("--etcd-servers={}", self.etcd_url),
             &format!("--secure-port={}", self.port),

@@ -31,6 +31,13 @@ pub fn probe() -> &'static [u8] {
     &PROBE
 }
 
+/// The module of `tests/warden`.
+pub fn warden() -> &'static [u8] {
+    static WARDEN: LazyLock<Vec<u8>> =
+        LazyLock::new(|| build(&["--package", "warden"], "warden.wasm"));
+    &WARDEN
+}
+
 /// Builds a part of the workspace as a plugin's author would, and returns the module.
 pub fn build(selection: &[&str], file: &str) -> Vec<u8> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();

@@ -17,6 +17,7 @@ impl Project {
         self.install_sdk()?;
         let scratch = tempfile::tempdir()?;
         let module = scratch.path().join("plugin.wasm");
+        let mut sources = self.dir.clone();
         let mut command = match self.language {
             Language::Rust => return self.build_rust(tools),
             Language::Go => {
@@ -47,6 +48,10 @@ impl Project {
                 componentize
             }
             Language::Js => {
+                if !self.dir.join("plugin.js").exists() {
+                    sources = scratch.path().join("js");
+                    self.compile_typescript(tools, &sources)?;
+                }
                 let program = tools.componentize_qjs()?;
                 let mut componentize = tools.command(program);
                 componentize.args([
@@ -74,8 +79,19 @@ impl Project {
                 zig
             }
         };
-        run(command.current_dir(&self.dir).arg("-o").arg(&module))?;
+        run(command.current_dir(sources).arg("-o").arg(&module))?;
         Ok(fs::read(module)?)
+    }
+
+    /// Checks the types of `plugin.ts`, and makes a JavaScript project of it in `out`.
+    fn compile_typescript(&self, tools: &mut Tools, out: &Path) -> anyhow::Result<()> {
+        let compiler = tools.typescript()?;
+        let mut node = tools.command("node");
+        run(node
+            .current_dir(&self.dir)
+            .arg("berth/typescript.mjs")
+            .arg(compiler)
+            .arg(out))
     }
 
     fn build_rust(&self, tools: &mut Tools) -> anyhow::Result<Vec<u8>> {

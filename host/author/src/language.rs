@@ -25,14 +25,14 @@ impl Language {
         }
     }
 
-    /// The file that shows a folder to be a plugin in this language.
-    pub(crate) fn marker(self) -> &'static str {
+    /// The files that each show a folder to be a plugin in this language.
+    pub(crate) fn markers(self) -> &'static [&'static str] {
         match self {
-            Self::Rust => "Cargo.toml",
-            Self::Go => "go.mod",
-            Self::Python => "plugin.py",
-            Self::Js => "plugin.js",
-            Self::C => "plugin.c",
+            Self::Rust => &["Cargo.toml"],
+            Self::Go => &["go.mod"],
+            Self::Python => &["plugin.py"],
+            Self::Js => &["plugin.js", "plugin.ts"],
+            Self::C => &["plugin.c"],
         }
     }
 

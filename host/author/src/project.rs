@@ -17,6 +17,7 @@ static FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
 const SDK: &str = "berth";
 /// The copy's `.gitignore`. It also tells the copy from a folder of the author's with that name.
 const SDK_MARK: &str = "# Berth's SDK. `berth plugin build` rewrites this folder.\n*\n";
+const PROGRAM_PLACEHOLDER: &str = "\"{{berth}}\"";
 const NOT_SOURCES: [&str; 5] = [SDK, "target", "node_modules", "__pycache__", "plugin_test"];
 
 /// A plugin's folder. The plugin is named after it.
@@ -67,10 +68,13 @@ impl Project {
     /// Opens an existing project, and tells its language from its files.
     pub fn open(dir: &Path) -> anyhow::Result<Self> {
         let whole = fs::canonicalize(dir).with_context(|| dir.display().to_string())?;
-        let language = Language::ALL
-            .into_iter()
-            .find(|language| whole.join(language.marker()).exists());
-        let markers = Language::ALL.map(Language::marker).join(", ");
+        let language = Language::ALL.into_iter().find(|language| {
+            language
+                .markers()
+                .iter()
+                .any(|file| whole.join(file).exists())
+        });
+        let markers = Language::ALL.map(Language::markers).concat().join(", ");
         let missing = || {
             format!(
                 "{} has none of {markers}; `berth plugin new` starts a plugin",
@@ -107,9 +111,14 @@ impl Project {
             "{} is where the SDK goes, and holds something else; move it away",
             folder.display()
         );
-        let mut files = BTreeMap::from([(folder.join(".gitignore"), SDK_MARK)]);
+        // The stand-in for unit tests has this program answer a plugin's reads.
+        let program = serde_json::to_string(&std::env::current_exe()?)?;
+        let mut files = BTreeMap::from([(folder.join(".gitignore"), SDK_MARK.to_owned())]);
         for (path, text) in embedded(&format!("sdk/{}", self.language.folder())) {
-            files.insert(folder.join(path), text);
+            files.insert(
+                folder.join(path),
+                text.replace(PROGRAM_PLACEHOLDER, &program),
+            );
         }
         for (path, text) in &files {
             write(path, text)?;

@@ -12,6 +12,7 @@ pub const WASM_TARGET: &str = "wasm32-unknown-unknown";
 const RUST: &str = "1.96";
 const COMPONENTIZE_PY: &str = "0.25.1";
 const COMPONENTIZE_QJS: &str = "0.5.0";
+const TYPESCRIPT: &str = "5.9.3";
 const ZIG: &str = "0.15.2";
 
 impl Tools {
@@ -130,28 +131,39 @@ impl Tools {
         {
             return Ok("componentize-qjs".into());
         }
-        let mut install = || {
-            if !self.is_at_least("node", "--version", [18, 0]) || !self.has("npm") {
-                self.conda("nodejs-22", &["nodejs=22"])?;
-            }
-            self.install(&name, &package, |folder| {
-                let options = [
-                    "--silent",
-                    "--no-audit",
-                    "--no-fund",
-                    "--ignore-scripts",
-                    &package,
-                ];
-                run(self
-                    .command("npm")
-                    .args(["install", "--prefix"])
-                    .arg(folder)
-                    .args(options))
-            })
-        };
         let own = format!("install Node.js 18 or later, and run `npm install --global {package}`");
-        let folder = install().with_context(|| advice(&name, &own))?;
+        let folder = self
+            .npm(&name, &package)
+            .with_context(|| advice(&name, &own))?;
         Ok(folder.join("node_modules/.bin/componentize-qjs"))
+    }
+
+    /// Returns the folder of the compiler's package.
+    pub(crate) fn typescript(&mut self) -> anyhow::Result<PathBuf> {
+        let name = format!("typescript-{TYPESCRIPT}");
+        let folder = self.npm(&name, &format!("typescript@{TYPESCRIPT}"));
+        let folder = folder.with_context(|| advice(&name, "install Node.js 18 or later"))?;
+        Ok(folder.join("node_modules/typescript"))
+    }
+
+    fn npm(&mut self, folder: &str, package: &str) -> anyhow::Result<PathBuf> {
+        if !self.is_at_least("node", "--version", [18, 0]) || !self.has("npm") {
+            self.conda("nodejs-22", &["nodejs=22"])?;
+        }
+        self.install(folder, package, |folder| {
+            let options = [
+                "--silent",
+                "--no-audit",
+                "--no-fund",
+                "--ignore-scripts",
+                package,
+            ];
+            run(self
+                .command("npm")
+                .args(["install", "--prefix"])
+                .arg(folder)
+                .args(options))
+        })
     }
 
     /// Whether the first two numbers that `program argument` prints are at least `oldest`.

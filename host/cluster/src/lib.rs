@@ -7,11 +7,13 @@ mod model;
 mod reads;
 
 pub use cache::{
-    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, ObjectKey, Objects, Placement,
-    ResourceVersion, Scope, Selection, Totals, Transaction, Unavailable, ValueColumn, WriterId,
+    Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, ObjectKey, Objects, OtherPod,
+    Placement, ResourceVersion, Scope, Selection, Totals, Transaction, Unavailable, ValueColumn,
+    WriterId,
 };
 pub use model::{
-    AffinityTerm, DecodeError, Kind, Labels, Node, Object, Path, Pod, Resources, Selector, TermKind,
+    AffinityTerm, DecodeError, Edit, Kind, Labels, Node, Object, Path, Pod, Resources, Selector,
+    TermKind,
 };
 pub use reads::{DeclarationError, Declarations, ReadLog, Reader, Refusal};
 

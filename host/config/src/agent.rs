@@ -10,7 +10,7 @@ use crate::model::{Listed, entries, expect_built_in};
 use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
 use crate::source::Source;
-use crate::{Agent, Config, Error, Place, Point, ProfileConfig, Role, election};
+use crate::{Agent, Config, Error, Place, Point, ProfileConfig, Role, data, election};
 
 /// Vela's `schedulerName` for the pods that an agent creates, so that no other scheduler takes them.
 pub const AGENT_SCHEDULER_NAME: &str = "polaris-cluster-agent";
@@ -48,6 +48,7 @@ struct File {
     sampling_plugins: Option<SamplingPlugins>,
     binding_plugins: Option<BindingPlugins>,
     plugins_config: Vec<Settings>,
+    data_sources: Vec<data::Written>,
     leader_election: election::Written,
 }
 
@@ -79,6 +80,7 @@ struct SamplingPlugins {
 struct BindingPlugins {
     check_conflicts: Vec<Listed>,
     reserve: Vec<Listed>,
+    post_bind: Vec<Listed>,
 }
 
 pub(crate) fn is_for_agent(file: &Value) -> bool {
@@ -138,6 +140,7 @@ impl File {
             (Point::Score, &sampling.score, &in_sampling),
             (Point::CheckConflicts, &binding.check_conflicts, &in_binding),
             (Point::Reserve, &binding.reserve, &in_binding),
+            (Point::PostBind, &binding.post_bind, &in_binding),
         ] {
             profile
                 .enabled
@@ -174,6 +177,7 @@ impl File {
             role: Role::Agent(agent),
             profiles: vec![profile],
             election,
+            data_sources: data::convert_all(self.data_sources, &root.key("dataSources"))?,
             warnings,
             ..Config::default()
         })

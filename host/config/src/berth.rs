@@ -7,13 +7,14 @@ use std::mem::take;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{Listed, PREEMPTION, PreemptionArgs, entries, expect_built_in};
+use crate::model::{Listed, PREEMPTION, PRIORITY_SORT, PreemptionArgs, entries, expect_built_in};
 use crate::multi_cluster::{self, Remote, SAMPLER};
 use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
 use crate::source::Source;
 use crate::{
-    Config, Entry, Error, MultiCluster, Place, Point, ProfileConfig, Role, Sampling, election,
+    Config, Entry, Error, MultiCluster, Named, Place, Point, ProfileConfig, Role, Sampling, data,
+    election,
 };
 
 /// Keys that have no default for all profiles.
@@ -41,6 +42,7 @@ struct File {
     plugins: Option<Plugins>,
     plugins_config: Vec<Settings>,
     profiles: Vec<Profile>,
+    data_sources: Vec<data::Written>,
     remote_clusters: BTreeMap<String, Remote>,
     submit_pod_listen_on: Vec<String>,
     parallel_node_samplers: u32,
@@ -86,12 +88,14 @@ struct Plugins {
     disabled: Vec<Listed>,
     sort: Option<Value>,
     sample_nodes: Option<Value>,
+    pre_enqueue: Vec<Listed>,
     pre_filter: Vec<Listed>,
     filter: Vec<Listed>,
     post_filter: Vec<Listed>,
     pre_score: Vec<Listed>,
     score: Vec<Listed>,
     reserve: Vec<Listed>,
+    post_bind: Vec<Listed>,
 }
 
 #[derive(Deserialize)]
@@ -130,6 +134,13 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
     }
 
     config.election = take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
+    config.data_sources =
+        data::convert_all(take(&mut file.data_sources), &root.key("dataSources"))?;
+    if is_multi_cluster && !config.data_sources.is_empty() {
+        return Err(root
+            .key("dataSources")
+            .error("a multi-cluster scheduler polls nothing; give its agents the sources"));
+    }
     config.profiles.clear();
     if !file.profiles.is_empty() {
         if is_multi_cluster {
@@ -218,7 +229,7 @@ impl File {
         warnings: &mut Vec<Error>,
     ) -> Result<MultiCluster, Error> {
         let sampler = multi_cluster::sampler(&profile.plugins, warnings)?;
-        settings::fit_to_fleet(&mut profile.plugins, &[SAMPLER, "PrioritySort"])?;
+        settings::fit_to_fleet(&mut profile.plugins, &[SAMPLER, PRIORITY_SORT])?;
         Ok(MultiCluster {
             listen: addresses(
                 self.submit_pod_listen_on,
@@ -241,9 +252,6 @@ impl Plugins {
         is_multi_cluster: bool,
         warnings: &mut Vec<Error>,
     ) -> Result<ProfileConfig, Error> {
-        for entry in one_or_list(self.sort.as_ref(), &place.key("sort"))? {
-            expect_built_in(&entry.plugin, &["PrioritySort"])?;
-        }
         for entry in one_or_list(self.sample_nodes.as_ref(), &place.key("sampleNodes"))? {
             expect_built_in(&entry.plugin, &[SAMPLER])?;
             if !is_multi_cluster {
@@ -260,10 +268,6 @@ impl Plugins {
                 .key("postFilter")
                 .error("there is no preemption across clusters"));
         }
-        for entry in entries(&self.post_filter, None, &place.key("postFilter"))? {
-            expect_built_in(&entry.plugin, &[PREEMPTION])?;
-        }
-
         let mut profile = ProfileConfig {
             extends_default: self.extends.is_some(),
             autoload: self.autoload,
@@ -271,7 +275,10 @@ impl Plugins {
             ..ProfileConfig::default()
         };
         for (point, list) in [
+            (Point::PreEnqueue, &self.pre_enqueue),
             (Point::PreFilter, &self.pre_filter),
+            (Point::PostFilter, &self.post_filter),
+            (Point::PostBind, &self.post_bind),
             (Point::Filter, &self.filter),
             (Point::PreScore, &self.pre_score),
             (Point::Score, &self.score),
@@ -282,13 +289,38 @@ impl Plugins {
                 .extend(entries(list, Some(point), &place.key(point.key()))?);
         }
         profile.disabled = entries(&self.disabled, None, &place.key("disabled"))?;
+        let sort = one_or_list(self.sort.as_ref(), &place.key("sort"))?;
+        if let Some(first) = sort.first() {
+            // A profile has one order, so the one that it names replaces any that it would inherit.
+            let plugin = Named {
+                name: "*".into(),
+                place: first.plugin.place.clone(),
+            };
+            profile.disabled.push(Entry {
+                plugin,
+                point: Some(Point::QueueSort),
+                weight: 1,
+            });
+        }
+        let custom_sort = sort
+            .into_iter()
+            .filter(|it| it.plugin.name != PRIORITY_SORT);
+        profile.enabled.extend(custom_sort.map(|it| Entry {
+            point: Some(Point::QueueSort),
+            ..it
+        }));
+
+        let is_preemption =
+            |it: &Entry| it.point == Some(Point::PostFilter) && it.plugin.name == PREEMPTION;
+        let lists_preemption = profile.enabled.iter().any(is_preemption);
+        profile.enabled.retain(|it| !is_preemption(it));
         let inherits_preemption = profile.extends_default
             && !self
                 .disabled
                 .iter()
                 .any(|it| [PREEMPTION, "*"].contains(&&*it.name));
         profile.preemption =
-            (inherits_preemption || !self.post_filter.is_empty()).then(PreemptionArgs::default);
+            (inherits_preemption || lists_preemption).then(PreemptionArgs::default);
         profile
             .disabled
             .retain(|entry| entry.plugin.name != PREEMPTION);

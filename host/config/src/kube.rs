@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use crate::model::{Listed, PREEMPTION, PreemptionArgs, entries, expect_built_in};
+use crate::model::{Listed, PREEMPTION, PRIORITY_SORT, PreemptionArgs, entries, expect_built_in};
 use crate::source::Source;
 use crate::{
     Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election,
@@ -13,7 +13,7 @@ use crate::{
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
 /// Part of the host, and always on.
-const BUILT_IN: [&str; 3] = ["PrioritySort", "SchedulingGates", "DefaultBinder"];
+const BUILT_IN: [&str; 2] = ["SchedulingGates", "DefaultBinder"];
 /// Gone from kube-scheduler, and still disabled by many files.
 const REMOVED: [&str; 5] = [
     "EBSLimits",
@@ -281,25 +281,13 @@ impl Plugins {
         warnings: &mut Vec<Error>,
     ) -> Result<(), Error> {
         for (key, set, valid) in [
-            (
-                "preEnqueue",
-                &self.pre_enqueue,
-                &["SchedulingGates", "DynamicResources", PREEMPTION][..],
-            ),
-            ("queueSort", &self.queue_sort, &["PrioritySort"]),
-            (
-                "postFilter",
-                &self.post_filter,
-                &[PREEMPTION, "DynamicResources"],
-            ),
-            ("permit", &self.permit, &[]),
+            ("permit", &self.permit, &[][..]),
             (
                 "preBind",
                 &self.pre_bind,
                 &["VolumeBinding", "DynamicResources"],
             ),
             ("bind", &self.bind, &["DefaultBinder"]),
-            ("postBind", &self.post_bind, &[]),
         ] {
             let (enabled, disabled) = set.entries(None, &place.key(key))?;
             enabled
@@ -336,7 +324,11 @@ impl Plugins {
 
         for (point, set) in [
             (None, &self.multi_point),
+            (Some(Point::QueueSort), &self.queue_sort),
+            (Some(Point::PreEnqueue), &self.pre_enqueue),
             (Some(Point::PreFilter), &self.pre_filter),
+            (Some(Point::PostFilter), &self.post_filter),
+            (Some(Point::PostBind), &self.post_bind),
             (Some(Point::Filter), &self.filter),
             (Some(Point::PreScore), &self.pre_score),
             (Some(Point::Score), &self.score),
@@ -344,10 +336,6 @@ impl Plugins {
         ] {
             let (enabled, disabled) =
                 set.entries(point, &place.key(point.map_or("multiPoint", Point::key)))?;
-            let is_native = |it: &Entry| {
-                point.is_none()
-                    && (BUILT_IN.contains(&&*it.plugin.name) || it.plugin.name == PREEMPTION)
-            };
             profile.enabled.extend(
                 enabled
                     .into_iter()
@@ -368,12 +356,27 @@ impl Plugins {
     }
 }
 
+/// Whether the host itself does this plugin's work at this point.
+fn is_native(entry: &Entry) -> bool {
+    let name = &*entry.plugin.name;
+    match entry.point {
+        None => BUILT_IN.contains(&name) || [PRIORITY_SORT, PREEMPTION].contains(&name),
+        Some(Point::QueueSort) => name == PRIORITY_SORT,
+        Some(Point::PreEnqueue) => ["SchedulingGates", PREEMPTION].contains(&name),
+        Some(Point::PostFilter) => name == PREEMPTION,
+        Some(_) => false,
+    }
+}
+
 /// kube-scheduler lists these, and they do nothing there with its default feature gates.
 fn is_idle(entry: &Entry) -> bool {
     matches!(
         (&*entry.plugin.name, entry.point),
         ("VolumeBinding", Some(Point::PreScore | Point::Score))
-            | ("DynamicResources", Some(Point::Reserve))
+            | (
+                "DynamicResources",
+                Some(Point::PreEnqueue | Point::PostFilter | Point::Reserve)
+            )
     )
 }
 

@@ -4,6 +4,7 @@
 
 mod agent;
 mod berth;
+mod data;
 mod election;
 mod kube;
 mod model;
@@ -16,6 +17,7 @@ mod spelling;
 pub mod text;
 
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
+pub use data::{DataSource, Origin};
 pub use election::Election;
 pub use model::{
     Config, DEFAULT_PROFILE, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::data::DataSource;
 use crate::election::Election;
 use crate::role::Role;
 use crate::source::{Error, Named, Place};
@@ -24,6 +25,7 @@ pub struct Config {
     pub max_backoff: Duration,
     pub kubeconfig: Option<PathBuf>,
     pub election: Election,
+    pub data_sources: Vec<DataSource>,
     /// What the file says to no effect.
     pub warnings: Vec<Error>,
     /// A warning that the file's default differs from kube-scheduler's. A flag makes it moot.
@@ -83,12 +85,16 @@ pub struct Entry {
 /// A key under which plugins are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Point {
+    QueueSort,
+    PreEnqueue,
     PreFilter,
     Filter,
+    PostFilter,
     PreScore,
     Score,
     CheckConflicts,
     Reserve,
+    PostBind,
 }
 
 /// How many feasible nodes are enough to choose from.
@@ -169,6 +175,9 @@ pub enum OnFailure {
 pub struct Grants {
     pub read: Vec<Named>,
     pub write: Vec<Named>,
+    pub write_status: Vec<Named>,
+    pub create: Vec<Named>,
+    pub delete: Vec<Named>,
 }
 
 /// kube-scheduler 1.34's plugins, in its order and with its weights.
@@ -190,6 +199,18 @@ pub const DEFAULT_PROFILE: &[(&str, i32)] = &[
     ("ImageLocality", 1),
 ];
 
+impl Grants {
+    /// Adds all that `other` allows.
+    pub fn extend(&mut self, other: &Self) {
+        self.read.extend_from_slice(&other.read);
+        self.write.extend_from_slice(&other.write);
+        self.write_status.extend_from_slice(&other.write_status);
+        self.create.extend_from_slice(&other.create);
+        self.delete.extend_from_slice(&other.delete);
+    }
+}
+
+pub(crate) const PRIORITY_SORT: &str = "PrioritySort";
 pub(crate) const PREEMPTION: &str = "DefaultPreemption";
 
 /// What runs without a file.
@@ -205,6 +226,7 @@ impl Default for Config {
             max_backoff: Duration::from_secs(10),
             kubeconfig: None,
             election: Election::default(),
+            data_sources: Vec::new(),
             warnings: Vec::new(),
             election_warning: None,
         }
@@ -362,12 +384,16 @@ impl Point {
     /// As the files spell it.
     pub fn key(self) -> &'static str {
         match self {
+            Self::QueueSort => "queueSort",
+            Self::PreEnqueue => "preEnqueue",
             Self::PreFilter => "preFilter",
             Self::Filter => "filter",
+            Self::PostFilter => "postFilter",
             Self::PreScore => "preScore",
             Self::Score => "score",
             Self::CheckConflicts => "checkConflicts",
             Self::Reserve => "reserve",
+            Self::PostBind => "postBind",
         }
     }
 }

@@ -42,12 +42,16 @@ enum Mode {
 #[derive(Default, Deserialize)]
 #[serde(
     default,
+    rename_all = "camelCase",
     deny_unknown_fields,
-    expecting = "a map with the lists read and write"
+    expecting = "a map of lists, such as read and write"
 )]
 struct Access {
     read: Vec<String>,
     write: Vec<String>,
+    write_status: Vec<String>,
+    create: Vec<String>,
+    delete: Vec<String>,
 }
 
 pub(crate) fn convert_all(
@@ -144,6 +148,9 @@ impl Settings {
             access: Grants {
                 read: kinds("read", self.access.read),
                 write: kinds("write", self.access.write),
+                write_status: kinds("writeStatus", self.access.write_status),
+                create: kinds("create", self.access.create),
+                delete: kinds("delete", self.access.delete),
             },
         })
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use berth_cluster::Pod;
-use berth_pipeline::Binding;
+use berth_pipeline::{Binding, Reason};
 use http::StatusCode;
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
@@ -135,7 +135,7 @@ impl Attempt<'_> {
 
     /// Writes the failure on the unbound pod, and returns whether that gave it a new version.
     async fn void_requests(&self, current: &Pod, cause: &str) -> Result<bool, Error> {
-        let mut patch = status::unscheduled(current, true, cause, None);
+        let mut patch = status::unscheduled(current, Reason::SchedulerError, cause, None);
         // It makes the patch a change, even if the message is as before.
         patch["status"]["conditions"][0]["lastProbeTime"] = status::now().into();
         let patched = parse_pod(&self.api.patch_status(current, &patch).await?)?;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use berth_cluster::{Kind, Object, Time};
-use berth_pipeline::{Change, Engine, Event, Scheduler};
+use berth_pipeline::{Change, DataSource, Engine, Event, Scheduler};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::api::Api;
+use crate::data;
 use crate::inbox::Inbox;
 use crate::subjects::{Nodes, Pods};
 use crate::watch::follow;
@@ -19,7 +20,8 @@ pub struct Feed {
     pub inbox: Inbox,
     pub events: mpsc::Receiver<Vec<Event>>,
     source: Source,
-    watches: BTreeMap<Kind, JoinHandle<()>>,
+    /// The task that follows each kind, with the source that it polls if it is outside data.
+    watches: BTreeMap<Kind, (JoinHandle<()>, Option<DataSource>)>,
     /// The wall clock at one instant. Time is counted from there, so that it never goes back.
     epoch: (Time, Instant),
 }
@@ -93,26 +95,34 @@ impl Feed {
         }
     }
 
-    /// Starts and stops watches to match what the plugins read.
+    /// Starts and stops watches and polls to match what the plugins read.
     pub fn follow_kinds(&mut self, engine: &impl Engine) {
-        let wanted = engine.core().watched_kinds();
-        for (_, watch) in self
-            .watches
-            .extract_if(.., |kind, _| !wanted.contains(kind))
-        {
-            watch.abort();
-        }
+        let core = engine.core();
+        let wanted = core.watched_kinds();
+        self.watches.retain(|kind, (task, polled)| {
+            let is_wanted = wanted.contains(kind) && polled.as_ref() == core.data_source(kind);
+            if !is_wanted {
+                task.abort();
+            }
+            is_wanted
+        });
         for kind in wanted {
             self.watches.entry(kind).or_insert_with_key(|kind| {
-                match (&self.source, self.inbox.clone()) {
-                    (Source::Cluster { api, .. }, inbox) => {
+                let inbox = self.inbox.clone();
+                let polled = core.data_source(kind).cloned();
+                let task = match (&self.source, polled.clone()) {
+                    (Source::Cluster { api, .. }, None) => {
                         tokio::spawn(follow(kind.clone(), api.clone(), inbox))
                     }
-                    (Source::Simulation(objects), inbox) => {
+                    (Source::Cluster { api, .. }, Some(source)) => {
+                        tokio::spawn(data::follow(source, api.clone(), inbox))
+                    }
+                    (Source::Simulation(objects), _) => {
                         let listed = Event::Object(kind.clone(), Change::Listed(objects(kind)));
                         tokio::spawn(async move { inbox.send(vec![listed]).await })
                     }
-                }
+                };
+                (task, polled)
             });
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use berth_cluster::{Pod, ResourceVersion};
 use berth_monitor::Monitor;
-use berth_pipeline::{Binding, Write};
+use berth_pipeline::{Binding, Write, WriteFailure};
 use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -19,7 +19,7 @@ use crate::feed::Feed;
 use crate::lease::{Election, Lease};
 use crate::resources::Resource;
 use crate::takeover::pending_pods;
-use crate::writes::{WriteError, Writer};
+use crate::writes::Writer;
 
 /// How long a request is repeated. It is short, since a scheduler is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -92,7 +92,7 @@ impl Gateway {
         pending_pods(&self.api).await
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, WriteError> {
+    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, WriteFailure> {
         let _slot = self.slots.acquire().await;
         self.writer.write_all(&self.api, writes).await
     }

@@ -7,6 +7,7 @@
 mod api;
 mod backoff;
 mod binding;
+mod data;
 mod driver;
 mod error;
 mod events;
@@ -36,4 +37,3 @@ pub use inbox::Inbox;
 pub use lease::{Election, Lease, Predecessor};
 pub use reader::Reader;
 pub use signals::Signals;
-pub use writes::WriteError;

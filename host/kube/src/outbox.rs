@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use berth_cluster::{Name, Pod, Time};
 use berth_monitor::Monitor;
-use berth_pipeline::{Binding, Command, Event, Preemption, Report};
+use berth_pipeline::{Binding, Command, Event, Preemption, Reason, Report};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, mpsc};
@@ -128,7 +128,7 @@ impl Outbox {
             Command::Write(reservation_id, writes) => self.act(async move {
                 let _slot = this.action_slots.acquire().await;
                 let written = this.writer.write_all(&this.api, writes).await;
-                Some(Event::Written(reservation_id, written.map_err(Into::into)))
+                Some(Event::Written(reservation_id, written))
             }),
             Command::Preempt(preemption) => {
                 self.monitor
@@ -138,6 +138,10 @@ impl Outbox {
             }
             Command::Shadowed(finding) => self.monitor.record_finding(&finding),
             Command::ClearNomination(pod) => self.note_status(pod, None),
+            // As for a pod with scheduling gates, nothing has failed, so there is no event.
+            Command::Report(report) if report.reason == Reason::SchedulingGated => {
+                self.note_status(report.pod.clone(), Some(report));
+            }
             Command::Report(report) => {
                 tracing::info!(pod = %report.pod, cause = report.message, "cannot schedule");
                 let pod = report.pod.clone();
@@ -291,7 +295,7 @@ fn status_patch(pod: &Pod, report: Option<&Report>) -> Value {
     match report {
         Some(report) => status::unscheduled(
             pod,
-            report.is_error,
+            report.reason,
             &report.message,
             report.nominated_node.as_deref(),
         ),

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use berth_cluster::Kind;
+use berth_pipeline::DataSource;
 use http::StatusCode;
 use tokio::runtime::Runtime;
 
 use crate::api::Api;
+use crate::data;
 use crate::error::Error;
 use crate::resources::Resource;
 use crate::subjects::UNFINISHED;
@@ -34,6 +36,14 @@ impl Reader {
     /// The kubeconfig's namespace.
     pub fn namespace(&self) -> &str {
         self.api.link().namespace()
+    }
+
+    /// Polls a source of outside data once, and returns the JSON of each of its objects.
+    pub fn poll(&self, source: &DataSource) -> anyhow::Result<Vec<String>> {
+        let polled = self.runtime.block_on(data::poll(source, &self.api));
+        let values = polled
+            .with_context(|| format!("cannot poll the data source {}", source.kind.name()))?;
+        Ok(values.objects(&source.kind, 0).collect())
     }
 
     /// Maps the JSON of each object. A kind that the server lacks has none, and finished pods are left out.

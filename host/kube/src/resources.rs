@@ -115,17 +115,17 @@ impl Resource {
     }
 
     pub fn object(&self, namespace: &str, name: &str) -> String {
+        format!("{}/{}", self.collection_in(namespace), escaped(name))
+    }
+
+    /// The namespace of a cluster-scoped kind is empty.
+    pub fn collection_in(&self, namespace: &str) -> String {
         let scope = if namespace.is_empty() {
             String::new()
         } else {
             format!("/namespaces/{}", escaped(namespace))
         };
-        format!(
-            "{}{scope}/{}/{}",
-            self.group_path,
-            escaped(&self.plural),
-            escaped(name)
-        )
+        format!("{}{scope}/{}", self.group_path, escaped(&self.plural))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The PodScheduled condition and the nominated node.
 
 use berth_cluster::Pod;
+use berth_pipeline::Reason;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -16,7 +17,7 @@ pub fn now() -> String {
 /// A patch that applies only to this version of the pod, so it can never mark a bound pod as unscheduled.
 pub fn unscheduled(
     pod: &Pod,
-    is_error: bool,
+    reason: Reason,
     message: &str,
     nominated_node: Option<&str>,
 ) -> Value {
@@ -34,7 +35,7 @@ pub fn unscheduled(
     let condition = json!({
         "type": "PodScheduled",
         "status": "False",
-        "reason": if is_error { "SchedulerError" } else { "Unschedulable" },
+        "reason": reason,
         "message": message,
         "observedGeneration": field("metadata.generation"),
         "lastTransitionTime": earlier.and_then(|it| it["lastTransitionTime"].as_str()).map_or_else(now, String::from),

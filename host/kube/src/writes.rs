@@ -1,23 +1,24 @@
-//! The writes that Reserve plugins ask for.
+//! The writes that plugins ask for.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use berth_cluster::{Kind, Object, ResourceVersion};
-use berth_pipeline::Write;
+use berth_cluster::{Edit, Kind, ResourceVersion};
+use berth_pipeline::{Write, WriteFailure};
+use http::StatusCode;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::backoff::persist;
 use crate::error::Error;
-use crate::resources::Resource;
+use crate::resources::{Envelope, Resource};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// One of a reservation's writes failed. Those before it have landed.
 #[derive(Debug, thiserror::Error)]
 #[error("writing {object} failed: {cause}")]
-pub struct WriteError {
+struct WriteError {
     object: String,
     cause: Error,
 }
@@ -31,46 +32,78 @@ pub struct Writer {
 impl Writer {
     /// Returns the version that each write gave its object.
     ///
-    /// Each names the version that it changes, so a repeat cannot land twice. After a failure the
-    /// pod is judged afresh, on whatever did land.
+    /// A write to a watched kind names the version that it changes, so a repeat cannot land twice.
     pub async fn write_all(
         &self,
         api: &Api,
         writes: Vec<Write>,
-    ) -> Result<Vec<ResourceVersion>, WriteError> {
+    ) -> Result<Vec<ResourceVersion>, WriteFailure> {
         let mut landed = Vec::new();
         // A second write to one object follows on from the first.
         let mut versions = HashMap::new();
-        for Write {
-            object,
-            mut patch,
-            resource_version,
-        } in writes
-        {
-            let write = async {
-                let path = self
-                    .resource(api, &object.kind)
-                    .await?
-                    .object(&object.namespace, &object.name);
-                let version = versions.remove(&path).unwrap_or(resource_version);
-                // The engine has applied the patch, so it is a map, and so is its metadata.
-                patch["metadata"]["resourceVersion"] = version.into();
-                let reply = persist(PATIENCE, || api.merge_patch(&path, &patch)).await?;
-                let written = Object::parse(&String::from_utf8_lossy(&reply))
-                    .map_err(|error| Error::Garbled(error.to_string()))?;
-                versions.insert(
-                    path,
-                    written.field("metadata.resourceVersion").map(String::from),
-                );
-                landed.push(written.resource_version());
-                Ok(())
+        for mut write in writes {
+            if let Some(version) = versions.remove(&write.object) {
+                write.resource_version = version;
+            }
+            let version = match self.write(api, &write).await {
+                Ok(version) => version,
+                Err(cause) => {
+                    let cause = WriteError {
+                        object: write.object.to_string(),
+                        cause,
+                    }
+                    .into();
+                    return Err(WriteFailure { landed, cause });
+                }
             };
-            write.await.map_err(|cause| WriteError {
-                object: object.to_string(),
-                cause,
-            })?;
+            landed.push(match &version {
+                Some(version) => version.parse().unwrap_or(0),
+                // A deletion's answer may have no version. It is later than the one that it named.
+                None => write
+                    .resource_version
+                    .and_then(|it| it.parse::<u64>().ok()?.checked_add(1))
+                    .unwrap_or(0),
+            });
+            versions.insert(write.object, version);
         }
         Ok(landed)
+    }
+
+    /// Returns the object's new version, if the answer has one.
+    async fn write(&self, api: &Api, write: &Write) -> Result<Option<String>, Error> {
+        let Write {
+            object,
+            edit,
+            resource_version,
+        } = write;
+        let resource = self.resource(api, &object.kind).await?;
+        let path = resource.object(&object.namespace, &object.name);
+        let reply = match edit {
+            Edit::Patch(patch) => {
+                let patch = only_for(resource_version, patch);
+                persist(PATIENCE, || api.merge_patch(&path, &patch)).await?
+            }
+            Edit::PatchStatus(patch) => {
+                let patch = only_for(resource_version, patch);
+                let path = format!("{path}/status");
+                persist(PATIENCE, || api.merge_patch(&path, &patch)).await?
+            }
+            Edit::Create(body) => {
+                let collection = resource.collection_in(&object.namespace);
+                persist(PATIENCE, || api.create(&collection, body)).await?
+            }
+            Edit::Delete => {
+                let options = json!({"preconditions": {"resourceVersion": resource_version}});
+                match persist(PATIENCE, || api.delete(&path, &options)).await {
+                    Err(error) if error.is(StatusCode::NOT_FOUND) => return Ok(None),
+                    reply => reply?,
+                }
+            }
+        };
+        let version = serde_json::from_slice::<Envelope>(&reply)?
+            .metadata
+            .resource_version;
+        Ok(Some(version).filter(|it| !it.is_empty()))
     }
 
     async fn resource(&self, api: &Api, kind: &str) -> Result<Resource, Error> {
@@ -83,4 +116,16 @@ impl Writer {
         self.resources.lock().insert(kind, resource.clone());
         Ok(resource)
     }
+}
+
+/// The patch, made to fail on any other version of its object.
+fn only_for(version: &Option<String>, patch: &Value) -> Value {
+    let mut patch = patch.clone();
+    if let Some(version) = version {
+        json_patch::merge(
+            &mut patch,
+            &json!({"metadata": {"resourceVersion": version}}),
+        );
+    }
+    patch
 }

@@ -109,6 +109,26 @@ metrics! {
     pub(crate) load_errors: Gauge = Gauge::default(),
         "berth_load_errors", "Modules and configurations that are on offer and do not run";
     pub(crate) shadow: Counters = Family::default(), "berth_shadow_decisions", "Decisions that a shadow plugin saw";
+    data_age: Gauges = Family::default(),
+        "berth_data_source_age_seconds", "The age of a source's values at its last poll";
+}
+
+/// One data source's series, which ends when this is dropped.
+pub struct DataAge {
+    family: Gauges,
+    labels: Labels,
+}
+
+impl DataAge {
+    pub fn set(&self, seconds: u64) {
+        self.family.get_or_create(&self.labels).set(seconds as i64);
+    }
+}
+
+impl Drop for DataAge {
+    fn drop(&mut self) {
+        self.family.remove(&self.labels);
+    }
 }
 
 impl Metrics {
@@ -124,6 +144,13 @@ impl Metrics {
         let (nanoseconds, has_failed) = &self.step[point as usize];
         nanoseconds.fetch_add(took.as_nanos().max(1) as u64, Relaxed);
         has_failed.fetch_or(failed, Relaxed);
+    }
+
+    pub fn data_age(&self, source: &str) -> DataAge {
+        DataAge {
+            family: self.data_age.clone(),
+            labels: labels([("source", source)]),
+        }
     }
 
     pub fn leading(&self, lease: &str) -> Gauge {

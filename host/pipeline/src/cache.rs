@@ -123,7 +123,7 @@ impl Cache {
             .kinds
             .extract_if(.., |kind| !kinds.contains(kind))
         {
-            self.cluster.replace_objects(&kind, Vec::new());
+            self.cluster.forget_kind(&kind);
         }
     }
 
@@ -168,7 +168,7 @@ impl Cache {
     pub fn note_nomination_ended(&mut self, node: &str) {
         if let Some(node) = self.cluster.node_id(node) {
             self.cluster.note_nomination_ended(node);
-            self.changes.note_freed(Facets::PODS);
+            self.changes.note_freed(Facets::PODS | Facet::Nominated);
         }
     }
 }

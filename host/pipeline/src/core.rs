@@ -7,14 +7,16 @@ use berth_cluster::{Cluster, Kind, Object, Unavailable};
 use crate::cache::Cache;
 use crate::cycle::Cycles;
 use crate::messages::{Change, Command};
-use crate::policy::{Options, Policy};
+use crate::policy::{DataSource, Options, Policy};
 use crate::profiles::Profiles;
+use crate::writes::Writes;
 
 /// The state of an [`Engine`](crate::Engine) that has nothing to do with pending pods.
 pub struct Core {
     pub(crate) cache: Cache,
     pub(crate) profiles: Profiles,
     pub(crate) cycles: Cycles,
+    pub(crate) writes: Writes,
     /// What the driver has yet to collect.
     pub(crate) commands: Vec<Command>,
 }
@@ -33,6 +35,7 @@ impl Core {
             cache: Cache::default(),
             profiles: Profiles::new(policy, options.result_cache),
             cycles: Cycles::new(options.seed),
+            writes: Writes::default(),
             commands: Vec::new(),
         }
     }
@@ -48,6 +51,16 @@ impl Core {
     /// What the driver must watch, beside nodes and pods. It changes with the policy.
     pub fn watched_kinds(&self) -> BTreeSet<Kind> {
         self.profiles.watched_kinds()
+    }
+
+    /// What the driver must poll for a kind, in place of watching it.
+    pub fn data_source(&self, kind: &Kind) -> Option<&DataSource> {
+        self.profiles.data_source(kind)
+    }
+
+    pub(crate) fn take_commands(&mut self) -> Vec<Command> {
+        self.writes.send(&mut self.commands);
+        std::mem::take(&mut self.commands)
     }
 
     /// Whether every first list has arrived. Nothing is decided before that.

@@ -17,6 +17,8 @@ pub(crate) struct CycleContext {
     pub is_recheck: bool,
     /// How often a single node has been evaluated, which measures a search for victims.
     pub dry_runs: u32,
+    /// When the first of the bans on eviction ends that a search for victims has met.
+    pub first_ban_ends: Time,
 }
 
 impl CycleContext {
@@ -77,6 +79,7 @@ impl Cycles {
             seed,
             is_recheck: false,
             dry_runs: 0,
+            first_ban_ends: Time::MAX,
         }
     }
 }

@@ -13,6 +13,7 @@
 mod cache;
 mod changes;
 mod core;
+mod core_writes;
 mod cycle;
 mod drivers;
 mod engine;
@@ -27,6 +28,7 @@ mod profiles;
 mod reservations;
 mod scheduler;
 mod stats;
+mod writes;
 
 pub use self::core::Core;
 pub use drivers::{
@@ -35,12 +37,12 @@ pub use drivers::{
 pub use engine::Engine;
 pub use framework::{NodeVerdict, Refusal, ReserveResult, Verdict};
 pub use messages::{
-    Attempt, Binding, Cause, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Report,
-    ReservationId, Write,
+    Attempt, Binding, Cause, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Reason,
+    Report, ReservationId, Write, WriteFailure,
 };
 pub use policy::{
-    Backoff, CandidateSearch, Enabled, Options, PluginId, PluginLists, PluginSpec, Policy, Profile,
-    Sampling, Shadow,
+    Backoff, CandidateSearch, DataSource, Enabled, Options, Origin, PluginId, PluginLists,
+    PluginSpec, Policy, Profile, Sampling, Shadow,
 };
 pub use profiles::Profiles;
 pub use scheduler::{Explanation, GATED, Objections, Scheduler};

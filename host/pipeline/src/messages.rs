@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Kind, Name, Node, Object, Pod, ResourceVersion, Time, Unavailable};
+use berth_cluster::{Edit, Kind, Name, Node, Object, Pod, ResourceVersion, Time, Unavailable};
 use berth_plugin::ObjectRef;
-use serde_json::Value;
 
 use crate::policy::Policy;
 
@@ -20,7 +19,7 @@ pub enum Event {
     /// This kind cannot be watched. That holds until it is listed.
     Unavailable(Kind, Unavailable),
     /// The outcome of [`Command::Write`]: the version that each write gave its object.
-    Written(ReservationId, Result<Vec<ResourceVersion>, Cause>),
+    Written(ReservationId, Result<Vec<ResourceVersion>, WriteFailure>),
     /// A [`Command::Bind`] can never land. Success needs no event, since the watch shows it.
     BindingRefused(ReservationId, Cause),
     /// A victim of this preemption could not be deleted.
@@ -39,7 +38,7 @@ pub enum Change<T> {
 
 /// Something that the engine asks its driver to do.
 pub enum Command {
-    /// Make these writes in order, and answer with [`Event::Written`].
+    /// Make these writes in order, and always answer with [`Event::Written`].
     Write(ReservationId, Vec<Write>),
     /// Bind a pod, and send [`Event::BindingRefused`] if that can never land.
     Bind(Binding),
@@ -53,20 +52,36 @@ pub enum Command {
     Shadowed(Finding),
 }
 
-/// Names one reservation, so that a late reply cannot end a newer one.
+/// Names one reservation, or one call that asked for writes, so that a late reply ends no newer one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReservationId {
     pub uid: Name,
     pub(crate) serial: u64,
 }
 
-/// A change that a Reserve plugin makes to an object.
+/// A change that a plugin makes to an object.
+#[derive(Clone)]
 pub struct Write {
     pub object: ObjectRef,
-    /// A JSON merge patch.
-    pub patch: Value,
-    /// The version that the plugin saw.
+    pub edit: Edit,
+    /// The version that it changes. None if the kind is not watched, or the object is new.
     pub resource_version: Option<String>,
+}
+
+/// One of several writes failed, and those after it were not sent.
+pub struct WriteFailure {
+    /// The version that each write before it gave its object.
+    pub landed: Vec<ResourceVersion>,
+    pub cause: Cause,
+}
+
+impl From<&str> for WriteFailure {
+    fn from(cause: &str) -> Self {
+        Self {
+            landed: Vec::new(),
+            cause: cause.into(),
+        }
+    }
 }
 
 /// A pod, and the node that it is to be bound to.
@@ -83,12 +98,21 @@ pub struct Binding {
 /// Why a pod is still pending.
 pub struct Report {
     pub pod: Arc<Pod>,
-    /// Something failed, as opposed to the pod not fitting.
-    pub is_error: bool,
+    pub reason: Reason,
     pub message: String,
     pub nominated_node: Option<Name>,
     /// The custom plugins that reject nodes which kube-scheduler's own plugins all pass.
     pub custom_blockers: Vec<Name>,
+}
+
+/// The reason in a pod's PodScheduled condition. An autoscaler adds nodes only for `Unschedulable`.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub enum Reason {
+    Unschedulable,
+    /// Something failed, as opposed to the pod not fitting.
+    SchedulerError,
+    /// A PreEnqueue plugin holds the pod back.
+    SchedulingGated,
 }
 
 /// The victims that must leave a node for a pod to fit there.

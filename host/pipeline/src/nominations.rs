@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_cluster::{Name, Pod};
+use berth_cluster::{Cluster, Name, Pod};
 use foldhash::HashMap;
 
-/// The nominated pods, by node and by UID.
+/// The nominated pods, by node and by UID. Each change is passed on to the cluster, for plugins.
 #[derive(Default)]
 pub(crate) struct Nominations {
     by_node: BTreeMap<Name, Vec<Arc<Pod>>>,
@@ -34,15 +34,17 @@ impl Nominations {
     }
 
     /// Nominates a pod, or stores a newer version of one.
-    pub fn insert(&mut self, pod: Arc<Pod>, node: Name) {
-        self.remove(&pod.uid);
+    pub fn insert(&mut self, cluster: &mut Cluster, pod: Arc<Pod>, node: Name) {
+        self.remove(cluster, &pod.uid);
+        cluster.add_nominee(pod.clone(), node.clone());
         self.by_uid.insert(pod.uid.clone(), node.clone());
         self.by_node.entry(node).or_default().push(pod);
     }
 
     /// Returns the node that the pod was nominated to.
-    pub fn remove(&mut self, uid: &str) -> Option<Name> {
+    pub fn remove(&mut self, cluster: &mut Cluster, uid: &str) -> Option<Name> {
         let node = self.by_uid.remove(uid)?;
+        cluster.remove_nominee(uid);
         let pods = self.by_node.get_mut(&node)?;
         pods.retain(|pod| &*pod.uid != uid);
         if pods.is_empty() {

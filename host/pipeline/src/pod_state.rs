@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use berth_cluster::{Generation, Name, Pod, Time};
 
+use berth_plugin::ExtensionPoint;
+
 use crate::policy::PluginId;
 use crate::profiles::ProfileId;
 
@@ -22,7 +24,7 @@ pub(crate) enum PodState {
     Recheck,
     /// It is due for an attempt or a recheck, but its last attempt was too recent.
     Backoff,
-    /// Its last attempt failed. It waits for a change that could help, or else for this time.
+    /// Its last attempt failed, or PreEnqueue holds it back. It waits for a change that could help, or else for this time.
     Unschedulable { until: Time },
     /// It is in its scheduling cycle.
     InFlight,
@@ -56,6 +58,8 @@ pub(crate) struct QueuedPod {
     pub failed_nodes: Vec<Name>,
     /// Some of `failed_nodes` are there though Reserve accepted them.
     pub has_lost_node: bool,
+    /// The attempts after which PostFilter asked for writes.
+    pub remedies: u32,
     /// Since when its victims have been gone, and what they used has not been freed.
     pub awaits_release_since: Option<Time>,
     /// The last message about it, and when that was sent.
@@ -69,8 +73,8 @@ pub(crate) struct LastRejection {
     pub plugins: Vec<PluginId>,
     /// Those of them that alone stand between it and a node that kube-scheduler would pass.
     pub custom_blockers: Vec<PluginId>,
-    /// Reserve refused it, which Filters alone cannot recheck.
-    pub in_reserve: bool,
+    /// PreEnqueue, Filter or Reserve. Only a rejection by Filters can be rechecked on its own.
+    pub point: ExtensionPoint,
     /// When the rejection was last known to stand.
     pub since: Generation,
     /// When to attempt it again, even if nothing has changed.
@@ -93,9 +97,17 @@ impl QueuedPod {
             last_rejection: None,
             failed_nodes: Vec::new(),
             has_lost_node: false,
+            remedies: 0,
             awaits_release_since: None,
             reported: None,
         }
+    }
+
+    /// Whether PreEnqueue held it back when it was last looked at.
+    pub fn is_held(&self) -> bool {
+        self.last_rejection
+            .as_ref()
+            .is_some_and(|it| it.point == ExtensionPoint::PreEnqueue)
     }
 
     pub fn note_failure_on(&mut self, node: Name) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use berth_cluster::{Kind, Name};
@@ -11,6 +12,29 @@ use berth_plugin::{ExtensionPoint, OnFailure, Plugin};
 pub struct Policy {
     pub profiles: Vec<Profile>,
     pub backoff: Backoff,
+    pub data_sources: Vec<DataSource>,
+}
+
+/// Outside data, which the driver polls and gives to the engine as the objects of one kind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DataSource {
+    pub kind: Kind,
+    pub origin: Origin,
+    /// It has a bearer token for the address, and is read at each poll.
+    pub token_file: Option<PathBuf>,
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub max_bytes: usize,
+}
+
+/// Where outside data comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The whole address of an instant query.
+    Prometheus(String),
+    Json(String),
+    /// A kind that the API server can list, and need not be able to watch.
+    List(Kind),
 }
 
 /// A plugin's position in [`Profile::plugins`].
@@ -104,6 +128,10 @@ impl Policy {
             kinds.extend(spec.plugin.declared().kinds.iter().cloned());
         }
         kinds
+    }
+
+    pub fn data_source(&self, kind: &Kind) -> Option<&DataSource> {
+        self.data_sources.iter().find(|source| source.kind == *kind)
     }
 
     /// The kinds that must be listed before this policy can decide.

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use berth_cluster::{Kind, Name, Pod};
-use berth_plugin::Plugin;
+use berth_plugin::{ExtensionPoint, Plugin};
 
 use crate::cache::Listed;
 use crate::framework::Framework;
-use crate::policy::{Backoff, Policy};
+use crate::policy::{Backoff, DataSource, PluginId, Policy};
 
 /// A profile's position in the policy in force. A reload voids it.
 pub(crate) type ProfileId = usize;
@@ -16,6 +16,9 @@ pub(crate) type ProfileId = usize;
 pub struct Profiles {
     pub(crate) frameworks: Vec<Framework>,
     pub(crate) backoff: Backoff,
+    /// The QueueSort plugin. All profiles share the queue, so the first that has one decides.
+    pub(crate) sorter: Option<(ProfileId, PluginId)>,
+    data_sources: Vec<DataSource>,
     /// The kinds that any plugin reads.
     watched: BTreeSet<Kind>,
     /// Those of `watched` that enforced plugins read.
@@ -30,10 +33,15 @@ pub struct Profiles {
 impl Profiles {
     pub(crate) fn new(policy: Policy, result_cache: bool) -> Self {
         let start = |profile| Framework::new(profile, result_cache);
+        let mut profiles = policy.profiles.iter().enumerate();
+        let sorter = profiles
+            .find_map(|(id, it)| Some((id, it.lists.at(ExtensionPoint::QueueSort).next()?)));
         Self {
             watched: policy.watched_kinds(),
+            sorter,
             required: policy.required_kinds(),
             backoff: policy.backoff,
+            data_sources: policy.data_sources,
             frameworks: policy.profiles.into_iter().map(start).collect(),
             next: None,
             result_cache,
@@ -70,6 +78,12 @@ impl Profiles {
     pub(crate) fn watched_kinds(&self) -> BTreeSet<Kind> {
         let upcoming = self.next.iter().flat_map(Policy::watched_kinds);
         self.watched.iter().cloned().chain(upcoming).collect()
+    }
+
+    /// The next policy's source of this kind, or else that of the policy in force.
+    pub(crate) fn data_source(&self, kind: &Kind) -> Option<&DataSource> {
+        let upcoming = self.next.as_ref().and_then(|next| next.data_source(kind));
+        upcoming.or_else(|| self.data_sources.iter().find(|source| source.kind == *kind))
     }
 
     /// The kind of this name, if the policy in force reads it.

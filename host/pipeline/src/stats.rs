@@ -8,7 +8,7 @@ use berth_cluster::{Cluster, Name};
 #[derive(Default)]
 pub struct Stats {
     pub queues: QueueLengths,
-    /// Pods of our profiles that have scheduling gates.
+    /// Pods of our profiles that have scheduling gates, or that PreEnqueue holds back.
     pub gated: usize,
     pub arrivals: Arrivals,
     /// Pending pods, by a plugin that rejects them and its profile.

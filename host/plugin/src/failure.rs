@@ -24,3 +24,10 @@ pub struct Failure {
     /// Often the guest's own text, cut to a length that fits a pod's message.
     pub cause: String,
 }
+
+/// How often a plugin has failed, with an example.
+#[derive(Clone, Debug)]
+pub struct Failures {
+    pub count: u64,
+    pub first: Failure,
+}

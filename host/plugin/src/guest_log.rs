@@ -3,6 +3,8 @@
 use berth_cluster::{Name, Time};
 use wasmtime::component::{ComponentType, Lift};
 
+use crate::limits::TimedOut;
+use crate::panics::Panic;
 use crate::replies::{MAX_TEXT_BYTES, clipped};
 
 const MAX_LINES_A_SECOND: u32 = 200;
@@ -31,6 +33,8 @@ pub(crate) struct GuestLog {
     lines: u32,
     /// The unfinished line of standard output, and of standard error.
     printed: [Vec<u8>; 2],
+    /// The first that the running call has reported.
+    panic: Option<Panic>,
 }
 
 impl GuestLog {
@@ -56,10 +60,14 @@ impl GuestLog {
         }
     }
 
-    /// Logs what a call printed without a final newline.
-    pub fn flush(&mut self, now: Time) {
+    /// Logs what a call printed without a final newline. If it panicked, that replaces its trap.
+    pub fn end_call<T>(&mut self, outcome: wasmtime::Result<T>, now: Time) -> wasmtime::Result<T> {
         for is_error in [false, true] {
             self.end_line(is_error, now);
+        }
+        match (outcome, self.panic.take()) {
+            (Err(trap), Some(panic)) if !trap.is::<TimedOut>() => Err(panic.into()),
+            (outcome, _) => outcome,
         }
     }
 
@@ -77,6 +85,9 @@ impl GuestLog {
             && !tracing::enabled!(target: "guest", tracing::Level::DEBUG)
         {
             return;
+        }
+        if self.panic.is_none() && matches!(level, Level::Warn | Level::Error) {
+            self.panic = Panic::in_line(text);
         }
         if now.as_secs() != self.second {
             self.second = now.as_secs();

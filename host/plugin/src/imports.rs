@@ -5,13 +5,15 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Declarations, Name, NodeId, Pod, ReadLog, Reader, Time};
+use berth_cluster::{Cluster, Declarations, Name, NodeId, OtherPod, Pod, ReadLog, Reader, Time};
 use wasmtime::component::{ComponentType, Lift, Linker, Lower};
 use wasmtime::{Result, StoreContextMut};
 
 use crate::guest_log::{GuestLog, Level};
 use crate::limits::{Deadline, MemoryBudget};
+use crate::replies::ObjectRef;
 use crate::wasi::StandIns;
+use crate::writes::{Access, BadWrite, WriteLog};
 
 /// What imports can reach: the data of a guest's wasmtime store.
 ///
@@ -21,7 +23,11 @@ pub(crate) struct Host {
     /// None in the calls that may only log.
     pub pod: Option<Arc<Pod>>,
     pub batch: Vec<NodeId>,
+    pub others: Vec<OtherPod>,
     pub declared: Arc<Declarations>,
+    pub access: Access,
+    pub may_write: bool,
+    pub writes: WriteLog,
     pub reads: ReadLog,
     pub max_columns: usize,
     pub now: Time,
@@ -41,6 +47,7 @@ impl Host {
             cluster: &mut self.cluster,
             pod,
             batch: &self.batch,
+            others: &mut self.others,
             declared: &self.declared,
             log: &mut self.reads,
             max_columns: self.max_columns,
@@ -88,10 +95,14 @@ pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
     let mut pods = linker.instance("berth:plugin/pods@0.1.0")?;
     pods.func_wrap("count", count_pods)?;
     pods.func_wrap("terms-selecting-pod", terms_selecting_pod)?;
+    pods.func_wrap("requested", requested_by)?;
+    pods.func_wrap("nominated", nominated_pods)?;
+    pods.func_wrap("field", other_pod_field)?;
 
     let mut objects = linker.instance("berth:plugin/objects@0.1.0")?;
     objects.func_wrap("get", get_object)?;
     objects.func_wrap("find", find_objects)?;
+    objects.func_wrap("write", write_object)?;
 
     let mut host = linker.instance("berth:plugin/host@0.1.0")?;
     host.func_wrap("log", log)?;
@@ -100,7 +111,7 @@ pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
 }
 
 fn pod_field(mut store: Store, (path,): (String,)) -> Result<(Option<String>,)> {
-    let reader = store.data_mut().reader()?;
+    let mut reader = store.data_mut().reader()?;
     Ok((reader.pod_field(&path)?.map(String::from),))
 }
 
@@ -148,6 +159,24 @@ fn terms_selecting_pod(mut store: Store, (): ()) -> Result<(Vec<AffinityTerm>,)>
     Ok((terms.collect(),))
 }
 
+fn requested_by(
+    mut store: Store,
+    (selection, resources): (String, Vec<String>),
+) -> Result<(Vec<i64>,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.requested_by(&selection, &resources)?,))
+}
+
+fn nominated_pods(mut store: Store, (): ()) -> Result<(Vec<u32>,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.nominated_pods()?,))
+}
+
+fn other_pod_field(mut store: Store, (id, path): (u32, String)) -> Result<(Option<String>,)> {
+    let mut reader = store.data_mut().reader()?;
+    Ok((reader.other_pod_field(id, &path)?.map(String::from),))
+}
+
 fn get_object(
     mut store: Store,
     (kind, namespace, name): (String, String, String),
@@ -160,6 +189,25 @@ fn find_objects(mut store: Store, (kind, matching, select): Query) -> Result<(Na
     store.data_mut().deadline.start();
     let mut reader = store.data_mut().reader()?;
     Ok((reader.find_objects(&kind, matching, select)?,))
+}
+
+fn write_object(
+    mut store: Store,
+    (verb, kind, namespace, name, body): (String, String, String, String, String),
+) -> Result<()> {
+    let host = store.data_mut();
+    if !host.may_write {
+        return Err(BadWrite::NotHere.into());
+    }
+    if host.cluster.is_sample() {
+        return Err(BadWrite::NoCluster.into());
+    }
+    let object = ObjectRef {
+        kind,
+        namespace,
+        name,
+    };
+    Ok(host.writes.add(&host.access, &verb, object, &body)?)
 }
 
 fn log(mut store: Store, (level, text): (Level, String)) -> Result<()> {

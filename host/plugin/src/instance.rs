@@ -4,12 +4,14 @@ use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::error::Context;
 use wasmtime::{Result, Store};
 
+use crate::call::CallInput;
 use crate::guest_log::GuestLog;
 use crate::imports::Host;
 use crate::leak::LeakWatch;
 use crate::limits::{Deadline, Limits, MemoryBudget};
 use crate::module::Module;
 use crate::points::{Exports, ExtensionPoint, Functions};
+use crate::wasi::preview1::CLOCK_READS;
 
 /// The most that a guest can make the host copy at once.
 const MAX_TRANSFER_BYTES: usize = 16 << 20;
@@ -19,6 +21,10 @@ pub(crate) struct Instance {
     pub store: Store<Host>,
     pub functions: Functions,
     pub leaks: LeakWatch,
+    /// A function of the WASI 0.1 adapter, if the module has one.
+    clock_reads: Option<TypedFunc<(), (u32,)>>,
+    /// None unless its latest PreFilter gave an answer.
+    pub last_pre_filter: Option<CallInput>,
 }
 
 impl Instance {
@@ -27,7 +33,11 @@ impl Instance {
             cluster: Default::default(),
             pod: None,
             batch: Vec::new(),
+            others: Vec::new(),
             declared: Default::default(),
+            access: Default::default(),
+            may_write: false,
+            writes: Default::default(),
             reads: Default::default(),
             max_columns: 0,
             now: Default::default(),
@@ -50,9 +60,11 @@ impl Instance {
             store: &mut store,
         })?;
         Ok(Self {
+            clock_reads: instance.get_typed_func(&mut store, CLOCK_READS).ok(),
             store,
             functions,
             leaks: LeakWatch::default(),
+            last_pre_filter: None,
         })
     }
 
@@ -75,6 +87,16 @@ impl Instance {
     pub fn is_leaking(&mut self) -> bool {
         let bytes = self.memory_bytes();
         self.leaks.has_grown(bytes)
+    }
+
+    /// How often the guest has read WASI's wall clock. The count wraps.
+    pub fn clock_reads(&mut self) -> u32 {
+        match self.clock_reads {
+            Some(function) => function
+                .call(&mut self.store, ())
+                .map_or(0, |(count,)| count),
+            None => self.store.data().wasi.wall_clock_reads,
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -5,7 +5,9 @@
 //! call ends in a checked reply or a [`Failure`].
 
 mod breaker;
+mod call;
 mod calls;
+
 mod failure;
 mod guest_log;
 mod imports;
@@ -15,6 +17,7 @@ mod limits;
 mod module;
 mod observer;
 mod outline;
+mod panics;
 mod plugin;
 mod points;
 mod replies;
@@ -22,14 +25,18 @@ mod runtime;
 mod wasi;
 mod world;
 mod wrap;
+mod writes;
 
-pub use failure::{Failure, LoadError};
+pub use call::Call;
+pub use failure::{Failure, Failures, LoadError};
 pub use limits::{Limits, cpu_time};
 pub use module::Module;
 pub use observer::Observer;
-pub use plugin::{Access, Call, Plugin, Settings};
+pub use plugin::{Plugin, Settings};
 pub use points::{ExtensionPoint, OnFailure, Row};
 pub use replies::{
-    Expectation, ObjectRef, PreFiltered, Rejection, Reservation, Reserved, Verdicts, Wait, Write,
+    Candidate, Eviction, Expectation, ObjectRef, PreFiltered, Rejection, Reservation, Reserved,
+    Verdicts, Wait, Write,
 };
 pub use runtime::{MAX_MODULE_BYTES, Runtime, digest};
+pub use writes::{Access, BadWrite, ObjectWrite, parse_edit};

@@ -7,6 +7,8 @@ use crate::replies::clipped;
 use crate::wasi::preview1;
 
 const VERSION: [u64; 3] = [0, 1, 0];
+/// The modules that guests of kube-scheduler-wasm-extension import.
+const WASM_EXTENSION_IMPORTS: [&str; 2] = ["k8s.io/api", "k8s.io/scheduler"];
 
 /// The names at the top level of a module or a component.
 #[derive(Default)]
@@ -104,6 +106,17 @@ impl<'a> Outline<'a> {
                  upgrade Berth, or rebuild it with this one's SDK",
                 clipped(version)
             ));
+        }
+        if self
+            .imports
+            .iter()
+            .any(|name| WASM_EXTENSION_IMPORTS.contains(name))
+        {
+            return Some(
+                "it is built for kube-scheduler-wasm-extension, which has another interface; \
+         docs/porting.md says how to port it"
+                    .into(),
+            );
         }
         if self.points().next().is_none() {
             return Some(format!(

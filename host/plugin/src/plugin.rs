@@ -2,15 +2,17 @@
 //!
 //! The methods for each extension point are in `calls`.
 
+use std::fmt::Display;
 use std::mem::swap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use berth_cluster::{Cluster, Declarations, Kind, Name, NodeId, Pod, ReadLog, Time};
+use berth_cluster::{Declarations, Name, NodeId, OtherPod, Time};
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 
 use crate::breaker::{Breaker, MAX_TIMEOUTS};
-use crate::failure::{Failure, LoadError};
+use crate::call::{Call, CallInput};
+use crate::failure::{Failure, Failures, LoadError};
 use crate::guest_log::GuestLog;
 use crate::imports::Host;
 use crate::instance::Instance;
@@ -19,16 +21,10 @@ use crate::module::Module;
 use crate::observer::Observer;
 use crate::points::{ExtensionPoint, Functions, Reply};
 use crate::replies::{BadReply, clipped};
+use crate::writes::{Access, ObjectWrite};
 
 /// How many columns one call may make the cache build.
 const MAX_NEW_COLUMNS: usize = 256;
-
-/// The kinds that the configuration grants. Writing implies reading.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Access {
-    pub read: Vec<Kind>,
-    pub write: Vec<Kind>,
-}
 
 /// What the configuration says about one plugin.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,17 +50,6 @@ enum CallError {
     BadReply(#[from] BadReply),
 }
 
-/// What a call can see.
-pub struct Call<'a> {
-    pub cluster: &'a mut Cluster,
-    pub pod: &'a Arc<Pod>,
-    pub now: Time,
-    /// For `host.random`.
-    pub seed: u64,
-    /// Receives what the call reads.
-    pub reads: &'a mut ReadLog,
-}
-
 /// A module with its configuration, ready to be called.
 pub struct Plugin {
     name: Name,
@@ -77,6 +62,13 @@ pub struct Plugin {
     breakers: [Breaker; ExtensionPoint::ALL.len()],
     log: GuestLog,
     observer: Option<Arc<dyn Observer>>,
+    failures: Option<Failures>,
+    /// False if its profile does not have it at Filter.
+    pub(crate) filters: bool,
+    /// The pods that the next call is about, beside the one being scheduled.
+    pub(crate) others: Vec<OtherPod>,
+    /// What the last call asked for, if it succeeded.
+    pub(crate) writes: Vec<ObjectWrite>,
 }
 
 impl Plugin {
@@ -91,6 +83,10 @@ impl Plugin {
             instance: None,
             breakers: Default::default(),
             observer: None,
+            failures: None,
+            filters: true,
+            others: Vec::new(),
+            writes: Vec::new(),
         };
         let (mut instance, declarations) = match plugin.start(Time::ZERO) {
             Ok(started) => started,
@@ -101,9 +97,9 @@ impl Plugin {
         };
         let declared = Declarations::parse(&declarations)
             .map_err(|error| LoadError::Start(clipped(&error.to_string()).into()))?;
-        let Access { read, write } = plugin.access();
+
         for kind in &declared.kinds {
-            if !read.contains(kind) && !write.contains(kind) {
+            if !plugin.access().allows_reading(kind) {
                 return Err(LoadError::NotGranted(kind.clone()));
             }
         }
@@ -130,13 +126,42 @@ impl Plugin {
         &self.declared
     }
 
-    pub(crate) fn access(&self) -> &Access {
+    pub fn access(&self) -> &Access {
         &self.settings.access
+    }
+
+    /// Whether its Score and Reserve may rely on its PreFilter.
+    pub(crate) fn keeps_cycle_state(&self) -> bool {
+        self.module().exports(ExtensionPoint::PreFilter) && !self.declared().no_cycle_state
+    }
+
+    pub(crate) fn last_pre_filter(&self) -> Option<&CallInput> {
+        self.instance.as_ref()?.last_pre_filter.as_ref()
+    }
+
+    /// Its failed calls, since it was loaded or they were last taken.
+    pub fn take_failures(&mut self) -> Option<Failures> {
+        self.failures.take()
+    }
+
+    /// The writes that its last call asked for through `objects.write`. There are none if that failed.
+    pub fn take_writes(&mut self) -> Vec<ObjectWrite> {
+        std::mem::take(&mut self.writes)
+    }
+
+    /// How often the running instance has read WASI's wall clock, which is only a stand-in.
+    pub fn clock_reads(&mut self) -> u32 {
+        self.instance.as_mut().map_or(0, Instance::clock_reads)
     }
 
     /// The memory that the running instance has.
     pub fn memory_bytes(&self) -> usize {
         self.instance.as_ref().map_or(0, Instance::memory_bytes)
+    }
+
+    /// Its PreFilter then runs only for the state that it leaves, and fails no other call.
+    pub fn leave_out_of_filter(&mut self) {
+        self.filters = false;
     }
 
     pub fn set_observer(&mut self, observer: Arc<dyn Observer>) {
@@ -164,7 +189,10 @@ impl Plugin {
         A: ComponentNamedList + Lower,
         (Reply<R>,): ComponentNamedList + Lift,
     {
-        if point.row().starts_afresh && self.instance.as_mut().is_some_and(Instance::is_leaking) {
+        self.writes.clear();
+        let needs_state = point.has_cycle_state() && self.keeps_cycle_state();
+        let starts_afresh = point.row().starts_afresh && !needs_state;
+        if starts_afresh && self.instance.as_mut().is_some_and(Instance::is_leaking) {
             self.instance = None;
         }
         if !self.module.exports(point) {
@@ -195,10 +223,43 @@ impl Plugin {
             point,
             cause: error.to_string(),
         });
+        if let Err(failure) = &reply {
+            self.writes.clear();
+            self.count(failure);
+        }
         if let (Some(observer), Some(started)) = (&self.observer, started) {
             observer.called(point, pod, started.elapsed(), reply.as_ref().err());
         }
         reply
+    }
+
+    /// The failure of a call that asked for a write which cannot apply to its object.
+    pub fn refuse_write(
+        &mut self,
+        point: ExtensionPoint,
+        write: &ObjectWrite,
+        error: &dyn Display,
+    ) -> Failure {
+        let cause = format!(
+            "its {} for {} cannot apply: {error}",
+            write.edit.verb(),
+            write.object
+        );
+        let failure = Failure {
+            plugin: self.name.clone(),
+            point,
+            cause: clipped(&cause).into(),
+        };
+        self.count(&failure);
+        failure
+    }
+
+    fn count(&mut self, failure: &Failure) {
+        let failures = self.failures.get_or_insert_with(|| Failures {
+            count: 0,
+            first: failure.clone(),
+        });
+        failures.count += 1;
     }
 
     /// Runs the guest, in a new instance if the last one is gone. An error is a trap.
@@ -225,6 +286,8 @@ impl Plugin {
             return Ok(None);
         };
         instance.leaks.note_call();
+        let is_pre_filter = point == ExtensionPoint::PreFilter;
+        let input = (is_pre_filter && !self.declared.no_cycle_state).then(|| CallInput::of(&call));
         // A call without a batch may still go through every node.
         let nodes = if batch.is_empty() {
             call.cluster.node_count()
@@ -237,6 +300,9 @@ impl Plugin {
         host.pod = point.row().sees_pod.then(|| call.pod.clone());
         batch.clone_into(&mut host.batch);
         host.now = call.now;
+        host.may_write = point.row().may_write;
+        swap(&mut host.others, &mut self.others);
+        self.others.clear();
         host.max_columns = call.cluster.column_count() + MAX_NEW_COLUMNS;
         host.random.seed(call.seed ^ point as u64);
 
@@ -250,8 +316,14 @@ impl Plugin {
         store.set_epoch_deadline(1);
         let outcome = function.call(&mut *store, arguments);
         exchange(store.data_mut());
-        self.log.flush(call.now);
-        let (reply,) = outcome?;
+        let host = store.data_mut();
+        host.others.clear();
+        self.writes.append(&mut host.writes.writes);
+        host.writes.clear();
+        let (reply,) = self.log.end_call(outcome, call.now)?;
+        if is_pre_filter {
+            instance.last_pre_filter = input.filter(|_| reply.is_ok());
+        }
         Ok(Some(reply))
     }
 
@@ -262,6 +334,7 @@ impl Plugin {
         let store = &mut instance.store;
         store.data_mut().declared = self.declared.clone();
         store.data_mut().now = now;
+        store.data_mut().access = self.settings.access.clone();
         let Some(configure) = instance.functions.configure else {
             return Ok((instance, Vec::new()));
         };
@@ -269,8 +342,7 @@ impl Plugin {
         swap(&mut store.data_mut().log, &mut self.log);
         let outcome = configure.call(&mut *store, (config,));
         swap(&mut store.data_mut().log, &mut self.log);
-        self.log.flush(now);
-        match outcome? {
+        match self.log.end_call(outcome, now)? {
             (Ok(declarations),) => Ok((instance, declarations)),
             (Err(text),) => Err(LoadError::Config(clipped(&text).into()).into()),
         }

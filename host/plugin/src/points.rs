@@ -8,7 +8,7 @@ use std::fmt;
 use berth_cluster::NodeId;
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 
-use crate::replies::{PreFiltered, Reserved, Verdicts};
+use crate::replies::{Candidate, PreFiltered, Rejection, Reserved, Verdicts};
 
 /// What a guest returns: its answer, or the text of its error.
 pub(crate) type Reply<T> = Result<T, String>;
@@ -36,6 +36,8 @@ pub struct Row {
     pub starts_afresh: bool,
     /// Whether it may read the pod and the cluster.
     pub sees_pod: bool,
+    /// Whether it may ask for writes.
+    pub may_write: bool,
 }
 
 impl Row {
@@ -47,6 +49,7 @@ impl Row {
         on_failure: OnFailure::Reject,
         starts_afresh: false,
         sees_pod: true,
+        may_write: false,
     };
 }
 
@@ -118,11 +121,35 @@ extension_points! {
     }
     /// Accepts or refuses the chosen node, and may ask for annotations, writes and waits.
     Reserve: fn reserve(NodeId) -> Reply<Reserved> {
-        name: "reserve", label: "Reserve", list: Some(Self::Reserve), starts_afresh: true
+        name: "reserve", label: "Reserve", list: Some(Self::Reserve), starts_afresh: true,
+        may_write: true
     }
     /// Hears that a reservation on the named node has ended without a binding.
     Unreserve: fn unreserve(String) -> Reply<()> {
-        name: "unreserve", label: "Unreserve", on_failure: OnFailure::Skip
+        name: "unreserve", label: "Unreserve", on_failure: OnFailure::Skip, may_write: true
+    }
+    /// Gives the pod a key, by which the queue is sorted.
+    QueueSort: fn queue_sort() -> Reply<Vec<f64>> {
+        name: "queue-sort", label: "QueueSort", list: Some(Self::QueueSort),
+        on_failure: OnFailure::Skip, starts_afresh: true
+    }
+    /// Holds the pod back, or lets it be attempted.
+    PreEnqueue: fn pre_enqueue() -> Reply<Option<Rejection>> {
+        name: "pre-enqueue", label: "PreEnqueue", list: Some(Self::PreEnqueue), starts_afresh: true
+    }
+    /// Says which of a node's pods may be evicted for the pod, and at what cost.
+    Victims: fn victims(NodeId, Vec<u32>) -> Reply<Vec<Candidate>> {
+        name: "victims", label: "Victims", list: Some(Self::PostFilter), starts_afresh: true
+    }
+    /// Hears that no node fits, and may ask for writes.
+    PostFilter: fn post_filter(Vec<NodeId>) -> Reply<String> {
+        name: "post-filter", label: "PostFilter", list: Some(Self::PostFilter),
+        on_failure: OnFailure::Skip, starts_afresh: true, may_write: true
+    }
+    /// Hears that the pod is bound to the named node, and may ask for writes.
+    PostBind: fn post_bind(String) -> Reply<()> {
+        name: "post-bind", label: "PostBind", list: Some(Self::PostBind),
+        on_failure: OnFailure::Skip, starts_afresh: true, may_write: true
     }
 }
 
@@ -141,6 +168,14 @@ impl ExtensionPoint {
         Self::ALL
             .into_iter()
             .filter(|point| point.row().list == Some(*point))
+    }
+
+    /// Whether it may rely on what PreFilter has left in the guest.
+    pub(crate) fn has_cycle_state(self) -> bool {
+        matches!(
+            self,
+            Self::PreScore | Self::Reserve | Self::Victims | Self::PostFilter
+        )
     }
 
     /// As `plugin.wit` spells it.

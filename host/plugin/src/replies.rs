@@ -7,6 +7,7 @@ use wasmtime::component::{ComponentType, Lift};
 
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;
 const MAX_REASONS: usize = 64;
+const MAX_KEY_NUMBERS: usize = 8;
 const MAX_RESERVATION_ITEMS: usize = 256;
 /// A quarter of what the API server allows a pod in all.
 const MAX_ANNOTATION_BYTES: usize = 64 << 10;
@@ -68,8 +69,33 @@ pub struct Reservation {
     pub waits: Vec<Wait>,
 }
 
+/// What a plugin says of one pod that preemption might evict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, ComponentType, Lift)]
+#[component(record)]
+pub struct Candidate {
+    pub eviction: Eviction,
+    pub cost: f64,
+    /// When a ban on eviction ends, in Unix milliseconds.
+    #[component(name = "retry-at")]
+    pub retry_at: Option<i64>,
+}
+
+/// Whether a pod may be evicted. Of several plugins' answers, the one that stands last here wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ComponentType, Lift)]
+#[component(enum)]
+#[repr(u8)]
+pub enum Eviction {
+    #[default]
+    #[component(name = "by-priority")]
+    ByPriority,
+    #[component(name = "allowed")]
+    Allowed,
+    #[component(name = "forbidden")]
+    Forbidden,
+}
+
 /// Names a watched object. Its kind is written like `v1/ConfigMap`.
-#[derive(Clone, Debug, PartialEq, ComponentType, Lift)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, ComponentType, Lift)]
 #[component(record)]
 pub struct ObjectRef {
     pub kind: String,
@@ -134,6 +160,14 @@ pub(crate) enum BadReply {
     ScoreOutOfRange(f64),
     #[error("it returned the score {0}")]
     ScoreNotFinite(f64),
+    #[error("a key has at most {MAX_KEY_NUMBERS} numbers, and each must be finite")]
+    Key,
+    #[error("it returned {count} answers for {pods} pods")]
+    CandidateCount { count: usize, pods: usize },
+    #[error("it returned the cost {0}, which is not a finite number from 0 up")]
+    Cost(f64),
+    #[error("its message is longer than {MAX_TEXT_BYTES} bytes")]
+    LongMessage,
     #[error("it returned more than {MAX_RESERVATION_ITEMS} writes and conditions")]
     TooManyItems,
     #[error("its annotations are larger than 64 KiB")]
@@ -247,6 +281,27 @@ pub(crate) fn check_scores(
     }
 }
 
+pub(crate) fn check_key(key: &[f64]) -> Result<(), BadReply> {
+    if key.len() > MAX_KEY_NUMBERS || !key.iter().all(|number| number.is_finite()) {
+        return Err(BadReply::Key);
+    }
+    Ok(())
+}
+
+pub(crate) fn check_candidates(candidates: &[Candidate], pods: usize) -> Result<(), BadReply> {
+    let count = candidates.len();
+    if count != pods {
+        return Err(BadReply::CandidateCount { count, pods });
+    }
+    match candidates
+        .iter()
+        .find(|it| !(0.0..=f64::MAX).contains(&it.cost))
+    {
+        Some(candidate) => Err(BadReply::Cost(candidate.cost)),
+        None => Ok(()),
+    }
+}
+
 /// Like `Iterator::all`, but with no early exit, so that the loop is vectorised.
 fn holds_for_all<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> bool {
     items
@@ -295,7 +350,7 @@ impl ObjectRef {
         }
     }
 
-    fn is_of(&self, kinds: &[Kind]) -> bool {
+    pub(crate) fn is_of(&self, kinds: &[Kind]) -> bool {
         kinds.iter().any(|kind| kind.as_str() == self.kind)
     }
 }

@@ -119,8 +119,15 @@ impl Side {
             ("pods pending", stats.unschedulable),
             ("pods preempted", victims),
         ];
+        let failures = (!stats.plugin_failures.is_empty()).then(|| {
+            (
+                "plugin failures".into(),
+                stats.plugin_failures.total().to_string(),
+            )
+        });
         pods.map(|(label, count)| (label.into(), count.to_string()))
             .into_iter()
+            .chain(failures)
             .chain(self.usage.figures())
             .collect()
     }

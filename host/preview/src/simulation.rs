@@ -8,6 +8,8 @@ use berth_pipeline::{Change, Command, Event, Finding, GATED, Opinion, Preemption
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::failures::PluginFailures;
+
 /// Time passes only as far as a paused plugin needs in order to be tried again.
 const STEP: Duration = Duration::from_millis(1);
 
@@ -46,6 +48,7 @@ pub struct Dissent {
 pub struct Stats {
     pub placed: usize,
     pub unschedulable: usize,
+    pub plugin_failures: PluginFailures,
     pub cache_hits: u64,
     pub scheduling_seconds: f64,
 }
@@ -142,6 +145,7 @@ pub fn simulate(
     let stats = Stats {
         placed,
         unschedulable: placements.len() - placed,
+        plugin_failures: PluginFailures::take(simulator),
         cache_hits: simulator.core().profiles().cache_hits(),
         scheduling_seconds: started.elapsed().as_secs_f64(),
     };

@@ -3,6 +3,7 @@
 //! It finds out whether the module answers, what that costs, and whether its results depend only on
 //! what it declares, as the result cache assumes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -26,6 +27,8 @@ pub struct Vetting {
     pub reads: Vec<String>,
     /// The kinds that the configuration must grant.
     pub watches: Vec<String>,
+    /// The further grants that its writes were seen to need, like `create: v1/ConfigMap`.
+    pub writes: BTreeSet<String>,
     pub memory_bytes: usize,
     pub nodes: usize,
     pub pods: usize,
@@ -36,6 +39,11 @@ pub struct Vetting {
     pub nanoseconds_a_node: IndexMap<&'static str, f64>,
     /// What went wrong, for each pod for which something did.
     pub faults: Vec<String>,
+    /// What may be wrong, or was not tried.
+    pub warnings: Vec<String>,
+    /// The fields that it did read, spelled like declarations.
+    #[serde(skip)]
+    pub fields_read: Vec<String>,
 }
 
 /// What a plugin said of one node.
@@ -51,6 +59,7 @@ struct Trial {
     cluster: Cluster,
     now: Time,
     reads: ReadLog,
+    writes: BTreeSet<String>,
     times: IndexMap<&'static str, Vec<Duration>>,
 }
 
@@ -66,8 +75,15 @@ impl Vetting {
     ) -> anyhow::Result<Self> {
         let (mut plugin, settings) = start_with_grants(name, module, config)?;
         let mut cluster = Cluster::default();
+        let mut warnings = Vec::new();
         for kind in &settings.access.write {
-            cluster.replace_objects(kind, objects(kind)?);
+            let objects = objects(kind)?;
+            if objects.is_empty() {
+                warnings.push(format!(
+                    "it was tried without any {kind}, which it watches; give some with -f"
+                ));
+            }
+            cluster.replace_objects(kind, objects);
         }
         for node in nodes {
             cluster.apply_node(node);
@@ -90,12 +106,14 @@ impl Vetting {
         let mut trial = Trial {
             cluster,
             now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            reads: ReadLog::default(),
+            reads: ReadLog::with_fields(),
+            writes: BTreeSet::new(),
             times: IndexMap::new(),
         };
         let mut passed = 0;
         let mut faults = Vec::new();
         let mut memory_bytes = 0;
+        let mut reads_clock = false;
         for pod in &pending {
             let mut fresh = Plugin::new(name.into(), module.clone(), settings.clone())?;
             match trial.try_pod(&mut plugin, &mut fresh, pod, &all) {
@@ -103,6 +121,10 @@ impl Vetting {
                 Err(fault) => faults.push(format!("for {pod}, {fault}")),
             }
             memory_bytes = plugin.memory_bytes().max(memory_bytes);
+            reads_clock |= module.uses_wasi() && trial.reads_clock(&mut plugin, pod, &all);
+        }
+        if reads_clock {
+            warnings.push("it reads the system's clock, which is a stand-in that starts in the year 2000; use the SDK's `now`, and declare `time`".into());
         }
         Ok(Self {
             exports: ExtensionPoint::ALL
@@ -112,12 +134,15 @@ impl Vetting {
                 .collect(),
             reads: plugin.declared().written.clone(),
             watches: settings.access.write.iter().map(Kind::to_string).collect(),
+            writes: std::mem::take(&mut trial.writes),
             memory_bytes,
             nodes: all.len(),
             pods: pending.len(),
             passed,
+            fields_read: trial.reads.fields().map(String::from).collect(),
             nanoseconds_a_node: trial.nanoseconds_a_node(),
             faults,
+            warnings,
         })
     }
 }
@@ -132,6 +157,7 @@ fn start_with_grants(
         config,
         ..Settings::default()
     };
+    settings.access.is_trial = true;
     loop {
         match Plugin::new(name.into(), module.clone(), settings.clone()) {
             Ok(plugin) => return Ok((plugin, settings)),
@@ -154,6 +180,9 @@ impl Trial {
         all: &[NodeId],
     ) -> anyhow::Result<usize> {
         let results = self.filter_and_score(plugin, pod, all)?;
+        if plugin.declared().no_cycle_state {
+            self.check_without_pre_filter(fresh, pod, all, &results)?;
+        }
         self.check_repeatable(fresh, pod, all, &results)?;
 
         let raw: Vec<_> = results.iter().filter_map(|result| result.score).collect();
@@ -164,13 +193,82 @@ impl Trial {
         }
 
         let feasible = feasible(all, &results);
+        self.try_other_points(plugin, pod, all, &feasible)?;
+        Ok(feasible.len())
+    }
+
+    /// Calls the points around Filter and Score once each, whether or not the pod would reach them.
+    fn try_other_points(
+        &mut self,
+        plugin: &mut Plugin,
+        pod: &Arc<Pod>,
+        batch: &[NodeId],
+        feasible: &[NodeId],
+    ) -> Result<(), Failure> {
+        plugin.queue_sort(self.call(pod))?;
+        plugin.pre_enqueue(self.call(pod))?;
+        if let Some(&node) = batch
+            .iter()
+            .find(|node| !self.cluster.pods_on(**node).is_empty())
+        {
+            let pods = self.cluster.pods_on(node).to_vec();
+            plugin.victims(self.call(pod), node, &pods)?;
+        }
+        let rejected: Vec<_> = batch
+            .iter()
+            .copied()
+            .filter(|node| feasible.binary_search(node).is_err())
+            .collect();
+        plugin.post_filter(self.call(pod), &rejected)?;
+        self.note_writes(plugin);
         if let Some(&node) = feasible.first()
             && let Reserved::Accept(_) = plugin.reserve(self.call(pod), node)?
         {
+            self.note_writes(plugin);
             let name = self.cluster.node(node).name.clone();
             plugin.unreserve(self.call(pod), &name)?;
+            self.note_writes(plugin);
+            plugin.post_bind(self.call(pod), &name)?;
+            self.note_writes(plugin);
         }
-        Ok(feasible.len())
+        Ok(())
+    }
+
+    fn note_writes(&mut self, plugin: &mut Plugin) {
+        for write in plugin.take_writes() {
+            let (key, _) = plugin.access().grant_for(&write.edit);
+            self.writes.insert(format!("{key}: {}", write.object.kind));
+        }
+    }
+
+    /// Whether the plugin's own code reads WASI's wall clock. A garbage collector reads it too, but
+    /// not in each of several short rounds.
+    fn reads_clock(&mut self, plugin: &mut Plugin, pod: &Arc<Pod>, all: &[NodeId]) -> bool {
+        let batch = &all[..all.len().min(8)];
+        (0..3).all(|_| {
+            let before = plugin.clock_reads();
+            // Failures have been reported already.
+            if let Ok(results) = self.filter_and_score(plugin, pod, batch) {
+                let _ = self.try_other_points(plugin, pod, batch, &feasible(batch, &results));
+            }
+            plugin.clock_reads() > before
+        })
+    }
+
+    /// Checks that an instance on which PreFilter has never run gives the same scores.
+    fn check_without_pre_filter(
+        &mut self,
+        fresh: &mut Plugin,
+        pod: &Arc<Pod>,
+        all: &[NodeId],
+        results: &[NodeResult],
+    ) -> anyhow::Result<()> {
+        let expected: Vec<_> = results.iter().filter_map(|result| result.score).collect();
+        ensure!(
+            self.score(fresh, pod, &feasible(all, results))? == expected,
+            "it declares no-cycle-state, but its scores change if PreFilter has not run"
+        );
+        Ok(())
     }
 
     /// Checks that a new instance, asked about half the nodes at a time, gives the same results.
@@ -231,11 +329,7 @@ impl Trial {
             return Ok(results);
         }
         let started = cpu_time();
-        let scores = if plugin.pre_score(self.call(pod), &feasible)? {
-            plugin.score(self.call(pod), &feasible)?
-        } else {
-            Vec::new()
-        };
+        let scores = self.score(plugin, pod, &feasible)?;
         if is_timed {
             self.record_time(ExtensionPoint::Score, started);
         }
@@ -244,6 +338,21 @@ impl Trial {
             result.score = Some(score);
         }
         Ok(results)
+    }
+
+    /// Runs PreScore and Score. There are no scores if the plugin leaves the pod unscored.
+    fn score(
+        &mut self,
+        plugin: &mut Plugin,
+        pod: &Arc<Pod>,
+        feasible: &[NodeId],
+    ) -> Result<Vec<f64>, Failure> {
+        let can_score = !feasible.is_empty() && plugin.module().exports(ExtensionPoint::Score);
+        if can_score && plugin.pre_score(self.call(pod), feasible)? {
+            plugin.score(self.call(pod), feasible)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     /// Runs PreFilter and Filter, and puts their rejections in `results`.

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use berth_config::{self as config, Config, ProfileConfig, Role};
+use berth_config::{self as config, Config, Point, PreemptionArgs, ProfileConfig, Role};
 use berth_pipeline::{Backoff, CandidateSearch, Policy, Profile, Sampling};
+use berth_plugin::ExtensionPoint;
 
 use crate::catalog::Files;
 use crate::compiler::Compiler;
+use crate::data;
 use crate::fault::Fault;
 use crate::layout::{Layout, successors};
-use crate::lint::Lint;
+use crate::lint::{Lint, check_one_sort};
 use crate::shadows;
 use crate::start::start;
 
@@ -51,10 +53,14 @@ pub fn assemble(
         initial: config.initial_backoff,
         max: config.max_backoff,
     };
-    Ok(Assembled {
-        policy: Policy { profiles, backoff },
-        warnings,
-    })
+    check_one_sort(config, &profiles)?;
+    let policy = Policy {
+        profiles,
+        backoff,
+        data_sources: data::sources(config)?,
+    };
+    data::check_readers(config, &policy, &mut warnings)?;
+    Ok(Assembled { policy, warnings })
 }
 
 fn profile(
@@ -95,6 +101,17 @@ fn profile(
     if *role == Role::SingleCluster {
         lint.check_resources(&enforced);
     }
+    // In kube-scheduler, a plugin that chooses victims is enabled in the place of DefaultPreemption.
+    let enables_chooser = written.enabled.iter().any(|entry| {
+        let name = &*entry.plugin.name;
+        matches!(entry.point, None | Some(Point::PostFilter))
+            && enforced.has(ExtensionPoint::PostFilter, name)
+            && modules[name].exports(ExtensionPoint::Victims)
+    });
+    let preemption = written
+        .preemption
+        .or(enables_chooser.then(PreemptionArgs::default));
+    lint.check_idle_points(role, preemption.is_some(), &modules)?;
 
     let mut plugins = Vec::new();
     for name in &names {
@@ -124,7 +141,7 @@ fn profile(
             config::Sampling::BasisPoints(points) => Sampling::BasisPoints(points),
             config::Sampling::Percent(percent) => Sampling::Percent(percent),
         },
-        preemption: written.preemption.map(|args| CandidateSearch {
+        preemption: preemption.map(|args| CandidateSearch {
             percent: args.min_candidate_nodes_percentage as usize,
             nodes: args.min_candidate_nodes_absolute as usize,
         }),

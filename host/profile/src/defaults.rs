@@ -58,6 +58,7 @@ pub fn settings(plugin: &str) -> Settings {
         access: Access {
             read: kinds(read),
             write: kinds(write),
+            ..Access::default()
         },
         ..Settings::default()
     }

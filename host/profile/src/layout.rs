@@ -34,6 +34,10 @@ pub fn list_of(key: Point) -> ExtensionPoint {
         Point::PreFilter | Point::Filter | Point::CheckConflicts => ExtensionPoint::Filter,
         Point::PreScore | Point::Score => ExtensionPoint::Score,
         Point::Reserve => ExtensionPoint::Reserve,
+        Point::QueueSort => ExtensionPoint::QueueSort,
+        Point::PreEnqueue => ExtensionPoint::PreEnqueue,
+        Point::PostFilter => ExtensionPoint::PostFilter,
+        Point::PostBind => ExtensionPoint::PostBind,
     }
 }
 

@@ -3,6 +3,7 @@
 mod assemble;
 mod catalog;
 mod compiler;
+mod data;
 mod defaults;
 mod downloads;
 mod fault;

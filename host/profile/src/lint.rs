@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use berth_config::{self as config, Entry, Named, Point, ProfileConfig, Role, nearest};
+use berth_config::{self as config, Config, Entry, Named, Point, ProfileConfig, Role, nearest};
+use berth_pipeline::Profile;
 use berth_plugin::{ExtensionPoint, Module, Plugin};
 
 use crate::catalog::{self, Files};
@@ -88,6 +89,53 @@ impl Lint<'_> {
         Ok(())
     }
 
+    /// Finds the functions that a plugin exports, and that nothing would call.
+    pub fn check_idle_points(
+        &mut self,
+        role: &Role,
+        preempts: bool,
+        modules: &HashMap<&str, Module>,
+    ) -> Result<(), Fault> {
+        use ExtensionPoint::{PostBind, PostFilter, PreEnqueue, QueueSort, Victims};
+        for list in [QueueSort, PreEnqueue, PostFilter, PostBind] {
+            let is_run = match role {
+                Role::SingleCluster => true,
+                Role::Agent(_) => list == PostBind,
+                Role::MultiCluster(_) => false,
+            };
+            for (name, _) in &self.lists[list] {
+                let is_here =
+                    |it: &&Entry| it.plugin.name == *name && it.point.map(list_of) == Some(list);
+                let entry = self.written.enabled.iter().find(is_here);
+                let place = entry.map_or(&self.written.place, |it| &it.plugin.place);
+                let is_shadow = self
+                    .written
+                    .plugins
+                    .iter()
+                    .any(|it| it.is_shadow && it.plugin.name == *name);
+                let cause = if !is_run {
+                    format!(
+                        "{} does not call {list}, which {name} exports",
+                        role.describe()
+                    )
+                } else if is_shadow {
+                    format!("a shadow is not asked at {list}, which {name} exports")
+                } else if list == PostFilter && !preempts && modules[name].exports(Victims) {
+                    format!(
+                        "{name} chooses victims, and preemption is off; list it under postFilter"
+                    )
+                } else {
+                    continue;
+                };
+                if !is_run && entry.is_some() {
+                    return Err(Fault::of_plugin(name, place.error(cause)));
+                }
+                self.warnings.push(place.error(cause));
+            }
+        }
+        Ok(())
+    }
+
     /// On one cluster, only this plugin keeps a node from being overcommitted.
     pub fn check_resources(&mut self, enforced: &Lists) {
         let mut filters = enforced[ExtensionPoint::Filter].iter();
@@ -123,4 +171,22 @@ impl Lint<'_> {
 
 fn is_preparation(point: Point) -> bool {
     matches!(point, Point::PreFilter | Point::PreScore)
+}
+
+/// All profiles share one queue, so only one plugin can sort it.
+pub fn check_one_sort(config: &Config, profiles: &[Profile]) -> Result<(), Fault> {
+    let mut first = None;
+    for (written, profile) in config.profiles.iter().zip(profiles) {
+        for plugin in profile.lists.at(ExtensionPoint::QueueSort) {
+            let name = profile.plugins[plugin].plugin.name();
+            let first = *first.get_or_insert(name);
+            if first != name {
+                let cause = format!(
+                    "both {first} and {name} would sort the queue, which all profiles share; name one of them as the sort"
+                );
+                return Err(Fault::of_plugin(name, written.place.error(cause)));
+            }
+        }
+    }
+    Ok(())
 }

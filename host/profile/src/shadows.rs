@@ -26,8 +26,7 @@ pub fn settings_of(name: &str, profile: &ProfileConfig) -> Option<PluginConfig> 
         own.config_place = base.config_place.clone();
     }
     own.on_failure = own.on_failure.or(base.on_failure);
-    own.access.read.extend(base.access.read.iter().cloned());
-    own.access.write.extend(base.access.write.iter().cloned());
+    own.access.extend(&base.access);
     if own.limits.timeout_ms == 0 {
         own.limits.timeout_ms = base.limits.timeout_ms;
     }

@@ -56,16 +56,22 @@ fn apply(written: &PluginConfig, settings: &mut Settings) -> Result<(), config::
     if written.limits.memory_mib > 0 {
         settings.limits.memory_bytes = (written.limits.memory_mib as usize) << 20;
     }
-    for granted in &written.access.read {
-        settings.access.read.push(kind(granted)?);
-    }
-    for granted in &written.access.write {
-        settings.access.write.push(kind(granted)?);
+    let access = &mut settings.access;
+    for (granted, kinds) in [
+        (&written.access.read, &mut access.read),
+        (&written.access.write, &mut access.write),
+        (&written.access.write_status, &mut access.write_status),
+        (&written.access.create, &mut access.create),
+        (&written.access.delete, &mut access.delete),
+    ] {
+        for named in granted {
+            kinds.push(kind(named)?);
+        }
     }
     Ok(())
 }
 
-fn kind(Named { name, place }: &Named) -> Result<Kind, config::Error> {
+pub fn kind(Named { name, place }: &Named) -> Result<Kind, config::Error> {
     Kind::parse(name).ok_or_else(|| {
         place.error(format!(
             "`{name}` is not a kind; write it like v1/ConfigMap or apps/v1/ReplicaSet"

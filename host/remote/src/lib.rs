@@ -1,4 +1,5 @@
 //! Downloads modules from web servers and OCI registries, and publishes them to the latter.
+//! It also fetches the pages that outside data comes from.
 
 mod address;
 mod artifact;
@@ -10,6 +11,7 @@ mod web;
 pub use address::{Address, AddressError};
 pub use oci::FailedPull;
 pub use transfer::Download;
+pub use web::{Page, fetch};
 
 use std::time::Duration;
 

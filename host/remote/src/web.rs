@@ -1,4 +1,4 @@
-//! Modules on web servers. An ETag spares the download of one that has not changed.
+//! Modules and data on web servers. An ETag spares the download of one that has not changed.
 
 use reqwest::header::{ETAG, IF_NONE_MATCH};
 use reqwest::redirect::Policy;
@@ -46,6 +46,41 @@ pub async fn download(
         .map(String::from);
     let bytes = read(response, max_bytes).await?;
     Ok(Some(Download { bytes, version }))
+}
+
+/// A server's answer, which may be a refusal.
+pub struct Page {
+    status: StatusCode,
+    pub body: Vec<u8>,
+}
+
+impl Page {
+    pub fn check_status(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.status.is_success(),
+            "the server answered {}",
+            self.status
+        );
+        Ok(())
+    }
+}
+
+/// Gets an address of the configuration, which may be plain HTTP anywhere.
+pub async fn fetch(
+    url: &str,
+    bearer_token: Option<&str>,
+    max_bytes: usize,
+) -> anyhow::Result<Page> {
+    let url: Url = url.parse()?;
+    let mut request = client(&url)?.get(url);
+    if let Some(token) = bearer_token {
+        request = request.bearer_auth(token);
+    }
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    Ok(Page {
+        status: response.status(),
+        body: read(response, max_bytes).await?,
+    })
 }
 
 pub async fn read(mut response: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {

@@ -9,6 +9,18 @@ use berth_plugin::ExtensionPoint;
 use super::output;
 use super::policy::SourceArgs;
 
+/// The keys under which plugins are listed, in the order of a cycle.
+const ROWS: [(&str, ExtensionPoint); 7] = [
+    ("sort", ExtensionPoint::QueueSort),
+    ("preEnqueue", ExtensionPoint::PreEnqueue),
+    ("filter", ExtensionPoint::Filter),
+    ("postFilter", ExtensionPoint::PostFilter),
+    ("score", ExtensionPoint::Score),
+    ("reserve", ExtensionPoint::Reserve),
+    ("postBind", ExtensionPoint::PostBind),
+];
+const SHOWN_ONLY_IF_USED: [&str; 3] = ["sort", "preEnqueue", "postBind"];
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -51,18 +63,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn rows(profile: &Profile, role: &Role) -> Vec<(&'static str, Vec<String>)> {
     let name = |id: PluginId| profile.plugins[id].plugin.name().to_string();
     let mut rows = Vec::new();
-    for point in ExtensionPoint::with_lists() {
+    for (key, point) in ROWS {
         let describe = |Enabled { plugin, weight }: &Enabled| match point {
             ExtensionPoint::Score => format!("{}×{weight}", name(*plugin)),
             _ => name(*plugin),
         };
-        rows.push((
-            point.name(),
-            profile.lists[point].iter().map(describe).collect(),
-        ));
-        if point == ExtensionPoint::Filter {
-            let preemption = profile.preemption.map(|_| "DefaultPreemption".to_owned());
-            rows.push(("postFilter", Vec::from_iter(preemption)));
+        let mut plugins: Vec<_> = profile.lists[point].iter().map(describe).collect();
+        if point == ExtensionPoint::PostFilter && profile.preemption.is_some() {
+            plugins.insert(0, "DefaultPreemption".into());
+        }
+        if !plugins.is_empty() || !SHOWN_ONLY_IF_USED.contains(&key) {
+            rows.push((key, plugins));
         }
     }
     if matches!(role, Role::Agent(_)) {

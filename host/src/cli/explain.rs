@@ -11,7 +11,7 @@ use anyhow::Context;
 use berth_cluster::{Kind, Name, Node, Object, Pod};
 use berth_kube::Reader;
 use berth_pipeline::{Change, Event, Explanation, NodeVerdict, Verdict};
-use berth_preview::Survey;
+use berth_preview::{PluginFailures, Survey};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -52,6 +52,8 @@ struct Item<'a> {
     /// The node that a live pod is on now.
     #[serde(skip_serializing_if = "Option::is_none")]
     bound_to: Option<Name>,
+    #[serde(skip_serializing_if = "PluginFailures::is_empty")]
+    plugin_failures: PluginFailures,
     nodes: &'a [NodeVerdict],
     #[serde(flatten)]
     survey: Option<Survey>,
@@ -79,9 +81,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     output::with_stdout(|out| {
         for (position, pod) in offline.pending.iter().enumerate() {
             let explanation = simulator.explain(pod);
+            let plugin_failures = PluginFailures::take(&mut simulator);
             let survey =
                 (is_live || explanation.node.is_none()).then(|| Survey::of(&mut simulator, pod));
+            // The survey reports its own failures.
+            simulator.take_failures();
             let item = Item {
+                plugin_failures,
                 bound_to: bound_to.clone(),
                 survey,
                 ..Item::new(pod, &explanation)
@@ -124,7 +130,15 @@ impl Args {
         let nodes = reader.list(&Kind::node(), |json| {
             Node::parse(json).ok().or_else(|| Node::salvage(json))
         })?;
-        let objects = |kind: &Kind| reader.list(kind, |json| Object::parse(json).ok());
+        let data_sources = policy.data_sources.clone();
+        let objects = |kind: &Kind| match data_sources.iter().find(|source| source.kind == *kind) {
+            Some(source) => Ok(reader
+                .poll(source)?
+                .iter()
+                .filter_map(|json| Object::parse(json).ok())
+                .collect()),
+            None => reader.list(kind, |json| Object::parse(json).ok()),
+        };
         let mut offline = self.input.start_with(policy, nodes, pods, objects)?;
         let profiles = offline.simulator.core().profiles();
         if !profiles.scheduler_names().contains(&pod.scheduler_name) {
@@ -164,6 +178,7 @@ impl<'a> Item<'a> {
                 .map(Arc::to_string)
                 .collect(),
             bound_to: None,
+            plugin_failures: PluginFailures::default(),
             nodes,
             survey: None,
         }
@@ -196,6 +211,7 @@ impl<'a> Item<'a> {
             let victims = self.victims.join(", ");
             lines.push(format!("It would preempt {victims} on {node}."));
         }
+        lines.extend(self.plugin_failures.sentences());
         lines
     }
 

@@ -79,6 +79,11 @@ impl Args {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         for kind in simulator.core().watched_kinds() {
             let objects = objects(&kind)?;
+            if kind.is_data() && objects.is_empty() {
+                tracing::warn!(
+                    "a plugin reads {kind}, and the input has no values of it; `berth snapshot` saves them"
+                );
+            }
             simulator.apply(Event::Object(kind, Change::Listed(objects)), now);
         }
         let pending = pods

@@ -251,12 +251,17 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
     let Stats {
         placed,
         unschedulable,
+        plugin_failures,
         scheduling_seconds,
         ..
     } = stats;
     output::print(format_args!(
         "{table}\n\n{placed} placed, {unschedulable} unschedulable, in {scheduling_seconds:.3} s."
-    ))
+    ))?;
+    for sentence in plugin_failures.sentences() {
+        output::print(output::escape(&sentence))?;
+    }
+    Ok(())
 }
 
 /// Why a pod is pending or whom it preempts, and what shadow plugins would have done with it.

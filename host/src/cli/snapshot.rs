@@ -50,6 +50,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             tracing::warn!("a plugin reads Secrets, and they are left out");
             continue;
         }
+        // Outside data is saved as it is, since any of its keys may be what a plugin reads.
+        if let Some(source) = policy.data_source(kind) {
+            items.extend(reader.poll(source)?);
+            continue;
+        }
         let scrub = |json: &str| Some(berth_preview::scrubbed(kind, json)?.to_string());
         match reader.list(kind, scrub) {
             Ok(listed) => items.extend(listed),

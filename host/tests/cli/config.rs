@@ -189,6 +189,24 @@ fn every_command_warns_of_a_profile_in_which_nothing_checks_resources() {
     }
 }
 
+/// A source that no plugin reads is warned of, and the docs leave that plugin to the reader.
+fn with_reader_of_data(config: String) -> String {
+    if !config.starts_with("dataSources:") {
+        return config;
+    }
+    let names = config
+        .lines()
+        .filter_map(|line| line.strip_prefix("  - name: "));
+    let kinds: Vec<_> = names
+        .map(|name| format!("data.berth.dev/v1/{name}"))
+        .collect();
+    let reads: Vec<_> = kinds.iter().map(|kind| format!("objects:{kind}")).collect();
+    format!(
+        "{config}plugins: {{filter: [{{name: P}}]}}\n\
+         pluginsConfig: [{{name: P, source: module.wasm, access: {{read: {kinds:?}}}, config: {{reads: {reads:?}}}}}]"
+    )
+}
+
 #[test]
 fn every_configuration_in_the_docs_is_valid_and_warns_of_nothing() {
     let folder = Folder::new();
@@ -220,7 +238,7 @@ fn every_configuration_in_the_docs_is_valid_and_warns_of_nothing() {
             let config = addresses.fold(config.to_owned(), |config, address| {
                 config.replace(address, "module.wasm")
             });
-            folder.write("berth.yaml", &config);
+            folder.write("berth.yaml", with_reader_of_data(config));
             let outcome = folder.berth(&["config", "check", "berth.yaml", "--plugin-dir=plugins"]);
             let complaints = outcome
                 .stderr

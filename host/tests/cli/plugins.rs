@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use berth_tests::guests::{self, REJECT_ALL, handwritten};
-use berth_tests::objects::{list, node, pod};
+use berth_tests::objects::{Extend, list, node, pod};
 
 use crate::support::{BERTH, Folder, Outcome, checkout};
 
@@ -55,15 +55,14 @@ fn exported_modules_are_the_stock_ones_and_a_file_replaces_its_namesake() {
 fn at_start_up_a_bad_module_or_a_missing_grant_is_fatal() {
     let folder = Folder::new();
     let start = || {
-        folder.berth(&[
+        let mut run = folder.command(&[
             "run",
-            "--plugin-dir",
-            "plugins",
-            "--config",
-            "berth.yaml",
-            "--kubeconfig",
-            "none",
-        ])
+            "--plugin-dir=plugins",
+            "--config=berth.yaml",
+            "--kubeconfig=none",
+        ]);
+        // On a busy machine, a slow compile would log its progress before the error.
+        Outcome::of(run.env("BERTH_LOG", "warn"))
     };
     folder.write(
         "berth.yaml",
@@ -99,4 +98,60 @@ fn the_demo_swaps_a_policy_in_and_out() {
         .map(|step| step.contains(" large"))
         .collect();
     assert_eq!(on_large, [true, false, false, true], "{}", outcome.stdout);
+}
+
+#[test]
+fn failed_scores_are_counted_in_the_summary_and_the_json() {
+    let folder = Folder::new();
+    folder.write("plugins/W.wasm", guests::warden());
+    folder.write("berth.yaml", "{plugins: {extends: default, autoload: true}, pluginsConfig: [{name: W, access: {read: [v1/ConfigMap]}}]}");
+    let failing = ["p", "q"].map(|name| pod(name, "1").label("panic", "score"));
+    folder.write(
+        "in.json",
+        list([node("a", 4), node("b", 4)].into_iter().chain(failing)),
+    );
+    let run = |command, format| {
+        folder.berth(&[
+            command,
+            "-f=in.json",
+            "--config=berth.yaml",
+            "--plugin-dir=plugins",
+            format,
+        ])
+    };
+    let simulated = run("simulate", "-o=json").json();
+
+    assert_eq!(simulated["stats"]["pluginFailures"]["W"], 2);
+    assert_eq!(
+        run("explain", "-o=json").json()[1]["pluginFailures"]["W"],
+        1
+    );
+    for command in ["simulate", "explain"] {
+        assert!(
+            run(command, "-o=table").success().contains("told to panic"),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn check_warns_of_unknown_paths_and_of_objects_that_it_lacked() {
+    let folder = Folder::new();
+    folder.write("P.wasm", guests::probe());
+    let warnings = |reads: &str| {
+        let config = format!("--plugin-config={{reads: [{reads}]}}");
+        folder
+            .berth(&["plugin", "check", "P.wasm", "--nodes=3", &config, "-o=json"])
+            .json()["warnings"]
+            .to_string()
+    };
+    assert_eq!(
+        warnings("'pod:spec.priorityClassName', 'pod:requests', 'node:metadata.labels[a.b]'"),
+        "[]"
+    );
+    assert!(
+        warnings("'pod:spec.priorityclassName'")
+            .contains("spec.priorityclassName is always absent")
+    );
+    assert!(warnings("'objects:v1/ConfigMap'").contains("without any v1/ConfigMap"));
 }

@@ -10,6 +10,7 @@ mod inspection;
 mod languages;
 mod link;
 mod monitoring;
+mod points;
 mod preemption;
 mod profiles;
 mod registries;

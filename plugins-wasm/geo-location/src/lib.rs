@@ -29,6 +29,8 @@ struct Area {
 berth_sdk::export!(GeoLocation: BatchFilter, BatchScore);
 
 impl Plugin for GeoLocation {
+    const READS: &[&str] = &["no-cycle-state"];
+
     fn reads(&self) -> Vec<String> {
         let labels = [("pod", TARGET), ("pod", MAX_DISTANCE), ("node", LOCATION)];
         labels

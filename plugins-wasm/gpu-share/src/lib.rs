@@ -40,6 +40,7 @@ impl Plugin for GpuShare {
         "node:allocatable",
         "node:requested@freed",
         "node:pods@freed",
+        "no-cycle-state",
     ];
 
     fn reads(&self) -> Vec<String> {

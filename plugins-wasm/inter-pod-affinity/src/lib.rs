@@ -36,6 +36,7 @@ impl Plugin for InterPodAffinity {
         "cluster:metadata.labels",
         "cluster:pods",
         "objects:v1/Namespace",
+        "no-cycle-state",
     ];
 
     fn validate(&self) -> Result<()> {

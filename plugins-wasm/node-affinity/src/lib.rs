@@ -38,6 +38,7 @@ impl Plugin for NodeAffinity {
         "pod:spec.affinity.nodeAffinity",
         "node:metadata.labels",
         "node:metadata.name",
+        "no-cycle-state",
     ];
 }
 

@@ -40,6 +40,7 @@ impl Plugin for NodePrice {
     const READS: &[&str] = &[
         "pod:metadata.annotations[berth.dev/max-price]",
         "objects:v1/ConfigMap",
+        "no-cycle-state",
     ];
 
     fn reads(&self) -> Vec<String> {

@@ -26,6 +26,7 @@ impl Plugin for NodeResourcesFit {
         "pod:nonZeroRequests",
         "node:allocatable",
         "node:requested@freed",
+        "no-cycle-state",
     ];
 
     fn validate(&self) -> Result<()> {

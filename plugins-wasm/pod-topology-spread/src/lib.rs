@@ -51,6 +51,7 @@ impl Plugin for PodTopologySpread {
         "objects:apps/v1/ReplicaSet",
         "objects:apps/v1/StatefulSet",
         "feasible",
+        "no-cycle-state",
     ];
 
     fn validate(&self) -> Result<()> {

@@ -25,7 +25,12 @@ type Demand = BTreeMap<String, i64>;
 berth_sdk::export!(ResourcesFit: BatchFilter, BatchScore);
 
 impl Plugin for ResourcesFit {
-    const READS: &[&str] = &["pod:limits", "node:allocatable", "node:requested@freed"];
+    const READS: &[&str] = &[
+        "pod:limits",
+        "node:allocatable",
+        "node:requested@freed",
+        "no-cycle-state",
+    ];
 }
 
 impl BatchFilter for ResourcesFit {

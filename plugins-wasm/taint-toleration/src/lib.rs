@@ -13,7 +13,7 @@ struct TaintToleration {}
 berth_sdk::export!(TaintToleration: BatchFilter, BatchScore, Normalize);
 
 impl Plugin for TaintToleration {
-    const READS: &[&str] = &["pod:spec.tolerations", "node:spec.taints"];
+    const READS: &[&str] = &["pod:spec.tolerations", "node:spec.taints", "no-cycle-state"];
 }
 
 impl BatchFilter for TaintToleration {

@@ -39,6 +39,7 @@ impl Plugin for VolumeBinding {
         "objects:storage.k8s.io/v1/StorageClass",
         "objects:storage.k8s.io/v1/CSIDriver",
         "objects:storage.k8s.io/v1/CSIStorageCapacity",
+        "no-cycle-state",
     ];
 }
 

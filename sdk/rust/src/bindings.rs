@@ -50,3 +50,28 @@ world!(
     "export_unreserve",
     "package berth:sdk; world unreserve { export berth:plugin/unreserve@0.1.0; }"
 );
+world!(
+    queue_sort,
+    "export_queue_sort",
+    "package berth:sdk; world queue-sort { export berth:plugin/queue-sort@0.1.0; }"
+);
+world!(
+    pre_enqueue,
+    "export_pre_enqueue",
+    "package berth:sdk; world pre-enqueue { export berth:plugin/pre-enqueue@0.1.0; }"
+);
+world!(
+    victims,
+    "export_victims",
+    "package berth:sdk; world victims { export berth:plugin/victims@0.1.0; }"
+);
+world!(
+    post_filter,
+    "export_post_filter",
+    "package berth:sdk; world post-filter { export berth:plugin/post-filter@0.1.0; }"
+);
+world!(
+    post_bind,
+    "export_post_bind",
+    "package berth:sdk; world post-bind { export berth:plugin/post-bind@0.1.0; }"
+);

@@ -8,12 +8,18 @@ use std::thread::LocalKey;
 use crate::bindings::configure::exports::berth::plugin::configure;
 use crate::bindings::filter::exports::berth::plugin::{filter, pre_filter};
 use crate::bindings::normalize::exports::berth::plugin::normalize;
+use crate::bindings::post_bind::exports::berth::plugin::post_bind;
+use crate::bindings::post_filter::exports::berth::plugin::post_filter;
+use crate::bindings::pre_enqueue::exports::berth::plugin::pre_enqueue;
+use crate::bindings::queue_sort::exports::berth::plugin::queue_sort;
 use crate::bindings::reserve::exports::berth::plugin::reserve;
 use crate::bindings::score::exports::berth::plugin::{pre_score, score};
 use crate::bindings::unreserve::exports::berth::plugin::unreserve;
+use crate::bindings::victims::exports::berth::plugin::victims;
 use crate::{
-    BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreFilter, Rejection, Reserve,
-    Reserved, Unreserve, host, plugin,
+    BatchFilter, BatchScore, Candidate, Eviction, Nodes, Normalize, Plugin, Pod, PostBind,
+    PostFilter, PreEnqueue, PreFilter, QueueSort, Rejection, Reserve, Reserved, Unreserve, Verdict,
+    Victims, host, plugin,
 };
 
 /// Makes a type the module's plugin, at the extension points whose traits are named:
@@ -32,6 +38,13 @@ macro_rules! export {
             const fn implements<T: $($crate::$point +)+>() {}
             implements::<$plugin>();
             let _: Option<BerthPlugin> = None;
+            // With a type of its own in it, this may be implemented for another crate's plugin too.
+            #[cfg(not(target_arch = "wasm32"))]
+            pub struct BerthExport;
+            #[cfg(not(target_arch = "wasm32"))]
+            impl $crate::__private::Exports<BerthExport> for $plugin {
+                $($crate::export!(@for_tests $point);)+
+            }
         };
     };
     (@Filter) => { $crate::export!(@BatchFilter); };
@@ -41,6 +54,23 @@ macro_rules! export {
     (@Normalize) => { $crate::export!(@world normalize, export_normalize); };
     (@Reserve) => { $crate::export!(@world reserve, export_reserve); };
     (@Unreserve) => { $crate::export!(@world unreserve, export_unreserve); };
+    (@QueueSort) => { $crate::export!(@world queue_sort, export_queue_sort); };
+    (@PreEnqueue) => { $crate::export!(@world pre_enqueue, export_pre_enqueue); };
+    (@Victims) => { $crate::export!(@world victims, export_victims); };
+    (@PostFilter) => { $crate::export!(@world post_filter, export_post_filter); };
+    (@PostBind) => { $crate::export!(@world post_bind, export_post_bind); };
+
+    (@for_tests BatchFilter) => {
+        fn restore_cycle_state(&self) -> $crate::Result<()> {
+            $crate::__private::run_pre_filter(self)
+        }
+    };
+    (@for_tests Normalize) => {
+        fn normalize_if_exported(&self, scores: &mut [f64]) {
+            $crate::Normalize::normalize(self, scores);
+        }
+    };
+    (@for_tests $other:ident) => {};
     (@world $world:ident, $export:ident) => {
         #[cfg(target_arch = "wasm32")]
         $crate::__private::$world::$export!(BerthPlugin with_types_in $crate::__private::$world);
@@ -81,7 +111,7 @@ fn with_state<S: 'static, R>(
 
 impl<T: Plugin> configure::Guest for Exported<T> {
     fn configure(config: String) -> Result<Vec<String>, String> {
-        // Otherwise a panic would show only as an `unreachable` trap.
+        // Berth gives this line as the cause of the trap that follows.
         std::panic::set_hook(Box::new(|panic| host::error(&panic.to_string())));
         let plugin: &T = Box::leak(Box::new(
             plugin::configure(&config).map_err(|error| error.to_string())?,
@@ -169,6 +199,57 @@ impl<T: Unreserve> unreserve::Guest for Exported<T> {
     }
 }
 
+impl<T: QueueSort> queue_sort::Guest for Exported<T> {
+    fn queue_sort() -> Result<Vec<f64>, String> {
+        with_plugin(T::queue_sort)
+    }
+}
+
+impl<T: PreEnqueue> pre_enqueue::Guest for Exported<T> {
+    fn pre_enqueue() -> Result<Option<pre_enqueue::Rejection>, String> {
+        Ok(match with_plugin(T::pre_enqueue)? {
+            Verdict::Pass => None,
+            Verdict::Reject(rejection) => Some(rejection.into()),
+        })
+    }
+}
+
+impl<T: Victims> victims::Guest for Exported<T> {
+    fn victims(node: u32, pods: Vec<u32>) -> Result<Vec<victims::Candidate>, String> {
+        let nodes = Nodes::batch(vec![node]);
+        let pods: Vec<_> = pods.into_iter().map(Pod::other).collect();
+        let answers = with_plugin(|plugin: &T, pod| plugin.victims(pod, nodes.node(0), &pods))?;
+        let lower = |Candidate {
+                         eviction,
+                         cost,
+                         retry_at,
+                     }| victims::Candidate {
+            eviction: match eviction {
+                Eviction::ByPriority => victims::Eviction::ByPriority,
+                Eviction::Allowed => victims::Eviction::Allowed,
+                Eviction::Forbidden => victims::Eviction::Forbidden,
+            },
+            cost,
+            retry_at,
+        };
+        Ok(answers.into_iter().map(lower).collect())
+    }
+}
+
+impl<T: PostFilter> post_filter::Guest for Exported<T> {
+    fn post_filter(ids: Vec<u32>) -> Result<String, String> {
+        let nodes = Nodes::batch(ids);
+        with_plugin(|plugin: &T, pod| plugin.post_filter(pod, &nodes))
+            .map(Option::unwrap_or_default)
+    }
+}
+
+impl<T: PostBind> post_bind::Guest for Exported<T> {
+    fn post_bind(node: String) -> Result<(), String> {
+        with_plugin(|plugin: &T, pod| plugin.post_bind(pod, &node))
+    }
+}
+
 /// Each world has its own copy of the record.
 macro_rules! convert_rejection {
     ($($record:ty),+) => {$(
@@ -184,4 +265,8 @@ macro_rules! convert_rejection {
     )+};
 }
 
-convert_rejection!(filter::Rejection, reserve::Rejection);
+convert_rejection!(
+    filter::Rejection,
+    pre_enqueue::Rejection,
+    reserve::Rejection
+);

@@ -16,6 +16,7 @@ mod plugin;
 mod pod;
 mod reservation;
 mod verdict;
+mod victims;
 
 pub mod host;
 pub mod k8s;
@@ -28,11 +29,13 @@ pub mod testing;
 pub use column::Column;
 pub use nodes::{Node, Nodes};
 pub use plugin::{
-    BatchFilter, BatchScore, Filter, Normalize, Plugin, PreFilter, Reserve, Score, Unreserve,
+    BatchFilter, BatchScore, Filter, Normalize, Plugin, PostBind, PostFilter, PreEnqueue,
+    PreFilter, QueueSort, Reserve, Score, Unreserve, Victims,
 };
 pub use pod::Pod;
 pub use reservation::{ObjectRef, Reservation, Reserved, Wait};
 pub use verdict::{Rejection, Verdict, Verdicts};
+pub use victims::{Candidate, Eviction};
 
 #[cfg(target_arch = "wasm32")]
 use bindings::imports::berth::plugin as imports;
@@ -47,4 +50,6 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 pub mod __private {
     pub use crate::bindings::*;
     pub use crate::export::Exported;
+    #[cfg(not(target_arch = "wasm32"))]
+    pub use crate::testing::exports::{Exports, run_pre_filter};
 }

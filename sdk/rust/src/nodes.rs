@@ -1,10 +1,11 @@
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::bindings::imports::berth::plugin::types::Scope;
 use crate::easy::{Prefetched, pick};
 use crate::lazy::{ByResource, Lazy};
 use crate::pods::Selection;
-use crate::{Column, imports};
+use crate::{Column, Result, imports};
 
 /// Some nodes, as columns with an entry for each. A column is fetched once, when first asked for.
 pub struct Nodes {
@@ -143,6 +144,13 @@ impl Nodes {
         })
     }
 
+    /// The objects that belong to each node, as a JSON array with a row of `fields` for each.
+    ///
+    /// `index` is written `KIND@PATH`, as in the declaration `node:objects:KIND@PATH`.
+    pub fn objects(&self, index: &str, fields: &[&str]) -> &Column {
+        self.field(&["objects:", index, ":", &fields.join(",")].concat())
+    }
+
     /// How many pods on each node are in the selection. Reads `node:pods`.
     pub fn count_pods(&self, selection: &Selection) -> Vec<u32> {
         imports::pods::count(&selection.to_json(), self.scope)
@@ -232,7 +240,29 @@ impl<'a> Node<'a> {
             .collect()
     }
 
+    /// A row of `fields` for each of the node's pods that has the first. A tuple can take a row.
+    pub fn pod_rows<T: DeserializeOwned>(self, fields: &[&str]) -> Result<Vec<T>> {
+        rows(self.field(&["pods:", &fields.join(",")].concat()))
+    }
+
+    /// Likewise for the objects that belong to the node. See [`Nodes::objects`].
+    pub fn object_rows<T: DeserializeOwned>(self, index: &str, fields: &[&str]) -> Result<Vec<T>> {
+        rows(self.nodes.objects(index, fields).get(self.position))
+    }
+
+    pub fn limits(self, resource: &str) -> i64 {
+        self.nodes.limits(resource)[self.position]
+    }
+
+    pub fn last_pod_added(self) -> i64 {
+        self.nodes.last_pod_added()[self.position]
+    }
+
     pub fn image_bytes(self, image: &str) -> i64 {
         self.nodes.image_bytes(image)[self.position]
     }
+}
+
+fn rows<T: DeserializeOwned>(json: Option<&str>) -> Result<Vec<T>> {
+    Ok(serde_json::from_str(json.unwrap_or("[]"))?)
 }

@@ -1,10 +1,14 @@
 //! Watched objects. A kind is written like `v1/ConfigMap`; the plugin must declare `objects:KIND`,
 //! and the configuration must grant it.
+//!
+//! Reserve, Unreserve, PostFilter and PostBind may also ask for writes, which need only a grant.
+//! Those are sent in order once the call has succeeded, and reads show them from then on.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Result;
 use crate::imports::objects;
+use crate::{ObjectRef, Result};
 
 /// One object. The namespace of a cluster-scoped one is empty.
 pub fn get<T: DeserializeOwned>(kind: &str, namespace: &str, name: &str) -> Result<Option<T>> {
@@ -29,6 +33,32 @@ pub fn select<T: DeserializeOwned>(
         .map(|(path, value)| ((*path).to_owned(), (*value).to_owned()))
         .collect();
     decode(kind, &objects::find(kind, &matching, field))
+}
+
+/// Applies a JSON merge patch. Needs the grant `write`.
+pub fn patch(object: &ObjectRef, patch: &impl Serialize) {
+    write("patch", object, patch);
+}
+
+/// Applies the `status` of a JSON merge patch, through `/status`. Needs the grant `writeStatus`.
+pub fn patch_status(object: &ObjectRef, patch: &impl Serialize) {
+    write("patch-status", object, patch);
+}
+
+/// Berth fills in the body's kind, namespace and name. Needs the grant `create`.
+pub fn create(object: &ObjectRef, body: &impl Serialize) {
+    write("create", object, body);
+}
+
+/// Needs the grant `delete`.
+pub fn delete(ObjectRef(object): &ObjectRef) {
+    objects::write("delete", &object.kind, &object.namespace, &object.name, "");
+}
+
+fn write(verb: &str, ObjectRef(object): &ObjectRef, body: &impl Serialize) {
+    // Berth refuses an empty body, so one that cannot be written fails the call.
+    let body = serde_json::to_string(body).unwrap_or_default();
+    objects::write(verb, &object.kind, &object.namespace, &object.name, &body);
 }
 
 fn decode<T: DeserializeOwned>(kind: &str, json: &str) -> Result<T> {

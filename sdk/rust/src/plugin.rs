@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::easy::each_node;
-use crate::{Node, Nodes, Pod, Rejection, Reserved, Result, Verdict, Verdicts};
+use crate::{Candidate, Node, Nodes, Pod, Rejection, Reserved, Result, Verdict, Verdicts};
 
 /// A plugin, deserialised from its `config`.
 pub trait Plugin: DeserializeOwned + 'static {
@@ -42,6 +42,9 @@ pub enum PreFilter<State> {
 }
 
 /// A Filter that prepares once for each pod, and judges many nodes at once.
+///
+/// `State` goes to `filter_batch`. To hand something on to Score or Reserve, store it in a `Cell` or
+/// a `RefCell` of the plugin, marked `#[serde(skip)]`.
 pub trait BatchFilter: Plugin {
     type State: 'static;
 
@@ -107,9 +110,39 @@ pub trait Reserve: Plugin {
     fn reserve(&self, pod: &Pod, node: Node) -> Result<Reserved>;
 }
 
-/// Hears that a reservation was dropped. Berth has already taken back its annotations and writes.
+/// Hears that a reservation was dropped, and its annotations with it. It may ask for writes.
 pub trait Unreserve: Plugin {
     fn unreserve(&self, pod: &Pod, node_name: &str);
+}
+
+/// Orders the pending pods.
+pub trait QueueSort: Plugin {
+    /// At most 8 numbers, compared in turn. The lowest key goes first, and pods with equal keys go
+    /// by priority and then by time waited.
+    fn queue_sort(&self, pod: &Pod) -> Result<Vec<f64>>;
+}
+
+/// Holds a pod back, until something changes that the plugin declares.
+pub trait PreEnqueue: Plugin {
+    fn pre_enqueue(&self, pod: &Pod) -> Result<Verdict>;
+}
+
+/// Says which pods preemption may evict.
+pub trait Victims: Plugin {
+    /// One answer for each of the node's pods, which come least important first. Reading them
+    /// needs `node:pods`.
+    fn victims(&self, pod: &Pod, node: Node, pods: &[Pod]) -> Result<Vec<Candidate>>;
+}
+
+/// Hears that no node fits, and that preemption makes no room. It may ask for writes.
+pub trait PostFilter: Plugin {
+    /// `rejected` are the nodes that this plugin ruled out. It may return a sentence for the pod's message.
+    fn post_filter(&self, pod: &Pod, rejected: &Nodes) -> Result<Option<String>>;
+}
+
+/// Hears that a pod is bound. It may ask for writes, and is called again if those fail.
+pub trait PostBind: Plugin {
+    fn post_bind(&self, pod: &Pod, node_name: &str) -> Result<()>;
 }
 
 pub(crate) fn configure<T: Plugin>(config: &str) -> Result<T> {

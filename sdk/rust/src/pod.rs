@@ -2,10 +2,10 @@ use serde::de::DeserializeOwned;
 
 use crate::Result;
 use crate::easy::{Prefetched, pick};
-use crate::imports::pod;
+use crate::imports::{pod, pods};
 use crate::lazy::{ByResource, Lazy};
 
-/// The pod being scheduled. Each part is fetched once, when first asked for.
+/// The pod being scheduled, a nominated pod or a possible victim. Each part is fetched once, when first asked for.
 pub struct Pod {
     pub(crate) requests: Prefetched<i64>,
     /// Behind a pointer, so that the compiler knows that fetching cannot change `requests`.
@@ -14,6 +14,8 @@ pub struct Pod {
 
 #[derive(Default)]
 struct Fetched {
+    /// None for the pod being scheduled.
+    id: Option<u32>,
     fields: Lazy<Option<String>>,
     labels: Lazy<Option<String>>,
     annotations: Lazy<Option<String>>,
@@ -30,12 +32,18 @@ impl Pod {
         }
     }
 
+    pub(crate) fn other(id: u32) -> Self {
+        let mut pod = Self::new();
+        pod.fetched.id = Some(id);
+        pod
+    }
+
     /// A field such as `spec.priorityClassName`: a string as it is, anything else as JSON.
     #[inline]
     pub fn field(&self, path: &str) -> Option<&str> {
         self.fetched
             .fields
-            .get(path, || pod::field(path))
+            .get(path, || self.fetch(path))
             .as_deref()
     }
 
@@ -62,7 +70,7 @@ impl Pod {
     pub fn label(&self, key: &str) -> Option<&str> {
         self.fetched
             .labels
-            .get(key, || pod::field(&format!("metadata.labels[{key}]")))
+            .get(key, || self.fetch(&format!("metadata.labels[{key}]")))
             .as_deref()
     }
 
@@ -71,7 +79,7 @@ impl Pod {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.fetched
             .annotations
-            .get(key, || pod::field(&format!("metadata.annotations[{key}]")))
+            .get(key, || self.fetch(&format!("metadata.annotations[{key}]")))
             .as_deref()
     }
 
@@ -82,7 +90,7 @@ impl Pod {
             *self
                 .fetched
                 .requests
-                .get(resource, || amount("requests", resource))
+                .get(resource, || self.amount("requests", resource))
         })
     }
 
@@ -92,12 +100,24 @@ impl Pod {
         *self
             .fetched
             .non_zero_requests
-            .get(resource, || amount("nonZeroRequests", resource))
+            .get(resource, || self.amount("nonZeroRequests", resource))
     }
-}
 
-fn amount(fact: &str, resource: &str) -> i64 {
-    pod::field(&[fact, "[", resource, "]"].concat())
-        .and_then(|amount| amount.parse().ok())
-        .unwrap_or(0)
+    /// The request, or the sum of the containers' limits if that is higher. Reads `pod:limits`.
+    pub fn limit(&self, resource: &str) -> i64 {
+        self.amount("limits", resource)
+    }
+
+    fn amount(&self, fact: &str, resource: &str) -> i64 {
+        self.fetch(&[fact, "[", resource, "]"].concat())
+            .and_then(|amount| amount.parse().ok())
+            .unwrap_or(0)
+    }
+
+    fn fetch(&self, path: &str) -> Option<String> {
+        match self.fetched.id {
+            None => pod::field(path),
+            Some(id) => pods::field(id, path),
+        }
+    }
 }

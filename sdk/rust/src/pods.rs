@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::imports;
 use crate::k8s::{LabelSelector, PodAffinityTerm};
+use crate::{Pod, imports};
 
 /// The pods that match every term. [`crate::Nodes::count_pods`] counts them.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,15 @@ impl Selection {
         Self::of_terms(vec![PodAffinityTerm {
             label_selector: Some(selector),
             namespaces,
+            ..Default::default()
+        }])
+    }
+
+    /// Every pod of these namespaces. Summing their requests costs one lookup for each.
+    pub fn of_namespaces(namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::of_terms(vec![PodAffinityTerm {
+            label_selector: Some(LabelSelector::default()),
+            namespaces: namespaces.into_iter().map(Into::into).collect(),
             ..Default::default()
         }])
     }
@@ -42,6 +51,24 @@ impl Selection {
     pub(crate) fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
+}
+
+/// For each resource, what the selected pods request in all. For `pods`, it is their number.
+///
+/// Reads `cluster:pods`.
+pub fn requested(selection: &Selection, resources: &[impl AsRef<str>]) -> Vec<i64> {
+    let resources: Vec<String> = resources.iter().map(|it| it.as_ref().into()).collect();
+    imports::pods::requested(&selection.to_json(), &resources)
+}
+
+/// The other pods for which preemption keeps room. `status.nominatedNodeName` says where.
+///
+/// Reads `cluster:nominated`.
+pub fn nominated() -> Vec<Pod> {
+    imports::pods::nominated()
+        .into_iter()
+        .map(Pod::other)
+        .collect()
 }
 
 /// An inter-pod affinity term of placed pods.

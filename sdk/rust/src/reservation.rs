@@ -16,7 +16,7 @@ pub struct Reservation(pub(crate) wit::Reservation);
 
 /// A watched object. The namespace of a cluster-scoped one is empty.
 #[derive(Clone, Debug)]
-pub struct ObjectRef(wit::ObjectRef);
+pub struct ObjectRef(pub(crate) wit::ObjectRef);
 
 /// A state that an object must reach before the pod is bound.
 #[derive(Debug)]

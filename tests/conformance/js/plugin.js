@@ -1,8 +1,13 @@
 /** @import { Node, Pod } from "./berth/index.js" */
 import { Plugin, SKIP, Selection, allNodes, findObjects, getObject, now, stretch } from "./berth/index.js";
+import { createObject, deleteObject, patchObject, patchStatus } from "./berth/index.js";
+import { survey } from "./survey.js";
 
 const SEAT = "metadata.annotations[example.com/seat]";
 const LEDGER = { kind: "v1/ConfigMap", namespace: "default", name: "ledger" };
+
+/** @param {Pod} pod */
+const receipt = (pod) => (pod.label("mode") === "receipt" ? { ...LEDGER, name: pod.name } : undefined);
 
 export default class Policy extends Plugin {
   label = "";
@@ -13,7 +18,9 @@ export default class Policy extends Plugin {
 
   reads() {
     const nodes = ["node:metadata", "node:allocatable", "node:requested", "cluster:pods"];
-    return ["pod:metadata", "pod:requests", ...nodes, "objects:v1/ConfigMap", "time"];
+    const surveyed = ["pod:spec", "pod:limits", "pod:nonZeroRequests", "node:spec.taints", "node:imageBytes"];
+    surveyed.push("node:lastPodAdded", "node:objects:v1/ConfigMap@data.node", "cluster:nominated");
+    return ["pod:metadata", "pod:requests", ...nodes, "objects:v1/ConfigMap", "time", ...surveyed];
   }
 
   /** @param {Pod} pod */
@@ -33,6 +40,8 @@ export default class Policy extends Plugin {
 
   /** @param {Pod} pod @param {Node} node */
   filter(pod, node) {
+    if (pod.label("mode") === "survey") return { reason: survey(pod, node) };
+    if (pod.label("mode") === "undeclared") node.field("status.nodeInfo");
     const pool = pod.label(this.label);
     if (pool && node.label(this.label) !== pool) return { reason: "wrong pool", unresolvable: true };
     if (node.free("cpu") < pod.request("cpu")) return { reason: "no room" };
@@ -48,6 +57,7 @@ export default class Policy extends Plugin {
 
   /** @param {Pod} pod @param {Node} node */
   score(pod, node) {
+    if (pod.label("mode") === "unscorable") throw new Error("no score");
     return Number(this.#weights[node.label(this.label) ?? ""] ?? 0) + node.free("cpu");
   }
 
@@ -69,5 +79,42 @@ export default class Policy extends Plugin {
   unreserve(pod, nodeName) {
     console.info("unreserved", pod.name, "from", nodeName);
     console.log("printed", pod.name);
+    const target = receipt(pod);
+    if (target) deleteObject(target);
+  }
+
+  /** @param {Pod} pod */
+  queueSort(pod) {
+    if (pod.label("mode") === "fail") throw new Error("no key");
+    return [Number(pod.label("rank") ?? 0)];
+  }
+
+  /** @param {Pod} pod */
+  preEnqueue(pod) {
+    if (pod.label("mode") === "held") return { reason: "held back" };
+  }
+
+  /** @param {Pod} pod @param {Node} node @param {Pod[]} pods */
+  victims(pod, node, pods) {
+    return pods.map((other) => ({
+      eviction: /** @type {"allowed" | "forbidden" | undefined} */ (other.label("eviction")),
+      cost: other.request("cpu"),
+    }));
+  }
+
+  /** @param {Pod} pod @param {Node[]} rejected */
+  postFilter(pod, rejected) {
+    const target = receipt(pod);
+    if (!target) return;
+    patchObject(target, { data: { stuck: "yes" } });
+    return `${rejected.length} rejected`;
+  }
+
+  /** @param {Pod} pod @param {string} nodeName */
+  postBind(pod, nodeName) {
+    const target = receipt(pod);
+    if (!target) return;
+    createObject(target, { data: { node: nodeName } });
+    patchStatus({ kind: "v1/Pod", namespace: pod.namespace, name: pod.name }, { status: { message: "seated" } });
   }
 }

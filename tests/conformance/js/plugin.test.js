@@ -1,6 +1,7 @@
 // The SDK's stand-in for Berth must answer as Berth does.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import test from "node:test";
 
 import { configure } from "./berth/index.js";
@@ -21,4 +22,31 @@ test("the stand-in serves every extension point", () => {
   assert.deepEqual(cluster.score(plugin, only), [100, 40, 0]);
   assert.deepEqual(cluster.reserve(plugin, only, "n0"), { annotations: { "example.com/seat": "n0/2" } });
   assert.deepEqual(cluster.reserve(plugin, only, "n1"), { reason: "no seat" });
+});
+
+const podOf = (manifest) => ({ fields: { "": JSON.stringify(manifest) } });
+
+function answer(cluster, { point, pod, node }) {
+  const method = point.replace(/-(.)/, (_, letter) => letter.toUpperCase());
+  let parts;
+  try {
+    parts = [cluster[method](configure(Policy, { label: "pool", seats: 3 }), podOf(pod), node) ?? []].flat();
+  } catch {
+    return "failed";
+  }
+  if (point === "victims") parts = parts.map((it) => `${[undefined, "allowed", "forbidden"].indexOf(it.eviction)}:${it.cost}`);
+  if (point === "score") parts = parts.map(Math.trunc);
+  return [...parts, ...cluster.writes].join("; ");
+}
+
+test("the stand-in answers the shared cases", () => {
+  const { nodes, objects, cases } = JSON.parse(readFileSync("../cases.json", "utf8"));
+  const nodeOf = ({ manifest, pods, nominated }) => ({
+    ...podOf(manifest),
+    name: manifest.metadata.name,
+    pods: pods.map(podOf),
+    nominated: nominated.map(podOf),
+  });
+  const cluster = new Cluster(nodes.map(nodeOf), { objects });
+  for (const it of cases) assert.equal(answer(cluster, it), it.expected);
 });

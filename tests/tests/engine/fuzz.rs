@@ -151,6 +151,7 @@ fn objects_and_what_guests_ask_about_them() {
             pod: &salvaged,
             batch: &[],
             declared: &everything,
+            others: &mut Vec::new(),
             log,
             max_columns: 9,
         };

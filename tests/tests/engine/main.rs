@@ -5,6 +5,7 @@ mod cache;
 mod fuzz;
 mod nominations;
 mod pipeline;
+mod points;
 mod preemption;
 mod reload;
 mod reservations;

@@ -5,9 +5,10 @@ use std::sync::Once;
 use std::time::Duration;
 use std::{fs, io};
 
-use berth_cluster::{Kind, Node, Object, Pod, Time};
+use berth_cluster::{Edit, Kind, Node, Object, Pod, Time};
 use berth_pipeline::{
-    Binding, Change, Command, Engine, Event, Options, Policy, Preemption, ReservationId, Scheduler,
+    Binding, Change, Command, Engine, Event, Options, Policy, Preemption, Reason, ReservationId,
+    Scheduler,
 };
 use berth_profile::{Loader, Sources};
 use berth_tests::objects::{Extend, kind_of};
@@ -84,6 +85,8 @@ pub struct Rig {
     /// The latest binding of each pod, by name.
     pub bindings: BTreeMap<String, Binding>,
     pub writing: Vec<ReservationId>,
+    /// The version that each write so far has named.
+    pub versions_named: Vec<Option<String>>,
     pub preemptions: Vec<Preemption>,
 }
 
@@ -96,6 +99,7 @@ impl Rig {
             listed: BTreeSet::new(),
             bindings: BTreeMap::new(),
             writing: Vec::new(),
+            versions_named: Vec::new(),
             preemptions: Vec::new(),
         };
         rig.send(Event::Node(Change::Listed(Vec::new())));
@@ -203,7 +207,11 @@ impl Rig {
             Command::Report(it) => {
                 format!(
                     "{} {}: {}",
-                    if it.is_error { "fail" } else { "reject" },
+                    match it.reason {
+                        Reason::Unschedulable => "reject",
+                        Reason::SchedulerError => "fail",
+                        Reason::SchedulingGated => "hold",
+                    },
                     it.pod.name,
                     it.message
                 )
@@ -225,9 +233,14 @@ impl Rig {
             Command::ClearNomination(pod) => format!("clear {}", pod.name),
             Command::Write(reservation_id, writes) => {
                 self.writing.push(reservation_id);
+                self.versions_named
+                    .extend(writes.iter().map(|write| write.resource_version.clone()));
                 writes
                     .iter()
-                    .map(|write| format!("write {}", write.object))
+                    .map(|write| match write.edit {
+                        Edit::Patch(_) => format!("write {}", write.object),
+                        _ => format!("{} {}", write.edit.verb(), write.object),
+                    })
                     .collect::<Vec<_>>()
                     .join(", ")
             }

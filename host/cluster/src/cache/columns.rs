@@ -11,7 +11,7 @@ use super::interner::Interner;
 use super::node_state::NodeState;
 use super::{Cluster, Facet, Generation, Scope};
 use crate::model::canonical;
-use crate::{Name, Path, Pod};
+use crate::{Kind, Name, Path};
 
 /// Pods choose label keys and resource names, so the columns need a bound.
 const MAX_COLUMNS: usize = 256;
@@ -66,46 +66,85 @@ impl<'a> IntegerColumn<'a> {
     }
 }
 
-/// The name of a column of interned values: a path into the node, or `pods:FIELD,FIELD`.
+/// The name of a column of interned values.
 #[derive(Clone, Copy)]
-pub struct ValueColumn<'a>(&'a str);
+pub struct ValueColumn<'a> {
+    name: &'a str,
+    pub(crate) source: Source<'a>,
+}
+
+/// What a column of values is made from.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    /// The column's name is a path into the node.
+    Node,
+    /// `pods:FIELD,FIELD`
+    Pods { fields: &'a str },
+    /// `objects:KIND@INDEX:FIELD,FIELD`
+    Objects {
+        kind: &'a str,
+        index: &'a str,
+        fields: &'a str,
+    },
+}
 
 impl<'a> ValueColumn<'a> {
     pub fn new(name: &'a str) -> Self {
-        Self(name)
+        let source = if let Some(fields) = name.strip_prefix("pods:") {
+            Source::Pods { fields }
+        } else if let Some(rest) = name.strip_prefix("objects:") {
+            let (subject, fields) = rest.split_once(':').unwrap_or((rest, ""));
+            let (kind, index) = subject.split_once('@').unwrap_or((subject, ""));
+            Source::Objects {
+                kind,
+                index,
+                fields,
+            }
+        } else {
+            Source::Node
+        };
+        Self { name, source }
+    }
+
+    pub(super) fn of_node_field(path: &'a str) -> Self {
+        Self {
+            name: path,
+            source: Source::Node,
+        }
     }
 
     pub fn facet(self) -> Facet {
-        if self.0.starts_with("pods:") {
-            Facet::Pods
-        } else {
-            Facet::of_path(self.0)
+        match self.source {
+            Source::Node => Facet::of_path(self.name),
+            Source::Pods { .. } => Facet::Pods,
+            Source::Objects { .. } => Facet::Objects,
         }
     }
 
     fn read(self, state: &NodeState) -> Option<Cow<'_, str>> {
-        let Some(fields) = self.0.strip_prefix("pods:") else {
-            return state.node.raw_field(self.0).map(canonical);
+        let Source::Pods { fields } = self.source else {
+            return state.node.raw_field(self.name).map(canonical);
         };
-        let mut rows: Vec<_> = state
-            .pods
-            .iter()
-            .filter_map(|pod| row_of(pod, fields))
-            .collect();
-        // Sorted, so that the value does not depend on the order in which pods arrived.
-        rows.sort_unstable();
-        (!rows.is_empty()).then(|| format!("[{}]", rows.join(",")).into())
+        let pods = state.pods.iter();
+        table(pods.filter_map(|pod| row_of(fields, |field| pod.raw_field(Path::new(field)))))
+            .map(Cow::Owned)
     }
 }
 
-/// The pod's comma-separated `fields` as a JSON array. A pod that lacks the first has no row.
-fn row_of(pod: &Pod, fields: &str) -> Option<String> {
-    let mut cells = fields
-        .split(',')
-        .map(|field| pod.raw_field(Path::new(field)));
+/// The comma-separated `fields` as a JSON array. There is no row if the first is absent.
+fn row_of<'a>(fields: &str, read: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+    let mut cells = fields.split(',').map(read);
     let mut row = vec![cells.next()??];
     row.extend(cells.map(|cell| cell.unwrap_or("null")));
     Some(canonical(&format!("[{}]", row.join(","))).into_owned())
+}
+
+/// The rows as a JSON array, unless there are none.
+fn table(rows: impl Iterator<Item = String>) -> Option<String> {
+    let mut rows: Vec<_> = rows.collect();
+    // Sorted, so that the value does not depend on the order in which things arrived.
+    rows.sort_unstable();
+    (!rows.is_empty()).then(|| format!("[{}]", rows.join(",")))
 }
 
 #[derive(Default)]
@@ -114,6 +153,8 @@ struct Column<T> {
     synced: Generation,
     last_read: u64,
     interner: Interner,
+    /// For a column of objects: the stamps of the groups that each node's value was made from.
+    stamps: Vec<Vec<u64>>,
 }
 
 #[derive(Default)]
@@ -185,19 +226,57 @@ impl Cluster {
 
     /// The id of the column's value for each node in scope. Equal values have equal ids.
     pub fn values(&mut self, name: ValueColumn, scope: Scope) -> Arc<[u32]> {
-        self.columns.values.read(name.0, |column| {
-            let interner = &mut column.interner;
+        self.columns.values.read(name.name, |column| {
             for of_removed_node in column.cells.iter().skip(self.nodes.len()) {
-                interner.release(*of_removed_node);
+                column.interner.release(*of_removed_node);
             }
             let cells = resized(&mut column.cells, self.nodes.len());
-            self.history
-                .changed(name.facet().into(), column.synced, |id| {
+            let interner = &mut column.interner;
+            let facets = name.facet().into();
+            if let Source::Objects {
+                kind,
+                index,
+                fields,
+            } = name.source
+                && let Some(kind) = Kind::parse(kind)
+            {
+                let store = self.objects.store(kind);
+                let index = store.ensure_node_index(index);
+                column.stamps.resize(self.nodes.len(), Vec::new());
+                // The nodes of a zone have the same objects, so their value is made only once.
+                let mut made: HashMap<Vec<u64>, u32> = HashMap::default();
+                self.history.changed(facets, column.synced, |id| {
+                    let groups = store
+                        .node_index(index)
+                        .groups_of(&self.nodes[id as usize].node);
+                    let stamps: Vec<u64> = groups.iter().map(|group| group.stamp).collect();
+                    if stamps == column.stamps[id as usize] {
+                        return;
+                    }
+                    let new = match made.get(&stamps) {
+                        Some(known) => interner.share(*known),
+                        None => {
+                            let objects = groups
+                                .iter()
+                                .flat_map(|it| &it.members)
+                                .filter_map(|key| store.view(key));
+                            let rows = objects.filter_map(|object| {
+                                row_of(fields, |field| object.raw_field(field))
+                            });
+                            interner.acquire(table(rows).as_deref())
+                        }
+                    };
+                    made.insert(stamps.clone(), new);
+                    column.stamps[id as usize] = stamps;
+                    interner.release(std::mem::replace(&mut cells[id as usize], new));
+                });
+            } else {
+                self.history.changed(facets, column.synced, |id| {
                     let value = name.read(&self.nodes[id as usize]);
                     let new = interner.acquire(value.as_deref());
-                    let old = std::mem::replace(&mut cells[id as usize], new);
-                    interner.release(old);
+                    interner.release(std::mem::replace(&mut cells[id as usize], new));
                 });
+            }
             column.synced = self.history.now();
             scope.gather(&column.cells)
         })
@@ -205,7 +284,12 @@ impl Cluster {
 
     /// The value behind an id that `values` returned.
     pub fn text(&self, column: ValueColumn, id: u32) -> Option<&Name> {
-        self.columns.values.columns.get(column.0)?.interner.get(id)
+        self.columns
+            .values
+            .columns
+            .get(column.name)?
+            .interner
+            .get(id)
     }
 
     /// The reverse of `text`, and 0 if no node has the value.
@@ -213,7 +297,7 @@ impl Cluster {
         self.columns
             .values
             .columns
-            .get(column.0)
+            .get(column.name)
             .map_or(0, |column| column.interner.id_of(text))
     }
 

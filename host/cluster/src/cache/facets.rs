@@ -22,6 +22,10 @@ pub enum Facet {
     Requested,
     /// Anything in any of the node's pods.
     Pods,
+    /// The watched objects that belong to the node, by an index that a plugin declares.
+    Objects,
+    /// The pods that are nominated to the node.
+    Nominated,
     /// The inter-pod affinity terms of the node's pods.
     Terms,
 }

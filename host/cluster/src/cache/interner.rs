@@ -22,8 +22,15 @@ impl Interner {
             Some(id) => *id,
             None => self.insert(value),
         };
-        let (_, users) = &mut self.values[id as usize - 1];
-        *users += 1;
+        self.share(id)
+    }
+
+    /// Takes an id that is in use once more, without looking at its value.
+    pub fn share(&mut self, id: u32) -> u32 {
+        if id != 0 {
+            let (_, users) = &mut self.values[id as usize - 1];
+            *users += 1;
+        }
         id
     }
 

@@ -8,23 +8,31 @@ mod facets;
 mod history;
 mod images;
 mod interner;
+mod node_index;
 mod node_state;
 mod nodes;
+mod nominees;
 mod object_store;
 mod objects;
+mod overlay;
 mod pod_index;
 mod pods;
 mod sample;
 mod scope;
+mod sums;
 mod tallies;
 mod transaction;
+mod usage;
 
+pub(crate) use columns::Source;
 pub use columns::{IntegerColumn, ValueColumn};
 pub use facets::{Facet, Facets};
 pub use history::Generation;
 pub use node_state::Totals;
-pub use object_store::{ResourceVersion, Unavailable, WriterId};
+pub use nominees::OtherPod;
+pub use object_store::Unavailable;
 pub use objects::{ObjectKey, Objects};
+pub use overlay::{ResourceVersion, WriterId};
 pub use pod_index::Selection;
 pub use pods::Placement;
 pub use scope::Scope;
@@ -52,6 +60,10 @@ pub struct Cluster {
     /// How many pods on known nodes have each priority.
     priorities: BTreeMap<i32, usize>,
     pod_index: pod_index::PodIndex,
+    /// None until a plugin asks for sums of requests.
+    usage: Option<Box<usage::Usage>>,
+    /// The nominated pods with their nodes, by UID.
+    nominees: BTreeMap<Name, (Arc<Pod>, Name)>,
     images: images::Images,
     columns: columns::Columns,
     objects: Objects,

@@ -1,11 +1,11 @@
 //! One node with its pods and their sums, like kube-scheduler's `NodeInfo`.
 
-use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::sums::{Sums, saturate};
 use crate::{Node, Pod, Resources};
 
 /// A node with the pods that are on it.
@@ -32,37 +32,6 @@ pub struct Totals {
     pub non_zero_requested: [u64; 2],
     /// In Unix milliseconds, or 0.
     pub last_pod_added: i64,
-}
-
-/// Wide enough for any number of `i64` amounts, so that removal undoes addition exactly.
-#[derive(Default, PartialEq, Eq, Hash)]
-struct Sums(Vec<(Cow<'static, str>, i128)>);
-
-impl Sums {
-    fn add(&mut self, resources: &Resources, sign: i128) {
-        for (name, amount) in resources.entries() {
-            let amount = sign * i128::from(*amount);
-            match self.0.iter_mut().find(|(known, _)| known == name) {
-                Some((_, total)) => *total += amount,
-                None => self.0.push((name.clone(), amount)),
-            }
-        }
-        self.0.retain(|(_, total)| *total != 0);
-    }
-
-    fn get(&self, resource: &str) -> i64 {
-        self.0
-            .iter()
-            .find(|(name, _)| name == resource)
-            .map_or(0, |(_, total)| saturate(*total))
-    }
-
-    fn to_resources(&self) -> Resources {
-        self.0
-            .iter()
-            .map(|(name, total)| (name, saturate(*total)))
-            .collect()
-    }
 }
 
 impl NodeState {
@@ -158,8 +127,4 @@ impl NodeState {
         self.last_pod_added = totals.last_pod_added;
         self.non_zero = totals.non_zero_requested.map(i128::from);
     }
-}
-
-fn saturate(total: i128) -> i64 {
-    i64::try_from(total).unwrap_or(i64::MAX)
 }

@@ -68,6 +68,10 @@ impl Cluster {
                 changed |= facet;
             }
         }
+        // Objects pick their nodes by label.
+        if changed.intersects(Facet::Labels) {
+            changed |= Facet::Objects;
+        }
         if changed.intersects(Facet::Images) {
             self.images.remove(id, old);
             self.images.add(id, &new);

@@ -3,24 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use serde_json::Value;
+use foldhash::{HashMap, HashSet};
 
 use super::history::LastChange;
-use crate::{DecodeError, Name, Object};
+use super::node_index::{Key, NodeIndex};
+use super::overlay::Overlaid;
+use crate::model::Reach;
+use crate::{Name, Object};
 
 // Plugins choose the fields and the questions, so both need a bound.
 const MAX_INDEXES: usize = 16;
 const MAX_ANSWER_BYTES: usize = 8 << 20;
-
-/// Names whoever made a pending write, so that it can be withdrawn.
-pub type WriterId = u64;
-
-/// An object's `resourceVersion`, which rises with each change. 0 stands for one that is no number.
-pub type ResourceVersion = u64;
-
-/// A namespace and a name.
-pub(super) type Key = (Name, Name);
 
 /// The objects that have each value of one field.
 type Index = HashMap<String, BTreeSet<Key>>;
@@ -45,46 +38,18 @@ pub enum Unavailable {
 pub(super) struct Store {
     pub last_change: LastChange,
     pub unavailable: Option<Unavailable>,
-    entries: BTreeMap<Key, Entry>,
+    /// No policy reads the kind any more, so it is empty whatever the API server has.
+    pub is_forgotten: bool,
+    /// Where the objects belong that have changed, until the cluster has told those nodes.
+    pub changed_reaches: HashSet<Arc<Reach>>,
+    entries: BTreeMap<Key, Overlaid>,
+    /// One for each index that a plugin declares, built when its first column is read.
+    node_indexes: Vec<NodeIndex>,
     /// By field. Each is built when its field is first searched.
     indexes: HashMap<String, Index>,
     /// The answers given since the last change.
     answers: HashMap<Query, Name>,
     answer_bytes: usize,
-}
-
-struct Entry {
-    /// As the API server last showed it.
-    seen: Arc<Object>,
-    /// Oldest first.
-    pending: Vec<PendingWrite>,
-    /// `seen` with `pending` applied.
-    view: Arc<Object>,
-}
-
-/// A merge patch that the watch has not shown yet.
-#[derive(Clone)]
-struct PendingWrite {
-    writer: WriterId,
-    patch: Value,
-    /// The version that it gave the object. None until the API server has answered.
-    landed_as: Option<ResourceVersion>,
-}
-
-impl Entry {
-    fn new(seen: Arc<Object>, pending: Vec<PendingWrite>) -> Self {
-        let mut view = seen.clone();
-        for write in &pending {
-            if let Ok(patched) = view.patched(&write.patch) {
-                view = Arc::new(patched);
-            }
-        }
-        Self {
-            seen,
-            pending,
-            view,
-        }
-    }
 }
 
 pub(super) fn key_of(object: &Object) -> Key {
@@ -94,112 +59,73 @@ pub(super) fn key_of(object: &Object) -> Key {
 impl Store {
     /// The object with its pending writes.
     pub fn view(&self, key: &Key) -> Option<&Object> {
-        Some(&self.entries.get(key)?.view)
+        self.entries.get(key)?.view.as_deref()
     }
 
-    /// The object without its pending writes.
-    pub fn seen(&self, key: &Key) -> Option<&Object> {
-        Some(&self.entries.get(key)?.seen)
+    pub fn entry(&self, key: &Key) -> Option<&Overlaid> {
+        self.entries.get(key)
+    }
+
+    /// Those of objects that exist only in a pending write are included.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.entries.keys()
     }
 
     pub fn views(&self) -> impl Iterator<Item = &Object> {
-        self.entries.values().map(|entry| &*entry.view)
-    }
-
-    /// Stores a new version of an object, or removes it.
-    pub fn set(&mut self, key: Key, object: Option<Object>) {
-        let Some(object) = object else {
-            return self.replace(key, None);
-        };
-        let old = self.entries.get_mut(&key);
-        let mut pending = old.map_or_else(Vec::new, |old| std::mem::take(&mut old.pending));
-        pending.retain(|write| {
-            write
-                .landed_as
-                .is_none_or(|it| it > object.resource_version())
-        });
-        self.replace(key, Some(Entry::new(Arc::new(object), pending)));
-    }
-
-    pub fn add_write(
-        &mut self,
-        key: Key,
-        writer: WriterId,
-        patch: Value,
-    ) -> Result<(), DecodeError> {
-        let old = self.entries.get(&key).ok_or_else(does_not_exist)?;
-        let view = Arc::new(old.view.patched(&patch)?);
-        let mut pending = old.pending.clone();
-        pending.push(PendingWrite {
-            writer,
-            patch,
-            landed_as: None,
-        });
-        let entry = Entry {
-            seen: old.seen.clone(),
-            pending,
-            view,
-        };
-        self.replace(key, Some(entry));
-        Ok(())
-    }
-
-    /// Takes the answer to the writer's oldest open write. Returns whether the view may have changed.
-    pub fn land_write(&mut self, key: Key, writer: WriterId, version: ResourceVersion) -> bool {
-        let Some(entry) = self.entries.get_mut(&key) else {
-            return false;
-        };
-        let mut own = entry
-            .pending
-            .iter_mut()
-            .filter(|write| write.writer == writer);
-        if let Some(write) = own.find(|write| write.landed_as.is_none()) {
-            write.landed_as = Some(version);
-        }
-        // The watch may have been quicker than the answer.
-        let shown = 1..=entry.seen.resource_version();
-        self.drop_writes(key, |write| {
-            write.landed_as.is_some_and(|it| shown.contains(&it))
-        })
-    }
-
-    /// Returns whether the writer had a write to withdraw. One that has landed stays until it is seen.
-    pub fn withdraw_writes(&mut self, key: Key, writer: WriterId) -> bool {
-        self.drop_writes(key, |write| {
-            write.writer == writer && matches!(write.landed_as, None | Some(0))
-        })
-    }
-
-    fn drop_writes(&mut self, key: Key, is_dropped: impl Fn(&PendingWrite) -> bool) -> bool {
-        let Some(old) = self.entries.get(&key) else {
-            return false;
-        };
-        if !old.pending.iter().any(&is_dropped) {
-            return false;
-        }
-        let mut pending = old.pending.clone();
-        pending.retain(|write| !is_dropped(write));
-        self.replace(key, Some(Entry::new(old.seen.clone(), pending)));
-        true
+        self.entries
+            .values()
+            .filter_map(|entry| entry.view.as_deref())
     }
 
     /// The one way to change an entry, so that the indexes and the answers always follow.
-    fn replace(&mut self, key: Key, entry: Option<Entry>) {
-        let new = entry.as_ref().map(|entry| entry.view.clone());
-        let old = match entry {
-            Some(entry) => self.entries.insert(key.clone(), entry),
-            None => self.entries.remove(&key),
-        };
+    pub fn change<R>(&mut self, key: Key, change: impl FnOnce(&mut Overlaid) -> R) -> R {
+        let entry = self.entries.entry(key.clone()).or_default();
+        let old = entry.view.clone();
+        let outcome = change(entry);
+        let new = entry.view.clone();
+        if entry.is_empty() {
+            self.entries.remove(&key);
+        }
+        if old.as_ref().map(Arc::as_ptr) != new.as_ref().map(Arc::as_ptr) {
+            self.reindex(&key, old.as_deref(), new.as_deref());
+        }
+        outcome
+    }
+
+    /// The position of the index by these paths, which is built if need be.
+    pub fn ensure_node_index(&mut self, paths: &str) -> usize {
+        if let Some(position) = self.node_indexes.iter().position(|it| it.paths == paths) {
+            return position;
+        }
+        let mut index = NodeIndex::new(paths);
+        for object in self.views() {
+            index.add(&key_of(object), object);
+        }
+        self.node_indexes.push(index);
+        self.node_indexes.len() - 1
+    }
+
+    pub fn node_index(&self, position: usize) -> &NodeIndex {
+        &self.node_indexes[position]
+    }
+
+    fn reindex(&mut self, key: &Key, old: Option<&Object>, new: Option<&Object>) {
+        for index in &mut self.node_indexes {
+            self.changed_reaches
+                .extend(old.and_then(|old| index.remove(key, old)));
+            self.changed_reaches
+                .extend(new.and_then(|new| index.add(key, new)));
+        }
         for (field, index) in &mut self.indexes {
-            if let Some(value) = old.as_ref().and_then(|old| old.view.field(field))
+            if let Some(value) = old.and_then(|old| old.field(field))
                 && let Some(keys) = index.get_mut(&*value)
             {
-                keys.remove(&key);
+                keys.remove(key);
                 if keys.is_empty() {
                     index.remove(&*value);
                 }
             }
-            if let Some(value) = new.as_ref().and_then(|new| new.field(field)) {
+            if let Some(value) = new.and_then(|new| new.field(field)) {
                 let keys = index.entry(value.into_owned()).or_default();
                 keys.insert(key.clone());
             }
@@ -252,7 +178,7 @@ impl Store {
         }
         let mut index = Index::default();
         for (key, entry) in &self.entries {
-            if let Some(value) = entry.view.field(field) {
+            if let Some(value) = entry.view.as_ref().and_then(|view| view.field(field)) {
                 let keys = index.entry(value.into_owned()).or_default();
                 keys.insert(key.clone());
             }
@@ -272,12 +198,5 @@ impl Query {
         let pairs = self.matching.iter();
         let matching: usize = pairs.map(|(field, value)| field.len() + value.len()).sum();
         matching + self.select.len()
-    }
-}
-
-pub(super) fn does_not_exist() -> DecodeError {
-    DecodeError {
-        path: String::new(),
-        cause: "it does not exist".into(),
     }
 }

@@ -1,14 +1,13 @@
 //! The objects of the kinds that plugins watch, such as volumes and ConfigMaps.
 
 use foldhash::{HashMap, HashSet};
-use serde_json::Value;
 
 use super::history::Permanence::{self, Lasting};
-use super::object_store::{
-    Key, Query, ResourceVersion, Store, Unavailable, WriterId, does_not_exist, key_of,
-};
+use super::node_index::Key;
+use super::object_store::{Query, Store, Unavailable, key_of};
+use super::overlay::{Overlaid, ResourceVersion, WriterId};
 use super::{Cluster, Facet, Facets, Generation, NodeId};
-use crate::{DecodeError, Kind, Labels, Name, Object};
+use crate::{DecodeError, Edit, Kind, Labels, Name, Object};
 
 /// Watched objects, with the writes that the API server has not shown yet laid over them.
 #[derive(Default)]
@@ -43,6 +42,25 @@ impl Objects {
         self.0.get(kind)?.unavailable
     }
 
+    /// Whether the cache follows the objects of this kind, so that writes can be laid over them.
+    pub fn is_watched(&self, kind: &str) -> bool {
+        self.0
+            .get(kind)
+            .is_some_and(|store| !store.is_forgotten && store.unavailable.is_none())
+    }
+
+    /// The version that the object's next write must name, unless an earlier write is under way.
+    pub fn latest_version(&self, key: ObjectKey) -> Option<ResourceVersion> {
+        self.0
+            .get(key.kind)?
+            .entry(&key.within_kind())?
+            .latest_version()
+    }
+
+    pub(super) fn store(&mut self, kind: Kind) -> &mut Store {
+        self.0.entry(kind).or_default()
+    }
+
     pub(crate) fn namespace_labels(&self, name: &Name) -> Option<&Labels> {
         let namespaces = self.0.get(Kind::NAMESPACE)?;
         Some(&namespaces.view(&(Name::default(), name.clone()))?.labels)
@@ -73,15 +91,30 @@ impl Cluster {
     /// Makes these the only objects of their kind, and returns whether anything changed.
     pub fn replace_objects(&mut self, kind: &Kind, objects: Vec<Object>) -> bool {
         let listed: HashSet<Key> = objects.iter().map(key_of).collect();
-        let known = self.objects.all(kind.as_str()).map(key_of);
-        let gone: Vec<_> = known
+        let store = self.objects.store(kind.clone());
+        store.is_forgotten = false;
+        let gone: Vec<_> = store
+            .keys()
             .filter(|key| !listed.contains(key))
-            .map(|key| (key, None))
+            .map(|key| (key.clone(), None))
             .collect();
+        let mut had_writes = false;
+        for (key, _) in &gone {
+            had_writes |= store.change(key.clone(), Overlaid::forget_landed);
+        }
+        if had_writes {
+            self.touch_kind(kind.as_str(), Lasting);
+        }
         let present = objects
             .into_iter()
             .map(|object| (key_of(&object), Some(object)));
-        self.change_objects(kind, gone.into_iter().chain(present))
+        self.change_objects(kind, gone.into_iter().chain(present)) || had_writes
+    }
+
+    /// Drops the objects of a kind that is no longer watched.
+    pub fn forget_kind(&mut self, kind: &Kind) {
+        self.replace_objects(kind, Vec::new());
+        self.objects.store(kind.clone()).is_forgotten = true;
     }
 
     /// Records whether a kind can be watched, and returns whether that is news.
@@ -89,7 +122,8 @@ impl Cluster {
         let store = self.objects.0.entry(kind.clone()).or_default();
         let is_news = std::mem::replace(&mut store.unavailable, unavailable) != unavailable;
         if is_news {
-            self.history.stamp(&mut store.last_change, Lasting);
+            self.touch_kind(kind.as_str(), Lasting);
+            self.touch_all_nodes(Facet::Objects.into());
         }
         is_news
     }
@@ -103,25 +137,28 @@ impl Cluster {
         let mut changed = false;
         let mut relabelled = false;
         for (key, new) in changes {
-            let old = store.seen(&key);
+            let old = store.entry(&key).and_then(|entry| entry.seen.as_deref());
             if old == new.as_ref() {
                 continue;
             }
             changed = true;
             relabelled |= old.map(|old| &old.labels) != new.as_ref().map(|new| &new.labels);
-            store.set(key, new);
+            store.change(key, |entry| entry.see(new));
         }
         if changed {
-            self.history.stamp(&mut store.last_change, Lasting);
+            self.touch_kind(kind.as_str(), Lasting);
         }
         if relabelled && kind.as_str() == Kind::NAMESPACE {
             // A namespace's labels decide which selectors match its pods.
-            let facets = Facets::from(Facet::Pods) | Facet::Terms;
-            for id in 0..self.nodes.len() as NodeId {
-                self.history.touch(id, facets, Lasting);
-            }
+            self.touch_all_nodes(Facets::from(Facet::Pods) | Facet::Terms);
         }
         changed
+    }
+
+    fn touch_all_nodes(&mut self, facets: Facets) {
+        for id in 0..self.nodes.len() as NodeId {
+            self.history.touch(id, facets, Lasting);
+        }
     }
 
     /// A JSON array with the `select` field of each object whose fields equal the given values.
@@ -138,8 +175,17 @@ impl Cluster {
     }
 
     /// Takes back what a committed [`Transaction::write`](super::Transaction::write) laid over an object.
-    pub fn withdraw_write(&mut self, writer: WriterId, key: ObjectKey) {
-        self.remove_overlay(writer, key, Lasting);
+    ///
+    /// Returns whether there was anything to take back.
+    pub fn withdraw_write(&mut self, writer: WriterId, key: ObjectKey) -> bool {
+        self.change_overlay(key, Lasting, |entry| entry.withdraw_writes(writer))
+    }
+
+    /// Treats the writes over an object as seen. It is for a simulation, which has no watch.
+    pub fn settle_writes(&mut self, key: ObjectKey) {
+        if let Some(store) = self.objects.0.get_mut(key.kind) {
+            store.change(key.within_kind(), Overlaid::settle);
+        }
     }
 
     /// Records the version that a write gave an object. Its overlay ends once that version is seen.
@@ -151,47 +197,45 @@ impl Cluster {
         key: ObjectKey,
         version: ResourceVersion,
     ) -> bool {
-        let Some(store) = self.objects.0.get_mut(key.kind) else {
-            return false;
-        };
-        let has_ended = store.land_write(key.within_kind(), writer, version);
-        if has_ended {
-            self.history.stamp(&mut store.last_change, Lasting);
-        }
-        has_ended
+        self.change_overlay(key, Lasting, |entry| entry.land_write(writer, version))
     }
 
     pub(super) fn overlay(
         &mut self,
         writer: WriterId,
         key: ObjectKey,
-        patch: Value,
+        edit: Edit,
         permanence: Permanence,
     ) -> Result<(), DecodeError> {
-        let store = self.objects.0.get_mut(key.kind);
-        let store = store.ok_or_else(does_not_exist)?;
-        store.add_write(key.within_kind(), writer, patch)?;
-        self.history.stamp(&mut store.last_change, permanence);
+        let Some(store) = self.objects.0.get_mut(key.kind) else {
+            return edit.apply(None).map(drop);
+        };
+        store.change(key.within_kind(), |entry| entry.add_write(writer, edit))?;
+        self.touch_kind(key.kind, permanence);
         Ok(())
     }
 
-    pub(super) fn remove_overlay(
+    /// `change` returns whether the object may look different now, and so does this.
+    pub(super) fn change_overlay(
         &mut self,
-        writer: WriterId,
         key: ObjectKey,
         permanence: Permanence,
-    ) {
-        if let Some(store) = self.objects.0.get_mut(key.kind)
-            && store.withdraw_writes(key.within_kind(), writer)
-        {
-            self.history.stamp(&mut store.last_change, permanence);
+        change: impl FnOnce(&mut Overlaid) -> bool,
+    ) -> bool {
+        let store = self.objects.0.get_mut(key.kind);
+        let has_changed = store.is_some_and(|store| store.change(key.within_kind(), change));
+        if has_changed {
+            self.touch_kind(key.kind, permanence);
         }
+        has_changed
     }
 
-    /// Records a lasting change to the objects of a kind.
-    pub(super) fn touch_kind(&mut self, kind: &str) {
+    /// Records a change to the objects of a kind, and to the nodes that the changed ones belong to.
+    pub(super) fn touch_kind(&mut self, kind: &str, permanence: Permanence) {
         if let Some(store) = self.objects.0.get_mut(kind) {
-            self.history.stamp(&mut store.last_change, Lasting);
+            self.history.stamp(&mut store.last_change, permanence);
+            let reaches = std::mem::take(&mut store.changed_reaches);
+            self.touch_reached_nodes(&reaches, permanence);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::tallies::{Anchor, Anchored, Tallies};
+use super::tallies::{Anchor, Anchored, Tallies, Tally};
 use super::{NodeId, Objects};
 use crate::model::{Identity, Operator, PodSelector};
 use crate::{AffinityTerm, Pod};
@@ -13,7 +13,7 @@ use crate::{AffinityTerm, Pod};
 pub struct Selection {
     terms: Vec<PodSelector>,
     #[serde(default)]
-    include_terminating: bool,
+    pub(super) include_terminating: bool,
 }
 
 /// Placed pods by their labels and by their affinity terms, so that no query walks all pods.
@@ -40,16 +40,25 @@ impl PodIndex {
 
     /// Adds each node's number of matching pods to `counts`.
     pub fn count(&self, selection: &Selection, objects: &Objects, counts: &mut [u32]) {
-        let searches = selection.terms.iter().flat_map(searches);
-        let cheapest = searches.min_by_key(|anchors| self.identities.cost(anchors));
-        let anchors = cheapest.as_deref().unwrap_or(&[Anchor::ANY]);
-        for tally in self.identities.find(anchors) {
-            if selection.matches(&tally.key, objects) {
-                for (node, count) in &tally.nodes {
-                    counts[*node as usize] += count;
-                }
+        for tally in self.matching(selection, objects) {
+            for (node, count) in &tally.nodes {
+                counts[*node as usize] += count;
             }
         }
+    }
+
+    /// The tally of each identity that the selection matches.
+    pub fn matching<'a>(
+        &'a self,
+        selection: &'a Selection,
+        objects: &'a Objects,
+    ) -> impl Iterator<Item = &'a Tally<Identity>> {
+        let searches = selection.terms.iter().flat_map(searches);
+        let cheapest = searches.min_by_key(|anchors| self.identities.cost(anchors));
+        let candidates = self
+            .identities
+            .find(cheapest.as_deref().unwrap_or(&[Anchor::ANY]));
+        candidates.filter(|tally| selection.matches(&tally.key, objects))
     }
 
     /// Each term that selects the pod, with the node of each pod that carries it, in a fixed order.
@@ -85,6 +94,20 @@ impl PodIndex {
 }
 
 impl Selection {
+    /// Its only term, if that takes every pod of its namespaces.
+    pub(super) fn whole_namespaces(&self) -> Option<&PodSelector> {
+        match &*self.terms {
+            [term] if term.label_selector.as_ref()?.is_empty() => Some(term),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn depends_on_namespace_labels(&self) -> bool {
+        self.terms
+            .iter()
+            .any(|term| term.namespace_selector.is_some())
+    }
+
     pub(crate) fn matches(&self, pod: &Identity, objects: &Objects) -> bool {
         (self.include_terminating || !pod.terminating)
             && self

@@ -31,6 +31,14 @@ impl Cluster {
         &self.nodes[node as usize].pods
     }
 
+    /// The node's pods, the least important first. In this order, a plugin that chooses victims can
+    /// allow evictions until it has enough.
+    pub fn eviction_order(&self, node: NodeId) -> Vec<Arc<Pod>> {
+        let mut pods = self.pods_on(node).to_vec();
+        pods.sort_by(|a, b| b.importance().cmp(&a.importance()));
+        pods
+    }
+
     /// The lowest priority of any pod on a known node.
     pub fn lowest_priority(&self) -> Option<i32> {
         self.priorities.keys().next().copied()
@@ -142,6 +150,9 @@ impl Cluster {
     pub(super) fn attach(&mut self, node: NodeId, pod: &Arc<Pod>, permanence: Permanence) {
         self.nodes[node as usize].add(pod);
         self.pod_index.add(node, pod);
+        if let Some(usage) = &mut self.usage {
+            usage.charge(pod, 1);
+        }
         *self.priorities.entry(pod.priority).or_default() += 1;
         self.history.touch(node, facets_of(pod), permanence);
     }
@@ -152,6 +163,9 @@ impl Cluster {
             return;
         };
         self.pod_index.remove(node, &pod);
+        if let Some(usage) = &mut self.usage {
+            usage.charge(&pod, -1);
+        }
         match self.priorities.get_mut(&pod.priority) {
             Some(count) if *count > 1 => *count -= 1,
             _ => {

@@ -2,14 +2,12 @@
 
 use std::ops::{Deref, DerefMut};
 
-use serde_json::Value;
-
 use super::Cluster;
-use super::history::Permanence::Tentative;
-use super::object_store::WriterId;
+use super::history::Permanence::{Lasting, Tentative};
 use super::objects::ObjectKey;
+use super::overlay::WriterId;
 use super::pods::Placement;
-use crate::{DecodeError, Name};
+use crate::{DecodeError, Edit, Name};
 
 /// Pods added or removed, and writes laid over objects, until it is dropped or committed.
 ///
@@ -72,16 +70,16 @@ impl Transaction<'_> {
         Some(placement)
     }
 
-    /// Shows a merge patch to the object's readers.
+    /// Shows a write to the object's readers.
     ///
-    /// Once committed, it stays until the object changes or the writer withdraws it.
+    /// Once committed, it stays until the watch shows it or the writer withdraws it.
     pub fn write(
         &mut self,
         writer: WriterId,
         key: ObjectKey,
-        patch: Value,
+        edit: Edit,
     ) -> Result<(), DecodeError> {
-        self.cluster.overlay(writer, key, patch, Tentative)?;
+        self.cluster.overlay(writer, key, edit, Tentative)?;
         self.cluster.journal.entries.push(Undo::WithdrawWrite {
             writer,
             kind: key.kind.into(),
@@ -99,7 +97,7 @@ impl Transaction<'_> {
             cluster.history.keep_tentative();
             for undo in std::mem::take(&mut cluster.journal.entries) {
                 if let Undo::WithdrawWrite { kind, .. } = undo {
-                    cluster.touch_kind(&kind);
+                    cluster.touch_kind(&kind, Lasting);
                 }
             }
         }
@@ -142,7 +140,7 @@ impl Undo {
                     namespace: &namespace,
                     name: &name,
                 };
-                cluster.remove_overlay(writer, key, Tentative);
+                cluster.change_overlay(key, Tentative, |entry| entry.withdraw_writes(writer));
             }
         }
     }
@@ -226,7 +224,7 @@ mod tests {
         transaction.remove_pod("old");
         transaction.add_pod(one_cpu("new", "b"));
         let patch = json!({"data": {"owner": "new"}});
-        transaction.write(1, LEDGER, patch).unwrap();
+        transaction.write(1, LEDGER, Edit::Patch(patch)).unwrap();
     }
 
     #[test]

@@ -31,16 +31,22 @@ impl PodSelector {
         let Some(label_selector) = &self.label_selector else {
             return false;
         };
-        if !label_selector.matches(&pod.labels) {
-            return false;
-        }
-        if self.namespaces.contains(&pod.namespace) {
+        label_selector.matches(&pod.labels)
+            && self.covers_namespace(&pod.namespace, namespace_labels)
+    }
+
+    pub fn covers_namespace<'a>(
+        &self,
+        namespace: &Name,
+        namespace_labels: impl Fn(&Name) -> Option<&'a Labels>,
+    ) -> bool {
+        if self.namespaces.contains(namespace) {
             return true;
         }
         let Some(namespace_selector) = &self.namespace_selector else {
             return false;
         };
-        namespace_selector.matches(namespace_labels(&pod.namespace).unwrap_or(&Labels::default()))
+        namespace_selector.matches(namespace_labels(namespace).unwrap_or(&Labels::default()))
     }
 }
 

@@ -17,6 +17,9 @@ pub struct Kind(Name);
 impl Kind {
     pub(crate) const NAMESPACE: &str = "v1/Namespace";
 
+    /// The API version of the objects that hold outside data. No API server has it.
+    pub const DATA_API_VERSION: &str = "data.berth.dev/v1";
+
     pub fn node() -> Self {
         Self("v1/Node".into())
     }
@@ -59,6 +62,11 @@ impl Kind {
     /// The kind without its API version, such as `ConfigMap`.
     pub fn name(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(_, name)| name)
+    }
+
+    /// Whether its objects come from one of the configuration's `dataSources`.
+    pub fn is_data(&self) -> bool {
+        self.api_version() == Self::DATA_API_VERSION
     }
 
     pub fn as_str(&self) -> &str {

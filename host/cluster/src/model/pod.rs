@@ -4,6 +4,7 @@
 //! effective requests. Plugins read them by path like any field, and need not derive them again.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
@@ -184,6 +185,16 @@ impl Pod {
         unquoted(self.document.member("metadata", "creationTimestamp")?)
             .parse()
             .ok()
+    }
+
+    /// Sorts higher priorities first, and among equals the pod that has run longest.
+    pub fn importance(&self) -> (Reverse<i32>, i128, &Name) {
+        (Reverse(self.priority), self.start_time(), &self.uid)
+    }
+
+    /// In Unix nanoseconds. A pod that has not started counts as the youngest.
+    pub fn start_time(&self) -> i128 {
+        self.started.map_or(i128::MAX, |time| time.as_nanosecond())
     }
 
     pub fn labels(&self) -> &Labels {

@@ -8,6 +8,7 @@ use crate::{Facet, Facets, IntegerColumn, Kind, Path, Pod};
 
 const MAX_DECLARATIONS: usize = 256;
 const MAX_BYTES: usize = 1024;
+const NO_CYCLE_STATE: &str = "no-cycle-state";
 const SECTIONS: [&str; 3] = ["metadata", "spec", "status"];
 
 /// The parts of the pod and the cluster that a plugin may read.
@@ -21,8 +22,12 @@ pub struct Declarations {
     pub pod: Vec<Box<str>>,
     /// The kinds of objects that it reads, and that the scheduler must therefore watch.
     pub kinds: Vec<Kind>,
+    /// Those of `kinds` of which it may read any object, and not only those that belong to a node.
+    pub whole_kinds: Vec<Kind>,
     /// Whether its scores depend on which other nodes are feasible.
     pub feasible: bool,
+    /// Whether its Score and Reserve use nothing that its PreFilter leaves in the guest.
+    pub no_cycle_state: bool,
     /// Whether it reads the column that says when each node last got a pod.
     pub last_pod_added: bool,
     pub(super) time: bool,
@@ -36,6 +41,8 @@ pub(super) struct Grant {
     pub facets: Facets,
     /// Set for a part of the Node object, and not for what the host derives.
     pub path: Option<Box<str>>,
+    /// Set for the objects that belong to a node: their kind, and the paths that say which node.
+    pub index: Option<(Kind, Box<str>)>,
     /// Whether it may be read of every node (`cluster:`), not just of those being judged (`node:`).
     pub cluster_wide: bool,
     /// `@freed`: only a change that frees room can end a rejection.
@@ -62,7 +69,7 @@ impl Declarations {
         }
         let mut parsed = Self {
             written: declarations.to_vec(),
-            everything: declarations.is_empty(),
+            everything: declarations.iter().all(|text| text == NO_CYCLE_STATE),
             ..Self::default()
         };
         for text in declarations {
@@ -80,6 +87,7 @@ impl Declarations {
         match text {
             "*" => self.everything = true,
             "feasible" => self.feasible = true,
+            NO_CYCLE_STATE => self.no_cycle_state = true,
             "time" => self.time = true,
             "random" => self.random = true,
             _ => return self.add_scoped(text),
@@ -98,14 +106,20 @@ impl Declarations {
                     self.last_pod_added = true;
                     subject = "requested";
                 }
-                self.grants.push(Grant::parse(subject, scope == "cluster")?);
+                let grant = Grant::parse(subject, scope == "cluster")?;
+                self.kinds
+                    .extend(grant.index.iter().map(|(kind, _)| kind.clone()));
+                self.grants.push(grant);
             }
             Some(("objects", kind)) => match Kind::parse(kind) {
-                Some(kind) => self.kinds.push(kind),
+                Some(kind) => {
+                    self.kinds.push(kind.clone());
+                    self.whole_kinds.push(kind);
+                }
                 None => return Err("names no kind; write it like objects:v1/ConfigMap"),
             },
             _ => {
-                return Err("is not *, feasible, time or random, \
+                return Err("is not *, feasible, no-cycle-state, time or random, \
                             nor starts with pod:, node:, cluster: or objects:");
             }
         }
@@ -120,6 +134,11 @@ impl Declarations {
     /// What may be read of one node to judge another.
     pub fn cluster_wide(&self) -> Facets {
         self.facets(|grant| grant.cluster_wide)
+    }
+
+    /// Whether it may read the nominated pods.
+    pub fn reads_nominees(&self) -> bool {
+        self.cluster_wide().intersects(Facet::Nominated)
     }
 
     /// Whether a verdict follows from the pod, the node and that node's pods alone.
@@ -137,7 +156,7 @@ impl Declarations {
     /// A declaration that a multi-cluster scheduler cannot serve, if there is one. It sees only
     /// samples of nodes, without their pods or any other objects.
     pub fn beyond_samples(&self) -> Option<&str> {
-        let lacking = ["cluster:", "objects:", "node:pods"];
+        let lacking = ["cluster:", "objects:", "node:pods", "node:objects:"];
         self.written
             .iter()
             .map(String::as_str)
@@ -183,13 +202,19 @@ impl Declarations {
 
 impl Grant {
     fn parse(text: &str, cluster_wide: bool) -> Result<Self, &'static str> {
+        if let Some(index) = text.strip_prefix("objects:") {
+            return Self::of_objects(index, cluster_wide);
+        }
         let subject = text.strip_suffix("@freed").unwrap_or(text);
         let only_when_freed = subject != text;
         let (facets, path) = match subject {
             "requested" => (Facet::Requested.into(), None),
             "pods" => (Facets::from(Facet::Pods) | Facet::Terms, None),
+            "nominated" if cluster_wide => (Facet::Nominated.into(), None),
             _ if only_when_freed => {
-                return Err("has @freed, which goes only with requested and pods");
+                return Err(
+                    "has @freed, which goes only with requested, pods and cluster:nominated",
+                );
             }
             "allocatable" => (Facet::Allocatable.into(), None),
             "imageBytes" => (Facet::Images.into(), None),
@@ -203,8 +228,31 @@ impl Grant {
         Ok(Self {
             facets,
             path,
+            index: None,
             cluster_wide,
             only_when_freed,
+        })
+    }
+
+    fn of_objects(text: &str, cluster_wide: bool) -> Result<Self, &'static str> {
+        let is_path = |path: &str| {
+            !path.is_empty() && !path.contains([':', '@']) && Path::new(path).is_well_formed()
+        };
+        let index = text
+            .split_once('@')
+            .filter(|(_, paths)| paths.split('|').all(is_path));
+        let index = index.and_then(|(kind, paths)| Some((Kind::parse(kind)?, paths.into())));
+        if index.is_none() {
+            return Err(
+                "names no kind and index; write it like node:objects:storage.k8s.io/v1/VolumeAttachment@spec.nodeName",
+            );
+        }
+        Ok(Self {
+            facets: Facet::Objects.into(),
+            path: None,
+            index,
+            cluster_wide,
+            only_when_freed: false,
         })
     }
 }
@@ -235,12 +283,21 @@ mod tests {
             "node:spec..a",
             "node:spec@freed",
             "objects:Secret",
+            "node:objects:v1/Secret",
+            "node:objects:v1/Secret@a|",
+            "node:nominated",
         ] {
             assert!(
                 parse(text).unwrap_err().to_string().contains(text),
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn no_cycle_state_is_not_a_read() {
+        let declared = parse("no-cycle-state").unwrap();
+        assert!(declared.no_cycle_state && declared.everything);
     }
 
     #[test]

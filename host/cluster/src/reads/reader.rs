@@ -3,18 +3,23 @@
 //! A read that was not declared is refused, so cached results and wake-ups can rely on declarations.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Declarations;
+use crate::cache::Source;
 use crate::{
-    AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, Path, Pod,
-    Scope, Unavailable, ValueColumn,
+    AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, OtherPod,
+    Path, Pod, Scope, Selection, Unavailable, ValueColumn,
 };
 
 // A read cannot be interrupted and a column lives in the host's memory, so their sizes need bounds.
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_FIELDS: usize = 8;
 const MAX_SELECTION_BYTES: usize = 64 << 10;
+const MAX_RESOURCES: usize = 64;
+const MAX_OTHER_PODS: usize = 1 << 20;
+const MAX_LOGGED_FIELDS: usize = 1024;
 
 /// Why a read was not answered.
 #[derive(Debug, thiserror::Error)]
@@ -29,17 +34,54 @@ pub struct ReadLog {
     /// The facets that were read of all nodes.
     cluster_wide: Facets,
     kinds: Vec<Kind>,
+    /// The kinds that were read only as columns. Their changes are tracked node by node.
+    kinds_by_node: Vec<Kind>,
     /// Whether the time or a random number was read, so that no result can be reused.
     volatile: bool,
+    /// Each field that was read, spelled like its declaration. It is kept only on request.
+    fields: Option<BTreeSet<String>>,
 }
 
 impl ReadLog {
+    /// A log that also keeps the path of each field that is read, which is too slow for scheduling.
+    pub fn with_fields() -> Self {
+        Self {
+            fields: Some(BTreeSet::new()),
+            ..Self::default()
+        }
+    }
+
+    /// The fields that were read, like `pod:spec.priority` or `node:spec.taints`.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().flatten().map(String::as_str)
+    }
+
+    fn note_field(&mut self, owner: &str, path: &str) {
+        if let Some(fields) = &mut self.fields
+            && fields.len() < MAX_LOGGED_FIELDS
+            && path.len() <= MAX_NAME_BYTES
+        {
+            fields.insert(format!("{owner}:{path}"));
+        }
+    }
+
     /// A kind that was read, though the scheduler may not watch it.
     pub fn forbidden_kind(&self, cluster: &Cluster) -> Option<&Kind> {
         let unavailable = |kind: &Kind| cluster.objects().unavailable(kind.as_str());
         self.kinds
             .iter()
+            .chain(&self.kinds_by_node)
             .find(|kind| unavailable(kind) == Some(Unavailable::Forbidden))
+    }
+
+    /// Whether the time or a random number was read.
+    pub fn is_volatile(&self) -> bool {
+        self.volatile
+    }
+
+    /// Whether anything was read that [`is_outdated`](Self::is_outdated) looks at.
+    pub fn can_be_outdated(&self) -> bool {
+        self.volatile || !self.cluster_wide.is_empty() || !self.kinds.is_empty()
     }
 
     /// Whether something has changed that every node's result may depend on.
@@ -60,6 +102,8 @@ pub struct Reader<'a> {
     pub pod: &'a Pod,
     /// The nodes that the call is about.
     pub batch: &'a [NodeId],
+    /// The other pods that the call has ids for. An id is a position here.
+    pub others: &'a mut Vec<OtherPod>,
     pub declared: &'a Declarations,
     pub log: &'a mut ReadLog,
     /// The number of columns in the cache at which this call may read no more.
@@ -67,11 +111,12 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn pod_field(&self, path: &str) -> Result<Option<Cow<'a, str>>, Refusal> {
+    pub fn pod_field(&mut self, path: &str) -> Result<Option<Cow<'a, str>>, Refusal> {
         let covers = |outer: &str| outer == path || Path::new(outer).covers(Path::new(path));
         self.require(self.declared.pod.iter().any(|outer| covers(outer)), || {
             format!("pod:{path}")
         })?;
+        self.log.note_field("pod", path);
         Ok(self.pod.field(path))
     }
 
@@ -105,6 +150,22 @@ impl<'a> Reader<'a> {
         self.check_column(name)?;
         let column = ValueColumn::new(name);
         self.require_column(name, all_nodes)?;
+        match column.source {
+            Source::Node => self.log.note_field("node", name),
+            Source::Pods { fields } => fields
+                .split(',')
+                .for_each(|path| self.log.note_field("pod", path)),
+            Source::Objects { kind, .. } => {
+                if !self
+                    .log
+                    .kinds_by_node
+                    .iter()
+                    .any(|known| known.as_str() == kind)
+                {
+                    self.log.kinds_by_node.extend(Kind::parse(kind));
+                }
+            }
+        }
         let scope = self.record(column.facet(), all_nodes);
         Ok(self.cluster.values(column, scope))
     }
@@ -124,13 +185,61 @@ impl<'a> Reader<'a> {
     /// For each node, how many of its pods match a [`Selection`](crate::Selection) in JSON.
     pub fn count_pods(&mut self, selection: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
         let scope = self.derived("pods", Facet::Pods, all_nodes)?;
+        Ok(self.cluster.count_pods(&parse_selection(selection)?, scope))
+    }
+
+    /// For each resource, what the pods that match a selection request in all.
+    pub fn requested_by(
+        &mut self,
+        selection: &str,
+        resources: &[String],
+    ) -> Result<Vec<i64>, Refusal> {
+        self.require_derived("pods", Facet::Pods, true)?;
         within_limit(
-            selection.len() <= MAX_SELECTION_BYTES,
-            "a selection has at most 64 KiB",
+            resources.len() <= MAX_RESOURCES,
+            "a sum has at most 64 resources",
         )?;
-        let selection = serde_json::from_str(selection)
-            .map_err(|error| Refusal(format!("bad selection: {error}")))?;
-        Ok(self.cluster.count_pods(&selection, scope))
+        let selection = parse_selection(selection)?;
+        // Most changes to pods are of their status, and leave every sum as it is.
+        self.log.cluster_wide |= if selection.depends_on_namespace_labels() {
+            Facet::Pods
+        } else {
+            Facet::Requested
+        };
+        Ok(self.cluster.requested_by(&selection, resources))
+    }
+
+    /// The ids of the nominated pods, for [`Self::other_pod_field`].
+    pub fn nominated_pods(&mut self) -> Result<Vec<u32>, Refusal> {
+        self.derived("nominated", Facet::Nominated, true)?;
+        // A nominee leaves the list while a transaction has it on its node.
+        self.log.cluster_wide |= Facet::Requested;
+        let first = self.others.len();
+        within_limit(
+            first < MAX_OTHER_PODS,
+            "it asked for the nominated pods too often in one call",
+        )?;
+        self.others.extend(
+            self.cluster
+                .nominees()
+                .filter(|other| other.pod.uid != self.pod.uid),
+        );
+        Ok((first as u32..self.others.len() as u32).collect())
+    }
+
+    pub fn other_pod_field(
+        &mut self,
+        id: u32,
+        path: &str,
+    ) -> Result<Option<Cow<'_, str>>, Refusal> {
+        let Some(other) = self.others.get(id as usize) else {
+            return Err(Refusal(format!("this call has no pod {id}")));
+        };
+        if other.nominated_to.is_none() {
+            self.require_derived("pods", Facet::Pods, false)?;
+        }
+        self.log.note_field("pod", path);
+        Ok(other.field(path))
     }
 
     /// The placed pods' affinity terms that select this pod, each with the nodes of those pods.
@@ -188,7 +297,7 @@ impl<'a> Reader<'a> {
     fn watched(&mut self, kind: &str) -> Result<(), Refusal> {
         let declared = self
             .declared
-            .kinds
+            .whole_kinds
             .iter()
             .find(|declared| declared.as_str() == kind);
         let declared = declared.ok_or_else(|| undeclared(&format!("objects:{kind}")))?;
@@ -231,8 +340,12 @@ impl<'a> Reader<'a> {
     }
 
     fn require_column(&self, name: &str, all_nodes: bool) -> Result<(), Refusal> {
-        if name.starts_with("pods:") {
-            return self.require_derived("pods", Facet::Pods, all_nodes);
+        match ValueColumn::new(name).source {
+            Source::Node => {}
+            Source::Pods { .. } => return self.require_derived("pods", Facet::Pods, all_nodes),
+            Source::Objects { kind, index, .. } => {
+                return self.require_index(kind, index, all_nodes);
+            }
         }
         self.require_whole_cluster(all_nodes)?;
         let grants = self
@@ -243,6 +356,23 @@ impl<'a> Reader<'a> {
         let mut paths = grants.filter_map(|grant| grant.path.as_deref());
         let allowed = paths.any(|outer| Path::new(outer).covers(Path::new(name)));
         self.require(allowed, || format!("{}:{name}", prefix(all_nodes)))
+    }
+
+    /// Even a plugin that may read everything must declare this, so that the kind is watched.
+    fn require_index(&self, kind: &str, index: &str, all_nodes: bool) -> Result<(), Refusal> {
+        let grants = self
+            .declared
+            .grants
+            .iter()
+            .filter(|grant| grant.cluster_wide || !all_nodes);
+        let mut indexes = grants.filter_map(|grant| grant.index.as_ref());
+        if indexes.any(|(known, paths)| known.as_str() == kind && **paths == *index) {
+            return Ok(());
+        }
+        Err(undeclared(&format!(
+            "{}:objects:{kind}@{index}",
+            prefix(all_nodes)
+        )))
     }
 
     /// Refuses a read that needs the whole cluster, if the cache has only a sample of nodes.
@@ -273,6 +403,14 @@ impl<'a> Reader<'a> {
             "it read too many new columns in one call",
         )
     }
+}
+
+fn parse_selection(json: &str) -> Result<Selection, Refusal> {
+    within_limit(
+        json.len() <= MAX_SELECTION_BYTES,
+        "a selection has at most 64 KiB",
+    )?;
+    serde_json::from_str(json).map_err(|error| Refusal(format!("bad selection: {error}")))
 }
 
 fn within_limit(is_within: bool, limit: &str) -> Result<(), Refusal> {

@@ -2,7 +2,7 @@
 
 use berth_cluster::{Pod, ResourceVersion};
 use berth_kube::{Error, Gateway, Outcome};
-use berth_pipeline::{Binding, Cause, Write};
+use berth_pipeline::{Binding, Write, WriteFailure};
 
 use super::simulated::SimulatedCluster;
 use crate::submission::{PodKey, Submission};
@@ -48,12 +48,10 @@ impl Backend {
         }
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, Cause> {
+    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, WriteFailure> {
         match self {
-            Self::Real(gateway) => Ok(gateway.write(writes).await?),
-            Self::Simulated(_) => {
-                Err("a simulated cluster takes no writes from Reserve plugins".into())
-            }
+            Self::Real(gateway) => gateway.write(writes).await,
+            Self::Simulated(_) => Err("a simulated cluster takes no writes from plugins".into()),
         }
     }
 

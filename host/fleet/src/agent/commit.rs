@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use berth_cluster::Name;
 use berth_kube::{Backoff, Outcome};
-use berth_pipeline::Event;
+
 use tokio::time::timeout;
 
 use super::ClusterAgent;
@@ -149,11 +149,6 @@ impl ClusterAgent {
             };
             match step.ok_or(CommitFailure::NotInWatch)? {
                 Step::Fail(failure) => return Err(failure),
-                Step::Write(reservation_id, writes) => {
-                    let outcome = self.backend.write(writes).await;
-                    let event = Event::Written(reservation_id, outcome);
-                    self.driver.tell(|driver| driver.apply(vec![event]));
-                }
                 Step::Bind(_) if created.is_none() => {
                     let uid = self.create(request).await?;
                     timings.create_pod = stopwatch.lap();

@@ -19,13 +19,12 @@ use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::backend::Backend;
 use super::failure::CommitFailure;
 use crate::engine_thread::Calls;
 
 /// What the engine asks of a commit.
 pub enum Step {
-    /// Send the Reserve plugins' writes, and report how that went.
-    Write(ReservationId, Vec<Write>),
     /// For a stand-in, this calls for the pod's creation.
     Bind(Binding),
     Fail(CommitFailure),
@@ -38,6 +37,7 @@ pub type Steps = mpsc::UnboundedReceiver<Step>;
 pub struct EngineDriver {
     engine: Agent,
     feed: Feed,
+    backend: Arc<Backend>,
     monitor: Arc<Monitor>,
     /// The running commits, by the UID of the stand-in and, later, of the pod.
     commits: HashMap<Name, mpsc::UnboundedSender<Step>>,
@@ -46,11 +46,17 @@ pub struct EngineDriver {
 }
 
 impl EngineDriver {
-    pub fn new(engine: Agent, mut feed: Feed, monitor: Arc<Monitor>) -> Self {
+    pub fn new(
+        engine: Agent,
+        mut feed: Feed,
+        backend: Arc<Backend>,
+        monitor: Arc<Monitor>,
+    ) -> Self {
         feed.follow_kinds(&engine);
         Self {
             engine,
             feed,
+            backend,
             monitor,
             commits: HashMap::default(),
             awaited: Vec::new(),
@@ -158,10 +164,23 @@ impl EngineDriver {
         }
     }
 
+    /// Writes belong to no commit, since they must be answered even if that has ended.
+    fn write(&self, id: ReservationId, writes: Vec<Write>) {
+        let backend = self.backend.clone();
+        let inbox = self.feed.inbox.clone();
+        tokio::spawn(async move {
+            let outcome = backend.write(writes).await;
+            inbox.send(vec![Event::Written(id, outcome)]).await;
+        });
+    }
+
     fn dispatch_commands(&mut self) {
         for command in self.engine.take_commands() {
             let (uid, step) = match command {
-                Command::Write(id, writes) => (id.uid.clone(), Step::Write(id, writes)),
+                Command::Write(id, writes) => {
+                    self.write(id, writes);
+                    continue;
+                }
                 Command::Bind(binding) => (binding.reservation_id.uid.clone(), Step::Bind(binding)),
                 Command::Report(report) => {
                     let failure = CommitFailure::Abandoned(report.message);

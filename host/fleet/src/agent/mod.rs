@@ -65,7 +65,7 @@ pub enum ClusterSource {
 struct ClusterAgent {
     config: berth_config::Agent,
     driver: Handle<EngineDriver>,
-    backend: Backend,
+    backend: Arc<Backend>,
     tickets: Tickets,
     /// Held by whoever commits, settles or sweeps the pod of that name.
     name_locks: NameLocks,
@@ -106,7 +106,8 @@ pub fn run<T>(
         let signals = Signals::catch()?;
         let (backend, feed, lease) = connect(cluster, &config, &monitor).await?;
 
-        let driver = EngineDriver::new(engine, feed, monitor.clone());
+        let backend = Arc::new(backend);
+        let driver = EngineDriver::new(engine, feed, backend.clone(), monitor.clone());
         let agent = Arc::new(ClusterAgent::new(config, handle, backend, monitor));
         server.start(routes::api(agent.clone())).await?;
         let serving = tokio::spawn(agent.clone().serve(lease, signals));
@@ -150,7 +151,7 @@ impl ClusterAgent {
     fn new(
         config: berth_config::Agent,
         driver: Handle<EngineDriver>,
-        backend: Backend,
+        backend: Arc<Backend>,
         monitor: Arc<Monitor>,
     ) -> Self {
         Self {

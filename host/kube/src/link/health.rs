@@ -51,6 +51,10 @@ impl Health {
         }
     }
 
+    pub fn monitor(&self) -> Option<&Monitor> {
+        self.monitor.as_deref()
+    }
+
     /// The watch of nodes or of pods is open.
     pub fn note_watching(&self, kind: &str) {
         let mut state = self.state.lock();

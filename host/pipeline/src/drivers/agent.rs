@@ -15,7 +15,7 @@ use crate::cache::PodUpdate;
 use crate::core::{Core, ObjectsChanged};
 use crate::engine::Engine;
 use crate::framework::{Refusal, ReserveResult};
-use crate::messages::{Change, Command, Event, Report};
+use crate::messages::{Change, Command, Event, Reason, Report};
 use crate::node_set::NodeSet;
 use crate::nominations::Nominations;
 use crate::pod_state::QueuedPod;
@@ -87,10 +87,16 @@ impl Agent {
             cache,
             profiles,
             cycles,
+            writes,
             ..
         } = &mut self.core;
-        let reserved =
-            profiles.frameworks[Self::PROFILE].reserve(&mut cache.cluster, cycles, &stand_in, id);
+        let reserved = profiles.frameworks[Self::PROFILE].reserve(
+            &mut cache.cluster,
+            cycles,
+            writes,
+            &stand_in,
+            id,
+        );
         let result = reserved.map_err(|refusal| CommitError::NotReserved {
             node: node.clone(),
             refusal,
@@ -149,10 +155,11 @@ impl Agent {
             cache,
             profiles,
             cycles,
+            writes,
             ..
         } = &mut self.core;
         let framework = &mut profiles.frameworks[Self::PROFILE];
-        let reserved = framework.reserve_again(&mut cache.cluster, cycles, pod, id, result);
+        let reserved = framework.reserve_again(&mut cache.cluster, cycles, writes, pod, id, result);
         reserved.map_err(|refusal| CommitError::NotReserved {
             node: node.clone(),
             refusal,
@@ -164,13 +171,13 @@ impl Agent {
         self.core.cycles.advance_to(now);
         let timed_out = self.reservations.expire_waits(&mut self.core);
         self.report(timed_out);
-        self.reservations.next_deadline()
+        self.reservations.next_deadline(&self.core)
     }
 
     /// Forgets a pod or a stand-in, and gives back any room that it holds.
     pub fn remove_pod(&mut self, uid: &str) {
         self.pending.remove(uid);
-        self.nominations.remove(uid);
+        self.nominations.remove(&mut self.core.cache.cluster, uid);
         self.stand_ins.remove(uid);
         let abandoned = self.reservations.remove_pod(&mut self.core, uid);
         self.report(abandoned);
@@ -224,7 +231,7 @@ impl Agent {
             self.arrivals.count_failure();
             self.core.commands.push(Command::Report(Report {
                 pod: queued.pod,
-                is_error: true,
+                reason: Reason::SchedulerError,
                 message: cause.to_string(),
                 nominated_node: None,
                 custom_blockers: Vec::new(),
@@ -265,7 +272,8 @@ impl Agent {
     }
 
     fn apply_pod(&mut self, pod: Pod) {
-        self.nominations.remove(&pod.uid);
+        self.nominations
+            .remove(&mut self.core.cache.cluster, &pod.uid);
         let was_pending = self.pending.remove(&pod.uid).is_some();
         let abandoned = match PodUpdate::of(pod) {
             PodUpdate::Gone(uid) => return self.remove_pod(&uid),
@@ -275,7 +283,11 @@ impl Agent {
             }
             PodUpdate::Pending(pod) => {
                 if let Some(node) = &pod.nominated_node {
-                    self.nominations.insert(pod.clone(), node.clone());
+                    self.nominations.insert(
+                        &mut self.core.cache.cluster,
+                        pod.clone(),
+                        node.clone(),
+                    );
                 }
                 if !was_pending && self.is_ours(&pod) {
                     self.arrivals.count("active", "UnschedulablePodAdd");
@@ -324,7 +336,7 @@ impl Engine for Agent {
     }
 
     fn take_commands(&mut self) -> Vec<Command> {
-        std::mem::take(&mut self.core.commands)
+        self.core.take_commands()
     }
 
     fn core(&self) -> &Core {

@@ -11,6 +11,7 @@ use crate::cycle::Cycles;
 use crate::framework::{Detail, Nodes, Refusal, Request, ReserveResult, Shortlist};
 use crate::policy::Policy;
 use crate::profiles::{ProfileId, Profiles};
+use crate::writes::Writes;
 
 /// A multi-cluster scheduler's configuration has exactly one profile.
 const PROFILE: ProfileId = 0;
@@ -99,7 +100,9 @@ impl Evaluator {
     ) -> Result<ReserveResult, ReserveError> {
         self.cycles.advance_to(now);
         let framework = &mut self.profiles.frameworks[PROFILE];
-        let result = framework.reserve(&mut view, &mut self.cycles, pod, 0)?;
+        // No plugin can ask for a write on a view, so this stays empty.
+        let mut writes = Writes::default();
+        let result = framework.reserve(&mut view, &mut self.cycles, &mut writes, pod, 0)?;
         if let Some((plugin, _)) = result.waits.first() {
             self.unreserve(&result, pod, node);
             return Err(ReserveError::Waits(plugin.clone()));
@@ -109,8 +112,14 @@ impl Evaluator {
 
     /// Runs Unreserve, which is given a node's name and no nodes to read.
     pub fn unreserve(&mut self, result: &ReserveResult, pod: &Arc<Pod>, node: &str) {
-        let cycle = self.cycles.start(pod);
         let mut view = Cluster::of_sample([]);
-        self.profiles.frameworks[PROFILE].unreserve(&mut view, &cycle, result, node);
+        self.profiles.frameworks[PROFILE].unreserve(
+            &mut view,
+            &mut self.cycles,
+            &mut Writes::default(),
+            pod,
+            result,
+            &node.into(),
+        );
     }
 }

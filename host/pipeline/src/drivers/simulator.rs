@@ -7,14 +7,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::{Kind, Object, Pod, Time};
+use berth_plugin::Failures;
 use serde_json::Value;
 
 use crate::cache::Cache;
 use crate::core::Core;
 use crate::engine::Engine;
+use crate::framework::Framework;
 use crate::messages::{Change, Command, Event};
 use crate::policy::{Backoff, Options, Policy};
+use crate::reservations::Reservation;
 use crate::scheduler::{Explanation, Objections, Scheduler};
+
+/// With no backoff, a pod whose PostFilter keeps changing the cluster would otherwise never rest.
+const MAX_REMEDIES: u32 = 10;
 
 /// A scheduler whose cluster is only what it has been told.
 pub struct Simulator {
@@ -59,14 +65,21 @@ impl Simulator {
         // Unschedulable pods get another look only once every other pod has had its turn.
         if !scheduler.queue.has_work() {
             for queued in scheduler.take_concerned_pods() {
-                scheduler.queue.activate(queued, now, "ClusterChange");
+                if queued.remedies < MAX_REMEDIES {
+                    scheduler.queue.activate(queued, now, "ClusterChange");
+                }
             }
         }
-        let queued = scheduler.queue.pop()?;
+        scheduler.sort_queue();
+        let Some(queued) = scheduler.queue.pop() else {
+            // Sorting may have failed the last pods.
+            return Some(scheduler.take_commands()).filter(|commands| !commands.is_empty());
+        };
         let reservation = scheduler.schedule_one(queued);
+        settle_writes(&mut scheduler.core, reservation.as_ref());
 
         let mut commands = scheduler.take_commands();
-        // The pod stays assumed, and its writes stay laid over the cache.
+        // The pod stays assumed.
         commands.extend(reservation.map(|reservation| Command::Bind(reservation.binding())));
         if let Some(attempt) = scheduler.take_attempt()
             && attempt.is_worth_repeating
@@ -96,6 +109,12 @@ impl Simulator {
         self.scheduler.survey(&pod, &mut self.random)
     }
 
+    /// The calls that have failed since this was last asked, by plugin. Shadows are included.
+    pub fn take_failures(&mut self) -> Vec<Failures> {
+        let frameworks = self.scheduler.core.profiles.frameworks.iter_mut();
+        frameworks.flat_map(Framework::take_failures).collect()
+    }
+
     /// Hands a pod that names no profile to the first one. Plugins still see its own manifest.
     fn adopt(&self, pod: &mut Pod) {
         let profiles = &self.core().profiles;
@@ -110,6 +129,33 @@ impl Simulator {
         let mut pod = pod.clone();
         self.adopt(&mut pod);
         Arc::new(pod)
+    }
+}
+
+/// Runs PostBind for a pod that was placed, and treats every write so far as done.
+fn settle_writes(core: &mut Core, reservation: Option<&Reservation>) {
+    if let Some(Reservation {
+        queued,
+        node,
+        result,
+    }) = reservation
+    {
+        for object in &result.written {
+            core.cache.cluster.settle_writes(object.key());
+        }
+        let placed = core
+            .cluster()
+            .placement(&queued.pod.uid)
+            .map(|it| it.pod.clone());
+        if let Some(pod) = placed {
+            core.run_post_bind(&pod, node);
+        }
+    }
+    for batch in core.writes.close_all() {
+        for write in &batch.writes {
+            core.cache.cluster.settle_writes(write.object.key());
+            core.note_written(&write.object);
+        }
     }
 }
 

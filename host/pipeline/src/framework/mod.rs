@@ -7,6 +7,8 @@ mod decision;
 mod diagnosis;
 mod evaluate;
 mod filter;
+mod notices;
+mod queueing;
 mod ranking;
 mod reserve;
 mod result_cache;
@@ -15,18 +17,20 @@ mod score;
 mod shadow_budget;
 mod shadows;
 mod tables;
+mod victims;
 
 pub(crate) use decision::Decision;
 pub use decision::{NodeVerdict, Verdict};
 pub(crate) use diagnosis::{Diagnosis, RejectedNodes, summary};
 pub(crate) use evaluate::{Detail, Nodes, Request, Shortlist};
+pub(crate) use queueing::{Keyed, SortKey, Sorter};
 pub use reserve::{Refusal, ReserveResult};
 pub(crate) use shadows::Enforced;
 
 use std::sync::Arc;
 
 use berth_cluster::{Declarations, Name, NodeId};
-use berth_plugin::Plugin;
+use berth_plugin::{ExtensionPoint, Failures, Plugin};
 
 use self::running_plugin::RunningPlugin;
 use self::shadow_budget::Budget;
@@ -41,6 +45,8 @@ pub(crate) struct Framework {
     pub commit_candidates: usize,
     pub sampling: Sampling,
     pub preemption: Option<CandidateSearch>,
+    /// The PostFilter plugins that have a say in which pods are evicted.
+    pub victim_choosers: Vec<PluginId>,
     plugins: Vec<RunningPlugin>,
     shadows: Vec<RunningShadow>,
     /// Where the next sample that is drawn in turn starts.
@@ -56,7 +62,28 @@ struct RunningShadow {
 }
 
 impl Framework {
-    pub fn new(profile: Profile, result_cache: bool) -> Self {
+    pub fn new(mut profile: Profile, result_cache: bool) -> Self {
+        for (id, spec) in profile.plugins.iter_mut().enumerate() {
+            let mut lists = profile
+                .shadows
+                .iter()
+                .map(|shadow| &shadow.lists)
+                .chain([&profile.lists]);
+            if !lists.any(|lists| lists.at(ExtensionPoint::Filter).any(|plugin| plugin == id)) {
+                spec.plugin.leave_out_of_filter();
+            }
+        }
+        let chooses_victims = |plugin: &PluginId| {
+            profile.plugins[*plugin]
+                .plugin
+                .module()
+                .exports(ExtensionPoint::Victims)
+        };
+        let victim_choosers = profile
+            .lists
+            .at(ExtensionPoint::PostFilter)
+            .filter(chooses_victims)
+            .collect();
         let plugins = profile
             .plugins
             .into_iter()
@@ -74,6 +101,7 @@ impl Framework {
             commit_candidates: profile.commit_candidates,
             sampling: profile.sampling,
             preemption: profile.preemption,
+            victim_choosers,
             plugins: plugins.collect(),
             shadows: shadows.collect(),
             next_in_turn: 0,
@@ -99,6 +127,13 @@ impl Framework {
             let is_shadow = self.shadows.iter().any(|shadow| shadow.plugin == id);
             (&running.plugin, is_shadow)
         })
+    }
+
+    /// The failed calls of each plugin that has had any since this was last asked.
+    pub fn take_failures(&mut self) -> impl Iterator<Item = Failures> {
+        self.plugins
+            .iter_mut()
+            .filter_map(|running| running.plugin.take_failures())
     }
 
     /// How many node results the result caches have supplied.

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, DecodeError, Name, NodeId, Pod, ReadLog, Transaction};
-use berth_plugin::{ExtensionPoint, Failure, ObjectRef, Rejection, Reserved, Wait};
-use serde_json::Value;
+use berth_cluster::{Cluster, Edit, Name, NodeId, Pod, ReadLog, Transaction};
+use berth_plugin::{ExtensionPoint, Failure, ObjectRef, ObjectWrite, Rejection, Reserved, Wait};
 
 use super::Framework;
 use super::filter::for_lack_of_rights;
 use crate::cycle::{CycleContext, Cycles};
 use crate::messages::{ReservationId, Write};
 use crate::policy::PluginId;
+use crate::writes::{Notice, Writes, lay_over};
 
 /// What the Reserve plugins accepted. It knows them by name, so it outlives a reload.
 pub struct ReserveResult {
@@ -38,14 +38,6 @@ pub enum Refusal {
     Failed(#[from] Failure),
 }
 
-#[derive(Debug, thiserror::Error)]
-enum PatchError {
-    #[error(transparent)]
-    NotJson(#[from] serde_json::Error),
-    #[error(transparent)]
-    DoesNotApply(#[from] DecodeError),
-}
-
 impl Framework {
     /// Asks each Reserve plugin in turn. Each sees the writes of those before it.
     ///
@@ -55,6 +47,7 @@ impl Framework {
         &mut self,
         cluster: &mut Cluster,
         cycles: &mut Cycles,
+        writes: &mut Writes,
         pod: &Arc<Pod>,
         node: NodeId,
     ) -> Result<ReserveResult, Refusal> {
@@ -71,7 +64,7 @@ impl Framework {
             {
                 drop(transaction);
                 let name = cluster.node(node).name.clone();
-                self.unreserve(cluster, &cycles.start(pod), &result, &name);
+                self.unreserve(cluster, cycles, writes, pod, &result, &name);
                 return Err(refusal);
             }
         }
@@ -85,6 +78,7 @@ impl Framework {
         &mut self,
         cluster: &mut Cluster,
         cycles: &mut Cycles,
+        writes: &mut Writes,
         pod: &Arc<Pod>,
         node: NodeId,
         result: &mut ReserveResult,
@@ -96,8 +90,9 @@ impl Framework {
             if !result.plugins.contains(&name) || result.writers.contains(&name) || has_waited {
                 continue;
             }
+            let notice = self.notice(ExtensionPoint::Unreserve, plugin, pod, &node_name);
+            self.notify(cluster, cycles, writes, notice);
             let cycle = cycles.start(pod);
-            self.tell_to_unreserve(cluster, &cycle, &name, &node_name);
             result.plugins.retain(|other| *other != name);
             let mut transaction = cluster.begin();
             self.ask_to_reserve(&mut transaction, &cycle, plugin, node, result)?;
@@ -118,33 +113,21 @@ impl Framework {
     pub fn unreserve(
         &mut self,
         cluster: &mut Cluster,
-        cycle: &CycleContext,
+        cycles: &mut Cycles,
+        writes: &mut Writes,
+        pod: &Arc<Pod>,
         result: &ReserveResult,
-        node: &str,
+        node: &Name,
     ) {
-        for name in result.plugins.iter().rev() {
-            self.tell_to_unreserve(cluster, cycle, name, node);
-        }
-    }
-
-    fn tell_to_unreserve(
-        &mut self,
-        cluster: &mut Cluster,
-        cycle: &CycleContext,
-        plugin: &Name,
-        node: &str,
-    ) {
-        // A reload may have removed the plugin.
-        let Some(running) = self.plugins.iter_mut().find(|it| it.name() == plugin) else {
-            return;
-        };
-        let mut reads = ReadLog::default();
-        if let Err(failure) = running
-            .plugin
-            .unreserve(cycle.call(cluster, &mut reads), node)
-        {
-            // The reservation is gone whatever the plugin says, so a failure is only logged.
-            let _ = running.tolerate(failure, cycle);
+        for plugin in result.plugins.iter().rev() {
+            let notice = Notice {
+                point: ExtensionPoint::Unreserve,
+                plugin: plugin.clone(),
+                pod: pod.clone(),
+                node: node.clone(),
+                failures: 0,
+            };
+            self.notify(cluster, cycles, writes, notice);
         }
     }
 
@@ -166,12 +149,24 @@ impl Framework {
             Ok(Reserved::Reject(rejection)) => return Err(Refusal::Rejected(plugin, rejection)),
             Err(failure) => return Ok(running.tolerate(failure, cycle)?),
         };
-        let name = running.name();
+        let mut writes = running.plugin.take_writes();
+        let name = running.name().clone();
         result.plugins.push(name.clone());
         if let Some(rejection) = for_lack_of_rights(&reads, transaction) {
             return Err(Refusal::Rejected(plugin, rejection));
         }
-        if !accepted.writes.is_empty() {
+        for write in accepted.writes {
+            let patch = serde_json::from_str(&write.patch).map_err(|error| Failure {
+                plugin: name.clone(),
+                point: ExtensionPoint::Reserve,
+                cause: format!("its patch for {} cannot apply: {error}", write.object),
+            })?;
+            writes.push(ObjectWrite {
+                object: write.object,
+                edit: Edit::Patch(patch),
+            });
+        }
+        if !writes.is_empty() {
             result.writers.push(name.clone());
         }
         for (key, value) in accepted.annotations {
@@ -181,15 +176,16 @@ impl Framework {
         for wait in accepted.waits {
             result.waits.push((name.clone(), wait));
         }
-        for write in accepted.writes {
+        for write in &writes {
             // Half of a plugin's writes would be worse than none, so `onFailure` has no say here.
-            result
-                .add_write(transaction, &write)
-                .map_err(|error| Failure {
-                    plugin: name.clone(),
-                    point: ExtensionPoint::Reserve,
-                    cause: format!("its patch for {} cannot apply: {error}", write.object),
-                })?;
+            let laid = lay_over(transaction, result.id.serial, write);
+            let laid = laid.map_err(|error| {
+                running
+                    .plugin
+                    .refuse_write(ExtensionPoint::Reserve, write, &error)
+            })?;
+            result.written.push(write.object.clone());
+            result.writes.push(laid);
         }
         Ok(())
     }
@@ -215,28 +211,5 @@ impl ReserveResult {
         }
         pod.with_annotations(&self.annotations)
             .map_or_else(|_| pod.clone(), Arc::new)
-    }
-
-    fn add_write(
-        &mut self,
-        transaction: &mut Transaction,
-        write: &berth_plugin::Write,
-    ) -> Result<(), PatchError> {
-        let object = &write.object;
-        let patch: Value = serde_json::from_str(&write.patch)?;
-        let seen = transaction
-            .objects()
-            .get(&object.kind, &object.namespace, &object.name);
-        let resource_version = seen
-            .and_then(|seen| seen.field("metadata.resourceVersion"))
-            .map(String::from);
-        transaction.write(self.id.serial, object.key(), patch.clone())?;
-        self.written.push(object.clone());
-        self.writes.push(Write {
-            object: object.clone(),
-            patch,
-            resource_version,
-        });
-        Ok(())
     }
 }

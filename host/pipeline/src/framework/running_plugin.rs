@@ -1,8 +1,9 @@
 //! One plugin at work. It answers from its result cache where it can, and calls the guest for the rest.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use berth_cluster::{Cluster, Name, NodeId, Path, Time};
+use berth_cluster::{Cluster, Declarations, Name, NodeId, Path, Pod, Time};
 use berth_plugin::{ExtensionPoint, Failure, OnFailure, Plugin, PreFiltered, Verdicts};
 
 use super::result_cache::ResultCache;
@@ -212,6 +213,16 @@ impl RunningPlugin {
         }
     }
 
+    /// What sets the pod apart for this plugin. Without the cache, every pod is a class of its own.
+    pub fn class_of(&self, cluster: &Cluster, pod: &Pod) -> Arc<[u8]> {
+        if !self.is_cacheable {
+            return pod.uid.as_bytes().into();
+        }
+        let mut key = Vec::new();
+        write_class(&mut key, self.plugin.declared(), cluster, pod);
+        key.into()
+    }
+
     /// Points the cache at the pod's class, once in each cycle.
     fn select_class(&mut self, cluster: &Cluster, cycle: &CycleContext) {
         if !self.is_cacheable || self.selected_for == cycle.serial {
@@ -219,12 +230,7 @@ impl RunningPlugin {
         }
         self.selected_for = cycle.serial;
         self.key.clear();
-        for path in &self.plugin.declared().pod {
-            let json = cycle.pod.raw_field(Path::new(path)).unwrap_or_default();
-            self.key.extend_from_slice(json.as_bytes());
-            // JSON has no raw zero byte, so keys of different fields cannot run together.
-            self.key.push(0);
-        }
+        write_class(&mut self.key, self.plugin.declared(), cluster, &cycle.pod);
         self.cache
             .select(&self.key, cluster.node_count(), !cycle.is_recheck);
     }
@@ -232,6 +238,19 @@ impl RunningPlugin {
     fn count_cache_hits(&mut self, nodes: usize) {
         self.cache_hits += nodes as u64;
         self.plugin.note_cache_hits(nodes);
+    }
+}
+
+fn write_class(key: &mut Vec<u8>, declared: &Declarations, cluster: &Cluster, pod: &Pod) {
+    for path in &declared.pod {
+        let json = pod.raw_field(Path::new(path)).unwrap_or_default();
+        key.extend_from_slice(json.as_bytes());
+        // JSON has no raw zero byte, so keys of different fields cannot run together.
+        key.push(0);
+    }
+    // A nominee is missing from the list that its own calls get, and not from its siblings'.
+    if cluster.is_nominee(&pod.uid) && declared.reads_nominees() {
+        key.extend_from_slice(pod.uid.as_bytes());
     }
 }
 

@@ -4,16 +4,19 @@
 //! plugin without knowing any. It changes nothing: the scheduler acts on what it finds.
 
 mod budgets;
+mod evictable;
 mod nominee;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Name, NodeId, Placement, Pod, Transaction};
+use berth_cluster::{Cluster, Name, NodeId, Pod};
 use berth_plugin::Failure;
 use foldhash::HashSet;
+use ordered_float::OrderedFloat;
 
 use self::budgets::Budgets;
+use self::evictable::{Evictable, remove_evictable};
 use crate::cycle::CycleContext;
 use crate::framework::{Diagnosis, Framework, RejectedNodes, summary};
 use crate::nominations::Nominations;
@@ -28,12 +31,12 @@ pub(crate) enum PostFilter {
     },
     /// Its victims have left its nominated node, and a transient rejection has yet to end there.
     AwaitsRelease,
-    /// Preemption is off, or no pod has a lower priority.
+    /// Preemption is off, or no pod could be a victim.
     Pointless,
     /// Evicting pods would make room on no node.
     NoCandidate {
         summary: String,
-        /// The Filters that reject nodes even without their victims.
+        /// The Filters that reject nodes even without their victims, and the plugins that choose victims.
         plugins: Vec<PluginId>,
     },
 }
@@ -45,6 +48,8 @@ pub(crate) struct Candidate {
     pub victims: Vec<Arc<Pod>>,
     /// How many of them overdraw a disruption budget.
     violations: usize,
+    /// What the plugins say that evicting them costs.
+    cost: f64,
 }
 
 /// One pod's search for victims.
@@ -61,9 +66,9 @@ pub(crate) struct Search<'a> {
 /// What evicting pods from one node would do.
 enum DryRun {
     Fits(Candidate),
-    /// The node is rejected even without every pod of lower priority.
+    /// The node is rejected even without every pod that may be evicted.
     Rejected(RejectedNodes),
-    NoLowerPriority,
+    NoneEvictable,
     /// The pod fits with all of them back, which only an inconsistent plugin brings about.
     NoVictimsNeeded,
 }
@@ -96,7 +101,7 @@ impl Search<'_> {
         {
             return Ok(waiting);
         }
-        if !outranks_anyone(cluster, &self.cycle.pod) {
+        if !may_have_victims(self.framework, cluster, &self.cycle.pod) {
             return Ok(PostFilter::Pointless);
         }
         if !self.cycle.pod.may_preempt {
@@ -129,7 +134,7 @@ impl Search<'_> {
             match self.select_victims(cluster, *node, &budgets)? {
                 DryRun::Fits(candidate) => candidates.push(candidate),
                 DryRun::Rejected(group) => rejected.groups.push(group),
-                DryRun::NoLowerPriority => without_victims += 1,
+                DryRun::NoneEvictable => without_victims += 1,
                 DryRun::NoVictimsNeeded => {}
             }
         }
@@ -156,11 +161,11 @@ impl Search<'_> {
         ];
         Ok(PostFilter::NoCandidate {
             summary: summary(node_count, rejected.reasons().chain(other_reasons)),
-            plugins: rejected.plugins(),
+            plugins: [rejected.plugins(), self.framework.victim_choosers.clone()].concat(),
         })
     }
 
-    /// Takes every pod of lower priority off the node, and then puts back each one that can stay.
+    /// Takes every pod that may be evicted off the node, and then puts back each one that can stay.
     fn select_victims(
         &mut self,
         cluster: &mut Cluster,
@@ -168,9 +173,9 @@ impl Search<'_> {
         budgets: &Budgets,
     ) -> Result<DryRun, Failure> {
         let mut emptied = cluster.begin();
-        let mut removed = remove_outranked(&mut emptied, node, &self.cycle.pod);
+        let mut removed = remove_evictable(self.framework, &mut emptied, self.cycle, node)?;
         if removed.is_empty() {
-            return Ok(DryRun::NoLowerPriority);
+            return Ok(DryRun::NoneEvictable);
         }
         let filters = self.framework.lists.clone();
         let nominations = Some(self.nominations);
@@ -187,15 +192,15 @@ impl Search<'_> {
         }
         let is_hopeful = !transient.is_empty();
 
-        removed.sort_by(|a, b| importance(&a.pod).cmp(&importance(&b.pod)));
-        let violates = budgets.violations(removed.iter().map(|placement| &placement.pod));
+        removed.sort_by(Evictable::most_important_first);
+        let violates = budgets.violations(removed.iter().map(|it| &it.placement.pod));
         // Pods that a budget protects get the first chance to stay.
         let mut turns: Vec<usize> = (0..removed.len()).collect();
         turns.sort_by_key(|position| !violates[*position]);
         let mut victims = Vec::new();
         for position in turns {
             let mut reprieve = emptied.begin();
-            reprieve.add_pod(removed[position].clone());
+            reprieve.add_pod(removed[position].placement.clone());
             let rejected = if is_hopeful {
                 outlook(
                     self.framework,
@@ -224,8 +229,9 @@ impl Search<'_> {
             node,
             victims: victims
                 .iter()
-                .map(|position| removed[*position].pod.clone())
+                .map(|position| removed[*position].placement.pod.clone())
                 .collect(),
+            cost: victims.iter().map(|position| removed[*position].cost).sum(),
             violations: victims
                 .iter()
                 .filter(|position| violates[**position])
@@ -266,7 +272,7 @@ fn outlook(
     Ok(outlook)
 }
 
-/// Whether some `filters` would pass one of the diagnosis's nodes without its pods of lower priority.
+/// Whether some `filters` would pass one of the diagnosis's nodes without its evictable pods.
 ///
 /// This is a cheap guess at whether a whole search is worth making. It errs towards yes.
 pub(crate) fn could_make_room(
@@ -281,41 +287,33 @@ pub(crate) fn could_make_room(
     }
     diagnosis.resolvable_nodes().into_iter().any(|node| {
         let mut emptied = cluster.begin();
-        if remove_outranked(&mut emptied, node, &cycle.pod).is_empty() {
-            return false;
+        match remove_evictable(framework, &mut emptied, cycle, node) {
+            Ok(removed) if removed.is_empty() => return false,
+            Ok(_) => {}
+            // A full attempt will report the failure.
+            Err(_) => return true,
         }
         let outlook = outlook(framework, &mut emptied, cycle, filters, None, node);
         !outlook.is_ok_and(|it| it.lasting.is_some())
     })
 }
 
-/// Whether the pod is allowed to preempt, and has anybody below it.
+/// Whether the pod is allowed to preempt, and there may be a victim for it.
 pub(crate) fn may_preempt(framework: &Framework, cluster: &Cluster, pod: &Pod) -> bool {
-    framework.preemption.is_some() && pod.may_preempt && outranks_anyone(cluster, pod)
+    framework.preemption.is_some() && pod.may_preempt && may_have_victims(framework, cluster, pod)
 }
 
-fn outranks_anyone(cluster: &Cluster, pod: &Pod) -> bool {
+fn may_have_victims(framework: &Framework, cluster: &Cluster, pod: &Pod) -> bool {
+    let is_up_to_plugins = !framework.victim_choosers.is_empty();
     cluster
         .lowest_priority()
-        .is_some_and(|lowest| lowest < pod.priority)
-}
-
-/// Takes the pods of lower priority off a node, and returns them.
-fn remove_outranked(transaction: &mut Transaction, node: NodeId, pod: &Pod) -> Vec<Placement> {
-    let outranked = transaction
-        .pods_on(node)
-        .iter()
-        .filter(|other| other.priority < pod.priority);
-    let uids: Vec<Name> = outranked.map(|other| other.uid.clone()).collect();
-    uids.iter()
-        .filter_map(|uid| transaction.remove_pod(uid))
-        .collect()
+        .is_some_and(|lowest| is_up_to_plugins || lowest < pod.priority)
 }
 
 impl Candidate {
-    /// kube-scheduler's order of preference, in which the least is chosen.
+    /// kube-scheduler's order of preference, with the plugins' costs after the budgets. The least is chosen.
     fn harm(&self) -> impl Ord + use<> {
-        let top = self.victims.first();
+        let top = self.victims.iter().min_by_key(|pod| pod.importance());
         let highest_priority = top.map(|pod| pod.priority);
         // The offset makes each victim add to the sum, even at a negative priority.
         let priorities = self
@@ -323,23 +321,14 @@ impl Candidate {
             .iter()
             .map(|pod| i64::from(pod.priority) + (1 << 31));
         let priority_sum: i64 = priorities.sum();
-        let age = Reverse(top.map(|pod| start_time(pod)));
+        let age = Reverse(top.map(|pod| pod.start_time()));
         (
             self.violations,
+            OrderedFloat(self.cost),
             highest_priority,
             priority_sum,
             self.victims.len(),
             age,
         )
     }
-}
-
-/// Sorts higher priorities first, and among equals the pod that has run longest.
-fn importance(pod: &Pod) -> (Reverse<i32>, i128, &Name) {
-    (Reverse(pod.priority), start_time(pod), &pod.uid)
-}
-
-/// A pod that has not started counts as the youngest.
-fn start_time(pod: &Pod) -> i128 {
-    pod.started.map_or(i128::MAX, |time| time.as_nanosecond())
 }

@@ -48,13 +48,11 @@ impl Search<'_> {
         }
     }
 
-    /// Whether the pod fits once the pods of lower priority that are leaving have left.
+    /// Whether the pod fits once its possible victims that are leaving have left.
     fn will_fit(&mut self, cluster: &mut Cluster, node: NodeId) -> Result<bool, Failure> {
         let mut leaving: Vec<Name> = Vec::new();
         for other in cluster.pods_on(node) {
-            if self.is_victim(other)
-                || (other.terminating && other.priority < self.cycle.pod.priority)
-            {
+            if self.is_victim(other) || (other.terminating && self.could_be_victim(other)) {
                 leaving.push(other.uid.clone());
             }
         }
@@ -77,6 +75,11 @@ impl Search<'_> {
     fn is_victim(&self, other: &Pod) -> bool {
         let was_preempted =
             (other.terminating && other.preempted) || self.pending_victims.contains(&other.uid);
-        was_preempted && other.priority < self.cycle.pod.priority
+        was_preempted && self.could_be_victim(other)
+    }
+
+    /// A plugin may have allowed its eviction, whatever its priority.
+    fn could_be_victim(&self, other: &Pod) -> bool {
+        other.priority < self.cycle.pod.priority || !self.framework.victim_choosers.is_empty()
     }
 }

@@ -26,8 +26,9 @@ use berth_cluster::{Name, Pod, ResourceVersion, Time};
 use foldhash::HashMap;
 
 use crate::core::Core;
-use crate::messages::{Cause, Command, ReservationId};
+use crate::messages::{Cause, Command, ReservationId, WriteFailure};
 use crate::pod_state::PodState;
+use crate::writes::Batch;
 
 #[derive(Default)]
 pub(crate) struct Reservations {
@@ -56,9 +57,13 @@ impl Reservations {
             .is_some_and(|state| state != PodState::Binding)
     }
 
-    /// When the first wait times out.
-    pub fn next_deadline(&self) -> Option<Time> {
-        self.waiting.first().map(|(deadline, _)| *deadline)
+    /// When the first wait times out, or a call whose writes failed is to be repeated.
+    pub fn next_deadline(&self, core: &Core) -> Option<Time> {
+        let first_wait = self.waiting.first().map(|(deadline, _)| *deadline);
+        first_wait
+            .into_iter()
+            .chain(core.writes.next_repeat())
+            .min()
     }
 
     /// Takes over a complete group of assumed pods, and sends their writes.
@@ -82,31 +87,43 @@ impl Reservations {
             if writes.is_empty() {
                 without_writes.push(id);
             } else {
-                core.commands.push(Command::Write(id, writes));
+                core.writes.add(Batch {
+                    id,
+                    writes,
+                    notice: None,
+                });
             }
         }
-        let finish = |id| self.finish_writes(core, id, Ok(Vec::new()));
-        without_writes.iter().flat_map(finish).collect()
+        core.writes.send(&mut core.commands);
+        without_writes
+            .iter()
+            .flat_map(|id| self.start_waiting(core, id))
+            .collect()
     }
 
-    /// Takes the outcome of a reservation's writes.
+    /// Takes the outcome of a batch of writes, which may be a reservation's.
     #[must_use]
     pub fn finish_writes(
         &mut self,
         core: &mut Core,
         id: &ReservationId,
-        outcome: Result<Vec<ResourceVersion>, Cause>,
+        outcome: Result<Vec<ResourceVersion>, WriteFailure>,
     ) -> Vec<Abandoned> {
-        let versions = match outcome {
-            Ok(versions) => versions,
-            Err(cause) => return self.fail_request(core, id, cause),
-        };
+        let has_succeeded = outcome.is_ok();
+        let failed = core.finish_writes(id, outcome);
+        if has_succeeded {
+            return self.start_waiting(core, id);
+        }
+        failed
+            .into_iter()
+            .flat_map(|(id, cause)| self.fail_request(core, &id, cause))
+            .collect()
+    }
+
+    fn start_waiting(&mut self, core: &mut Core, id: &ReservationId) -> Vec<Abandoned> {
         if !self.is_current(id) || self.state_of(&id.uid) != Some(PodState::Writing) {
             return Vec::new();
         }
-        self.entries[&id.uid]
-            .reservation
-            .land_writes(core, &versions);
         let now = core.cycles.now();
         self.set_state(
             &id.uid,
@@ -132,9 +149,10 @@ impl Reservations {
         self.abandon(core, &id.uid, Abandonment::Request(cause))
     }
 
-    /// Ends the waits whose time is up.
+    /// Ends the waits whose time is up, and repeats the calls that are due.
     #[must_use]
     pub fn expire_waits(&mut self, core: &mut Core) -> Vec<Abandoned> {
+        core.repeat_notices();
         let now = core.cycles.now();
         let due = self
             .waiting
@@ -178,8 +196,14 @@ impl Reservations {
         } else {
             abandoned = self.remove_pod(core, &pod.uid);
         }
-        if core.cache.confirm_pod(pod, node.clone(), is_fulfilled) {
+        if core
+            .cache
+            .confirm_pod(pod.clone(), node.clone(), is_fulfilled)
+        {
             abandoned.extend(self.review_node(core, &node));
+        }
+        if is_fulfilled {
+            core.run_post_bind(&pod, &node);
         }
         abandoned
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Facets, Name, Pod, ResourceVersion, Unavailable};
+use berth_cluster::{Facets, Name, Pod, Unavailable};
 use berth_plugin::{Failure, Rejection};
 
 use super::waits::WaitError;
@@ -85,21 +85,6 @@ impl Reservation {
         self.queued.pod = pod;
     }
 
-    /// Takes the version that each write gave its object.
-    pub(super) fn land_writes(&self, core: &mut Core, versions: &[ResourceVersion]) {
-        for (position, object) in self.result.written.iter().enumerate() {
-            let version = versions.get(position).copied().unwrap_or(0);
-            if core
-                .cache
-                .cluster
-                .land_write(self.result.id.serial, object.key(), version)
-                && let Some(kind) = core.profiles.watched_kind(&object.kind)
-            {
-                core.cache.changes.note_kind(kind);
-            }
-        }
-    }
-
     /// What the driver needs in order to bind the pod.
     pub fn binding(&self) -> Binding {
         Binding {
@@ -112,29 +97,31 @@ impl Reservation {
         }
     }
 
-    /// Gives the room back, withdraws the writes from the cache, and runs Unreserve.
+    /// Gives the room back, and runs Unreserve.
+    ///
+    /// Writes that are under way may still land, so the cache goes on showing them, to Unreserve too.
     pub fn release(self, core: &mut Core) -> QueuedPod {
+        core.cache.cluster.forget(self.uid());
+        core.cache.changes.note_freed(Facets::PODS);
+        if !core.writes.is_open(&self.result.id) {
+            for object in &self.result.written {
+                core.withdraw_write(&self.result.id, object);
+            }
+        }
         let Core {
             cache,
             profiles,
             cycles,
+            writes,
             ..
         } = core;
-        cache.cluster.forget(self.uid());
-        cache.changes.note_freed(Facets::PODS);
-        for object in &self.result.written {
-            cache
-                .cluster
-                .withdraw_write(self.result.id.serial, object.key());
-            if let Some(kind) = profiles.watched_kind(&object.kind) {
-                cache.changes.note_kind(kind);
-            }
-        }
         if let Some(profile) = profiles.find(&self.queued.pod) {
-            let cycle = cycles.start(&self.queued.pod);
-            profiles.frameworks[profile].unreserve(
+            let framework = &mut profiles.frameworks[profile];
+            framework.unreserve(
                 &mut cache.cluster,
-                &cycle,
+                cycles,
+                writes,
+                &self.queued.pod,
                 &self.result,
                 &self.node,
             );
@@ -175,6 +162,7 @@ impl Reservation {
             cache,
             profiles,
             cycles,
+            writes,
             ..
         } = core;
         let pod = &self.queued.pod;
@@ -186,6 +174,7 @@ impl Reservation {
         let chosen = profiles.frameworks[profile].reserve_again(
             &mut cache.cluster,
             cycles,
+            writes,
             pod,
             node,
             &mut self.result,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::framework::ReserveResult;
-use crate::messages::Write;
+use crate::messages::{Write, WriteFailure};
 use crate::pod_state::QueuedPod;
 use crate::policy::{Backoff, Options, Policy};
 
@@ -25,6 +25,7 @@ impl Group {
         let policy = Policy {
             profiles: Vec::new(),
             backoff: Backoff::default(),
+            data_sources: Vec::new(),
         };
         let mut core = Core::new(
             policy,
@@ -52,7 +53,7 @@ impl Group {
         });
         members[1].result.writes.push(Write {
             object: ledger(),
-            patch: json!({}),
+            edit: berth_cluster::Edit::Patch(json!({})),
             resource_version: None,
         });
         let until = vec![Expectation {
@@ -88,7 +89,10 @@ impl Group {
         let abandoned = self.reservations.finish_writes(
             &mut self.core,
             &id("writes"),
-            outcome.map(|()| Vec::new()),
+            outcome.map(|()| Vec::new()).map_err(|cause| WriteFailure {
+                landed: Vec::new(),
+                cause,
+            }),
         );
         self.describe(abandoned)
     }
@@ -155,7 +159,7 @@ fn a_failed_write_releases_the_whole_group() {
         ]
     );
     assert_eq!(
-        (group.cpus(), group.reservations.next_deadline()),
+        (group.cpus(), group.reservations.next_deadline(&group.core)),
         (0, None)
     );
 }

@@ -163,6 +163,7 @@ impl Scheduler {
             cache,
             profiles,
             cycles,
+            writes,
             ..
         } = &mut self.core;
         let framework = &mut profiles.frameworks[attempt.profile];
@@ -171,7 +172,7 @@ impl Scheduler {
                 break;
             };
             let name = cache.cluster.node(node).name.clone();
-            match framework.reserve(&mut cache.cluster, cycles, &queued.pod, node) {
+            match framework.reserve(&mut cache.cluster, cycles, writes, &queued.pod, node) {
                 Ok(result) => return Ok((name, result)),
                 Err(Refusal::Failed(failure)) => return Err(Refused::Failed(failure)),
                 Err(Refusal::Rejected(plugin, rejection)) => diagnosis.groups.push(RejectedNodes {
@@ -194,7 +195,9 @@ impl Scheduler {
         result: ReserveResult,
     ) -> Reservation {
         // Room that was kept for the pod is free again, unless the pod now takes it.
-        if let Some(nominated) = self.nominations.remove(&queued.pod.uid)
+        if let Some(nominated) = self
+            .nominations
+            .remove(&mut self.core.cache.cluster, &queued.pod.uid)
             && nominated != node
         {
             self.core.cache.note_nomination_ended(&nominated);

@@ -55,14 +55,29 @@ impl Scheduler {
             let name = &pod.scheduler_name;
             return Explanation::pending(format!("no profile has the schedulerName {name}"));
         };
-        match self.explain_ungated(profile, pod, random) {
-            Err(failure) => Explanation::pending(failure),
-            Ok(explanation) if pod.gates.is_empty() => explanation,
-            Ok(Explanation { nodes, .. }) => Explanation {
-                nodes,
-                ..Explanation::pending(GATED)
-            },
+        let explained = self
+            .explain_ungated(profile, pod, random)
+            .and_then(|explanation| {
+                Ok(match self.gate_of(profile, pod)? {
+                    None => explanation,
+                    Some(message) => Explanation {
+                        nodes: explanation.nodes,
+                        ..Explanation::pending(message)
+                    },
+                })
+            });
+        explained.unwrap_or_else(Explanation::pending)
+    }
+
+    /// Why the pod would not be attempted at all.
+    fn gate_of(&mut self, profile: ProfileId, pod: &Arc<Pod>) -> Result<Option<String>, Failure> {
+        if !pod.gates.is_empty() {
+            return Ok(Some(GATED.into()));
         }
+        let cycle = self.core.cycles.start_seeded(pod, self.seed);
+        let framework = &mut self.core.profiles.frameworks[profile];
+        let hold = framework.pre_enqueue(&mut self.core.cache.cluster, &cycle)?;
+        Ok(hold.map(|(plugin, hold)| framework.hold_message(plugin, &hold)))
     }
 
     fn explain_ungated(

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use berth_cluster::{Pod, Time, Unavailable};
 
+use berth_plugin::{ExtensionPoint, Failure};
+
 use super::Scheduler;
 use super::attempt::{InFlight, Refused};
 use super::waking::rest_after;
+use crate::core::Core;
 use crate::framework::{Decision, Detail, Diagnosis, Nodes, Request};
-use crate::messages::{Attempt, Cause, Command, Outcome, Preemption, Report};
+use crate::messages::{Attempt, Cause, Command, Outcome, Preemption, Reason, Report};
 use crate::node_set::NodeSet;
 use crate::pod_state::{LastRejection, PodState, QueuedPod};
 use crate::policy::PluginId;
@@ -33,14 +36,18 @@ impl Scheduler {
         post_filter: PostFilter,
     ) {
         let diagnosis = &decision.diagnosis;
-        let message = diagnosis.message(self.core.cluster().node_count()) + &post_filter.message();
+        let mut message = diagnosis.message(self.core.cluster().node_count());
+        let of_preemption = post_filter.message();
         let mut rejection = LastRejection {
             profile: attempt.profile,
             plugins: diagnosis.plugins(),
             custom_blockers: self.custom_blockers(&mut attempt, diagnosis),
-            in_reserve: false,
+            point: ExtensionPoint::Filter,
             since: self.core.cluster().generation(),
-            retry_at: diagnosis.retry_at().unwrap_or(Time::MAX),
+            retry_at: diagnosis
+                .retry_at()
+                .unwrap_or(Time::MAX)
+                .min(attempt.cycle.first_ban_ends),
             rests_until: rest_after(&attempt.cycle),
         };
 
@@ -77,7 +84,44 @@ impl Scheduler {
         if self.nominations.node_of(&queued.pod.uid) != was_nominated_to.as_ref() {
             queued.reported = None;
         }
-        self.reject(queued, message, rejection);
+        if self.nominations.node_of(&queued.pod.uid).is_none() {
+            match self.run_post_filter(&mut queued, diagnosis, &mut rejection) {
+                Ok(of_plugins) => message += &of_plugins,
+                Err(failure) => return self.handle_error(queued, &failure),
+            }
+        }
+        self.reject(queued, message + &of_preemption, rejection);
+    }
+
+    /// Returns what the PostFilter plugins add to the pod's message. Their writes may wake the pod.
+    fn run_post_filter(
+        &mut self,
+        queued: &mut QueuedPod,
+        diagnosis: &Diagnosis,
+        rejection: &mut LastRejection,
+    ) -> Result<String, Failure> {
+        let Core {
+            cache,
+            profiles,
+            cycles,
+            writes,
+            ..
+        } = &mut self.core;
+        let framework = &mut profiles.frameworks[rejection.profile];
+        let remedies =
+            framework.post_filter(&mut cache.cluster, cycles, writes, &queued.pod, diagnosis)?;
+        if !remedies.written.is_empty() {
+            // A remedy that fails or does not help is repeated no faster than the pod backs off.
+            if queued.remedies > 0 {
+                let rested = cycles.now() + profiles.backoff.after(queued.remedies);
+                rejection.rests_until = rejection.rests_until.max(rested);
+            }
+            queued.remedies = queued.remedies.saturating_add(1);
+        }
+        for object in &remedies.written {
+            self.core.note_written(object);
+        }
+        Ok(remedies.message)
     }
 
     /// Some nodes passed the Filters, but Reserve took none.
@@ -95,7 +139,7 @@ impl Scheduler {
             profile: attempt.profile,
             plugins: diagnosis.plugins(),
             custom_blockers: Vec::new(),
-            in_reserve: true,
+            point: ExtensionPoint::Reserve,
             since: self.core.cluster().generation(),
             retry_at: self.now(),
             rests_until: self.now(),
@@ -182,6 +226,26 @@ impl Scheduler {
         self.report_and_requeue(queued, message, until);
     }
 
+    /// As `reject`, for a pod that was not attempted. It keeps its place, and its backoff does not grow.
+    pub(super) fn hold(
+        &mut self,
+        mut queued: QueuedPod,
+        mut message: String,
+        mut rejection: LastRejection,
+    ) {
+        message += &self.absent_kinds(&rejection);
+        let now = self.now();
+        // A time that has passed already would make the engine spin.
+        if rejection.retry_at <= now {
+            rejection.retry_at = now + self.core.profiles.backoff.initial;
+        }
+        rejection.retry_at = rejection.retry_at.min(now + LONGEST_UNSCHEDULABLE);
+        let until = rejection.retry_at;
+        queued.last_rejection = Some(rejection);
+        self.report_once(&mut queued, message);
+        self.queue.insert(queued, PodState::Unschedulable { until });
+    }
+
     /// A sentence for each kind that a rejecting plugin reads, and that the API server lacks.
     fn absent_kinds(&self, rejection: &LastRejection) -> String {
         let framework = &self.core.profiles.frameworks[rejection.profile];
@@ -198,6 +262,13 @@ impl Scheduler {
     }
 
     fn report_and_requeue(&mut self, mut queued: QueuedPod, message: String, until: Time) {
+        self.report_once(&mut queued, message);
+        queued.order = self.queue.next_order();
+        self.queue.arrivals.count_failure();
+        self.queue.insert(queued, PodState::Unschedulable { until });
+    }
+
+    fn report_once(&mut self, queued: &mut QueuedPod, message: String) {
         let now = self.now();
         let is_repeat = queued
             .reported
@@ -205,12 +276,9 @@ impl Scheduler {
             .is_some_and(|(last, time)| *last == message && now < *time + LONGEST_UNSCHEDULABLE);
         if !is_repeat {
             queued.reported = Some((message.clone(), now));
-            let report = self.report(&queued, message);
+            let report = self.report(queued, message);
             self.core.commands.push(Command::Report(report));
         }
-        queued.order = self.queue.next_order();
-        self.queue.arrivals.count_failure();
-        self.queue.insert(queued, PodState::Unschedulable { until });
     }
 
     fn report(&self, queued: &QueuedPod, message: String) -> Report {
@@ -222,7 +290,11 @@ impl Scheduler {
         }
         Report {
             pod: queued.pod.clone(),
-            is_error: queued.last_rejection.is_none(),
+            reason: match queued.last_rejection {
+                None => Reason::SchedulerError,
+                Some(_) if queued.is_held() => Reason::SchedulingGated,
+                Some(_) => Reason::Unschedulable,
+            },
             message,
             nominated_node: self.nominations.node_of(&queued.pod.uid).cloned(),
             custom_blockers,
@@ -282,7 +354,8 @@ impl Scheduler {
                 self.core.commands.push(Command::ClearNomination(nominee));
             }
         }
-        self.nominations.insert(pod.clone(), node.clone());
+        self.nominations
+            .insert(&mut self.core.cache.cluster, pod.clone(), node.clone());
 
         // A victim that was never sent to the node only has to give its room back.
         let is_unsent = |victim: &Arc<Pod>| self.reservations.can_withdraw(&victim.uid);

@@ -108,7 +108,8 @@ impl Scheduler {
 
     fn add_pending(&mut self, pod: Arc<Pod>) {
         if let Some(node) = &pod.nominated_node {
-            self.nominations.insert(pod.clone(), node.clone());
+            self.nominations
+                .insert(&mut self.core.cache.cluster, pod.clone(), node.clone());
         }
         let queued = self.queue.newcomer(pod, self.now());
         self.enqueue(queued, "UnschedulablePodAdd");
@@ -123,7 +124,8 @@ impl Scheduler {
             nominated = pod.nominated_node.clone();
         }
         if let Some(node) = nominated {
-            self.nominations.insert(pod.clone(), node);
+            self.nominations
+                .insert(&mut self.core.cache.cluster, pod.clone(), node);
         }
 
         // Its status changes with each report, which must not wake it.
@@ -162,7 +164,7 @@ impl Scheduler {
     }
 
     pub(super) fn drop_nomination(&mut self, uid: &str) {
-        if let Some(node) = self.nominations.remove(uid) {
+        if let Some(node) = self.nominations.remove(&mut self.core.cache.cluster, uid) {
             self.core.cache.note_nomination_ended(&node);
         }
     }

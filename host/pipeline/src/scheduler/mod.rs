@@ -1,13 +1,16 @@
 //! The [`Scheduler`]: it owns the queue and the nominations, and takes one pod at a time through its cycle.
 //!
 //! - `schedule_one` is the cycle, and the place to start reading.
+//! - `admission` has what comes before an attempt: QueueSort and PreEnqueue.
 //! - `attempt` has the cycle's steps, and `failure` what follows when there is no node.
 //! - `intake` takes in events, and `waking` decides which unschedulable pods they could help.
 
+mod admission;
 mod attempt;
 mod explain;
 mod failure;
 mod intake;
+mod line;
 mod queue;
 mod schedule_one;
 mod waking;
@@ -22,6 +25,7 @@ use crate::core::Core;
 use crate::engine::Engine;
 use crate::messages::{Attempt, Command, Event};
 use crate::nominations::Nominations;
+use crate::pod_state::PodState;
 use crate::policy::{Options, Policy};
 use crate::reservations::Reservations;
 use crate::stats::Stats;
@@ -63,7 +67,7 @@ impl Scheduler {
         let deadlines = [
             self.queue.next_timer(),
             self.next_round_of_waking(),
-            self.reservations.next_deadline(),
+            self.reservations.next_deadline(&self.core),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -90,7 +94,7 @@ impl Engine for Scheduler {
     }
 
     fn take_commands(&mut self) -> Vec<Command> {
-        std::mem::take(&mut self.core.commands)
+        self.core.take_commands()
     }
 
     fn core(&self) -> &Core {
@@ -107,6 +111,13 @@ impl Engine for Scheduler {
         for queued in self.queue.pods() {
             if !queued.pod.gates.is_empty() && self.core.profiles.find(&queued.pod).is_some() {
                 stats.gated += 1;
+            }
+            if queued.is_held() {
+                stats.gated += 1;
+                match queued.state {
+                    PodState::Backoff => stats.queues.backoff -= 1,
+                    _ => stats.queues.unschedulable -= 1,
+                }
             }
             let Some(rejection) = &queued.last_rejection else {
                 continue;

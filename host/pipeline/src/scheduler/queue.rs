@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_cluster::{Name, Pod, Time};
+use berth_plugin::Failure;
 use foldhash::HashMap;
 
+use super::line::Line;
+use crate::framework::Sorter;
 use crate::pod_state::{PodState, QueuedPod};
 use crate::stats::{Arrivals, QueueLengths};
 
 /// So that new pods are not kept waiting, one is attempted after this many rechecks of its priority.
 const MAX_RECHECKS_IN_A_ROW: u32 = 8;
 
-/// UIDs, with the highest priority first, and among equals the pod that has waited longest.
-type ByPriority = BTreeMap<(Reverse<i32>, u64), Name>;
 /// UIDs, with the pod whose time comes soonest first.
 type ByTime = BTreeMap<(Time, u64), Name>;
 
@@ -23,8 +24,8 @@ type ByTime = BTreeMap<(Time, u64), Name>;
 pub(crate) struct Queue {
     pub arrivals: Arrivals,
     pods: HashMap<Name, QueuedPod>,
-    active: ByPriority,
-    rechecks: ByPriority,
+    active: Line,
+    rechecks: Line,
     backoff: ByTime,
     unschedulable: ByTime,
     rechecks_in_a_row: u32,
@@ -62,14 +63,18 @@ impl Queue {
         match state {
             PodState::Active => self.active.insert(by_priority, uid.clone()),
             PodState::Recheck => self.rechecks.insert(by_priority, uid.clone()),
-            PodState::Backoff => self
-                .backoff
-                .insert((queued.backoff_ends, queued.order), uid.clone()),
-            PodState::Unschedulable { until } => self
-                .unschedulable
-                .insert((until, queued.order), uid.clone()),
-            _ => None,
-        };
+            PodState::Backoff => {
+                _ = self
+                    .backoff
+                    .insert((queued.backoff_ends, queued.order), uid.clone())
+            }
+            PodState::Unschedulable { until } => {
+                _ = self
+                    .unschedulable
+                    .insert((until, queued.order), uid.clone())
+            }
+            _ => {}
+        }
         queued.state = state;
         self.pods.insert(uid, queued);
     }
@@ -79,12 +84,14 @@ impl Queue {
         let queued = self.pods.remove(uid)?;
         let by_priority = (Reverse(queued.pod.priority), queued.order);
         match queued.state {
-            PodState::Active => self.active.remove(&by_priority),
-            PodState::Recheck => self.rechecks.remove(&by_priority),
-            PodState::Backoff => self.backoff.remove(&(queued.backoff_ends, queued.order)),
-            PodState::Unschedulable { until } => self.unschedulable.remove(&(until, queued.order)),
-            _ => None,
-        };
+            PodState::Active => self.active.remove(by_priority),
+            PodState::Recheck => self.rechecks.remove(by_priority),
+            PodState::Backoff => _ = self.backoff.remove(&(queued.backoff_ends, queued.order)),
+            PodState::Unschedulable { until } => {
+                _ = self.unschedulable.remove(&(until, queued.order))
+            }
+            _ => {}
+        }
         Some(queued)
     }
 
@@ -103,17 +110,25 @@ impl Queue {
         }
     }
 
+    /// Orders the due pods by a plugin's keys. Returns those whose attempts its failure must end.
+    pub fn sort(&mut self, sorter: &mut Sorter) -> Vec<(Name, Failure)> {
+        let pod_of = |uid: &Name| &self.pods[uid].pod;
+        let mut failed = self.active.sort(sorter, pod_of);
+        failed.extend(self.rechecks.sort(sorter, pod_of));
+        failed
+    }
+
     /// Takes the pod that is to be looked at next.
     pub fn pop(&mut self) -> Option<QueuedPod> {
         let next = if self.is_turn_of_recheck() {
             self.rechecks_in_a_row = self.rechecks_in_a_row.saturating_add(1);
-            self.rechecks.values().next()
+            self.rechecks.head().map(|head| head.uid)
         } else {
             self.rechecks_in_a_row = 0;
             // Backoff only protects other pods, so it is cut short when there are none.
             self.active
-                .values()
-                .next()
+                .head()
+                .map(|head| head.uid)
                 .or_else(|| self.backoff.values().next())
         };
         let uid = next?.clone();
@@ -123,13 +138,12 @@ impl Queue {
     }
 
     fn is_turn_of_recheck(&self) -> bool {
-        match (self.rechecks.keys().next(), self.active.keys().next()) {
+        match (self.rechecks.head(), self.active.head()) {
             (None, _) => false,
             (Some(_), None) => true,
             (Some(recheck), Some(active)) => {
-                let has_same_priority = recheck.0 == active.0;
                 let must_give_way =
-                    has_same_priority && self.rechecks_in_a_row >= MAX_RECHECKS_IN_A_ROW;
+                    recheck.ranks_with(&active) && self.rechecks_in_a_row >= MAX_RECHECKS_IN_A_ROW;
                 recheck < active && !must_give_way
             }
         }
@@ -137,7 +151,7 @@ impl Queue {
 
     /// Whether `pop` would return a pod.
     pub fn has_work(&self) -> bool {
-        !self.active.is_empty() || !self.rechecks.is_empty() || !self.backoff.is_empty()
+        self.active.len() + self.rechecks.len() + self.backoff.len() > 0
     }
 
     pub fn lengths(&self) -> QueueLengths {

@@ -21,6 +21,11 @@ impl Scheduler {
         self.retry(timed_out);
         self.wake_on_changes();
 
+        if self.core.writes.is_backed_up() {
+            return false;
+        }
+        self.sort_queue();
+
         let Some(queued) = self.queue.pop() else {
             return false;
         };
@@ -36,6 +41,8 @@ impl Scheduler {
     pub(crate) fn schedule_one(&mut self, queued: QueuedPod) -> Option<Reservation> {
         // A pod that was rejected before goes no further while that rejection stands.
         let queued = self.recheck(queued)?;
+        // PreEnqueue may hold it back, which counts as no attempt.
+        let queued = self.pre_enqueue(queued)?;
         let mut attempt = self.start_attempt(queued)?;
 
         // PreFilter and Filter, and then PreScore and Score on the nodes that pass.
@@ -47,7 +54,7 @@ impl Scheduler {
             }
         };
 
-        // PostFilter: if no node passes, look for pods of lower priority to preempt.
+        // PostFilter: if no node passes, look for pods to preempt, or else tell the plugins.
         if decision.feasible.is_empty() {
             match self.find_victims(&mut attempt, &decision) {
                 Ok(post_filter) => {

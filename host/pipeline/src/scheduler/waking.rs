@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use berth_cluster::{Cluster, Facet, Facets, Kind, Name, Time};
 
+use berth_plugin::ExtensionPoint;
+
 use super::Scheduler;
 use crate::cycle::CycleContext;
 use crate::framework::{Detail, Framework, Nodes, Request};
@@ -73,7 +75,7 @@ impl Scheduler {
                 || rejection.plugins.iter().any(concerns)
                 || self.nominations.node_of(&queued.pod.uid).is_some()
                 // Preemption starts only once no node is feasible, which any change may bring about.
-                || (rejection.in_reserve && may_preempt(framework, self.core.cluster(), &queued.pod))
+                || (rejection.point == ExtensionPoint::Reserve && may_preempt(framework, self.core.cluster(), &queued.pod))
         };
         let uids: Vec<Name> = self
             .queue
@@ -95,7 +97,9 @@ impl Scheduler {
         let cluster = &mut self.core.cache.cluster;
         let mut cycle = self.core.cycles.start(&queued.pod);
         cycle.is_recheck = true;
-        if rejection.in_reserve || may_have_ended(&rejection, framework, cluster, &mut cycle) {
+        if rejection.point != ExtensionPoint::Filter
+            || may_have_ended(&rejection, framework, cluster, &mut cycle)
+        {
             return Some(queued);
         }
         let mut search = Search {
@@ -148,6 +152,7 @@ fn may_have_ended(
             .retry_at()
             .is_some_and(|time| time < rejection.retry_at)
         || could_make_room(framework, cluster, cycle, &filters, diagnosis)
+        || cycle.first_ban_ends < rejection.retry_at
 }
 
 /// The nodes whose verdicts may have changed since the rejection, going by what its plugins declare.
@@ -158,7 +163,7 @@ fn changed_nodes(rejection: &LastRejection, framework: &Framework, cluster: &Clu
         let declared = framework.declared(*plugin);
         let kind_has_changed = |kind: &Kind| cluster.kind_has_changed(kind.as_str(), since);
         if cluster.has_changed(declared.cluster_wide(), since)
-            || declared.kinds.iter().any(kind_has_changed)
+            || declared.whole_kinds.iter().any(kind_has_changed)
         {
             return Nodes::All;
         }

@@ -17,6 +17,7 @@ pub(crate) struct StandIns {
     clock: u64,
     random: fastrand::Rng,
     handles: u32,
+    pub wall_clock_reads: u32,
 }
 
 impl Default for StandIns {
@@ -25,6 +26,7 @@ impl Default for StandIns {
             clock: CLOCK_START,
             random: fastrand::Rng::with_seed(0),
             handles: 0,
+            wall_clock_reads: 0,
         }
     }
 }

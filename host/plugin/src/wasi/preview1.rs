@@ -14,10 +14,12 @@ use crate::imports::Host;
 use crate::world::embed_world;
 
 pub const MODULE: &str = "wasi_snapshot_preview1";
+/// The adapter cannot tell the host of a reading of the clock, so it counts them for this function.
+pub const CLOCK_READS: &str = "clock-reads";
 const ADAPTER: &str = include_str!("preview1.wat");
 const WIT: &str = "package berth:sandbox;
     interface stdio { write: func(is-error: bool, bytes: list<u8>); exit: func(status: u32); }
-    world adapter { import stdio; }";
+    world adapter { import stdio; export clock-reads: func() -> u32; }";
 const BAD_DESCRIPTOR: u8 = 8;
 const NOT_IMPLEMENTED: u8 = 52;
 

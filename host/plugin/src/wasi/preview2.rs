@@ -77,6 +77,7 @@ fn call(
     let name = name.rsplit('.').next().unwrap_or(name);
     let result = match (interface, name, arguments) {
         ("cli/environment", "initial-cwd", _) => Val::Option(None),
+        ("cli/environment", "get-arguments", _) => Val::List(vec![Val::String("plugin".into())]),
         ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
         ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => {
             Val::Option(None)
@@ -108,7 +109,10 @@ fn call(
             };
             handle(store, 0)?
         }
-        ("clocks/wall-clock", "now", _) => date(wasi.tick()),
+        ("clocks/wall-clock", "now", _) => {
+            wasi.wall_clock_reads = wasi.wall_clock_reads.wrapping_add(1);
+            date(wasi.tick())
+        }
         ("clocks/wall-clock", "resolution", _) => date(CLOCK_STEP),
 
         ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(0), Val::U64(0)]),

@@ -1,5 +1,6 @@
 //! `berth plugin check`: loads one module, tries it on a cluster, and shows what it needs and costs.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -61,8 +62,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         None => Ok(Vec::new()),
     };
     let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
-    let vetting = Vetting::of(&name, &module, args.plugin_config, nodes, pods, objects)
+    let mut vetting = Vetting::of(&name, &module, args.plugin_config, nodes, pods, objects)
         .with_context(context)?;
+    let fields: BTreeSet<_> = vetting.reads.iter().chain(&vetting.fields_read).collect();
+    vetting.warnings.extend(
+        fields
+            .into_iter()
+            .filter_map(|field| berth_author::check_field(field)),
+    );
     let report = Report {
         digest: module.digest(),
         bytes: module.size(),
@@ -86,12 +93,15 @@ impl Report<'_> {
             exports,
             reads,
             watches,
+            writes,
             memory_bytes,
             nodes,
             pods,
             passed,
             nanoseconds_a_node,
             faults,
+            warnings,
+            ..
         } = self.vetting;
         let mut table = output::table([
             name,
@@ -105,6 +115,11 @@ impl Report<'_> {
             watches
                 .iter()
                 .map(|kind| format!("a grant of {kind} under `access`")),
+        );
+        needs.extend(
+            writes
+                .iter()
+                .map(|grant| format!("`{grant}` under `access`")),
         );
         let reads = if reads.is_empty() {
             "everything, so none of its results is cached".into()
@@ -123,6 +138,9 @@ impl Report<'_> {
         table.add_row(["loaded in", &format!("{:.2} s", self.load_seconds)]);
         table.add_row(["tried on", &tried_on]);
         table.add_row(["cost a node", &output::list(&costs)]);
+        for warning in warnings {
+            table.add_row(["warning", warning]);
+        }
         for fault in faults {
             table.add_row(["fault", fault]);
         }

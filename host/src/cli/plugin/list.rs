@@ -56,7 +56,9 @@ fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
         module,
     } in loader.list()?
     {
-        let exports = ExtensionPoint::with_lists().filter(|point| module.exports(*point));
+        let exports = ExtensionPoint::with_lists()
+            .chain([ExtensionPoint::Victims])
+            .filter(|point| module.exports(*point));
         rows.push(Row {
             enabled: plugins().any(|spec| **spec.plugin.name() == name),
             name,

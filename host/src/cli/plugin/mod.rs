@@ -29,6 +29,9 @@ enum Action {
     Export(export::Args),
     /// Publish a module to an OCI registry
     Push(push::Args),
+    /// Answer one read of a plugin under test, for the SDKs' stand-ins
+    #[command(hide = true)]
+    Answer,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -40,5 +43,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Action::List(args) => list::run(args),
         Action::Export(args) => export::run(args),
         Action::Push(args) => push::run(args),
+        Action::Answer => {
+            let request = std::io::read_to_string(std::io::stdin())?;
+            super::output::print(berth_preview::answer(&request)?)
+        }
     }
 }

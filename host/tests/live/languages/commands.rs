@@ -49,6 +49,8 @@ fn a_watch_builds_at_each_save_and_a_broken_save_leaves_the_last_module() {
         Desk::failure(&mut check())
             .contains("it read node:metadata.labels[zone], which it does not declare")
     );
+    save("return time(0) > 0;");
+    assert!(succeed(&mut check()).contains("it reads the system's clock"));
     save(
         "long start = time(0); sleep(3600); printf(\"%d %d %ld\", !fopen(\"plugin.c\", \"r\"), !getenv(\"PATH\"), (long)time(0) - start); exit(3);",
     );
@@ -106,6 +108,12 @@ fn each_kind_of_misfit_is_told_what_to_do() {
                 "0.1.0",
             ),
             "labels",
+        ),
+        (
+            assemble(
+                r#"(module (import "k8s.io/scheduler" "currentPod" (func)) (func (export "filter")))"#,
+            ),
+            "docs/porting.md",
         ),
         (handwritten("filter", "unreachable"), "failed in filter"),
     ] {

@@ -14,9 +14,10 @@ use super::{Desk, LANGUAGES};
 use crate::site::Site;
 
 const CONFIG: &str = "plugins: {autoload: true}
-pluginsConfig: [{name: Policy, config: {label: pool, seats: 3}, access: {write: [v1/ConfigMap]}}]";
+pluginsConfig: [{name: Policy, config: {label: pool, seats: 3},
+  access: {write: [v1/ConfigMap], create: [v1/ConfigMap], writeStatus: [v1/Pod]}}]";
 
-static MODULES: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
+pub(super) static MODULES: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
     LANGUAGES.map(|language| {
         Desk::new().build("Policy", language, &format!("tests/conformance/{language}"))
     })
@@ -125,10 +126,11 @@ fn each_language_replaces_the_last_in_a_running_scheduler() {
             .wait_for_log(&format!("text=\"unreserved {language} from n0\""), 1);
         site.api()
             .patch(&ledger, json!({"data": {"open": "yes", "ready": "yes"}}));
-        assert_eq!(site.bound(language), "n0");
+        // A retry does not repeat the choice that just failed.
+        assert_eq!(site.bound(language), "n1");
         assert_eq!(
             site.pod(language)["metadata"]["annotations"]["example.com/seat"],
-            "n0/0"
+            "n1/0"
         );
         // Rust's target has no standard output.
         assert!(
@@ -140,12 +142,24 @@ fn each_language_replaces_the_last_in_a_running_scheduler() {
         );
         site.api().delete(&pod);
         site.api().patch(&ledger, json!({"data": {"ready": null}}));
+
+        let name = format!("{language}-receipt");
+        let seated = berth_tests::objects::pod(&name, "1").label("mode", "receipt");
+        site.api().create(&seated);
+        let node = site.bound(&name);
+        eventually("the status", || {
+            (site.pod(&name)["status"]["message"] == "seated").then_some(())
+        });
+        assert_eq!(
+            site.api().current(&config_map(&name, json!({}))).unwrap()["data"]["node"],
+            node
+        );
+        site.api().delete(&seated);
     }
 }
 
-/// Every call of an attempt, with no cache. Memory may grow only while the language's collector warms up.
-fn endure(language: usize) {
-    const ATTEMPTS: usize = 100_000;
+/// The policy in one language, with no engine around it.
+pub(super) fn load(language: usize) -> Plugin {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("berth/compiled");
     let module = Runtime::new(Some(&cache))
         .unwrap()
@@ -156,10 +170,14 @@ fn endure(language: usize) {
         ..Settings::default()
     };
     settings.access.write.extend(Kind::parse("v1/ConfigMap"));
-    let (mut plugin, mut cache) = (
-        Plugin::new("Policy".into(), module, settings).unwrap(),
-        Cluster::default(),
-    );
+    settings.access.is_trial = true;
+    Plugin::new("Policy".into(), module, settings).unwrap()
+}
+
+/// Every call of an attempt, with no cache. Memory may grow only while the language's collector warms up.
+fn endure(language: usize) {
+    const ATTEMPTS: usize = 100_000;
+    let (mut plugin, mut cache) = (load(language), Cluster::default());
     for object in cluster(3) {
         match Kind::parse(&kind_of(&object)).unwrap() {
             kind if kind == Kind::node() => {

@@ -1,7 +1,9 @@
 //! Plugins in each language, built by the binary outside the checkout.
 
+mod cases;
 mod commands;
 mod conformance;
+mod examples;
 mod tutorial;
 
 use std::path::{Path, PathBuf};
@@ -79,6 +81,9 @@ impl Desk {
     /// Lays a folder of the checkout over a new plugin, and builds that into `plugins`.
     fn build(&self, name: &str, language: &str, sources: &str) -> Vec<u8> {
         succeed(&mut self.berth(&["plugin", "new", name, "--lang", language]));
+        if Path::new(&checkout(sources)).join("plugin.ts").exists() {
+            fs::remove_file(self.path(name).join("plugin.js")).unwrap();
+        }
         succeed(&mut self.command("cp", &["-R", &checkout(&format!("{sources}/.")), name]));
         succeed(&mut self.berth(&["plugin", "build", name, "--out", "plugins"]));
         fs::read(self.path(&format!("plugins/{name}.wasm"))).unwrap()

@@ -12,6 +12,14 @@ const (
 	Error
 )
 
+// Term is an affinity term of placed pods, as the WIT has it.
+type Term struct {
+	Anti, Required bool
+	Weight         int32
+	TopologyKey    string
+	Nodes          []uint32
+}
+
 // Host answers about the nodes of the current call or, with all set, about every node.
 type Host interface {
 	PodField(path string) (string, bool)
@@ -20,8 +28,13 @@ type Host interface {
 	Values(column string, all bool) []uint32
 	Text(column string, id uint32) string
 	CountPods(selection string, all bool) []uint32
+	Terms() []Term
+	Requested(selection string, resources []string) []int64
+	Nominated() []uint32
+	OtherPodField(id uint32, path string) (string, bool)
 	Object(kind, namespace, name string) (string, bool)
-	FindObjects(kind string, matching map[string]string) string
+	FindObjects(kind string, matching map[string]string, selected string) string
+	Write(verb, kind, namespace, name, body string)
 	Log(level Level, message string)
 	Now() int64
 	Random() uint64
@@ -32,3 +45,6 @@ var Current Host
 
 // NewNodes makes the []berth.Node of a call. It lets berthtest do so, without that being public.
 var NewNodes func(count int) any
+
+// NewPods likewise makes the []*berth.Pod of the other pods with these ids.
+var NewPods func(ids []uint32) any

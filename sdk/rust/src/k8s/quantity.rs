@@ -11,6 +11,7 @@ impl Quantity {
     /// None unless it is well formed, finite and not negative.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
+        let text = text.strip_prefix('+').unwrap_or(text);
         let (number, suffix) = text.split_at(
             text.find(|c: char| !c.is_ascii_digit() && c != '.')
                 .unwrap_or(text.len()),

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Declarations, Pod, ReadLog, Reader, Refusal};
+use berth_cluster::{Cluster, Declarations, OtherPod, Pod, ReadLog, Reader, Refusal};
 
 use super::valid;
 use crate::bindings::imports::berth::plugin::types::Scope;
@@ -12,7 +12,10 @@ pub(super) struct Scene {
     pub cluster: Cluster,
     pub pod: Arc<Pod>,
     pub batch: Vec<u32>,
+    pub others: Vec<OtherPod>,
     pub declared: Declarations,
+    /// None in a call that may not ask for any.
+    pub writes: Option<Vec<String>>,
     pub now: i64,
     pub draws: u64,
 }
@@ -37,6 +40,7 @@ fn read<R>(call: impl FnOnce(&mut Reader) -> Result<R, Refusal>) -> R {
              cluster,
              pod,
              batch,
+             others,
              declared,
              ..
          }| {
@@ -44,6 +48,7 @@ fn read<R>(call: impl FnOnce(&mut Reader) -> Result<R, Refusal>) -> R {
                 cluster,
                 pod,
                 batch,
+                others,
                 declared,
                 log: &mut ReadLog::default(),
                 max_columns: usize::MAX,
@@ -90,6 +95,18 @@ pub mod pods {
         read(|reader| reader.count_pods(selection, scope == Scope::Cluster))
     }
 
+    pub fn requested(selection: &str, resources: &[String]) -> Vec<i64> {
+        read(|reader| reader.requested_by(selection, resources))
+    }
+
+    pub fn nominated() -> Vec<u32> {
+        read(|reader| reader.nominated_pods())
+    }
+
+    pub fn field(pod: u32, path: &str) -> Option<String> {
+        read(|reader| Ok(reader.other_pod_field(pod, path)?.map(String::from)))
+    }
+
     pub fn terms_selecting_pod() -> Vec<AffinityTerm> {
         read(|reader| {
             let terms = reader
@@ -115,7 +132,20 @@ pub mod pods {
 }
 
 pub mod objects {
-    use super::read;
+    use super::{read, valid, with_scene};
+
+    pub fn write(verb: &str, kind: &str, namespace: &str, name: &str, body: &str) {
+        let line = format!("{verb} {kind} {namespace}/{name} {body}");
+        let asked = with_scene(|scene| {
+            scene
+                .writes
+                .as_mut()
+                .map(|writes| writes.push(line.trim_end().into()))
+        });
+        valid(asked.ok_or(
+            "it asked for a write, which only reserve, unreserve, post-filter and post-bind may do",
+        ));
+    }
 
     pub fn get(kind: &str, namespace: &str, name: &str) -> Option<String> {
         read(|reader| Ok(reader.object(kind, namespace, name)?.map(String::from)))

@@ -3,17 +3,19 @@
 //! The plugin runs natively on the scheduler's own cache. Bad input, a failure or an undeclared read
 //! panics, and so fails the test.
 
+pub(crate) mod exports;
 pub(crate) mod imports;
+mod points;
 
 pub use serde_json::json;
 
 use std::sync::Arc;
 
-use berth_cluster::{Declarations, Kind, Node, Object};
+use berth_cluster::{Declarations, Kind, Node, Object, OtherPod};
 use serde_json::Value;
 
 use self::imports::{SCENE, Scene};
-use crate::{BatchFilter, BatchScore, Nodes, Plugin, Pod, PreFilter, Reserve, Reserved, plugin};
+use crate::{Nodes, Plugin, plugin};
 
 /// Builds a plugin from its `config`, as Berth does.
 pub fn configure<T: Plugin>(config: Value) -> crate::Result<T> {
@@ -26,6 +28,15 @@ pub struct Cluster {
     cache: berth_cluster::Cluster,
     pods: usize,
     now: i64,
+    writes: Vec<String>,
+}
+
+/// What one call is about, beside its pod.
+#[derive(Default)]
+struct Stage {
+    batch: Vec<u32>,
+    others: Vec<OtherPod>,
+    may_write: bool,
 }
 
 impl Cluster {
@@ -47,6 +58,14 @@ impl Cluster {
         self
     }
 
+    /// A pod for which preemption keeps room on the node.
+    #[track_caller]
+    pub fn nominee(mut self, node: &str, pod: Value) -> Self {
+        let pod = self.parse_pod(pod);
+        self.cache.add_nominee(pod, node.into());
+        self
+    }
+
     /// The kind is written like `v1/ConfigMap`.
     #[track_caller]
     pub fn object(mut self, kind: &str, object: Value) -> Self {
@@ -61,60 +80,14 @@ impl Cluster {
         Self { now, ..self }
     }
 
-    /// For each node in the order added: `"pass"`, or its reasons joined with commas.
-    #[track_caller]
-    pub fn filter<T: BatchFilter>(&mut self, plugin: &T, pod: Value) -> Vec<String> {
-        let names: Vec<_> = self
-            .cache
-            .nodes()
-            .map(|node| node.name.to_string())
-            .collect();
-        let describe = |rejection: Option<&crate::Rejection>| {
-            rejection.map_or("pass".into(), |it| {
-                it.reasons().collect::<Vec<_>>().join(", ")
-            })
-        };
-        self.run(plugin, pod, None, |nodes| {
-            let (named, state) = match plugin.pre_filter(&Pod::new())? {
-                PreFilter::Proceed(state) => (names.clone(), state),
-                PreFilter::Only(named, state) => (named, state),
-                PreFilter::Skip => return Ok(vec![describe(None); nodes.len()]),
-                PreFilter::Reject(rejection) => {
-                    return Ok(vec![describe(Some(&rejection)); nodes.len()]);
-                }
-            };
-            let verdicts = plugin.filter_batch(&state, &Pod::new(), nodes)?;
-            let each = verdicts.iter().zip(&names);
-            Ok(each
-                .map(|(it, name)| {
-                    if named.contains(name) {
-                        describe(it)
-                    } else {
-                        "not named".into()
-                    }
-                })
-                .collect())
-        })
+    /// What the last call asked for, each as `VERB KIND NAMESPACE/NAME BODY`. Nothing is changed.
+    pub fn writes(&self) -> &[String] {
+        &self.writes
     }
 
-    /// The raw score of each node in the order added. It is empty if the plugin skips the pod.
     #[track_caller]
-    pub fn score<T: BatchScore>(&mut self, plugin: &T, pod: Value) -> Vec<f64> {
-        self.run(plugin, pod, None, |nodes| {
-            match plugin.pre_score(&Pod::new())? {
-                Some(state) => plugin.score_batch(&state, &Pod::new(), nodes),
-                None => Ok(Vec::new()),
-            }
-        })
-    }
-
-    /// Places nothing.
-    #[track_caller]
-    pub fn reserve<T: Reserve>(&mut self, plugin: &T, pod: Value, node: &str) -> Reserved {
-        let id = valid(self.cache.node_id(node).ok_or("there is no such node"));
-        self.run(plugin, pod, Some(id), |nodes| {
-            plugin.reserve(&Pod::new(), nodes.node(0))
-        })
+    fn id_of(&self, node: &str) -> u32 {
+        valid(self.cache.node_id(node).ok_or("there is no such node"))
     }
 
     #[track_caller]
@@ -122,27 +95,26 @@ impl Cluster {
         &mut self,
         plugin: &impl Plugin,
         pod: Value,
-        only: Option<u32>,
+        stage: Stage,
         call: impl FnOnce(&Nodes) -> crate::Result<R>,
     ) -> R {
-        let batch = only.map_or_else(
-            || (0..self.cache.node_count() as u32).collect(),
-            |id| vec![id],
-        );
-        let nodes = Nodes::batch(batch.clone());
-        let declared = valid(Declarations::parse(&plugin::declarations(plugin)));
-        let pod = self.parse_pod(pod);
-        let cluster = std::mem::take(&mut self.cache);
-        SCENE.set(Some(Scene {
-            cluster,
-            pod,
-            batch,
-            declared,
+        let nodes = Nodes::batch(stage.batch.clone());
+        let scene = Scene {
+            declared: valid(Declarations::parse(&plugin::declarations(plugin))),
+            pod: self.parse_pod(pod),
+            cluster: std::mem::take(&mut self.cache),
+            batch: stage.batch,
+            others: stage.others,
+            writes: stage.may_write.then(Vec::new),
             now: self.now,
             draws: 0,
-        }));
+        };
+        SCENE.set(Some(scene));
         let result = call(&nodes);
-        self.cache = SCENE.take().map(|scene| scene.cluster).unwrap_or_default();
+        if let Some(scene) = SCENE.take() {
+            self.cache = scene.cluster;
+            self.writes = scene.writes.unwrap_or_default();
+        }
         valid(result)
     }
 

@@ -1,12 +1,16 @@
+#[cfg(test)]
+mod cases;
+mod survey;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_sdk::k8s::{LabelSelector, Labels};
 use berth_sdk::pods::Selection;
 use berth_sdk::{
-    BatchFilter, BatchScore, Node, Nodes, Normalize, ObjectRef, Plugin, Pod, PreFilter, Rejection,
-    Reservation, Reserve, Reserved, Result, Unreserve, Verdict, Verdicts, Wait, host, normalize,
-    objects,
+    BatchFilter, BatchScore, Candidate, Eviction, Node, Nodes, Normalize, ObjectRef, Plugin, Pod,
+    PostBind, PostFilter, PreEnqueue, PreFilter, QueueSort, Rejection, Reservation, Reserve,
+    Reserved, Result, Unreserve, Verdict, Verdicts, Victims, Wait, host, normalize, objects,
 };
 use serde::Deserialize;
 
@@ -25,7 +29,7 @@ struct Weights {
     data: HashMap<String, String>,
 }
 
-berth_sdk::export!(Policy: BatchFilter, BatchScore, Normalize, Reserve, Unreserve);
+berth_sdk::export!(Policy: BatchFilter, BatchScore, Normalize, Reserve, Unreserve, QueueSort, PreEnqueue, Victims, PostFilter, PostBind);
 
 impl Plugin for Policy {
     const READS: &[&str] = &[
@@ -37,6 +41,14 @@ impl Plugin for Policy {
         "cluster:pods",
         "objects:v1/ConfigMap",
         "time",
+        "pod:spec",
+        "pod:limits",
+        "pod:nonZeroRequests",
+        "node:spec.taints",
+        "node:imageBytes",
+        "node:lastPodAdded",
+        "node:objects:v1/ConfigMap@data.node",
+        "cluster:nominated",
     ];
 }
 
@@ -67,6 +79,16 @@ impl BatchFilter for Policy {
     }
 
     fn filter_batch(&self, siblings: &Selection, pod: &Pod, nodes: &Nodes) -> Result<Verdicts> {
+        match pod.label("mode") {
+            Some("survey") => {
+                return nodes
+                    .iter()
+                    .map(|node| Ok(Verdict::reject(survey::of(pod, node)?)))
+                    .collect();
+            }
+            Some("undeclared") => _ = nodes.field("status.nodeInfo"),
+            _ => {}
+        }
         let verdict = |(node, siblings): (Node, u32)| match pod.label(&self.label) {
             Some(pool) if node.label(&self.label) != Some(pool) => {
                 Verdict::Reject(Rejection::unresolvable("wrong pool"))
@@ -90,7 +112,10 @@ impl BatchScore for Policy {
         Ok(weights.filter(|_| pod.annotation("unscored").is_none()))
     }
 
-    fn score_batch(&self, weights: &Weights, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
+    fn score_batch(&self, weights: &Weights, pod: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
+        if pod.label("mode") == Some("unscorable") {
+            return Err("no score".into());
+        }
         let weight = |node: Node| weights.data.get(node.label(&self.label)?)?.parse().ok();
         Ok(nodes
             .iter()
@@ -124,10 +149,7 @@ impl Reserve for Policy {
                 .until("data.ready", None)
                 .as_long_as("data.open", Some("yes"));
             reservation = reservation
-                .write(
-                    ledger,
-                    &HashMap::from([("data", HashMap::from([("pod", pod.name())]))]),
-                )
+                .write(ledger, &nested("data", "pod", pod.name()))
                 .wait(wait);
         }
         Ok(Reserved::Accept(reservation))
@@ -137,5 +159,69 @@ impl Reserve for Policy {
 impl Unreserve for Policy {
     fn unreserve(&self, pod: &Pod, node: &str) {
         host::info(&format!("unreserved {} from {node}", pod.name()));
+        if let Some(receipt) = receipt(pod) {
+            objects::delete(&receipt);
+        }
     }
+}
+
+impl QueueSort for Policy {
+    fn queue_sort(&self, pod: &Pod) -> Result<Vec<f64>> {
+        if pod.label("mode") == Some("fail") {
+            return Err("no key".into());
+        }
+        Ok(vec![pod.label("rank").unwrap_or("0").parse()?])
+    }
+}
+
+impl PreEnqueue for Policy {
+    fn pre_enqueue(&self, pod: &Pod) -> Result<Verdict> {
+        Ok(Verdict::require(
+            pod.label("mode") != Some("held"),
+            "held back",
+        ))
+    }
+}
+
+impl Victims for Policy {
+    fn victims(&self, _: &Pod, _: Node, pods: &[Pod]) -> Result<Vec<Candidate>> {
+        let candidate = |other: &Pod| Candidate {
+            eviction: match other.label("eviction") {
+                Some("allowed") => Eviction::Allowed,
+                Some("forbidden") => Eviction::Forbidden,
+                _ => Eviction::ByPriority,
+            },
+            cost: other.request("cpu") as f64,
+            retry_at: None,
+        };
+        Ok(pods.iter().map(candidate).collect())
+    }
+}
+
+impl PostFilter for Policy {
+    fn post_filter(&self, pod: &Pod, rejected: &Nodes) -> Result<Option<String>> {
+        Ok(receipt(pod).map(|receipt| {
+            objects::patch(&receipt, &nested("data", "stuck", "yes"));
+            format!("{} rejected", rejected.len())
+        }))
+    }
+}
+
+impl PostBind for Policy {
+    fn post_bind(&self, pod: &Pod, node: &str) -> Result<()> {
+        if let Some(receipt) = receipt(pod) {
+            objects::create(&receipt, &nested("data", "node", node));
+            let itself = ObjectRef::new("v1/Pod", pod.namespace(), pod.name());
+            objects::patch_status(&itself, &nested("status", "message", "seated"));
+        }
+        Ok(())
+    }
+}
+
+fn receipt(pod: &Pod) -> Option<ObjectRef> {
+    (pod.label("mode") == Some("receipt")).then(|| ObjectRef::new(MAP, "default", pod.name()))
+}
+
+fn nested(outer: &str, inner: &str, value: &str) -> impl serde::Serialize {
+    HashMap::from([(outer, HashMap::from([(inner, value)]))])
 }

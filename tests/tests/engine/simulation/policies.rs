@@ -43,7 +43,9 @@ impl Observer for Calls {
         failure: Option<&Failure>,
     ) {
         assert!(failure.is_none(), "{failure:?}");
-        self.0.lock().unwrap().push((point, pod.uid.clone()));
+        if point != ExtensionPoint::PreFilter {
+            self.0.lock().unwrap().push((point, pod.uid.clone()));
+        }
     }
 
     fn spared(&self, _: usize) {}
@@ -66,8 +68,8 @@ impl Policies {
     pub fn policy(&self, traits: Traits, calls: &Arc<Calls>) -> Policy {
         let member = |name: &str, module: &Module, config: Value, on_failure| {
             let access = Access {
-                read: Vec::new(),
                 write: vec![Kind::parse("v1/ConfigMap").unwrap()],
+                ..Access::default()
             };
             let settings = Settings {
                 config: Some(config.to_string()),
@@ -116,6 +118,7 @@ impl Policies {
         Policy {
             profiles: vec![profile],
             backoff: Backoff::default(),
+            data_sources: Vec::new(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Kind, Name, Node, Object, Pod, Time};
+use berth_cluster::{Edit, Kind, Name, Node, Object, Pod, Time};
 use berth_pipeline::{
     Binding, Change, Command, Engine, Event, Options, Preemption, Report, ReservationId, Scheduler,
 };
@@ -368,7 +368,10 @@ impl<'a> World<'a> {
                     self.requests.push(Request::Bind(binding));
                 }
                 Command::Write(reservation_id, writes) => {
-                    let node = writes[0].patch["data"]["node"].as_str().unwrap();
+                    let Edit::Patch(patch) = &writes[0].edit else {
+                        panic!("Reserve only patches");
+                    };
+                    let node = patch["data"]["node"].as_str().unwrap();
                     self.books.reserve(reservation_id.uid.clone(), node.into());
                     self.books.unsent.insert(reservation_id.uid.clone());
                     self.books.count("writes");

@@ -1,0 +1,3 @@
+plugins:
+  extends: default
+  score: [{name: pod-state, weight: 5}]

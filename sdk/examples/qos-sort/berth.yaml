@@ -1,0 +1,3 @@
+plugins:
+  extends: default
+  sort: {name: qos-sort}
