@@ -158,7 +158,7 @@ const char *berth_node_object_rows(berth_node node, const char *index, const cha
 const char *const *berth_node_pod_fields(berth_node node, const char *path);
 // The pods with one label, in one namespace or, with NULL, in any. Make it once for each pod.
 const char *berth_select(const char *in_namespace, const char *key, const char *value);
-// The pods that match every one of a JSON array of pod affinity terms.
+// The pods that match every one of a JSON array of pod affinity terms. Each needs namespaces or a namespaceSelector.
 const char *berth_select_terms(const char *terms, bool include_terminating);
 uint32_t berth_node_count_pods(berth_node node, const char *selection);
 // What the selected pods request in all. For "pods", their number. Reads cluster:pods.

@@ -248,6 +248,9 @@ double berth_test_score(const char *node) {
   for (uint32_t i = 0; i < node_count; i++) scores[i] = berth_this_plugin.score((berth_node){i, false});
   if (berth_take_score_failure()) return NAN;
   if (berth_this_plugin.normalize) berth_this_plugin.normalize(scores, node_count);
+  for (uint32_t i = 0; i < node_count; i++) {
+    if (!(scores[i] >= 0 && scores[i] <= 100)) return NAN;
+  }
   return scores[position];
 }
 

@@ -55,8 +55,8 @@ let plugin;
  * @param {Error} error
  */
 function placeOf(error) {
-  const frames = Array.from(error.stack?.matchAll(/(berth\/)?([^/\s(]+\.js):(\d+)/g) ?? []);
-  const [, , file, line] = frames.find(([, inSdk]) => !inSdk) ?? [];
+  const frames = Array.from(error.stack?.matchAll(/([^/\s(][^\s(]*\.js):(\d+)/g) ?? []);
+  const [, file, line] = frames.find(([, path]) => !/(^|\/)(berth|node_modules)\//.test(path)) ?? [];
   const sourceLine = file && sourceLines[file]?.[Number(line) - 1];
   return sourceLine ? `${file.replace(/js$/, "ts")}:${sourceLine}` : file && `${file}:${line}`;
 }

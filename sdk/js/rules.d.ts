@@ -1,15 +1,15 @@
 /**
- * An empty label selector matches everything.
- * @param {LabelSelector} selector
- * @param {Record<string, string>} labels
+ * An empty label selector matches everything, and an absent one nothing.
+ * @param {LabelSelector | undefined} selector
+ * @param {Record<string, string>} [labels]
  */
-export function matchesLabels({ matchLabels, matchExpressions }: LabelSelector, labels: Record<string, string>): boolean;
+export function matchesLabels(selector: LabelSelector | undefined, labels?: Record<string, string>): boolean;
 /**
  * Whether any of the terms matches. Reads node:metadata.labels and node:metadata.name.
- * @param {NodeSelector} selector
+ * @param {NodeSelector | undefined} selector
  * @param {Node} node
  */
-export function matchesNode({ nodeSelectorTerms }: NodeSelector, node: Node): boolean;
+export function matchesNode(selector: NodeSelector | undefined, node: Node): boolean;
 /**
  * Whether any of the tolerations matches the taint.
  * @param {Taint} taint

@@ -28,11 +28,13 @@ function accepts({ operator, values = [] }, value) {
 }
 
 /**
- * An empty label selector matches everything.
- * @param {LabelSelector} selector
- * @param {Record<string, string>} labels
+ * An empty label selector matches everything, and an absent one nothing.
+ * @param {LabelSelector | undefined} selector
+ * @param {Record<string, string>} [labels]
  */
-export function matchesLabels({ matchLabels = {}, matchExpressions = [] }, labels) {
+export function matchesLabels(selector, labels = {}) {
+  if (!selector) return false;
+  const { matchLabels = {}, matchExpressions = [] } = selector;
   const known = new Map(Object.entries(labels));
   const hasLabels = Object.entries(matchLabels).every(([key, value]) => known.get(key) === value);
   return hasLabels && matchExpressions.every((it) => accepts(it, known.get(it.key)));
@@ -40,10 +42,11 @@ export function matchesLabels({ matchLabels = {}, matchExpressions = [] }, label
 
 /**
  * Whether any of the terms matches. Reads node:metadata.labels and node:metadata.name.
- * @param {NodeSelector} selector
+ * @param {NodeSelector | undefined} selector
  * @param {Node} node
  */
-export function matchesNode({ nodeSelectorTerms = [] }, node) {
+export function matchesNode(selector, node) {
+  const { nodeSelectorTerms = [] } = selector ?? {};
   return nodeSelectorTerms.some(
     ({ matchExpressions = [], matchFields = [] }) =>
       matchExpressions.length + matchFields.length > 0 &&

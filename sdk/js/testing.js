@@ -101,7 +101,9 @@ export class Cluster {
     this.#preFilter(plugin, pod);
     const { view, nodes } = this.#enter(plugin, "score", pod, [...this.nodes.keys()]);
     if (plugin.preScore(view) === SKIP) return undefined;
-    return plugin.normalize(nodes.map((node) => plugin.score(view, node)));
+    const scores = plugin.normalize(nodes.map((node) => plugin.score(view, node)));
+    if (!scores.every((score) => score >= 0 && score <= 100)) throw new RangeError("a score must be from 0 to 100");
+    return scores;
   }
 
   /**

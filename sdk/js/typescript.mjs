@@ -31,9 +31,10 @@ if (errors.length > 0) {
 // The SDK, the author's plain JavaScript and any packages come along as they are.
 fs.cpSync(".", out, { recursive: true, filter: (file) => !/^\.git$|\.wasm$/.test(path.basename(file)) });
 const sourceLines = {};
-for (const { sourceMap } of program.emit().sourceMaps ?? []) {
+for (const { sourceMap, inputSourceFileNames } of program.emit().sourceMaps ?? []) {
   const map = new SourceMap(sourceMap);
   const lines = sourceMap.mappings.split(";");
-  sourceLines[sourceMap.file] = lines.map((_, line) => map.findEntry(line, Infinity).originalLine + 1);
+  const file = path.relative(".", inputSourceFileNames[0]).replace(/ts$/, "js");
+  sourceLines[file] = lines.map((_, line) => map.findEntry(line, Infinity).originalLine + 1);
 }
 fs.writeFileSync(path.join(out, "berth/lines.js"), `export const sourceLines = ${JSON.stringify(sourceLines)};\n`);

@@ -55,7 +55,7 @@ export class Pod {
 /** Picks placed pods. Make it once for each pod. */
 export class Selection {
     /**
-     * Picks the pods that match every term. Each is written as a pod affinity term of a manifest.
+     * Picks the pods that match every pod affinity term. Each needs `namespaces` or a `namespaceSelector`.
      * @param {object[]} terms
      * @returns {Selection}
      */

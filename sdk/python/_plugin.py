@@ -1,5 +1,6 @@
 """The class that plugins extend, and what its methods return."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -105,6 +106,13 @@ class Plugin:
     what `pre_score` stores for `score`. Keep nothing else: Berth skips calls whose results it has cached.
     An exception is a failure of the plugin, and in `__post_init__` it refuses the configuration.
     """
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        # A dataclass would take an inherited method for the default of a setting with its name.
+        for name in inspect.get_annotations(cls):
+            if name not in vars(cls) and inspect.isfunction(getattr(cls, name, None)):
+                setattr(cls, name, field())
 
     def reads(self) -> Sequence[str]:
         """Such as "pod:metadata.labels[team]". Berth refuses other reads, and caches by these."""

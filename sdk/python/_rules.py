@@ -29,15 +29,18 @@ def _accepts(requirement: Mapping[str, Any], value: str | None) -> bool:
     return {"Gt": excess > 0, "Lt": excess < 0}.get(requirement["operator"], False)
 
 
-def matches_labels(selector: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
-    """An empty label selector matches everything."""
+def matches_labels(selector: Mapping[str, Any] | None, labels: Mapping[str, str] | None) -> bool:
+    """An empty label selector matches everything, and an absent one nothing."""
+    if selector is None:
+        return False
+    labels = labels or {}
     has_labels = all(labels.get(key) == value for key, value in (selector.get("matchLabels") or {}).items())
     return has_labels and all(_accepts(it, labels.get(it["key"])) for it in selector.get("matchExpressions") or [])
 
 
-def matches_node(selector: Mapping[str, Any], node: Node) -> bool:
+def matches_node(selector: Mapping[str, Any] | None, node: Node) -> bool:
     """Whether any of the nodeSelectorTerms matches. Reads node:metadata.labels and node:metadata.name."""
-    for term in selector.get("nodeSelectorTerms") or []:
+    for term in (selector or {}).get("nodeSelectorTerms") or []:
         met = [_accepts(it, node.label(it["key"])) for it in term.get("matchExpressions") or []]
         met += [_accepts(it, node.name) for it in term.get("matchFields") or []]
         if met and all(met):

@@ -79,7 +79,7 @@ class Selection:
 
     @classmethod
     def of_terms(cls, terms: Iterable[Mapping[str, object]], include_terminating: bool = False) -> "Selection":
-        """Picks the pods that match every term. Each is written as a pod affinity term of a manifest."""
+        """Picks the pods that match every pod affinity term. Each needs `namespaces` or a `namespaceSelector`."""
         selection = cls({})
         selection._json = json.dumps({"terms": list(terms), "includeTerminating": include_terminating})
         return selection

@@ -102,7 +102,10 @@ class Cluster:
         view, nodes = self._enter(plugin, "score", pod, range(len(self.nodes)))
         if plugin.pre_score(view) is SKIP:
             return None
-        return plugin.normalize([plugin.score(view, node) for node in nodes])
+        scores = plugin.normalize([plugin.score(view, node) for node in nodes])
+        if not all(0 <= score <= 100 for score in scores):
+            raise ValueError("a score must be from 0 to 100")
+        return scores
 
     def victims(self, plugin: Plugin, pod: Pod, node_name: str) -> list[Candidate]:
         """An answer for each of the node's `pods`, in the order of that list."""

@@ -72,6 +72,8 @@ impl Project {
                     "-mexec-model=reactor",
                     "-std=c11",
                     "-O2",
+                    // Zig leaves `assert` out of an optimised build.
+                    "-UNDEBUG",
                     "-Wall",
                     "-s",
                 ]);

@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 /// What a declaration may name of a node that is not part of the Node object.
-const DERIVED_OF_NODES: [&str; 5] = [
+const DERIVED_OF_NODES: [&str; 6] = [
+    "nominated",
     "allocatable",
     "requested",
     "pods",
@@ -21,7 +22,10 @@ pub fn check_field(field: &str) -> Option<String> {
     let first = *keys.first()?;
     let is_derived = match owner {
         "pod" => berth_cluster::Pod::FACTS.contains(&first),
-        _ => DERIVED_OF_NODES.contains(&first.trim_end_matches("@freed")),
+        _ => {
+            path.starts_with("objects:")
+                || DERIVED_OF_NODES.contains(&first.trim_end_matches("@freed"))
+        }
     };
     let problem = match owner {
         _ if is_derived => None,
@@ -57,6 +61,16 @@ fn problem_in<T: DeserializeOwned>(keys: &[&str]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::check_field;
+
+    #[test]
+    fn what_the_host_derives_is_no_misspelt_field() {
+        for field in [
+            "cluster:nominated@freed",
+            "node:objects:storage.k8s.io/v1/CSINode@metadata.name",
+        ] {
+            assert_eq!(check_field(field), None);
+        }
+    }
 
     #[test]
     fn real_fields_and_derived_facts_pass() {

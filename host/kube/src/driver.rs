@@ -180,6 +180,10 @@ impl Driver {
         if let Some(successor) = self.drive(engine, true, &mut tenure).await {
             return Err(deposed(successor.ok().flatten()));
         }
+        let calls = engine.unsent_writes();
+        if calls > 0 {
+            tracing::warn!(calls, "stopping before plugins' writes have had their turn");
+        }
         if self.finish().await && resign.send(()).is_ok() {
             let _ = timeout(Duration::from_secs(3), tenure).await;
         }

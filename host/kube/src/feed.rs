@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use berth_cluster::{Kind, Object, Time};
-use berth_pipeline::{Change, DataSource, Engine, Event, Scheduler};
+use berth_pipeline::{Change, DataSource, Engine, Event, Origin, Scheduler};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::api::Api;
-use crate::data;
+use crate::data::{self, LastValues};
 use crate::inbox::Inbox;
 use crate::subjects::{Nodes, Pods};
 use crate::watch::follow;
@@ -22,6 +22,8 @@ pub struct Feed {
     source: Source,
     /// The task that follows each kind, with the source that it polls if it is outside data.
     watches: BTreeMap<Kind, (JoinHandle<()>, Option<DataSource>)>,
+    /// The values of each source of outside data, with where they came from.
+    last_values: BTreeMap<Kind, (Origin, LastValues)>,
     /// The wall clock at one instant. Time is counted from there, so that it never goes back.
     epoch: (Time, Instant),
 }
@@ -61,6 +63,7 @@ impl Feed {
             inbox,
             events,
             watches: BTreeMap::new(),
+            last_values: BTreeMap::new(),
             epoch,
         }
     }
@@ -106,6 +109,10 @@ impl Feed {
             }
             is_wanted
         });
+        self.last_values.retain(|kind, (origin, _)| {
+            core.data_source(kind)
+                .is_some_and(|source| source.origin == *origin)
+        });
         for kind in wanted {
             self.watches.entry(kind).or_insert_with_key(|kind| {
                 let inbox = self.inbox.clone();
@@ -115,7 +122,12 @@ impl Feed {
                         tokio::spawn(follow(kind.clone(), api.clone(), inbox))
                     }
                     (Source::Cluster { api, .. }, Some(source)) => {
-                        tokio::spawn(data::follow(source, api.clone(), inbox))
+                        let none_yet = || (source.origin.clone(), LastValues::default());
+                        let (_, last) = self
+                            .last_values
+                            .entry(kind.clone())
+                            .or_insert_with(none_yet);
+                        tokio::spawn(data::follow(source, last.clone(), api.clone(), inbox))
                     }
                     (Source::Simulation(objects), _) => {
                         let listed = Event::Object(kind.clone(), Change::Listed(objects(kind)));

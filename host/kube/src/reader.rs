@@ -39,11 +39,17 @@ impl Reader {
     }
 
     /// Polls a source of outside data once, and returns the JSON of each of its objects.
-    pub fn poll(&self, source: &DataSource) -> anyhow::Result<Vec<String>> {
-        let polled = self.runtime.block_on(data::poll(source, &self.api));
-        let values = polled
-            .with_context(|| format!("cannot poll the data source {}", source.kind.name()))?;
-        Ok(values.objects(&source.kind, 0).collect())
+    ///
+    /// A source that fails has none, as in a running scheduler. Many can be reached only from inside the cluster.
+    pub fn poll(&self, source: &DataSource) -> Vec<String> {
+        match self.runtime.block_on(data::poll(source, &self.api)) {
+            Ok(values) => values.objects(&source.kind).collect(),
+            Err(error) => {
+                let name = source.kind.name();
+                tracing::warn!("cannot poll the data source {name}, so it is left out: {error:#}");
+                Vec::new()
+            }
+        }
     }
 
     /// Maps the JSON of each object. A kind that the server lacks has none, and finished pods are left out.

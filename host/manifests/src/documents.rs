@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use berth_cluster::DecodeError;
+use berth_cluster::{DecodeError, Kind};
 use berth_config::text;
 use serde::Deserialize;
 use serde_json::Value;
@@ -243,7 +243,8 @@ impl Reader<'_> {
                 let implied = (!item_kind.ends_with('/')).then_some(item_kind);
                 self.document(items.get(), implied, lines, depth + 1)
             }
-            (Some(_), None) => Ok(()),
+            // A source of outside data may have a name such as PriceList.
+            (Some(_), None) if !kind.starts_with(Kind::DATA_API_VERSION) => Ok(()),
             _ => self.object(kind, header.metadata, json, line),
         }
     }

@@ -16,7 +16,7 @@ impl Core {
         id: &ReservationId,
         outcome: Result<Vec<ResourceVersion>, WriteFailure>,
     ) -> Vec<(ReservationId, Cause)> {
-        let Some(mut batch) = self.writes.close(id.serial) else {
+        let Some(batch) = self.writes.close(id.serial) else {
             return Vec::new();
         };
         let (landed, cause) = match outcome {
@@ -34,9 +34,7 @@ impl Core {
             let lost = batch.writes.get(landed.len()..).unwrap_or_default();
             let followers = self.writes.close_followers(lost);
             let inherited = format!("an earlier write to the same object failed: {cause}");
-            if let Some(notice) = &mut batch.notice {
-                notice.failures += 1;
-            }
+
             failed.extend(self.fail_batch(batch, cause));
             for follower in followers {
                 failed.extend(self.fail_batch(follower, inherited.as_str().into()));
@@ -63,9 +61,10 @@ impl Core {
         for write in &batch.writes {
             self.withdraw_write(&batch.id, &write.object);
         }
-        let Some(notice) = batch.notice else {
+        let Some(mut notice) = batch.notice else {
             return Some((batch.id, cause));
         };
+        notice.failures += 1;
         self.writes
             .repeat_later(batch.id.serial, notice, &cause, self.cycles.now());
         None
@@ -104,9 +103,11 @@ impl Core {
     pub(crate) fn repeat_notices(&mut self) {
         while let Some(notice) = self.writes.take_due_repeat(self.cycles.now()) {
             let Notice { point, pod, .. } = &notice;
-            // Unreserve could take away what the pod has been given since.
             let is_placed = self.cluster().placement(&pod.uid).is_some();
-            if is_placed == (*point == ExtensionPoint::PostBind)
+            if is_placed && *point == ExtensionPoint::Unreserve {
+                // Another call could take away what the pod has been given since.
+                tracing::warn!(plugin = &*notice.plugin, %pod, "the writes of {point} have failed, and are not repeated since the pod has a node again");
+            } else if (is_placed || *point == ExtensionPoint::Unreserve)
                 && let Some(profile) = self.profiles.find(pod)
             {
                 let framework = &mut self.profiles.frameworks[profile];

@@ -58,7 +58,7 @@ pub(crate) struct QueuedPod {
     pub failed_nodes: Vec<Name>,
     /// Some of `failed_nodes` are there though Reserve accepted them.
     pub has_lost_node: bool,
-    /// The attempts after which PostFilter asked for writes.
+    /// The failed attempts in which PostFilter or Unreserve asked for writes.
     pub remedies: u32,
     /// Since when its victims have been gone, and what they used has not been freed.
     pub awaits_release_since: Option<Time>,

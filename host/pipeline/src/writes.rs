@@ -45,7 +45,7 @@ pub(crate) struct Notice {
     pub pod: Arc<Pod>,
     /// Empty for PostFilter.
     pub node: Name,
-    /// How often the call's own writes have failed.
+    /// How often the call's writes have failed, or those that they followed.
     pub failures: u32,
 }
 
@@ -91,6 +91,11 @@ impl Writes {
 
     pub fn is_open(&self, id: &ReservationId) -> bool {
         self.open.contains_key(&id.serial)
+    }
+
+    /// How many batches have not been sent.
+    pub fn unsent(&self) -> usize {
+        self.waiting.len()
     }
 
     pub fn is_backed_up(&self) -> bool {

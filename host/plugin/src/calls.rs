@@ -182,10 +182,16 @@ impl Plugin {
         if is_there && !needs_reads {
             return Ok(());
         }
+        let had_state = self.last_pre_filter().is_some();
         match self.pre_filter(call.reborrow()) {
             Ok(_) => Ok(()),
             // It may never have been meant to run with this plugin's configuration.
-            Err(_) if !self.filters => Ok(()),
+            Err(_) if !self.filters && matches!(point, Score | Reserve) => {
+                if had_state {
+                    self.discard_instance();
+                }
+                Ok(())
+            }
             Err(failure) => Err(Failure {
                 point,
                 cause: format!("the pre-filter before it failed: {}", failure.cause),

@@ -5,9 +5,9 @@
 use std::fmt::Display;
 use std::mem::swap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use berth_cluster::{Declarations, Name, NodeId, OtherPod, Time};
+use berth_cluster::{Declarations, Name, NodeId, OtherPod, Pod, Time};
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 
 use crate::breaker::{Breaker, MAX_TIMEOUTS};
@@ -139,6 +139,11 @@ impl Plugin {
         self.instance.as_ref()?.last_pre_filter.as_ref()
     }
 
+    /// The next call starts another, which has nothing of earlier pods.
+    pub(crate) fn discard_instance(&mut self) {
+        self.instance = None;
+    }
+
     /// Its failed calls, since it was loaded or they were last taken.
     pub fn take_failures(&mut self) -> Option<Failures> {
         self.failures.take()
@@ -159,7 +164,7 @@ impl Plugin {
         self.instance.as_ref().map_or(0, Instance::memory_bytes)
     }
 
-    /// Its PreFilter then runs only for the state that it leaves, and fails no other call.
+    /// Its PreFilter then runs only for the state that it leaves, and fails no Score or Reserve.
     pub fn leave_out_of_filter(&mut self) {
         self.filters = false;
     }
@@ -237,6 +242,7 @@ impl Plugin {
     pub fn refuse_write(
         &mut self,
         point: ExtensionPoint,
+        pod: &Arc<Pod>,
         write: &ObjectWrite,
         error: &dyn Display,
     ) -> Failure {
@@ -251,6 +257,9 @@ impl Plugin {
             cause: clipped(&cause).into(),
         };
         self.count(&failure);
+        if let Some(observer) = &self.observer {
+            observer.called(point, pod, Duration::ZERO, Some(&failure));
+        }
         failure
     }
 

@@ -133,7 +133,7 @@ impl Args {
         let data_sources = policy.data_sources.clone();
         let objects = |kind: &Kind| match data_sources.iter().find(|source| source.kind == *kind) {
             Some(source) => Ok(reader
-                .poll(source)?
+                .poll(source)
                 .iter()
                 .filter_map(|json| Object::parse(json).ok())
                 .collect()),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use berth_cluster::Kind;
 use berth_kube::Reader;
+use berth_pipeline::Origin;
 
 use super::output;
 use super::policy::SourceArgs;
@@ -46,13 +47,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let mut items = Vec::new();
     for kind in kinds.iter().chain(&optional) {
-        if kind.as_str() == "v1/Secret" {
+        let listed = match policy.data_source(kind).map(|source| &source.origin) {
+            Some(Origin::List(listed)) => listed,
+            _ => kind,
+        };
+        if listed.as_str() == "v1/Secret" {
             tracing::warn!("a plugin reads Secrets, and they are left out");
             continue;
         }
         // Outside data is saved as it is, since any of its keys may be what a plugin reads.
         if let Some(source) = policy.data_source(kind) {
-            items.extend(reader.poll(source)?);
+            items.extend(reader.poll(source));
             continue;
         }
         let scrub = |json: &str| Some(berth_preview::scrubbed(kind, json)?.to_string());

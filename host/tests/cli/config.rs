@@ -190,9 +190,9 @@ fn every_command_warns_of_a_profile_in_which_nothing_checks_resources() {
 }
 
 /// A source that no plugin reads is warned of, and the docs leave that plugin to the reader.
-fn with_reader_of_data(config: String) -> String {
+fn with_reader_of_data(config: &str) -> String {
     if !config.starts_with("dataSources:") {
-        return config;
+        return config.into();
     }
     let names = config
         .lines()
@@ -238,7 +238,7 @@ fn every_configuration_in_the_docs_is_valid_and_warns_of_nothing() {
             let config = addresses.fold(config.to_owned(), |config, address| {
                 config.replace(address, "module.wasm")
             });
-            folder.write("berth.yaml", with_reader_of_data(config));
+            folder.write("berth.yaml", with_reader_of_data(&config));
             let outcome = folder.berth(&["config", "check", "berth.yaml", "--plugin-dir=plugins"]);
             let complaints = outcome
                 .stderr

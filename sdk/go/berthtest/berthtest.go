@@ -60,16 +60,20 @@ func (c Cluster) Filter(plugin any, pod Pod) []string {
 	}
 	prepared := c.preFilter(plugin, pod)
 	var only berth.Only
-	if errors.As(prepared, &only) {
+	hasOnly := errors.As(prepared, &only)
+	if hasOnly {
 		prepared = nil
 	}
 	view, verdicts := &berth.Pod{}, make([]string, len(c.Nodes))
 	for i, node := range c.enter(plugin, "filter", pod, c.everyNode()) {
 		err := prepared
-		if only != nil && !slices.Contains(only, c.Nodes[i].Name) {
+		if hasOnly && !slices.Contains(only, c.Nodes[i].Name) {
 			err = berth.Reject("not named")
 		} else if err == nil && hasFilter {
 			err = try(func() error { return filter.Filter(view, node) })
+		}
+		if errors.Is(prepared, berth.Skip) {
+			err = nil
 		}
 		verdicts[i] = describe(err)
 	}
@@ -97,6 +101,9 @@ func (c Cluster) Score(plugin any, pod Pod) (scores []float64, err error) {
 	}
 	if plugin, ok := plugin.(berth.Normalize); ok {
 		plugin.Normalize(scores)
+	}
+	if slices.ContainsFunc(scores, func(score float64) bool { return !(score >= 0 && score <= 100) }) {
+		return nil, errors.New("a score must be from 0 to 100")
 	}
 	return scores, nil
 }
@@ -152,7 +159,7 @@ func (c Cluster) PostBind(plugin berth.PostBind, pod Pod, node string) error {
 
 func describe(err error) string {
 	switch {
-	case err == nil || errors.Is(err, berth.Skip):
+	case err == nil:
 		return "pass"
 	case errors.As(err, &berth.Rejection{}):
 		return err.Error()

@@ -1,6 +1,6 @@
 // Package k8s gives the pod and the nodes as the types of k8s.io/api.
 //
-// It is optional: run `go get k8s.io/api` in the plugin's folder to use it. That adds some megabytes to
+// It is optional: run `go get k8s.io/api/core/v1` in the plugin's folder to use it. That adds some megabytes to
 // the module, and decoding a whole object costs far more than reading one field.
 package k8s
 
@@ -14,7 +14,12 @@ import (
 
 // Pod decodes the whole pod. For the pod being scheduled it reads "pod:", so no two pods share results.
 func Pod(pod *berth.Pod) (*v1.Pod, error) {
-	return decode[v1.Pod]("a pod", pod.Field(""))
+	decoded, err := decode[v1.Pod]("a pod", pod.Field(""))
+	if err == nil {
+		// A nominated pod's own status lags behind the decision.
+		decoded.Status.NominatedNodeName = pod.Field("status.nominatedNodeName")
+	}
+	return decoded, err
 }
 
 // Node decodes the whole node. It reads "node:", so each heartbeat drops the node's cached result.

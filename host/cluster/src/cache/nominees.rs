@@ -42,6 +42,10 @@ impl Cluster {
         self.nominees.contains_key(uid)
     }
 
+    pub(crate) fn has_nominees(&self) -> bool {
+        !self.nominees.is_empty()
+    }
+
     /// The nominees of known nodes, in order of UID. One that a transaction has put on its node is
     /// left out, since it counts as placed.
     pub(crate) fn nominees(&self) -> impl Iterator<Item = OtherPod> {

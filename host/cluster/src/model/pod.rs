@@ -220,6 +220,13 @@ impl Pod {
         }
     }
 
+    /// Replaces one of [`Self::FACTS`], for a unit test that states it outright.
+    pub fn state_fact(&mut self, name: &str, json: &str) {
+        if let Some(fact) = Self::FACTS.iter().position(|fact| *fact == name) {
+            self.facts[fact] = Some(json.into());
+        }
+    }
+
     /// Whether the two differ in anything but their status and the API server's bookkeeping.
     pub fn differs_from(&self, other: &Self) -> bool {
         let differs =

@@ -84,6 +84,10 @@ impl Term {
             .into_iter()
             .map(|(key, value)| Condition::equals(key, value));
         let mut conditions = self.match_fields;
+        // The name is the only field that a node selector can match.
+        for condition in &mut conditions {
+            condition.path = NAME.into();
+        }
         for mut condition in labels.chain(self.match_expressions) {
             condition.path = format!("metadata.labels[{}]", condition.path);
             conditions.push(condition);

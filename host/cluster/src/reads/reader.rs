@@ -213,7 +213,9 @@ impl<'a> Reader<'a> {
     pub fn nominated_pods(&mut self) -> Result<Vec<u32>, Refusal> {
         self.derived("nominated", Facet::Nominated, true)?;
         // A nominee leaves the list while a transaction has it on its node.
-        self.log.cluster_wide |= Facet::Requested;
+        if self.cluster.has_nominees() {
+            self.log.cluster_wide |= Facet::Requested;
+        }
         let first = self.others.len();
         within_limit(
             first < MAX_OTHER_PODS,

@@ -4,12 +4,14 @@
 
 mod formats;
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
 use berth_cluster::{Kind, Object};
 use berth_pipeline::{Change, DataSource, Event, Origin};
 use serde_json::json;
+use tokio::sync::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 
 use self::formats::Item;
@@ -24,21 +26,31 @@ pub struct Values {
     items: Vec<Item>,
     /// In Unix milliseconds.
     time: u64,
+    polled: Instant,
+}
+
+/// A source's latest values. They outlast its task, which a change of settings replaces.
+pub type LastValues = Arc<Mutex<Values>>;
+
+impl Default for Values {
+    fn default() -> Self {
+        Self {
+            items: Vec::new(),
+            time: 0,
+            polled: Instant::now(),
+        }
+    }
 }
 
 /// Runs until it is aborted.
-pub async fn follow(source: DataSource, api: Api, inbox: Inbox) {
+pub async fn follow(source: DataSource, last: LastValues, api: Api, inbox: Inbox) {
+    let mut values = last.lock().await;
     let name = source.kind.name();
     let age_metric = api
         .link()
         .health
         .monitor()
         .map(|monitor| monitor.metrics.data_age(name));
-    let mut values = Values {
-        items: Vec::new(),
-        time: 0,
-    };
-    let mut last_success = Instant::now();
     let mut is_failing = false;
     let mut ticks = tokio::time::interval(source.interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -46,8 +58,7 @@ pub async fn follow(source: DataSource, api: Api, inbox: Inbox) {
         ticks.tick().await;
         match poll(&source, &api).await {
             Ok(new) => {
-                values = new;
-                last_success = Instant::now();
+                *values = new;
                 if std::mem::take(&mut is_failing) {
                     tracing::info!(source = name, "a data source can be polled again");
                 }
@@ -62,13 +73,13 @@ pub async fn follow(source: DataSource, api: Api, inbox: Inbox) {
                 );
             }
         }
-        let age = last_success.elapsed().as_secs();
+
         if let Some(metric) = &age_metric {
-            metric.set(age);
+            metric.set(values.polled.elapsed().as_secs());
         }
         // Even an empty list is sent, since scheduling waits for the first.
         let objects = values
-            .objects(&source.kind, age)
+            .objects(&source.kind)
             .filter_map(|json| Object::parse(&json).ok());
         inbox
             .send(vec![Event::Object(
@@ -92,7 +103,11 @@ pub async fn poll(source: &DataSource, api: &Api) -> anyhow::Result<Values> {
         .elapsed()
         .unwrap_or_default()
         .as_millis() as u64;
-    Ok(Values { items, time })
+    Ok(Values {
+        items,
+        time,
+        polled: Instant::now(),
+    })
 }
 
 async fn fetch(source: &DataSource, api: &Api) -> anyhow::Result<Vec<Item>> {
@@ -132,7 +147,8 @@ async fn fetch(source: &DataSource, api: &Api) -> anyhow::Result<Vec<Item>> {
 
 impl Values {
     /// The JSON of each value's object.
-    pub fn objects(&self, kind: &Kind, age_seconds: u64) -> impl Iterator<Item = String> {
+    pub fn objects(&self, kind: &Kind) -> impl Iterator<Item = String> {
+        let age_seconds = self.polled.elapsed().as_secs();
         self.items.iter().map(move |Item { metadata, value }| {
             let object = json!({
                 "apiVersion": kind.api_version(),

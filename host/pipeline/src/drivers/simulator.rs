@@ -19,7 +19,7 @@ use crate::policy::{Backoff, Options, Policy};
 use crate::reservations::Reservation;
 use crate::scheduler::{Explanation, Objections, Scheduler};
 
-/// With no backoff, a pod whose PostFilter keeps changing the cluster would otherwise never rest.
+/// With no backoff, a pod whose failed attempts keep changing the cluster would otherwise never rest.
 const MAX_REMEDIES: u32 = 10;
 
 /// A scheduler whose cluster is only what it has been told.

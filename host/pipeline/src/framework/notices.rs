@@ -132,7 +132,9 @@ impl Framework {
         let mut writes = Vec::new();
         for write in &asked {
             let laid = lay_over(&mut transaction, id.serial, write);
-            writes.push(laid.map_err(|error| guest.refuse_write(notice.point, write, &error))?);
+            writes.push(
+                laid.map_err(|error| guest.refuse_write(notice.point, &notice.pod, write, &error))?,
+            );
         }
         transaction.commit();
         Ok(Some(Batch {

@@ -182,7 +182,7 @@ impl Framework {
             let laid = laid.map_err(|error| {
                 running
                     .plugin
-                    .refuse_write(ExtensionPoint::Reserve, write, &error)
+                    .refuse_write(ExtensionPoint::Reserve, &cycle.pod, write, &error)
             })?;
             result.written.push(write.object.clone());
             result.writes.push(laid);

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use berth_cluster::{Cluster, Name, NodeId};
+use berth_cluster::{Cluster, Facet, Name, NodeId};
 use berth_plugin::Failure;
 
 use super::Scheduler;
@@ -37,6 +37,8 @@ pub(super) enum Refused {
         diagnosis: Diagnosis,
         /// How many feasible nodes Reserve has not been offered, in this attempt or an earlier one.
         untried: usize,
+        /// Whether Unreserve has asked for writes, which may wake this very pod.
+        has_written: bool,
     },
 }
 
@@ -167,6 +169,7 @@ impl Scheduler {
             ..
         } = &mut self.core;
         let framework = &mut profiles.frameworks[attempt.profile];
+        let unsent = writes.unsent();
         for _ in 0..framework.commit_candidates {
             let Some(node) = ranking.take_best(random) else {
                 break;
@@ -185,7 +188,12 @@ impl Scheduler {
             queued.note_failure_on(name);
         }
         let untried = feasible.len() - failed_among(&feasible, queued, &cache.cluster).len();
-        Err(Refused::Rejected { diagnosis, untried })
+        let has_written = writes.unsent() > unsent;
+        Err(Refused::Rejected {
+            diagnosis,
+            untried,
+            has_written,
+        })
     }
 
     pub(super) fn assume(
@@ -194,13 +202,14 @@ impl Scheduler {
         node: Name,
         result: ReserveResult,
     ) -> Reservation {
-        // Room that was kept for the pod is free again, unless the pod now takes it.
-        if let Some(nominated) = self
-            .nominations
-            .remove(&mut self.core.cache.cluster, &queued.pod.uid)
-            && nominated != node
-        {
-            self.core.cache.note_nomination_ended(&nominated);
+        let cache = &mut self.core.cache;
+        match self.nominations.remove(&mut cache.cluster, &queued.pod.uid) {
+            Some(nominated) if nominated == node => {
+                cache.changes.note_freed(Facet::Nominated.into())
+            }
+            // The room that was kept for the pod is free again.
+            Some(nominated) => cache.note_nomination_ended(&nominated),
+            None => {}
         }
         self.note_attempt(&queued, Outcome::Placed);
         Reservation::assume(&mut self.core, queued, node, result)

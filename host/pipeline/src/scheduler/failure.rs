@@ -111,12 +111,7 @@ impl Scheduler {
         let remedies =
             framework.post_filter(&mut cache.cluster, cycles, writes, &queued.pod, diagnosis)?;
         if !remedies.written.is_empty() {
-            // A remedy that fails or does not help is repeated no faster than the pod backs off.
-            if queued.remedies > 0 {
-                let rested = cycles.now() + profiles.backoff.after(queued.remedies);
-                rejection.rests_until = rejection.rests_until.max(rested);
-            }
-            queued.remedies = queued.remedies.saturating_add(1);
+            self.note_remedy(queued, rejection);
         }
         for object in &remedies.written {
             self.core.note_written(object);
@@ -124,12 +119,25 @@ impl Scheduler {
         Ok(remedies.message)
     }
 
+    /// Writes that fail or do not help are repeated no faster than the pod backs off.
+    fn note_remedy(&self, queued: &mut QueuedPod, rejection: &mut LastRejection) {
+        if queued.remedies > 0 {
+            let rested = self.now() + self.core.profiles.backoff.after(queued.remedies);
+            rejection.rests_until = rejection.rests_until.max(rested);
+        }
+        queued.remedies = queued.remedies.saturating_add(1);
+    }
+
     /// Some nodes passed the Filters, but Reserve took none.
     pub(super) fn handle_refusal(&mut self, attempt: InFlight, refused: Refused) {
         let mut queued = attempt.queued;
-        let (diagnosis, untried) = match refused {
+        let (diagnosis, untried, has_written) = match refused {
             Refused::Failed(failure) => return self.handle_error(queued, &failure),
-            Refused::Rejected { diagnosis, untried } => (diagnosis, untried),
+            Refused::Rejected {
+                diagnosis,
+                untried,
+                has_written,
+            } => (diagnosis, untried, has_written),
         };
         let may_be_accepted = untried > 0 || std::mem::take(&mut queued.has_lost_node);
         if untried == 0 {
@@ -144,6 +152,9 @@ impl Scheduler {
             retry_at: self.now(),
             rests_until: self.now(),
         };
+        if has_written {
+            self.note_remedy(&mut queued, &mut rejection);
+        }
         // Nodes that were not tried may accept. And a first attempt does not know which Filters to wait on.
         let is_worth_repeating = may_be_accepted || queued.rejections == 0;
         if !is_worth_repeating {
@@ -354,8 +365,7 @@ impl Scheduler {
                 self.core.commands.push(Command::ClearNomination(nominee));
             }
         }
-        self.nominations
-            .insert(&mut self.core.cache.cluster, pod.clone(), node.clone());
+        self.nominate(pod.clone(), node.clone());
 
         // A victim that was never sent to the node only has to give its room back.
         let is_unsent = |victim: &Arc<Pod>| self.reservations.can_withdraw(&victim.uid);

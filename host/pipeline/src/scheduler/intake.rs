@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Kind, Name, Pod};
+use berth_cluster::{Facet, Kind, Name, Pod};
 
 use super::Scheduler;
 use crate::cache::PodUpdate;
@@ -108,8 +108,7 @@ impl Scheduler {
 
     fn add_pending(&mut self, pod: Arc<Pod>) {
         if let Some(node) = &pod.nominated_node {
-            self.nominations
-                .insert(&mut self.core.cache.cluster, pod.clone(), node.clone());
+            self.nominate(pod.clone(), node.clone());
         }
         let queued = self.queue.newcomer(pod, self.now());
         self.enqueue(queued, "UnschedulablePodAdd");
@@ -124,8 +123,7 @@ impl Scheduler {
             nominated = pod.nominated_node.clone();
         }
         if let Some(node) = nominated {
-            self.nominations
-                .insert(&mut self.core.cache.cluster, pod.clone(), node);
+            self.nominate(pod.clone(), node);
         }
 
         // Its status changes with each report, which must not wake it.
@@ -161,6 +159,15 @@ impl Scheduler {
                 self.wake(&nominee.uid);
             }
         }
+    }
+
+    /// Nominates a pod, or stores a newer version of one.
+    pub(super) fn nominate(&mut self, pod: Arc<Pod>, node: Name) {
+        let cache = &mut self.core.cache;
+        if self.nominations.node_of(&pod.uid) != Some(&node) {
+            cache.changes.note(Facet::Nominated.into());
+        }
+        self.nominations.insert(&mut cache.cluster, pod, node);
     }
 
     pub(super) fn drop_nomination(&mut self, uid: &str) {

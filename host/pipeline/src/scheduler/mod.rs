@@ -77,6 +77,11 @@ impl Scheduler {
         self.last_attempt.take()
     }
 
+    /// How many calls' writes wait for earlier writes to the same objects.
+    pub fn unsent_writes(&self) -> usize {
+        self.core.writes.unsent()
+    }
+
     /// Decides nothing until the pods have been listed again.
     pub fn await_pod_list(&mut self) {
         self.core.cache.listed.pods = false;

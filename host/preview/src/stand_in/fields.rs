@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_cluster::{Path, Pod};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// The families of columns that the host derives from a node's pods and images.
 const DERIVED: [&str; 3] = ["requested", "nonZeroRequested", "imageBytes"];
@@ -20,6 +20,23 @@ impl Fields {
             .get(path)
             .map(String::as_str)
             .filter(|_| !path.is_empty())
+    }
+
+    /// The facts of a pod that the test gives, which no manifest could.
+    pub fn facts(&self) -> Map<String, Value> {
+        let mut facts = json!({});
+        for (path, text) in &self.0 {
+            let keys: Vec<&str> = Path::new(path).collect();
+            let is_in_manifest = matches!(keys[..], ["requests", _]);
+            if keys.first().is_some_and(|first| Pod::FACTS.contains(first)) && !is_in_manifest {
+                set(
+                    &mut facts,
+                    &keys,
+                    serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into()),
+                );
+            }
+        }
+        serde_json::from_value(facts).unwrap_or_default()
     }
 
     pub fn manifest(&self, default_name: &str) -> String {

@@ -241,5 +241,8 @@ impl Scene {
 fn parse_pod(fields: &Fields, uid: String) -> anyhow::Result<Arc<Pod>> {
     let mut pod = Pod::parse(&fields.manifest("pod"))?;
     pod.uid = uid.into();
+    for (name, value) in fields.facts() {
+        pod.state_fact(&name, &value.to_string());
+    }
     Ok(Arc::new(pod))
 }

@@ -25,6 +25,9 @@ pub struct Args {
 
 pub fn run(Args { dir, out, watch }: Args) -> anyhow::Result<()> {
     let project = Project::open(&dir)?;
+    if dir.join("plugin.js").exists() && dir.join("plugin.ts").exists() {
+        tracing::warn!("building plugin.js; remove it to build plugin.ts");
+    }
     let mut tools = Tools::new(tools_folder()?);
     if !watch {
         return build(&project, &mut tools, &out);

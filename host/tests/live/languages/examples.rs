@@ -105,6 +105,23 @@ fn preemption_toleration_protects_a_class_for_ever_or_for_a_time() {
 }
 
 #[test]
+fn a_failed_assert_in_c_names_its_line() {
+    let desk = Desk::new();
+    succeed(&mut desk.berth(&["plugin", "new", "rule", "--lang=c"]));
+    let source = "#include <assert.h>\n#include \"berth/berth.h\"\n\
+        static double score(berth_node node) { assert(node.position > 9); return 0; }\n\
+        const berth_plugin berth_this_plugin = {.score = score};\n";
+    fs::write(desk.path("rule/plugin.c"), source).unwrap();
+    succeed(&mut desk.berth(&["plugin", "build", "rule", "--out=plugins"]));
+    let failure =
+        Desk::failure(&mut desk.berth(&["plugin", "check", "plugins/rule.wasm", "--nodes=2"]));
+    assert!(
+        failure.contains("node.position > 9 (./plugin.c: score: 3)"),
+        "{failure}"
+    );
+}
+
+#[test]
 fn errors_in_typescript_name_the_authors_line() {
     let desk = Desk::new();
     succeed(&mut desk.berth(&["plugin", "new", "rule", "--lang=js"]));

@@ -66,9 +66,17 @@ fn fit(requests: &Requests, node: Node) -> Result<Fit> {
         return Ok(Fit::Anywhere);
     };
     let residents = node.pod_rows(&[&format!("metadata.annotations[{ZONE}]"), "requests"])?;
+    let has = |zone: &Zone, name: &str| zone.resources.iter().any(|it| it.name == name);
+    // A resource that some zone has, such as a GPU, must come from the pod's own zone.
+    let is_equipped = |zone: &&Zone| {
+        requests
+            .keys()
+            .all(|name| has(zone, name) || !zones.iter().any(|other| has(other, name)))
+    };
     let shares = zones
-        .into_iter()
-        .map(|zone| (share_left(&zone, requests, &residents), zone.name));
+        .iter()
+        .filter(is_equipped)
+        .map(|zone| (share_left(zone, requests, &residents), zone.name.clone()));
     Ok(match shares.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((share, zone)) if share >= 0.0 => Fit::In(zone, share),
         _ => Fit::Nowhere,

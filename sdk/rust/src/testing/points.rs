@@ -69,6 +69,11 @@ impl Cluster {
         if !scores.is_empty() {
             plugin.normalize_if_exported(&mut scores);
         }
+        let is_normal = |score| (0.0..=100.0).contains(score);
+        assert!(
+            scores.iter().all(is_normal),
+            "a score must be from 0 to 100"
+        );
         scores
     }
 
