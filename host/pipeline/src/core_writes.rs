@@ -16,7 +16,7 @@ impl Core {
         id: &ReservationId,
         outcome: Result<Vec<ResourceVersion>, WriteFailure>,
     ) -> Vec<(ReservationId, Cause)> {
-        let Some(batch) = self.writes.close(id.serial) else {
+        let Some(mut batch) = self.writes.close(id.serial) else {
             return Vec::new();
         };
         let (landed, cause) = match outcome {
@@ -35,6 +35,9 @@ impl Core {
             let followers = self.writes.close_followers(lost);
             let inherited = format!("an earlier write to the same object failed: {cause}");
 
+            if let Some(notice) = &mut batch.notice {
+                notice.failures += 1;
+            }
             failed.extend(self.fail_batch(batch, cause));
             for follower in followers {
                 failed.extend(self.fail_batch(follower, inherited.as_str().into()));
@@ -61,10 +64,10 @@ impl Core {
         for write in &batch.writes {
             self.withdraw_write(&batch.id, &write.object);
         }
-        let Some(mut notice) = batch.notice else {
+        let Some(notice) = batch.notice else {
             return Some((batch.id, cause));
         };
-        notice.failures += 1;
+
         self.writes
             .repeat_later(batch.id.serial, notice, &cause, self.cycles.now());
         None

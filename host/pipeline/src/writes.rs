@@ -17,7 +17,9 @@ use crate::messages::{Cause, Command, ReservationId, Write};
 /// No pod is attempted while this many batches wait their turn.
 const MAX_WAITING: usize = 256;
 /// How often Unreserve or PostBind is called again after its writes have failed.
-const MAX_REPEATS: u32 = 5;
+const MAX_FAILURES: u32 = 5;
+/// Without this bound, a line of calls behind an object that always fails would cost its square.
+const MAX_REPEATS: u32 = 30;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -45,8 +47,10 @@ pub(crate) struct Notice {
     pub pod: Arc<Pod>,
     /// Empty for PostFilter.
     pub node: Name,
-    /// How often the call's writes have failed, or those that they followed.
+    /// How often the call's own writes have failed.
     pub failures: u32,
+    /// How often it has been repeated, for that or because writes that it followed had failed.
+    pub repeats: u32,
 }
 
 /// Shows a write in the cache, if its kind is watched, and notes the version that it changes.
@@ -185,13 +189,17 @@ impl Writes {
     }
 
     /// Has a plugin called again, once the watch has had time to show what it conflicted with.
-    pub fn repeat_later(&mut self, writer: WriterId, notice: Notice, cause: &Cause, now: Time) {
+    pub fn repeat_later(&mut self, writer: WriterId, mut notice: Notice, cause: &Cause, now: Time) {
         // The pod's next attempt calls PostFilter again.
-        if notice.point == ExtensionPoint::PostFilter || notice.failures > MAX_REPEATS {
+        if notice.point == ExtensionPoint::PostFilter
+            || notice.failures > MAX_FAILURES
+            || notice.repeats == MAX_REPEATS
+        {
             tracing::warn!(plugin = &*notice.plugin, pod = %notice.pod, cause = cause.to_string(), "the writes of {} have failed", notice.point);
             return;
         }
         let pause = FIRST_PAUSE * (1 << notice.failures.saturating_sub(1));
+        notice.repeats += 1;
         self.repeats.insert((now + pause, writer), notice);
     }
 

@@ -202,7 +202,7 @@ fn with_reader_of_data(config: &str) -> String {
         .collect();
     let reads: Vec<_> = kinds.iter().map(|kind| format!("objects:{kind}")).collect();
     format!(
-        "{config}plugins: {{filter: [{{name: P}}]}}\n\
+        "{config}plugins: {{extends: default, filter: [{{name: P}}]}}\n\
          pluginsConfig: [{{name: P, source: module.wasm, access: {{read: {kinds:?}}}, config: {{reads: {reads:?}}}}}]"
     )
 }

@@ -34,6 +34,7 @@ impl Framework {
             pod: pod.clone(),
             node: node.clone(),
             failures: 0,
+            repeats: 0,
         }
     }
 

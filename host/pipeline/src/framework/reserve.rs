@@ -126,6 +126,7 @@ impl Framework {
                 pod: pod.clone(),
                 node: node.clone(),
                 failures: 0,
+                repeats: 0,
             };
             self.notify(cluster, cycles, writes, notice);
         }

@@ -34,7 +34,7 @@ pub struct Books {
     pub just_failed: BTreeSet<Name>,
     pub counts: BTreeMap<&'static str, u64>,
     /// Reservations as the plugin has heard of them.
-    open: BTreeSet<Name>,
+    pub open: BTreeSet<Name>,
     /// Since when each pod could have been placed, or have preempted.
     stalled_since: BTreeMap<Name, Time>,
 }

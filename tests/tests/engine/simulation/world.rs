@@ -205,7 +205,22 @@ impl<'a> World<'a> {
                 }
             }
             43..45 => self.set_ledger_ready(!self.is_ledger_ready),
+            45 => self.taint_a_nominated_node(),
             _ => {}
+        }
+    }
+
+    /// Chance alone seldom does this before the victims have left.
+    fn taint_a_nominated_node(&mut self) {
+        let pending = self.pods.values().filter(|pod| pod.node_name.is_none());
+        let nominated: Vec<&Name> = pending
+            .filter_map(|pod| self.books.nominations_of(&pod.uid).last())
+            .collect();
+        if let Some(name) = self.random.choice(nominated)
+            && let Some(is_tainted) = self.nodes.get_mut(&**name)
+        {
+            *is_tainted = true;
+            self.node_watch.push_back(Change::Applied(node(name, true)));
         }
     }
 
@@ -372,8 +387,12 @@ impl<'a> World<'a> {
                         panic!("Reserve only patches");
                     };
                     let node = patch["data"]["node"].as_str().unwrap();
-                    self.books.reserve(reservation_id.uid.clone(), node.into());
-                    self.books.unsent.insert(reservation_id.uid.clone());
+                    // One that was held back is sent even if its reservation has ended meanwhile.
+                    let uid = &reservation_id.uid;
+                    if self.books.open.contains(uid) && !self.books.reserved.contains_key(uid) {
+                        self.books.reserve(uid.clone(), node.into());
+                        self.books.unsent.insert(uid.clone());
+                    }
                     self.books.count("writes");
                     self.requests.push(Request::Write(reservation_id));
                 }
@@ -398,6 +417,40 @@ impl<'a> World<'a> {
                 Command::Report(report) => self.read(&report),
                 Command::ClearNomination(_) | Command::Shadowed(_) => {}
             }
+        }
+        // Every pod writes to the one ledger, so a reservation's write is held back until its turn.
+        let is_held_back = |uid: &&Name| !self.books.reserved.contains_key(*uid);
+        let held_back: Vec<Name> = self
+            .books
+            .open
+            .iter()
+            .filter(is_held_back)
+            .cloned()
+            .collect();
+        for uid in held_back {
+            let has_rival = self
+                .requests
+                .iter()
+                .any(|it| matches!(it, Request::Write(_)))
+                || self
+                    .replies
+                    .iter()
+                    .any(|it| matches!(it, Event::Written(..)));
+            assert!(
+                has_rival,
+                "seed {}: {uid} waits for no write",
+                self.books.seed
+            );
+            let node = self
+                .engine
+                .core()
+                .cluster()
+                .placement(&uid)
+                .unwrap()
+                .node
+                .clone();
+            self.books.reserve(uid.clone(), node);
+            self.books.unsent.insert(uid);
         }
     }
 
