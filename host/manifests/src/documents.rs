@@ -9,7 +9,7 @@ use std::sync::Arc;
 use berth_cluster::{DecodeError, Kind};
 use berth_config::text;
 use serde::Deserialize;
-use serde_json::Value;
+
 use serde_json::value::RawValue;
 use serde_saphyr::Spanned;
 use serde_saphyr::options::DuplicateKeyPolicy;
@@ -19,6 +19,7 @@ use crate::error::{Cause, Error};
 use crate::inventory::Item;
 use crate::json::{drop_nulls, set};
 use crate::objects::KNOWN_KINDS;
+use crate::yaml::Json;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 const MAX_LIST_DEPTH: usize = 8;
@@ -140,16 +141,26 @@ impl Reader<'_> {
         })?;
 
         if !text.trim_start().starts_with(['{', '[']) {
-            return self.yaml_documents(self.parse_yaml(&text)?);
+            let documents = self.parse_yaml(&text)?;
+            drop(text);
+            return self.yaml_documents(documents);
         }
-        match self.parse_json(&text) {
-            Ok(documents) => self.json_documents(&text, &documents),
-            // YAML may start with a brace too. If it is neither, JSON was probably meant.
-            Err(json_error) => match self.parse_yaml(&text) {
-                Ok(documents) => self.yaml_documents(documents),
-                Err(_) => Err(json_error),
-            },
+        let documents = serde_json::Deserializer::from_str(&text).into_iter();
+        let error = match documents.collect::<Result<Vec<_>, _>>() {
+            Ok(documents) => return self.json_documents(&text, &documents),
+            Err(error) => error,
+        };
+        // YAML may start with a brace too, but what is cut short as JSON is cut short as YAML.
+        if !error.is_eof()
+            && let Ok(documents) = self.parse_yaml(&text)
+        {
+            return self.yaml_documents(documents);
         }
+        let line = error.line() as u64;
+        Err(self.error(
+            line,
+            format!("column {}: {}", error.column(), cause_of(error)),
+        ))
     }
 
     fn json_documents(&mut self, text: &str, documents: &[&RawValue]) -> Result<(), Error> {
@@ -163,29 +174,19 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn yaml_documents(&mut self, documents: Vec<Spanned<Value>>) -> Result<(), Error> {
-        for mut document in documents {
-            drop_nulls(&mut document.value);
+    fn yaml_documents(&mut self, documents: Vec<Spanned<Json>>) -> Result<(), Error> {
+        for document in documents {
             // Its JSON is no slice of the file, so everything in it gets the document's line.
             let mut lines = Lines {
                 rest: "",
                 line: document.referenced.line(),
             };
-            self.document(&document.value.to_string(), None, &mut lines, 0)?;
+            self.document(&document.value.0, None, &mut lines, 0)?;
         }
         Ok(())
     }
 
-    fn parse_json<'t>(&self, text: &'t str) -> Result<Vec<&'t RawValue>, Error> {
-        let documents = serde_json::Deserializer::from_str(text).into_iter();
-        documents.collect::<Result<_, _>>().map_err(|error| {
-            let line = error.line() as u64;
-            let cause = format!("column {}: {}", error.column(), cause_of(error));
-            self.error(line, cause)
-        })
-    }
-
-    fn parse_yaml(&self, text: &str) -> Result<Vec<Spanned<Value>>, Error> {
+    fn parse_yaml(&self, text: &str) -> Result<Vec<Spanned<Json>>, Error> {
         let options = serde_saphyr::options! {
             budget: text::yaml_budget(text),
             strict_booleans: true,

@@ -10,7 +10,9 @@ mod error;
 mod inventory;
 mod json;
 mod objects;
+mod orphans;
 mod workloads;
+mod yaml;
 
 pub use admission::apply_defaults;
 pub use error::Error;

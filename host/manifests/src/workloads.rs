@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::error::Error;
 use crate::inventory::{Inventory, Item};
 use crate::json::{append, set, set_default};
+use crate::orphans::Orphans;
 
 const DEPLOYMENT: &str = "apps/v1/Deployment";
 const REPLICA_SET: &str = "apps/v1/ReplicaSet";
@@ -88,7 +89,7 @@ pub fn expand<'a>(
         inventory,
         names: HashSet::new(),
         owned: HashMap::new(),
-        orphans: Vec::new(),
+        orphans: Orphans::default(),
         pods: Vec::new(),
     };
     for pod in pods {
@@ -98,44 +99,71 @@ pub fn expand<'a>(
     // A ReplicaSet that belongs to a Deployment makes no pods of its own.
     let mut sets = vec![Vec::new(); workloads.len()];
     let mut independent = Vec::new();
+    let positions: HashMap<Id, usize> = workloads
+        .iter()
+        .map(|(item, _)| id_of(item))
+        .zip(0..)
+        .collect();
     for (position, workload) in workloads.iter().enumerate() {
-        match deployment_of(workload, &workloads) {
+        match deployment_of(workload, &workloads, &positions) {
             Some(deployment) => sets[deployment].push(workload),
             None => independent.push(position),
         }
     }
     // A StatefulSet's names are fixed, so it takes them first.
     independent.sort_by_key(|position| workloads[*position].0.kind != STATEFUL_SET);
+    // All are counted first, so that a mistyped number is refused before any memory is spent on it.
+    let mut counts = Vec::new();
+    let mut total = 0;
     for position in independent {
         let (item, workload) = &workloads[position];
-        expansion.expand(item, workload, &sets[position])?;
+        let count = expansion.count_missing(item, workload, &sets[position]);
+        total += count;
+        if total > MAX_NEW_PODS {
+            return Err(item.error(format!(
+                "its {count} replicas would make more than {MAX_NEW_PODS} new pods"
+            )));
+        }
+        counts.push((position, count));
+    }
+    for (position, count) in counts {
+        let (item, workload) = &workloads[position];
+        expansion.expand(item, workload, &sets[position], count)?;
     }
     Ok(expansion.pods)
 }
 
 /// For a ReplicaSet, the position of the Deployment that owns it or would adopt it.
-fn deployment_of((item, set): &(Item, Workload), workloads: &[(Item, Workload)]) -> Option<usize> {
+fn deployment_of(
+    (item, set): &(Item, Workload),
+    workloads: &[(Item, Workload)],
+    positions: &HashMap<Id, usize>,
+) -> Option<usize> {
     if item.kind != REPLICA_SET {
         return None;
     }
-    let owner = set.metadata.owner_references.first();
+    if let Some(Owner { kind, name }) = set.metadata.owner_references.first() {
+        let owner = (kind.clone(), item.namespace.clone(), name.clone());
+        return positions
+            .get(&owner)
+            .copied()
+            .filter(|_| kind == "Deployment");
+    }
     // Deployments come first in the list.
     let mut deployments = workloads.iter().take_while(|(it, _)| it.kind == DEPLOYMENT);
     deployments.position(|(candidate, deployment)| {
-        candidate.namespace == item.namespace
-            && match owner {
-                Some(owner) => owner.kind == "Deployment" && owner.name == candidate.name,
-                None => deployment.selects(&set.metadata.labels),
-            }
+        let selects = |selector: &Selector| selector.matches(&set.metadata.labels);
+        candidate.namespace == item.namespace && deployment.selector().is_some_and(selects)
     })
 }
 
 impl Workload {
-    fn selects(&self, labels: &Labels) -> bool {
+    /// An empty one adopts nothing.
+    fn selector(&self) -> Option<&Selector> {
         self.spec
             .selector
             .as_ref()
-            .is_some_and(|selector| !selector.is_empty() && selector.matches(labels))
+            .filter(|selector| !selector.is_empty())
     }
 
     /// How many pods it should have now.
@@ -175,8 +203,7 @@ struct Expansion<'a, 'p> {
     names: HashSet<(String, String)>,
     /// The number of live pods of each owner.
     owned: HashMap<Id, usize>,
-    /// Live pods with no owner. The first workload that selects one adopts it.
-    orphans: Vec<&'p Pod>,
+    orphans: Orphans<'p>,
     /// The new pods.
     pods: Vec<Item>,
 }
@@ -192,7 +219,7 @@ impl<'p> Expansion<'_, 'p> {
             .field("metadata.ownerReferences")
             .and_then(|json| serde_json::from_str::<Vec<Owner>>(&json).ok());
         let Some(Owner { kind, name }) = owners.into_iter().flatten().next() else {
-            self.orphans.push(pod);
+            self.orphans.add(pod);
             return;
         };
         // If the ReplicaSet is not in the input, its name, DEPLOYMENT-HASH, gives its Deployment.
@@ -212,30 +239,37 @@ impl<'p> Expansion<'_, 'p> {
         *self.owned.entry(id).or_default() += 1;
     }
 
-    /// Makes the pods that one workload lacks. `sets` are a Deployment's ReplicaSets.
-    fn expand(
+    /// How many pods one workload lacks. `sets` are a Deployment's ReplicaSets.
+    fn count_missing(
         &mut self,
         item: &Item,
         workload: &Workload,
         sets: &[&(Item, Workload)],
-    ) -> Result<(), Error> {
+    ) -> usize {
         let wanted = workload.wanted(&item.kind);
         let owners = sets.iter().map(|(set, _)| set).chain([item]);
         let owned: usize = owners
             .filter_map(|owner| self.owned.get(&id_of(owner)))
             .sum();
-        let adopted = self.adopt_orphans(item, workload);
+        let adopted = workload
+            .selector()
+            .map_or(0, |selector| self.orphans.adopt(&item.namespace, selector));
         // A StatefulSet goes through all its ordinals, and skips those whose pods exist.
-        let count = if item.kind == STATEFUL_SET {
+        if item.kind == STATEFUL_SET {
             wanted
         } else {
             wanted.saturating_sub(owned + adopted)
-        };
-        if count > MAX_NEW_PODS - self.pods.len() {
-            return Err(item.error(format!(
-                "its {count} replicas would make more than {MAX_NEW_PODS} new pods"
-            )));
         }
+    }
+
+    /// Makes the pods that `count_missing` counted.
+    fn expand(
+        &mut self,
+        item: &Item,
+        workload: &Workload,
+        sets: &[&(Item, Workload)],
+        count: usize,
+    ) -> Result<(), Error> {
         if count == 0 {
             return Ok(());
         }
@@ -259,15 +293,6 @@ impl<'p> Expansion<'_, 'p> {
             }
         }
         Ok(())
-    }
-
-    /// Takes the orphans that a workload selects, and returns their number.
-    fn adopt_orphans(&mut self, item: &Item, workload: &Workload) -> usize {
-        let is_selected =
-            |pod: &Pod| *pod.namespace == item.namespace && workload.selects(pod.labels());
-        let before = self.orphans.len();
-        self.orphans.retain(|pod| !is_selected(pod));
-        before - self.orphans.len()
     }
 
     /// The workload's template, with the owner and the labels that its controller adds.
