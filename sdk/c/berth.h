@@ -150,6 +150,8 @@ int64_t berth_node_limits(berth_node node, const char *resource);
 int64_t berth_node_last_pod_added(berth_node node);
 // The image's size if the node holds it, and otherwise 0. Reads node:imageBytes.
 int64_t berth_node_image_bytes(berth_node node, const char *image);
+// Any column of numbers by its whole name, such as "volumes[ebs.csi.aws.com]".
+int64_t berth_node_integer(berth_node node, const char *name);
 // A JSON array with a row of the comma-separated fields for each of the node's pods that has the first.
 const char *berth_node_pod_rows(berth_node node, const char *fields);
 // The same for the objects that belong to the node. Reads node:objects:INDEX, with the index KIND@PATH.

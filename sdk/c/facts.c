@@ -8,6 +8,9 @@
 typedef enum { FIELD, LABEL, ANNOTATION, REQUEST, ALLOCATABLE, REQUESTED, INTEGERS, POD_FIELDS, COUNT } family;
 typedef enum { OF_BATCH, OF_CLUSTER, OF_POD, OWNERS } owner;
 
+// With this many nodes and distinct values, one call for all texts is cheaper than one for each.
+enum { MANY_NODES = 256, MANY_VALUES = 64 };
+
 static const char *const OPENINGS[] = {
     "", "metadata.labels[", "metadata.annotations[", "requests[", "allocatable[", "requested[", "", "pods:", "",
 };
@@ -25,6 +28,15 @@ static fact *known[OWNERS][COUNT + 1];
 
 void berth_begin_call(void) { memset((void *)known, 0, sizeof known); }
 
+static void fetch_all_texts(fact *it, size_t largest_id) {
+  size_t length = 0;
+  const char *joined = berth_host_all_texts(it->name, &length);
+  for (size_t id = 0, at = 0; id <= largest_id && at < length; id++) {
+    if (joined[at]) it->texts[id] = joined + at;
+    at += strlen(joined + at) + 1;
+  }
+}
+
 static fact *fetch(owner of, family kind, const char *key) {
   fact *it = berth_allocate(1, sizeof *it);
   it->key = berth_copy(key, strlen(key));
@@ -41,6 +53,7 @@ static fact *fetch(owner of, family kind, const char *key) {
     it->ids = berth_host_values(it->name, of == OF_CLUSTER, &count);
     for (size_t i = 0; i < count; i++) largest = it->ids[i] > largest ? it->ids[i] : largest;
     it->texts = (const char **)berth_allocate(largest + 1, sizeof *it->texts);
+    if (count >= MANY_NODES && largest >= MANY_VALUES) fetch_all_texts(it, largest);
   }
   it->earlier = known[of][kind];
   return known[of][kind] = it;
@@ -101,20 +114,22 @@ int64_t berth_node_free(berth_node node, const char *resource) {
   return berth_node_allocatable(node, resource) - berth_node_requested(node, resource);
 }
 
-static int64_t integer(berth_node node, const char *name) { return column(node, INTEGERS, name)->integers[node.position]; }
+int64_t berth_node_integer(berth_node node, const char *name) {
+  return column(node, INTEGERS, name)->integers[node.position];
+}
 
 int64_t berth_node_non_zero_requested(berth_node node, const char *resource) {
-  return integer(node, berth_format("nonZeroRequested[%s]", resource));
+  return berth_node_integer(node, berth_format("nonZeroRequested[%s]", resource));
 }
 
 int64_t berth_node_limits(berth_node node, const char *resource) {
-  return integer(node, berth_format("limits[%s]", resource));
+  return berth_node_integer(node, berth_format("limits[%s]", resource));
 }
 
-int64_t berth_node_last_pod_added(berth_node node) { return integer(node, "lastPodAdded"); }
+int64_t berth_node_last_pod_added(berth_node node) { return berth_node_integer(node, "lastPodAdded"); }
 
 int64_t berth_node_image_bytes(berth_node node, const char *image) {
-  return integer(node, berth_format("imageBytes[%s]", image));
+  return berth_node_integer(node, berth_format("imageBytes[%s]", image));
 }
 
 const char *berth_node_pod_rows(berth_node node, const char *fields) {

@@ -36,6 +36,7 @@ const char *berth_host_pod_field(const char *path);
 const int64_t *berth_host_integers(const char *column, bool of_cluster);
 const uint32_t *berth_host_values(const char *column, bool of_cluster, size_t *count);
 const char *berth_host_text(const char *column, uint32_t id);
+const char *berth_host_all_texts(const char *column, size_t *length);
 const uint32_t *berth_host_count_pods(const char *selection, bool of_cluster);
 void berth_host_write(const char *verb, berth_ref object, const char *body);
 void berth_host_log(berth_level level, const char *message);

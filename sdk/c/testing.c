@@ -342,6 +342,12 @@ const uint32_t *berth_host_values(const char *column, bool of_cluster, size_t *c
   return ids;
 }
 
+const char *berth_host_all_texts(const char *column, size_t *length) {
+  (void)column;
+  *length = 0;
+  return "";
+}
+
 const char *berth_host_text(const char *column, uint32_t id) {
   (void)column;
   return texts[id - 1];

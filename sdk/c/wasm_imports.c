@@ -39,6 +39,13 @@ const uint32_t *berth_host_values(const char *column, bool of_cluster, size_t *c
   return adopt(list.ptr, list.len, sizeof *list.ptr);
 }
 
+const char *berth_host_all_texts(const char *column, size_t *length) {
+  plugin_string_t texts;
+  berth_plugin_nodes_all_texts(LENT(column), &texts);
+  *length = texts.len;
+  return adopt(texts.ptr, texts.len, 1);
+}
+
 const char *berth_host_text(const char *column, uint32_t id) {
   plugin_string_t text;
   berth_plugin_nodes_text(LENT(column), id, &text);

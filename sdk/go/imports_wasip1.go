@@ -39,6 +39,8 @@ func (imports) Values(column string, all bool) []uint32 { return nodes.Values(co
 
 func (imports) Text(column string, id uint32) string { return nodes.Text(column, id) }
 
+func (imports) AllTexts(column string) string { return nodes.AllTexts(column) }
+
 func (imports) CountPods(selection string, all bool) []uint32 {
 	return pods.Count(selection, scope(all))
 }

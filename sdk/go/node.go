@@ -8,6 +8,9 @@ import (
 	"berth.dev/berth/internal/host"
 )
 
+// With this many nodes and distinct values, one call for all texts is cheaper than one for each.
+const manyNodes, manyValues = 256, 64
+
 // Node is a node, for the length of one call. What is absent is "" or 0.
 type Node struct {
 	batch    *batch
@@ -74,17 +77,17 @@ func (n Node) Requested(resource string) int64 {
 
 // NonZeroRequested is as Requested, counting a default for containers that state no "cpu" or "memory".
 func (n Node) NonZeroRequested(resource string) int64 {
-	return n.integer("nonZeroRequested[" + resource + "]")
+	return n.Integer("nonZeroRequested[" + resource + "]")
 }
 
 // Limits is as Requested, counting each pod's limit where that is higher.
-func (n Node) Limits(resource string) int64 { return n.integer("limits[" + resource + "]") }
+func (n Node) Limits(resource string) int64 { return n.Integer("limits[" + resource + "]") }
 
 // LastPodAdded is when the node last got a pod, in Unix milliseconds. It reads node:lastPodAdded.
-func (n Node) LastPodAdded() int64 { return n.integer("lastPodAdded") }
+func (n Node) LastPodAdded() int64 { return n.Integer("lastPodAdded") }
 
 // ImageBytes is the image's size if the node holds it. It reads node:imageBytes.
-func (n Node) ImageBytes(image string) int64 { return n.integer("imageBytes[" + image + "]") }
+func (n Node) ImageBytes(image string) int64 { return n.Integer("imageBytes[" + image + "]") }
 
 // Free is what is allocatable and not requested.
 func (n Node) Free(resource string) int64 { return n.Allocatable(resource) - n.Requested(resource) }
@@ -125,7 +128,8 @@ func (n Node) CountPods(selection Selection) int {
 	return int(n.batch.counts.get(selection.json, fetch)[n.position])
 }
 
-func (n Node) integer(name string) int64 {
+// Integer reads any column of numbers by its whole name, such as "volumes[ebs.csi.aws.com]".
+func (n Node) Integer(name string) int64 {
 	fetch := func(name string) []int64 { return host.Current.Integers(name, n.batch.all) }
 	return n.batch.others.get(name, fetch)[n.position]
 }
@@ -136,10 +140,22 @@ func (n Node) amount(known *lazy[[]int64], family, resource string) int64 {
 }
 
 func (n Node) column(known *lazy[*column], before, key, after string) *column {
-	return known.get(key, func(key string) *column {
-		ids := host.Current.Values(before+key+after, n.batch.all)
-		return &column{before + key + after, ids, make([]string, slices.Max(ids)+1)}
-	})
+	return known.get(key, func(key string) *column { return fetchColumn(before+key+after, n.batch.all) })
+}
+
+func fetchColumn(name string, all bool) *column {
+	ids := host.Current.Values(name, all)
+	texts := make([]string, slices.Max(ids)+1)
+	if len(ids) >= manyNodes && len(texts) > manyValues {
+		joined, start, id := host.Current.AllTexts(name), 0, 0
+		for end := 0; end < len(joined) && id < len(texts); end++ {
+			if joined[end] == 0 {
+				texts[id] = joined[start:end]
+				start, id = end+1, id+1
+			}
+		}
+	}
+	return &column{name, ids, texts}
 }
 
 func (n Node) text(known *lazy[*column], before, key, after string) string {

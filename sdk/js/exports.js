@@ -12,6 +12,10 @@ import * as sdk from "./index.js";
 import { sourceLines } from "./lines.js";
 import { Pod, batchOf } from "./views.js";
 
+// With this many nodes and distinct values, one call for all texts is cheaper than one for each.
+const MANY_NODES = 256;
+const MANY_VALUES = 64;
+
 /** @param {boolean} whole */
 const scope = (whole) => (whole ? "cluster" : "batch");
 
@@ -20,10 +24,16 @@ setHost({
   nodeCount: () => nodes.count(),
   integers: (column, whole) => Array.from(nodes.integers(column, scope(whole)), Number),
   texts(column, whole) {
-    /** @type {string[]} */
-    const texts = [];
-    const text = (/** @type {number} */ id) => (id ? (texts[id] ??= nodes.text(column, id)) : undefined);
-    return Array.from(nodes.values(column, scope(whole)), text);
+    const ids = nodes.values(column, scope(whole));
+    const isVaried = ids.length >= MANY_NODES && ids.some((id) => id >= MANY_VALUES);
+    const texts = isVaried ? nodes.allTexts(column).split("\0") : [];
+    /** @type {(string | undefined)[]} */
+    const byNode = [];
+    for (let position = 0; position < ids.length; position++) {
+      const id = ids[position];
+      byNode.push(id ? texts[id] || (texts[id] = nodes.text(column, id)) : undefined);
+    }
+    return byNode;
   },
   countPods: (selection, whole) => pods.count(selection, scope(whole)),
   terms: () => pods.termsSelectingPod().map((/** @type {any} */ term) => ({ ...term, nodes: Array.from(term.nodes) })),

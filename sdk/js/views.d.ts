@@ -116,6 +116,11 @@ export class Node {
      */
     imageBytes(image: string): number;
     /**
+     * Any column of numbers by its whole name.
+     * @param {string} name such as "volumes[ebs.csi.aws.com]"
+     */
+    integer(name: string): number;
+    /**
      * Reads node:spec.taints.
      * @returns {{key: string, value?: string, effect: string}[]}
      */

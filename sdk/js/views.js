@@ -203,6 +203,14 @@ export class Node {
   }
 
   /**
+   * Any column of numbers by its whole name.
+   * @param {string} name such as "volumes[ebs.csi.aws.com]"
+   */
+  integer(name) {
+    return this.#columns.integers(name)[this.#position];
+  }
+
+  /**
    * Reads node:spec.taints.
    * @returns {{key: string, value?: string, effect: string}[]}
    */

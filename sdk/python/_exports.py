@@ -41,6 +41,9 @@ _POINTS = (
     "post_bind",
 )
 _SCOPES = (types.Scope.BATCH, types.Scope.CLUSTER)
+# With this many nodes and distinct values, one call for all texts is cheaper than one for each.
+_MANY_NODES = 256
+_MANY_VALUES = 64
 
 
 class _Imports:
@@ -59,7 +62,10 @@ class _Imports:
 
     def texts(self, column: str, whole: bool) -> list[str | None]:
         ids = nodes.values(column, _SCOPES[whole])
-        texts = {it: nodes.text(column, it) for it in set(ids) if it}
+        texts: dict[int, str] = {}
+        if len(ids) >= _MANY_NODES and max(ids) >= _MANY_VALUES:
+            texts = {it: text for it, text in enumerate(nodes.all_texts(column).split("\0")) if text}
+        texts.update({it: nodes.text(column, it) for it in set(ids).difference(texts) if it})
         return list(map(texts.get, ids))
 
     def count_pods(self, selection: str, whole: bool) -> list[int]:

@@ -146,6 +146,10 @@ class Node:
         """The image's size if the node holds it, and otherwise 0. Reads node:imageBytes."""
         return self._batch.integers[f"imageBytes[{image}]"][self._position]
 
+    def integer(self, name: str) -> int:
+        """Any column of numbers by its whole name, such as "volumes[ebs.csi.aws.com]"."""
+        return self._batch.integers[name][self._position]
+
     def taints(self) -> list[dict[str, str]]:
         """Reads node:spec.taints."""
         return list(json.loads(self.field("spec.taints") or "[]"))

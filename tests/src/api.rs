@@ -88,6 +88,21 @@ impl Api {
 
     /// Sends the time of each event of a watch, until the receiver is dropped. It decodes nothing.
     pub fn watch_times(&self, path: &str) -> mpsc::Receiver<Instant> {
+        self.watch(path, |_| Instant::now())
+    }
+
+    /// As `watch_times`, with the name of each event's object.
+    pub fn watch_names(&self, path: &str) -> mpsc::Receiver<(Instant, String)> {
+        self.watch(path, |line| {
+            let event: Value = serde_json::from_slice(line).unwrap();
+            (
+                Instant::now(),
+                crate::objects::name_of(&event["object"]).to_owned(),
+            )
+        })
+    }
+
+    fn watch<T: Send + 'static>(&self, path: &str, read: fn(&[u8]) -> T) -> mpsc::Receiver<T> {
         // Metadata alone costs the server least.
         let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
         let request = http::Request::get(path)
@@ -99,19 +114,20 @@ impl Api {
             .unwrap()
             .into_body()
             .into_data_stream();
-        let (sender, times) = mpsc::channel();
+        let (sender, events) = mpsc::channel();
         RUNTIME.spawn(async move {
+            let mut unread = Vec::new();
             while let Some(Ok(chunk)) = chunks.next().await {
-                if chunk
-                    .iter()
-                    .filter(|byte| **byte == b'\n')
-                    .any(|_| sender.send(Instant::now()).is_err())
-                {
-                    return;
+                unread.extend_from_slice(&chunk);
+                while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                    if sender.send(read(&unread[..end])).is_err() {
+                        return;
+                    }
+                    unread.drain(..=end);
                 }
             }
         });
-        times
+        events
     }
 
     /// The stored version of an object, if it still exists.

@@ -4,6 +4,7 @@
 mod api;
 mod authority;
 mod browser;
+pub mod cases;
 mod control_plane;
 pub mod fleet;
 mod generator;

@@ -9,7 +9,7 @@ mod reads;
 pub use cache::{
     Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, ObjectKey, Objects, OtherPod,
     Placement, ResourceVersion, Scope, Selection, Totals, Transaction, Unavailable, ValueColumn,
-    WriterId,
+    Work, WriterId,
 };
 pub use model::{
     AffinityTerm, DecodeError, Edit, Kind, Labels, Node, Object, Path, Pod, Resources, Selector,

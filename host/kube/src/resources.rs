@@ -36,6 +36,15 @@ pub struct Envelope<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
+/// What follows a page of a list.
+pub enum PageEnd {
+    /// The next page, which has this token.
+    Continue(String),
+    Last {
+        version: String,
+    },
+}
+
 /// The paths of one kind.
 #[derive(Clone)]
 pub struct Resource {
@@ -92,21 +101,38 @@ impl Resource {
     ) -> Result<String, Error> {
         let mut token = String::new();
         loop {
-            let path = format!(
-                "{}?limit={PAGE}&continue={}{query}",
-                self.collection(),
-                escaped(&token)
-            );
-            let page = get_page(api, &path).await?;
-            let Envelope { metadata, items } = serde_json::from_slice(&page)?;
-            for item in items.unwrap_or_default() {
-                visit(item.get());
-            }
-            token = metadata.r#continue;
-            if token.is_empty() {
-                return Ok(metadata.resource_version);
+            match self.list_page(api, query, &token, &mut visit).await? {
+                PageEnd::Continue(next) => token = next,
+                PageEnd::Last { version } => return Ok(version),
             }
         }
+    }
+
+    /// Visits the objects of one page. The first page's token is empty.
+    pub async fn list_page(
+        &self,
+        api: &Api,
+        query: &str,
+        token: &str,
+        mut visit: impl FnMut(&str),
+    ) -> Result<PageEnd, Error> {
+        let path = format!(
+            "{}?limit={PAGE}&continue={}{query}",
+            self.collection(),
+            escaped(token)
+        );
+        let page = get_page(api, &path).await?;
+        let Envelope { metadata, items } = serde_json::from_slice(&page)?;
+        for item in items.unwrap_or_default() {
+            visit(item.get());
+        }
+        Ok(if metadata.r#continue.is_empty() {
+            PageEnd::Last {
+                version: metadata.resource_version,
+            }
+        } else {
+            PageEnd::Continue(metadata.r#continue)
+        })
     }
 
     /// In all namespaces.

@@ -14,7 +14,7 @@ use crate::api::{Api, escaped, obey_retry_after};
 use crate::backoff::Backoff;
 use crate::error::Error;
 use crate::inbox::Inbox;
-use crate::resources::{Envelope, Metadata, Resource};
+use crate::resources::{Envelope, Metadata, PageEnd, Resource};
 use crate::subjects::Subject;
 
 /// The server is asked to end each watch after so many seconds. An idle cluster sends nothing else,
@@ -192,17 +192,37 @@ impl<S: Subject> Watch<S> {
             .await;
     }
 
-    /// The engine gets the list only when it is whole.
+    /// The engine gets the list when it is whole, but for what the subject lets go ahead of it.
     async fn list(&self) -> Result<(Resource, String), Error> {
         let resource = self.subject.resource(&self.api).await?;
-        let mut objects = Vec::new();
-        let version = resource
-            .list(&self.api, S::QUERY, |json| {
-                objects.extend(self.decode(json))
-            })
-            .await?;
+        let mut kept = Vec::new();
+        let mut sent_ahead = Vec::new();
+        let mut token = String::new();
+        let version = loop {
+            let mut page = Vec::new();
+            let end = resource
+                .list_page(&self.api, S::QUERY, &token, |json| {
+                    page.extend(self.decode(json))
+                })
+                .await?;
+            let mut events = Vec::new();
+            for item in page {
+                match S::goes_ahead(&item) {
+                    Some(uid) => {
+                        sent_ahead.push(uid);
+                        events.push(self.subject.event(Change::Applied(item)));
+                    }
+                    None => kept.push(item),
+                }
+            }
+            self.inbox.send(events).await;
+            match end {
+                PageEnd::Continue(next) => token = next,
+                PageEnd::Last { version } => break version,
+            }
+        };
         self.inbox
-            .send(vec![self.subject.event(Change::Listed(objects))])
+            .send(vec![self.subject.listed(kept, sent_ahead)])
             .await;
         Ok((resource, version))
     }

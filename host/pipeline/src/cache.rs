@@ -131,13 +131,13 @@ impl Cache {
     pub fn missing_pods<'a>(
         &'a self,
         pending: impl Iterator<Item = &'a Name>,
-        listed: &'a [Pod],
+        listed: impl Iterator<Item = &'a Name>,
     ) -> Vec<Name> {
         let placed = self
             .cluster
             .placements()
             .map(|placement| &placement.pod.uid);
-        missing(placed.chain(pending), listed.iter().map(|pod| &pod.uid))
+        missing(placed.chain(pending), listed)
     }
 
     /// Records a pod as bound. `as_reserved` says that this is the binding which the engine sent.

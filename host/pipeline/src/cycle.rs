@@ -15,8 +15,8 @@ pub(crate) struct CycleContext {
     pub seed: u64,
     /// The pod is only back to see whether its last rejection still stands.
     pub is_recheck: bool,
-    /// How often a single node has been evaluated, which measures a search for victims.
-    pub dry_runs: u32,
+    /// What the Filters have read, in all of the cycle's evaluations.
+    pub reads: ReadLog,
     /// When the first of the bans on eviction ends that a search for victims has met.
     pub first_ban_ends: Time,
 }
@@ -78,7 +78,7 @@ impl Cycles {
             serial: self.next_serial(),
             seed,
             is_recheck: false,
-            dry_runs: 0,
+            reads: ReadLog::default(),
             first_ban_ends: Time::MAX,
         }
     }

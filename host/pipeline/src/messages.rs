@@ -15,6 +15,11 @@ pub type Cause = Box<dyn std::error::Error + Send + Sync>;
 pub enum Event {
     Node(Change<Node>),
     Pod(Change<Pod>),
+    /// Like [`Change::Listed`], but the bound pods have been applied already and only their UIDs are here.
+    PodsListed {
+        unbound: Vec<Pod>,
+        bound: Vec<Name>,
+    },
     Object(Kind, Change<Object>),
     /// This kind cannot be watched. That holds until it is listed.
     Unavailable(Kind, Unavailable),

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Generation, Name, Pod, Time};
+use berth_cluster::{Generation, Name, Pod, ReadLog, Time};
 
 use berth_plugin::ExtensionPoint;
 
@@ -77,10 +77,39 @@ pub(crate) struct LastRejection {
     pub point: ExtensionPoint,
     /// When the rejection was last known to stand.
     pub since: Generation,
+    /// What it rests on, if it is by Filters.
+    pub reads: ReadLog,
+    /// The same for all pods that the Filters cannot tell apart.
+    pub class: u64,
     /// When to attempt it again, even if nothing has changed.
     pub retry_at: Time,
-    /// A search for victims is costly, so no change brings the next one before this time.
+    /// No change brings another attempt before this time, because the last one asked for writes.
     pub rests_until: Time,
+    /// No change brings another search for victims before this time, which pays for the last one.
+    pub next_search: Time,
+}
+
+impl LastRejection {
+    /// A rejection that stands as of `since`, until something changes.
+    pub fn new(
+        profile: ProfileId,
+        point: ExtensionPoint,
+        plugins: Vec<PluginId>,
+        since: Generation,
+    ) -> Self {
+        Self {
+            profile,
+            plugins,
+            custom_blockers: Vec::new(),
+            point,
+            since,
+            reads: ReadLog::default(),
+            class: 0,
+            retry_at: Time::MAX,
+            rests_until: Time::ZERO,
+            next_search: Time::ZERO,
+        }
+    }
 }
 
 impl QueuedPod {

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Declarations, Name, NodeId, OtherPod, Pod, ReadLog, Reader, Time};
+use berth_cluster::{
+    Cluster, Declarations, Name, NodeId, OtherPod, Pod, ReadLog, Reader, Refusal, Time,
+};
 use wasmtime::component::{ComponentType, Lift, Linker, Lower};
 use wasmtime::{Result, StoreContextMut};
 
@@ -14,6 +16,9 @@ use crate::limits::{Deadline, MemoryBudget};
 use crate::replies::ObjectRef;
 use crate::wasi::StandIns;
 use crate::writes::{Access, BadWrite, WriteLog};
+
+/// Going through this many objects takes milliseconds, which an index spends once for all pods.
+const LARGE_BUILD: u64 = 2000;
 
 /// What imports can reach: the data of a guest's wasmtime store.
 ///
@@ -43,6 +48,7 @@ impl Host {
         let Some(pod) = &self.pod else {
             wasmtime::bail!("it read the pod or the cluster where it may only log")
         };
+        self.cluster.work.reads += 1;
         Ok(Reader {
             cluster: &mut self.cluster,
             pod,
@@ -52,6 +58,20 @@ impl Host {
             log: &mut self.reads,
             max_columns: self.max_columns,
         })
+    }
+
+    /// A read whose answer can be large, and may need an index built first.
+    fn read_bulk<T: ?Sized>(
+        &mut self,
+        read: impl FnOnce(&mut Reader) -> Result<Arc<T>, Refusal>,
+    ) -> Result<(Arc<T>,)> {
+        let visited = self.cluster.work.objects_visited;
+        let answer = read(&mut self.reader()?)?;
+        self.cluster.work.bytes_read += size_of_val(&*answer) as u64;
+        if self.cluster.work.objects_visited - visited >= LARGE_BUILD {
+            self.deadline.start_again();
+        }
+        Ok((answer,))
     }
 }
 
@@ -90,6 +110,7 @@ pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
     nodes.func_wrap("integers", integers)?;
     nodes.func_wrap("values", values)?;
     nodes.func_wrap("text", text)?;
+    nodes.func_wrap("all-texts", all_texts)?;
     nodes.func_wrap("id-of", id_of)?;
 
     let mut pods = linker.instance("berth:plugin/pods@0.1.0")?;
@@ -121,18 +142,27 @@ fn node_count(mut store: Store, (): ()) -> Result<(u32,)> {
 }
 
 fn integers(mut store: Store, (column, scope): (String, Scope)) -> Result<(Arc<[i64]>,)> {
-    let mut reader = store.data_mut().reader()?;
-    Ok((reader.integers(&column, scope == Scope::Cluster)?,))
+    store
+        .data_mut()
+        .read_bulk(|reader| reader.integers(&column, scope == Scope::Cluster))
 }
 
 fn values(mut store: Store, (column, scope): (String, Scope)) -> Result<(Arc<[u32]>,)> {
-    let mut reader = store.data_mut().reader()?;
-    Ok((reader.values(&column, scope == Scope::Cluster)?,))
+    store
+        .data_mut()
+        .read_bulk(|reader| reader.values(&column, scope == Scope::Cluster))
 }
 
 fn text(mut store: Store, (column, id): (String, u32)) -> Result<(Name,)> {
-    let reader = store.data_mut().reader()?;
-    Ok((reader.text(&column, id)?,))
+    store
+        .data_mut()
+        .read_bulk(|reader| reader.text(&column, id))
+}
+
+fn all_texts(mut store: Store, (column,): (String,)) -> Result<(Name,)> {
+    store
+        .data_mut()
+        .read_bulk(|reader| reader.all_texts(&column))
 }
 
 fn id_of(mut store: Store, (column, text): (String, String)) -> Result<(u32,)> {
@@ -143,7 +173,9 @@ fn id_of(mut store: Store, (column, text): (String, String)) -> Result<(u32,)> {
 fn count_pods(mut store: Store, (selection, scope): (String, Scope)) -> Result<(Vec<u32>,)> {
     store.data_mut().deadline.start();
     let mut reader = store.data_mut().reader()?;
-    Ok((reader.count_pods(&selection, scope == Scope::Cluster)?,))
+    let counts = reader.count_pods(&selection, scope == Scope::Cluster)?;
+    reader.cluster.work.bytes_read += size_of_val(&*counts) as u64;
+    Ok((counts,))
 }
 
 fn terms_selecting_pod(mut store: Store, (): ()) -> Result<(Vec<AffinityTerm>,)> {
@@ -187,8 +219,9 @@ fn get_object(
 
 fn find_objects(mut store: Store, (kind, matching, select): Query) -> Result<(Name,)> {
     store.data_mut().deadline.start();
-    let mut reader = store.data_mut().reader()?;
-    Ok((reader.find_objects(&kind, matching, select)?,))
+    store
+        .data_mut()
+        .read_bulk(|reader| reader.find_objects(&kind, matching, select))
 }
 
 fn write_object(

@@ -10,6 +10,7 @@ use wasmtime::{ResourceLimiter, UpdateDeadline};
 
 /// A call's time limit grows by one timeout for each so many nodes.
 const NODES_FOR_EACH_TIMEOUT: f64 = 5000.0;
+const MAX_RESTARTS: u8 = 8;
 const SHORTEST_START: Duration = Duration::from_secs(1);
 /// Each memory reserves gigabytes of address space, whatever its size.
 const MAX_MEMORIES: usize = 4;
@@ -42,6 +43,7 @@ pub(crate) struct Deadline {
     allowed: Duration,
     /// Taken at the call's first tick, which spares most calls a system call.
     started: Option<Duration>,
+    restarts: u8,
 }
 
 impl Deadline {
@@ -50,7 +52,7 @@ impl Deadline {
             allowed: limits
                 .timeout
                 .mul_f64(1.0 + nodes as f64 / NODES_FOR_EACH_TIMEOUT),
-            started: None,
+            ..Self::default()
         }
     }
 
@@ -58,7 +60,7 @@ impl Deadline {
     pub fn for_start(limits: Limits) -> Self {
         Self {
             allowed: limits.timeout.max(SHORTEST_START),
-            started: None,
+            ..Self::default()
         }
     }
 
@@ -67,6 +69,15 @@ impl Deadline {
     /// An import that can be slow calls this first, so that its time counts against the guest.
     pub fn start(&mut self) -> Duration {
         *self.started.get_or_insert_with(cpu_time)
+    }
+
+    /// Gives the call its whole allowance again, since the host has used it on an index that the
+    /// guest cannot do without. A guest that keeps asking for more still runs out.
+    pub fn start_again(&mut self) {
+        if self.restarts < MAX_RESTARTS {
+            self.restarts += 1;
+            self.started = Some(cpu_time());
+        }
     }
 
     pub fn on_tick(&mut self) -> wasmtime::Result<UpdateDeadline> {

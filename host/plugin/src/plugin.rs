@@ -295,6 +295,8 @@ impl Plugin {
             return Ok(None);
         };
         instance.leaks.note_call();
+        call.cluster.work.calls += 1;
+        call.cluster.work.nodes_judged += batch.len() as u64;
         let is_pre_filter = point == ExtensionPoint::PreFilter;
         let input = (is_pre_filter && !self.declared.no_cycle_state).then(|| CallInput::of(&call));
         // A call without a batch may still go through every node.

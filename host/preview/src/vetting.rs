@@ -64,6 +64,12 @@ struct Trial {
 }
 
 impl Vetting {
+    /// How many pods a second its own cost allows on all the nodes. None if nothing was timed.
+    pub fn pods_a_second(&self) -> Option<f64> {
+        let nanoseconds = self.nanoseconds_a_node.values().sum::<f64>() * self.nodes as f64;
+        (nanoseconds > 0.0).then(|| 1e9 / nanoseconds)
+    }
+
     /// Tries a module on the first few pending pods. `objects` lists a kind that it reads.
     pub fn of(
         name: &str,

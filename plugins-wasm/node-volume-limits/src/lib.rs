@@ -1,5 +1,6 @@
 //! Keeps each node within the number of volumes that its CSI drivers can attach.
 
+mod counts;
 mod volume;
 
 use berth_sdk::k8s::ClaimRef;
@@ -8,22 +9,14 @@ use berth_sdk::{
 };
 use serde::Deserialize;
 
+use self::counts::{Bounds, Counts};
 use self::volume::{Source, Volume};
+
+const TOO_MANY: &str = "node(s) exceed max volume count";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct NodeVolumeLimits {}
-
-#[derive(Deserialize)]
-struct Driver {
-    name: String,
-    allocatable: Option<Allocatable>,
-}
-
-#[derive(Deserialize)]
-struct Allocatable {
-    count: Option<usize>,
-}
 
 berth_sdk::export!(NodeVolumeLimits: BatchFilter);
 
@@ -55,28 +48,26 @@ impl BatchFilter for NodeVolumeLimits {
     }
 
     fn filter_batch(&self, wanted: &Vec<Volume>, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
-        nodes.iter().map(|node| judge(node, wanted)).collect()
+        let counts = Counts::of_limited_drivers(wanted, nodes);
+        let verdict = |(position, node)| {
+            let bounds = counts.iter().map(|it| it.bounds(position)).max();
+            Ok(match bounds.unwrap_or(Bounds::Fits) {
+                Bounds::Fits => Verdict::Pass,
+                Bounds::Exceeds => Verdict::Reject(Rejection::new(TOO_MANY)),
+                Bounds::Unclear => {
+                    let limits = counts
+                        .iter()
+                        .filter_map(|it| Some((it.driver, it.limit(position)?)));
+                    judge(node, wanted, &limits.collect::<Vec<_>>())?
+                }
+            })
+        };
+        nodes.iter().enumerate().map(verdict).collect()
     }
 }
 
-fn judge(node: Node, wanted: &[Volume]) -> Result<Verdict> {
-    let drivers: Vec<Vec<Driver>> = objects::select(
-        "storage.k8s.io/v1/CSINode",
-        &[("metadata.name", node.name())],
-        "spec.drivers",
-    )?;
-    let is_wanted = |driver: &Driver| wanted.iter().any(|volume| volume.driver == driver.name);
-    let limit = |driver: Driver| Some((driver.name, driver.allocatable?.count?));
-    let limits: Vec<_> = drivers
-        .into_iter()
-        .flatten()
-        .filter(is_wanted)
-        .filter_map(limit)
-        .collect();
-    if limits.is_empty() {
-        return Ok(Verdict::Pass);
-    }
-
+/// Goes through a node's volumes one by one, which the host's counts make unnecessary for most.
+fn judge(node: Node, wanted: &[Volume], limits: &[(&str, usize)]) -> Result<Verdict> {
     let claims: Vec<ClaimRef> = of_pods(node, "pods:claims")?;
     let disks: Vec<Source> = of_pods(node, "pods:disks")?;
     // A volume can stay attached for a while after its pod has gone.
@@ -85,12 +76,6 @@ fn judge(node: Node, wanted: &[Volume]) -> Result<Verdict> {
         &[("spec.nodeName", node.name())],
         "spec.source.persistentVolumeName",
     )?;
-    // Most nodes are so far from their limits that it does not matter whose the volumes are.
-    let at_most = claims.len() + disks.len() + attachments.len() + wanted.len();
-    if limits.iter().all(|(_, limit)| at_most <= *limit) {
-        return Ok(Verdict::Pass);
-    }
-
     let mut attached = Vec::new();
     volume::collect(&claims, disks, &mut attached)?;
     let new: Vec<_> = wanted
@@ -107,7 +92,7 @@ fn judge(node: Node, wanted: &[Volume]) -> Result<Verdict> {
             new == 0 || new + old <= *limit
         })
     };
-    let too_many = Rejection::new("node(s) exceed max volume count");
+    let too_many = Rejection::new(TOO_MANY);
     if !fits_beside(&attached) {
         return Ok(Verdict::Reject(too_many));
     }

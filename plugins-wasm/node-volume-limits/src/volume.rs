@@ -16,7 +16,7 @@ const MIGRATED: [(&str, &str); 5] = [
 #[derive(PartialEq)]
 pub struct Volume {
     pub driver: String,
-    handle: String,
+    pub handle: String,
 }
 
 /// A PersistentVolume's spec, or a volume of a pod.

@@ -17,8 +17,17 @@ pub struct Claims {
 /// A claim that is bound only once its pod has a node.
 pub struct Waiting {
     pub claim: Storage,
-    /// The volumes that it could take, the smallest first.
-    pub candidates: Vec<Storage>,
+    pub supply: Supply,
+}
+
+/// Which existing volumes a claim could take.
+pub enum Supply {
+    /// None, since one is being made for it already.
+    Provisioned,
+    /// Only the one that names it.
+    Promised(Box<Storage>),
+    /// Any available one of its class.
+    Pool,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,7 +58,7 @@ impl Claims {
                 claims.bound.push(objects::get(VOLUME, "", volume)?);
             } else if volume.is_empty() && class.is_some_and(|class| class.waits_for_consumer()) {
                 claims.waiting.push(Waiting {
-                    candidates: candidates(&claim)?,
+                    supply: supply(&claim)?,
                     claim,
                 });
             } else {
@@ -104,22 +113,19 @@ fn why_unusable(
         .then(|| format!("PVC {namespace}/{name} was not created for this pod (pod is not owner)")))
 }
 
-fn candidates(claim: &Storage) -> Result<Vec<Storage>> {
-    // A volume is being made for it already.
+fn supply(claim: &Storage) -> Result<Supply> {
     if claim.metadata.annotations.get(SELECTED_NODE).is_some() {
-        return Ok(Vec::new());
+        return Ok(Supply::Provisioned);
     }
-    let promised: Vec<Storage> =
-        objects::find(VOLUME, &[("spec.claimRef.name", &claim.metadata.name)])?;
-    if let Some(volume) = promised
+    let naming_it = [
+        ("spec.claimRef.name", &*claim.metadata.name),
+        ("spec.claimRef.namespace", &*claim.metadata.namespace),
+    ];
+    let volumes: Vec<Storage> = objects::find(VOLUME, &naming_it)?;
+    let promised = volumes
         .into_iter()
-        .find(|volume| volume.is_promised_to(claim))
-    {
-        return Ok(vec![volume]);
-    }
-    let mut available: Vec<Storage> = objects::find(VOLUME, &[("status.phase", "Available")])?;
-    available.retain(|volume| volume.is_available_to(claim));
-    Ok(smallest_first(available, Storage::bytes))
+        .find(|volume| volume.is_promised_to(claim));
+    Ok(promised.map_or(Supply::Pool, |volume| Supply::Promised(Box::new(volume))))
 }
 
 /// Equal items keep their order. A heap of keys needs far less code than a sort of the items.

@@ -3,6 +3,7 @@
 mod claims;
 mod model;
 mod plan;
+mod pool;
 mod provisioning;
 mod reserve;
 
@@ -11,6 +12,7 @@ use serde::Deserialize;
 
 use self::claims::Claims;
 use self::plan::Plan;
+use self::pool::Purpose;
 
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -38,7 +40,8 @@ impl Plugin for VolumeBinding {
         "objects:v1/PersistentVolume",
         "objects:storage.k8s.io/v1/StorageClass",
         "objects:storage.k8s.io/v1/CSIDriver",
-        "objects:storage.k8s.io/v1/CSIStorageCapacity",
+        "node:objects:v1/PersistentVolume@spec.nodeAffinity.required|*",
+        "node:objects:storage.k8s.io/v1/CSIStorageCapacity@nodeTopology",
         "no-cycle-state",
     ];
 }
@@ -51,7 +54,7 @@ impl BatchFilter for VolumeBinding {
     }
 
     fn filter_batch(&self, claims: &Claims, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
-        Ok(Plan::new(claims, nodes)?.verdicts)
+        Ok(Plan::new(claims, nodes, Purpose::Filter)?.verdicts)
     }
 }
 

@@ -8,6 +8,7 @@ pub const CLAIM: &str = "v1/PersistentVolumeClaim";
 pub const VOLUME: &str = "v1/PersistentVolume";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+const DEFAULT_MODE: &str = "Filesystem";
 
 /// A PersistentVolumeClaim or a PersistentVolume. They are so alike that one decoder serves both.
 #[derive(Default, Deserialize)]
@@ -22,15 +23,15 @@ pub struct Storage {
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     storage_class_name: Option<String>,
-    access_modes: Vec<String>,
+    pub access_modes: Vec<String>,
     volume_mode: Option<String>,
     volume_attributes_class_name: Option<String>,
     // Of a claim.
     pub volume_name: String,
-    selector: Option<LabelSelector>,
+    pub selector: Option<LabelSelector>,
     resources: Resources,
     // Of a volume.
-    pub claim_ref: Option<Metadata>,
+    claim_ref: Option<Metadata>,
     capacity: Amounts,
     node_affinity: Affinity,
 }
@@ -96,37 +97,23 @@ impl Storage {
         self.spec.claim_ref.as_ref().is_some_and(names_it) && self.could_hold(claim)
     }
 
-    pub fn is_available_to(&self, claim: &Self) -> bool {
-        self.spec.claim_ref.is_none()
-            && self.status.phase == "Available"
-            && self.could_hold(claim)
-            && claim
-                .spec
-                .selector
-                .as_ref()
-                .is_none_or(|it| it.matches(&self.metadata.labels))
-            && claim
-                .spec
-                .access_modes
-                .iter()
-                .all(|mode| self.spec.access_modes.contains(mode))
+    /// Whether this claim could have a volume of this size and with these traits.
+    pub fn fits_in(&self, bytes: f64, mode: Option<&str>, attributes_class: Option<&str>) -> bool {
+        let own = &self.spec;
+        bytes >= self.bytes()
+            && mode.unwrap_or(DEFAULT_MODE) == own.volume_mode.as_deref().unwrap_or(DEFAULT_MODE)
+            && attributes_class.unwrap_or_default()
+                == own
+                    .volume_attributes_class_name
+                    .as_deref()
+                    .unwrap_or_default()
     }
 
     fn could_hold(&self, claim: &Self) -> bool {
-        fn traits(it: &Storage) -> (Option<&str>, &str, &str) {
-            let attributes = it
-                .spec
-                .volume_attributes_class_name
-                .as_deref()
-                .unwrap_or_default();
-            (
-                it.class(),
-                it.spec.volume_mode.as_deref().unwrap_or("Filesystem"),
-                attributes,
-            )
-        }
+        let mode = self.spec.volume_mode.as_deref();
+        let attributes_class = self.spec.volume_attributes_class_name.as_deref();
         self.metadata.deletion_timestamp.is_none()
-            && self.bytes() >= claim.bytes()
-            && traits(self) == traits(claim)
+            && self.class() == claim.class()
+            && claim.fits_in(self.bytes(), mode, attributes_class)
     }
 }

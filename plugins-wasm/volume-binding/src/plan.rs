@@ -2,8 +2,9 @@
 
 use berth_sdk::{Nodes, Rejection, Result, Verdicts};
 
-use crate::claims::{Claims, Waiting};
-use crate::model::{SELECTED_NODE, Storage};
+use crate::claims::{Claims, Supply, Waiting};
+use crate::model::SELECTED_NODE;
+use crate::pool::{Choices, Purpose};
 use crate::provisioning::Provisioning;
 
 pub const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
@@ -12,14 +13,14 @@ pub const NO_STORAGE: &str = "node(s) did not have enough free storage";
 const VOLUME_MISSING: &str =
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
 
-pub struct Plan<'a> {
+pub struct Plan {
     pub verdicts: Verdicts,
     /// For each waiting claim and each node, the volume that it takes. With none, one is made.
-    pub volumes: Vec<Vec<Option<&'a Storage>>>,
+    pub volumes: Vec<Vec<Option<String>>>,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(claims: &'a Claims, nodes: &Nodes) -> Result<Self> {
+impl Plan {
+    pub fn new(claims: &Claims, nodes: &Nodes, purpose: Purpose) -> Result<Self> {
         // A node has the first problem of its bound claims, and the first of its waiting ones.
         let mut bound = Problems(vec![None; nodes.len()]);
         for volume in &claims.bound {
@@ -30,13 +31,13 @@ impl<'a> Plan<'a> {
         }
 
         let mut waiting = Problems(vec![None; nodes.len()]);
-        let mut volumes = Vec::new();
+
         for each in &claims.waiting {
             if let Some(node) = each.claim.metadata.annotations.get(SELECTED_NODE) {
                 waiting.unless(nodes.field("metadata.name").is_any_of(&[node]), NO_VOLUME);
             }
-            volumes.push(choose(each, nodes, &volumes));
         }
+        let volumes = choose(&claims.waiting, nodes, purpose)?;
         for (Waiting { claim, .. }, chosen) in claims.waiting.iter().zip(&volumes) {
             let Provisioning {
                 allowed,
@@ -73,37 +74,48 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// For each node, the smallest volume in its reach that no earlier claim takes there.
-fn choose<'a>(
-    waiting: &'a Waiting,
+/// For each claim and each node, the existing volume that it takes. Only Reserve is told the name.
+fn choose(
+    waiting: &[Waiting],
     nodes: &Nodes,
-    earlier: &[Vec<Option<&Storage>>],
-) -> Vec<Option<&'a Storage>> {
-    let mut chosen = vec![None; nodes.len()];
-    let mut unserved = nodes.len();
-    for volume in &waiting.candidates {
-        for (node, _) in volume
-            .reach(nodes)
-            .into_iter()
-            .enumerate()
-            .filter(|(_, reaches)| *reaches)
-        {
-            let is_taken = || {
-                earlier
-                    .iter()
-                    .filter_map(|it| it[node])
-                    .any(|it| it.metadata.name == volume.metadata.name)
-            };
-            if chosen[node].is_none() && !is_taken() {
-                chosen[node] = Some(volume);
-                unserved -= 1;
+    purpose: Purpose,
+) -> Result<Vec<Vec<Option<String>>>> {
+    let name = |name: &str| {
+        if purpose == Purpose::Reserve {
+            name.to_owned()
+        } else {
+            String::new()
+        }
+    };
+    let mut volumes = vec![Vec::new(); waiting.len()];
+    for (position, Waiting { claim, supply }) in waiting.iter().enumerate() {
+        match supply {
+            Supply::Provisioned => volumes[position] = vec![None; nodes.len()],
+            Supply::Promised(volume) => {
+                let reach = volume.reach(nodes).into_iter();
+                volumes[position] = reach
+                    .map(|reaches| reaches.then(|| name(&volume.metadata.name)))
+                    .collect();
+            }
+            // It chose together with an earlier claim of its class.
+            Supply::Pool if !volumes[position].is_empty() => {}
+            Supply::Pool => {
+                let is_rival = |it: &Waiting| {
+                    matches!(it.supply, Supply::Pool) && it.claim.class() == claim.class()
+                };
+                let rivals: Vec<usize> = (position..waiting.len())
+                    .filter(|it| is_rival(&waiting[*it]))
+                    .collect();
+                let claims: Vec<_> = rivals.iter().map(|it| &waiting[*it].claim).collect();
+                let choices =
+                    Choices::new(claim.class().unwrap_or_default(), &claims, nodes, purpose)?;
+                for (turn, rival) in rivals.into_iter().enumerate() {
+                    volumes[rival] = choices.of(turn).map(|volume| volume.map(name)).collect();
+                }
             }
         }
-        if unserved == 0 {
-            break;
-        }
     }
-    chosen
+    Ok(volumes)
 }
 
 struct Problems(Vec<Option<&'static str>>);

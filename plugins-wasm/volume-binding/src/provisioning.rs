@@ -1,8 +1,9 @@
 //! Where a new volume can be made.
 
-use berth_sdk::k8s::{LabelSelector, Quantity, StorageClass};
+use berth_sdk::k8s::{Quantity, StorageClass};
 use berth_sdk::{Nodes, Result, objects};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::model::Storage;
 
@@ -31,13 +32,11 @@ struct Expression {
     values: Vec<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Capacity {
-    node_topology: Option<LabelSelector>,
-    capacity: Option<Quantity>,
-    maximum_volume_size: Option<Quantity>,
-}
+const CAPACITIES: &str = "storage.k8s.io/v1/CSIStorageCapacity@nodeTopology?storageClassName=";
+/// The first is there only because every object has it, as a row requires.
+const CAPACITY_FIELDS: [&str; 3] = ["storageClassName", "maximumVolumeSize", "capacity"];
+
+type Capacity = (IgnoredAny, Option<Quantity>, Option<Quantity>);
 
 impl Provisioning {
     pub fn of(claim: &Storage, nodes: &Nodes) -> Result<Self> {
@@ -70,22 +69,19 @@ impl Provisioning {
                 has_capacity: everywhere(true),
             });
         }
-        let capacities: Vec<Capacity> = objects::find(
-            "storage.k8s.io/v1/CSIStorageCapacity",
-            &[("storageClassName", name)],
-        )?;
-        let is_enough = |it: &&Capacity| {
-            it.maximum_volume_size
-                .or(it.capacity)
+        let is_enough = |(_, largest_volume, free): &Capacity| {
+            largest_volume
+                .or(*free)
                 .is_some_and(|limit| limit.0 >= claim.bytes())
         };
-        let topologies = capacities
-            .iter()
-            .filter(is_enough)
-            .filter_map(|it| it.node_topology.as_ref());
+        let column = nodes.objects(&[CAPACITIES, name].concat(), &CAPACITY_FIELDS);
+        let has_capacity = column.map(|rows| {
+            let capacities: Vec<Capacity> = serde_json::from_str(rows.unwrap_or("[]"))?;
+            Ok(capacities.iter().any(is_enough))
+        })?;
         Ok(Self {
             allowed,
-            has_capacity: any_of(nodes, topologies.map(|topology| topology.select(nodes))),
+            has_capacity,
         })
     }
 }

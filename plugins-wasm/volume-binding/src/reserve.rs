@@ -7,9 +7,10 @@ use berth_sdk::{Node, ObjectRef, Pod, PreFilter, Reservation, Reserve, Reserved,
 use serde_json::json;
 
 use crate::VolumeBinding;
-use crate::claims::Claims;
+use crate::claims::{Claims, Supply, Waiting};
 use crate::model::{BIND_COMPLETED, CLAIM, SELECTED_NODE, Storage, VOLUME};
 use crate::plan::Plan;
+use crate::pool::Purpose;
 
 impl Reserve for VolumeBinding {
     fn reserve(&self, pod: &Pod, node: Node) -> Result<Reserved> {
@@ -20,13 +21,13 @@ impl Reserve for VolumeBinding {
             _ => return Ok(Reserved::Accept(reservation)),
         };
         let (nodes, position) = node.in_batch();
-        let plan = Plan::new(&claims, nodes)?;
+        let plan = Plan::new(&claims, nodes, Purpose::Reserve)?;
         if let Some(Some(rejection)) = plan.verdicts.iter().nth(position) {
             return Ok(Reserved::Reject(rejection.clone()));
         }
         for (waiting, volumes) in claims.waiting.iter().zip(&plan.volumes) {
-            reservation = match volumes[position] {
-                Some(volume) => self.take(volume, &waiting.claim, reservation),
+            reservation = match &volumes[position] {
+                Some(volume) => self.take(volume, waiting, reservation),
                 None => self.provision(node.name(), &waiting.claim, reservation),
             };
         }
@@ -35,10 +36,15 @@ impl Reserve for VolumeBinding {
 }
 
 impl VolumeBinding {
-    fn take(&self, volume: &Storage, claim: &Storage, mut reservation: Reservation) -> Reservation {
-        let object = ObjectRef::new(VOLUME, "", &volume.metadata.name);
+    fn take(
+        &self,
+        volume: &str,
+        Waiting { claim, supply }: &Waiting,
+        mut reservation: Reservation,
+    ) -> Reservation {
+        let object = ObjectRef::new(VOLUME, "", volume);
         let claim_meta = &claim.metadata;
-        if volume.spec.claim_ref.is_none() {
+        if matches!(supply, Supply::Pool) {
             let claim_ref = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
                 "namespace": claim_meta.namespace, "name": claim_meta.name, "uid": claim_meta.uid});
             let patch = json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},

@@ -136,6 +136,8 @@ func (s *scene) Values(name string, all bool) (ids []uint32) {
 
 func (s *scene) Text(_ string, id uint32) string { return s.texts[id-1] }
 
+func (s *scene) AllTexts(string) string { return "" }
+
 func (s *scene) CountPods(selection string, all bool) []uint32 {
 	return ask[[]uint32](s, "count-pods", selection, all)
 }

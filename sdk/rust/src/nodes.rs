@@ -107,18 +107,24 @@ impl Nodes {
 
     /// As `requested`, counting each pod's limit where that is higher.
     pub fn limits(&self, resource: &str) -> &[i64] {
-        self.rare_integers(&["limits[", resource, "]"].concat())
+        self.integer_column(&["limits[", resource, "]"].concat())
     }
 
     /// When the node last got a pod, in Unix milliseconds, or 0. Reads `node:lastPodAdded`.
     pub fn last_pod_added(&self) -> &[i64] {
-        self.rare_integers("lastPodAdded")
+        self.integer_column("lastPodAdded")
     }
 
     /// The image's size on the nodes that hold it, and otherwise 0. Reads `node:imageBytes`.
     pub fn image_bytes(&self, image: &str) -> &[i64] {
         self.image_bytes
             .get(image, || self.integers("imageBytes", image))
+    }
+
+    /// Any column of numbers by its whole name, such as `volumes[ebs.csi.aws.com]`.
+    pub fn integer_column(&self, name: &str) -> &[i64] {
+        self.rare_integers
+            .get(name, || imports::nodes::integers(name, self.scope))
     }
 
     /// A part of the Node object, such as `spec.taints`, or a `pods:` column.
@@ -146,7 +152,8 @@ impl Nodes {
 
     /// The objects that belong to each node, as a JSON array with a row of `fields` for each.
     ///
-    /// `index` is written `KIND@PATH`, as in the declaration `node:objects:KIND@PATH`.
+    /// `index` is written `KIND@PATH`, as in the declaration `node:objects:KIND@PATH`. It may end
+    /// with conditions such as `?status.phase=Available&spec.claimRef=`, which are not declared.
     pub fn objects(&self, index: &str, fields: &[&str]) -> &Column {
         self.field(&["objects:", index, ":", &fields.join(",")].concat())
     }
@@ -154,11 +161,6 @@ impl Nodes {
     /// How many pods on each node are in the selection. Reads `node:pods`.
     pub fn count_pods(&self, selection: &Selection) -> Vec<u32> {
         imports::pods::count(&selection.to_json(), self.scope)
-    }
-
-    fn rare_integers(&self, column: &str) -> &Vec<i64> {
-        self.rare_integers
-            .get(column, || imports::nodes::integers(column, self.scope))
     }
 
     fn integers(&self, family: &str, key: &str) -> Vec<i64> {

@@ -2,13 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Pod;
-use berth_pipeline::Engine;
-use berth_pipeline::{Event, Preemption};
+use berth_pipeline::{Engine, Event, Preemption};
 use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, node, object, pod};
 use serde_json::{Value, json};
 
-use crate::rig::{Files, Rig, take_calls};
+use crate::rig::{Files, Rig};
 
 fn ranked(name: &str, cpu: &str, priority: i32) -> Value {
     pod(name, cpu).spec(json!({"priority": priority}))
@@ -186,14 +185,20 @@ fn a_fruitless_search_for_victims_is_not_repeated_at_every_change() {
         rig.apply([node(&name, 4), ranked(&name, "1", 1).on(&name)]);
     }
     rig.apply([ranked("p", "1", 9)]).run_for(Duration::ZERO);
-    take_calls();
-    for number in 0..8 {
-        rig.apply([pod(&format!("other-{number}"), "0").on("n0")])
-            .run_for(Duration::from_millis(1));
-    }
-    assert!(take_calls().is_empty());
+    let calls = |rig: &Rig| rig.engine.core().cluster().work.calls;
+    let causes_calls = |rig: &mut Rig, version: u32| {
+        let before = calls(rig);
+        let other = ranked("other", "0", 9).label("version", &version.to_string());
+        rig.apply([other.on("n0")]).run_for(Duration::ZERO);
+        calls(rig) > before
+    };
+    // A quiet scheduler has saved enough for some thousand searches of this size.
+    assert!((0..50_000).any(|version| !causes_calls(&mut rig, version)));
+    assert!((0..8).all(|version| !causes_calls(&mut rig, version)));
+
+    let before = calls(&rig);
     rig.run_for(Duration::from_secs(1));
-    assert!(!take_calls().is_empty(), "the changes are not forgotten");
+    assert!(calls(&rig) > before, "the changes are not forgotten");
 }
 
 #[test]

@@ -241,7 +241,7 @@ impl Cluster {
                 && let Some(kind) = Kind::parse(kind)
             {
                 let store = self.objects.store(kind);
-                let index = store.ensure_node_index(index);
+                let index = store.ensure_node_index(index, &mut self.work);
                 column.stamps.resize(self.nodes.len(), Vec::new());
                 // The nodes of a zone have the same objects, so their value is made only once.
                 let mut made: HashMap<Vec<u64>, u32> = HashMap::default();
@@ -256,6 +256,8 @@ impl Cluster {
                     let new = match made.get(&stamps) {
                         Some(known) => interner.share(*known),
                         None => {
+                            self.work.objects_visited +=
+                                groups.iter().map(|it| it.members.len() as u64).sum::<u64>();
                             let objects = groups
                                 .iter()
                                 .flat_map(|it| &it.members)
@@ -292,6 +294,15 @@ impl Cluster {
             .get(id)
     }
 
+    /// Every value of a column in order of id, each followed by a zero byte.
+    ///
+    /// An entry is empty if its id is 0 or unused, or if the value itself has a zero byte. There are
+    /// no entries if the values are over 1 MiB in all.
+    pub fn all_texts(&mut self, column: ValueColumn) -> Name {
+        let column = self.columns.values.columns.get_mut(column.name);
+        column.map_or_else(Name::default, |column| column.interner.joined())
+    }
+
     /// The reverse of `text`, and 0 if no node has the value.
     pub fn id_of(&self, column: ValueColumn, text: &str) -> u32 {
         self.columns
@@ -310,5 +321,6 @@ impl Cluster {
     pub fn trim_columns(&mut self) {
         self.columns.integers.trim();
         self.columns.values.trim();
+        self.trim_node_indexes();
     }
 }

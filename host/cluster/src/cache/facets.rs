@@ -26,6 +26,8 @@ pub enum Facet {
     Objects,
     /// The pods that are nominated to the node.
     Nominated,
+    /// A pod has left the node, or room that was kept there for one is free.
+    Vacated,
     /// The inter-pod affinity terms of the node's pods.
     Terms,
 }
@@ -61,6 +63,17 @@ impl Facets {
     /// What a pod's arrival or departure can change.
     pub const PODS: Self =
         Self(1 << Facet::Requested as u16 | 1 << Facet::Pods as u16 | 1 << Facet::Terms as u16);
+
+    /// The changes to a node that could make room on it. Arrivals and heartbeats are not among them.
+    pub const ROOM: Self = Self(
+        1 << Facet::Identity as u16
+            | 1 << Facet::Labels as u16
+            | 1 << Facet::Annotations as u16
+            | 1 << Facet::Spec as u16
+            | 1 << Facet::Allocatable as u16
+            | 1 << Facet::Objects as u16
+            | 1 << Facet::Vacated as u16,
+    );
 
     pub fn is_empty(self) -> bool {
         self == Self::NONE

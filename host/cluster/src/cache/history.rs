@@ -6,12 +6,13 @@
 
 use super::NodeId;
 use super::facets::{Facet, Facets};
+use super::moves::{Move, Moves};
 
 /// Counts every change to the cache, so that no two happen at the same tick.
 pub(super) type Tick = u64;
 
-/// A moment in the cache's history.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A moment in the cache's history. A later one compares as greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Generation {
     tick: Tick,
     /// Whether a transaction's changes were in force at that moment.
@@ -37,6 +38,8 @@ pub(super) struct History {
     tick: Tick,
     lasting: [Log; Facet::COUNT],
     tentative: [Log; Facet::COUNT],
+    lasting_moves: Moves,
+    tentative_moves: Moves,
     /// The tick before the first of the tentative changes that are in force.
     tentative_since: Option<Tick>,
 }
@@ -68,6 +71,44 @@ impl History {
         };
         for position in facets.positions() {
             logs[position].record(node, tick);
+        }
+    }
+
+    /// Records which pod the last `touch` was for.
+    pub fn note_move(&mut self, moved: Move, permanence: Permanence) {
+        match permanence {
+            Permanence::Lasting => self.lasting_moves.record(self.tick, moved),
+            Permanence::Tentative => self.tentative_moves.record(self.tick, moved),
+        }
+    }
+
+    /// Records that any selection of pods may have changed.
+    pub fn forget_moves(&mut self) {
+        let tick = self.advance(Permanence::Lasting);
+        self.lasting_moves.forget(tick);
+    }
+
+    /// Whether a pod that `matters` may have moved after `since`.
+    pub fn has_moved(&self, since: Generation, matters: impl Fn(&Move) -> bool) -> bool {
+        let any_after = |moves: &Moves, tick| {
+            moves
+                .after(tick)
+                .is_none_or(|mut moves| moves.any(&matters))
+        };
+        any_after(&self.lasting_moves, since.tick)
+            || self
+                .tentative_after(since)
+                .is_some_and(|tick| any_after(&self.tentative_moves, tick))
+    }
+
+    /// When one of these facets of a node last changed for good.
+    pub fn last_change_on(&self, node: NodeId, facets: Facets) -> Generation {
+        let ticks = facets
+            .positions()
+            .map(|position| self.lasting[position].by_node[node as usize]);
+        Generation {
+            tick: ticks.max().unwrap_or(0),
+            is_tentative: false,
         }
     }
 
@@ -112,6 +153,10 @@ impl History {
         let tick = self.advance(Permanence::Lasting);
         for (tentative, lasting) in self.tentative.iter().zip(&mut self.lasting) {
             tentative.visit_after(start, &mut |node| lasting.record(node, tick));
+        }
+        match self.tentative_moves.after(start) {
+            Some(moves) => moves.for_each(|moved| self.lasting_moves.record(tick, moved.clone())),
+            None => self.lasting_moves.forget(tick),
         }
     }
 

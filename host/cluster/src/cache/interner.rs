@@ -4,6 +4,9 @@ use foldhash::HashMap;
 
 use crate::Name;
 
+/// A guest has little memory, and for long values a call each costs next to nothing.
+const MAX_JOINED_BYTES: usize = 1 << 20;
+
 /// Gives equal values one small id. Ids are counted and reused, so churn does not grow the table.
 #[derive(Default)]
 pub(crate) struct Interner {
@@ -11,6 +14,8 @@ pub(crate) struct Interner {
     /// The value of id `n` is at `n - 1`, with its number of users. Id 0 means absent.
     values: Vec<(Name, u32)>,
     free: Vec<u32>,
+    /// What `joined` last returned, until a value comes or goes.
+    joined: Option<Name>,
     pub text_bytes: usize,
 }
 
@@ -40,6 +45,7 @@ impl Interner {
             self.values.len() as u32
         });
         self.text_bytes += value.len();
+        self.joined = None;
         let value = Name::from(value);
         self.values[id as usize - 1] = (value.clone(), 0);
         self.ids.insert(value, id);
@@ -54,9 +60,28 @@ impl Interner {
         *users -= 1;
         if *users == 0 {
             self.text_bytes -= value.len();
+            self.joined = None;
             self.ids.remove(&std::mem::take(value));
             self.free.push(id);
         }
+    }
+
+    /// See [`Cluster::all_texts`](super::Cluster::all_texts).
+    pub fn joined(&mut self) -> Name {
+        if self.text_bytes > MAX_JOINED_BYTES {
+            return Name::default();
+        }
+        let join = || {
+            let mut joined = String::from('\0');
+            for (value, _) in &self.values {
+                if !value.contains('\0') {
+                    joined.push_str(value);
+                }
+                joined.push('\0');
+            }
+            joined.into()
+        };
+        self.joined.get_or_insert_with(join).clone()
     }
 
     pub fn id_of(&self, value: &str) -> u32 {

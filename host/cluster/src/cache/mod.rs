@@ -5,9 +5,11 @@
 
 mod columns;
 mod facets;
+mod field_index;
 mod history;
 mod images;
 mod interner;
+mod moves;
 mod node_index;
 mod node_state;
 mod nodes;
@@ -23,11 +25,14 @@ mod sums;
 mod tallies;
 mod transaction;
 mod usage;
+mod volumes;
+mod work;
 
 pub(crate) use columns::Source;
 pub use columns::{IntegerColumn, ValueColumn};
 pub use facets::{Facet, Facets};
 pub use history::Generation;
+pub(crate) use moves::Move;
 pub use node_state::Totals;
 pub use nominees::OtherPod;
 pub use object_store::Unavailable;
@@ -37,6 +42,8 @@ pub use pod_index::Selection;
 pub use pods::Placement;
 pub use scope::Scope;
 pub use transaction::Transaction;
+pub(crate) use volumes::VolumeColumn;
+pub use work::Work;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -65,12 +72,16 @@ pub struct Cluster {
     /// The nominated pods with their nodes, by UID.
     nominees: BTreeMap<Name, (Arc<Pod>, Name)>,
     images: images::Images,
+    /// None until a plugin asks about the nodes' volumes.
+    volumes: Option<Box<volumes::Volumes>>,
     columns: columns::Columns,
     objects: Objects,
     /// Boxed, because the whole `Cluster` is moved into the sandbox for each call of a plugin.
     history: Box<history::History>,
     journal: transaction::Journal,
     is_sample: bool,
+    /// Whoever works on the cluster adds to this.
+    pub work: Work,
 }
 
 impl Cluster {
@@ -87,6 +98,16 @@ impl Cluster {
     /// Visits the nodes on which any of these facets changed after `since`, some more than once.
     pub fn changed_nodes(&self, facets: Facets, since: Generation, visit: impl FnMut(NodeId)) {
         self.history.changed(facets, since, visit);
+    }
+
+    /// When one of these facets of a node last changed, outside of any transaction.
+    pub fn last_change_on(&self, node: NodeId, facets: Facets) -> Generation {
+        self.history.last_change_on(node, facets)
+    }
+
+    /// Whether a pod that `matters` may have come or gone after `since`.
+    pub(crate) fn has_moved(&self, since: Generation, matters: impl Fn(&Move) -> bool) -> bool {
+        self.history.has_moved(since, matters)
     }
 
     /// How many pods match the selection, on each node in scope.

@@ -21,14 +21,16 @@ pub(super) type Key = (Name, Name);
 
 /// The objects of one kind, by the nodes that one of their fields names.
 pub(super) struct NodeIndex {
-    /// Separated by `|`. The first that an object has says where it belongs.
-    pub paths: String,
+    /// `PATHS`, or `PATHS?FIELDS=VALUE&FIELDS=VALUE` for only the objects with those values.
+    ///
+    /// Of several paths or fields, separated by `|`, the first that an object has counts. An object
+    /// with none of the paths belongs to every node if the last is `*`. An absent field is empty.
+    pub name: String,
     groups: HashMap<Arc<Reach>, Group>,
     /// Each node of a group has at least one of that group's anchors.
     postings: HashMap<Anchor, HashSet<Arc<Reach>>>,
     /// The fields of a node that anchors are made of.
     anchored_fields: BTreeSet<String>,
-    last_stamp: u64,
 }
 
 #[derive(Default)]
@@ -39,18 +41,17 @@ pub(super) struct Group {
 }
 
 impl NodeIndex {
-    pub fn new(paths: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         Self {
-            paths: paths.into(),
+            name: name.into(),
             groups: HashMap::default(),
             postings: HashMap::default(),
             anchored_fields: BTreeSet::new(),
-            last_stamp: 0,
         }
     }
 
     /// Returns where the object belongs, if anywhere.
-    pub fn add(&mut self, key: &Key, object: &Object) -> Option<Arc<Reach>> {
+    pub fn add(&mut self, key: &Key, object: &Object, last_stamp: &mut u64) -> Option<Arc<Reach>> {
         let reach = self.reach_of(object)?;
         if !self.groups.contains_key(&reach) {
             for anchor in self.anchors(&reach) {
@@ -60,14 +61,19 @@ impl NodeIndex {
                     .insert(reach.clone());
             }
         }
-        self.restamp(&reach).members.insert(key.clone());
+        self.restamp(&reach, last_stamp).members.insert(key.clone());
         Some(reach)
     }
 
     /// Returns where the object belonged, if anywhere.
-    pub fn remove(&mut self, key: &Key, object: &Object) -> Option<Arc<Reach>> {
+    pub fn remove(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        last_stamp: &mut u64,
+    ) -> Option<Arc<Reach>> {
         let reach = self.reach_of(object)?;
-        let group = self.restamp(&reach);
+        let group = self.restamp(&reach, last_stamp);
         group.members.remove(key);
         if group.members.is_empty() {
             self.groups.remove(&reach);
@@ -101,17 +107,29 @@ impl NodeIndex {
     }
 
     fn reach_of(&self, object: &Object) -> Option<Arc<Reach>> {
-        let mut fields = self
-            .paths
+        let (paths, conditions) = self.name.split_once('?').unwrap_or((&self.name, ""));
+        let holds = |condition: &str| {
+            let (fields, wanted) = condition.split_once('=').unwrap_or((condition, ""));
+            let value = fields.split('|').find_map(|path| object.field(path));
+            value.unwrap_or_default() == wanted
+        };
+        if !conditions.split_terminator('&').all(holds) {
+            return None;
+        }
+        let mut fields = paths
             .split('|')
-            .filter_map(|path| object.raw_field(path));
+            .filter_map(|path| object.raw_field(path))
+            .peekable();
+        if fields.peek().is_none() && paths.rsplit('|').next() == Some("*") {
+            return Some(Arc::new(Reach::everywhere()));
+        }
         fields.find_map(Reach::parse).map(Arc::new)
     }
 
-    fn restamp(&mut self, reach: &Arc<Reach>) -> &mut Group {
-        self.last_stamp += 1;
+    fn restamp(&mut self, reach: &Arc<Reach>, last_stamp: &mut u64) -> &mut Group {
+        *last_stamp += 1;
         let group = self.groups.entry(reach.clone()).or_default();
-        group.stamp = self.last_stamp;
+        group.stamp = *last_stamp;
         group
     }
 

@@ -1,10 +1,12 @@
 //! The watched objects of one kind, with pending writes laid over them and indexes to search them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::Work;
+use super::field_index::{FieldIndex, Indexed};
 use super::history::LastChange;
 use super::node_index::{Key, NodeIndex};
 use super::overlay::Overlaid;
@@ -13,10 +15,11 @@ use crate::{Name, Object};
 
 // Plugins choose the fields and the questions, so both need a bound.
 const MAX_INDEXES: usize = 16;
+const MAX_NODE_INDEXES: usize = 64;
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
-/// The objects that have each value of one field.
-type Index = HashMap<String, BTreeSet<Key>>;
+/// A follower that falls further behind than this, or than a quarter of the objects, starts afresh.
+const MIN_FOLLOWED: usize = 1024;
 
 /// Asks for the `select` field of each object whose fields equal the `matching` values.
 #[derive(PartialEq, Eq, Hash)]
@@ -43,10 +46,14 @@ pub(super) struct Store {
     /// Where the objects belong that have changed, until the cluster has told those nodes.
     pub changed_reaches: HashSet<Arc<Reach>>,
     entries: BTreeMap<Key, Overlaid>,
-    /// One for each index that a plugin declares, built when its first column is read.
+    /// Each is built when its first column is read.
     node_indexes: Vec<NodeIndex>,
-    /// By field. Each is built when its field is first searched.
-    indexes: HashMap<String, Index>,
+    /// Counts changes to the groups of `node_indexes`, so that no stamp is ever used twice.
+    last_stamp: u64,
+    /// The old and new versions of what has changed since `take_changed`. None if they were not kept.
+    changed: Option<Vec<Arc<Object>>>,
+    /// Each is built when its field is first searched.
+    indexes: Vec<FieldIndex>,
     /// The answers given since the last change.
     answers: HashMap<Query, Name>,
     answer_bytes: usize,
@@ -88,21 +95,43 @@ impl Store {
         }
         if old.as_ref().map(Arc::as_ptr) != new.as_ref().map(Arc::as_ptr) {
             self.reindex(&key, old.as_deref(), new.as_deref());
+            if let Some(changed) = &mut self.changed {
+                changed.extend(old.into_iter().chain(new));
+            }
+            let most = MIN_FOLLOWED.max(self.entries.len() / 4);
+            self.changed.take_if(|changed| changed.len() > most);
         }
         outcome
     }
 
-    /// The position of the index by these paths, which is built if need be.
-    pub fn ensure_node_index(&mut self, paths: &str) -> usize {
-        if let Some(position) = self.node_indexes.iter().position(|it| it.paths == paths) {
+    /// The old and new versions of what has changed since the last call. None means that any may have.
+    pub fn take_changed(&mut self) -> Option<Vec<Arc<Object>>> {
+        self.changed.replace(Vec::new())
+    }
+
+    /// The position of the index with this name, which is built if need be.
+    pub fn ensure_node_index(&mut self, name: &str, work: &mut Work) -> usize {
+        if let Some(position) = self.node_indexes.iter().position(|it| it.name == name) {
             return position;
         }
-        let mut index = NodeIndex::new(paths);
-        for object in self.views() {
-            index.add(&key_of(object), object);
+        let mut index = NodeIndex::new(name);
+        for (key, entry) in &self.entries {
+            if let Some(object) = &entry.view {
+                index.add(key, object, &mut self.last_stamp);
+            }
         }
+        work.objects_visited += self.entries.len() as u64;
         self.node_indexes.push(index);
         self.node_indexes.len() - 1
+    }
+
+    /// Drops every index by node if there are too many, and returns whether it did.
+    pub fn trim_node_indexes(&mut self) -> bool {
+        let has_too_many = self.node_indexes.len() > MAX_NODE_INDEXES;
+        if has_too_many {
+            self.node_indexes.clear();
+        }
+        has_too_many
     }
 
     pub fn node_index(&self, position: usize) -> &NodeIndex {
@@ -112,22 +141,16 @@ impl Store {
     fn reindex(&mut self, key: &Key, old: Option<&Object>, new: Option<&Object>) {
         for index in &mut self.node_indexes {
             self.changed_reaches
-                .extend(old.and_then(|old| index.remove(key, old)));
+                .extend(old.and_then(|old| index.remove(key, old, &mut self.last_stamp)));
             self.changed_reaches
-                .extend(new.and_then(|new| index.add(key, new)));
+                .extend(new.and_then(|new| index.add(key, new, &mut self.last_stamp)));
         }
-        for (field, index) in &mut self.indexes {
-            if let Some(value) = old.and_then(|old| old.field(field))
-                && let Some(keys) = index.get_mut(&*value)
-            {
-                keys.remove(key);
-                if keys.is_empty() {
-                    index.remove(&*value);
-                }
+        for index in &mut self.indexes {
+            if let Some(old) = old {
+                index.remove(key, old);
             }
-            if let Some(value) = new.and_then(|new| new.field(field)) {
-                let keys = index.entry(value.into_owned()).or_default();
-                keys.insert(key.clone());
+            if let Some(new) = new {
+                index.add(key, new);
             }
         }
         self.forget_answers();
@@ -139,11 +162,11 @@ impl Store {
     }
 
     /// The answer as a JSON array, in order of namespace and name.
-    pub fn find(&mut self, query: Query) -> Name {
+    pub fn find(&mut self, query: Query, work: &mut Work) -> Name {
         if let Some(answer) = self.answers.get(&query) {
             return answer.clone();
         }
-        let answer = Name::from(self.search(&query));
+        let answer = Name::from(self.search(&query, work));
         if self.answer_bytes > MAX_ANSWER_BYTES {
             self.forget_answers();
         }
@@ -152,15 +175,17 @@ impl Store {
         answer
     }
 
-    fn search(&mut self, query: &Query) -> String {
+    fn search(&mut self, query: &Query, work: &mut Work) -> String {
         let candidates: Vec<&Object> = match query.matching.first() {
             None => self.views().collect(),
-            Some((field, value)) => {
-                self.ensure_index(field);
-                let keys = self.indexes[field].get(value).into_iter().flatten();
+            Some((path, value)) => {
+                let (indexed, anchor) = Indexed::for_search(path, value);
+                let position = self.ensure_index(indexed, work);
+                let keys = self.indexes[position].find(anchor, query.namespace());
                 keys.filter_map(|key| self.view(key)).collect()
             }
         };
+        work.objects_visited += candidates.len() as u64;
         let selected: Vec<&str> = candidates
             .into_iter()
             .filter(|object| query.matches(object))
@@ -169,25 +194,34 @@ impl Store {
         format!("[{}]", selected.join(","))
     }
 
-    fn ensure_index(&mut self, field: &str) {
-        if self.indexes.contains_key(field) {
-            return;
+    fn ensure_index(&mut self, indexed: Indexed, work: &mut Work) -> usize {
+        if let Some(position) = self.indexes.iter().position(|it| it.indexed == indexed) {
+            return position;
         }
         if self.indexes.len() >= MAX_INDEXES {
             self.indexes.clear();
         }
-        let mut index = Index::default();
+        let mut index = FieldIndex::new(indexed);
         for (key, entry) in &self.entries {
-            if let Some(value) = entry.view.as_ref().and_then(|view| view.field(field)) {
-                let keys = index.entry(value.into_owned()).or_default();
-                keys.insert(key.clone());
+            if let Some(object) = &entry.view {
+                index.add(key, object);
             }
         }
-        self.indexes.insert(field.to_owned(), index);
+        work.objects_visited += self.entries.len() as u64;
+        self.indexes.push(index);
+        self.indexes.len() - 1
     }
 }
 
 impl Query {
+    fn namespace(&self) -> Option<&str> {
+        let (_, namespace) = self
+            .matching
+            .iter()
+            .find(|(path, _)| path == "metadata.namespace")?;
+        Some(namespace)
+    }
+
     fn matches(&self, object: &Object) -> bool {
         self.matching
             .iter()

@@ -57,6 +57,10 @@ impl Objects {
             .latest_version()
     }
 
+    pub(super) fn existing_store(&mut self, kind: &str) -> Option<&mut Store> {
+        self.0.get_mut(kind)
+    }
+
     pub(super) fn store(&mut self, kind: Kind) -> &mut Store {
         self.0.entry(kind).or_default()
     }
@@ -151,8 +155,22 @@ impl Cluster {
         if relabelled && kind.as_str() == Kind::NAMESPACE {
             // A namespace's labels decide which selectors match its pods.
             self.touch_all_nodes(Facets::from(Facet::Pods) | Facet::Terms);
+            self.history.forget_moves();
         }
         changed
+    }
+
+    /// Drops a kind's indexes by node if plugins have asked for too many.
+    pub(super) fn trim_node_indexes(&mut self) {
+        let trimmed = self
+            .objects
+            .0
+            .values_mut()
+            .filter_map(|store| store.trim_node_indexes().then_some(()));
+        if trimmed.count() > 0 {
+            // Without its index, nothing would tell a column which nodes have changed.
+            self.touch_all_nodes(Facet::Objects.into());
+        }
     }
 
     fn touch_all_nodes(&mut self, facets: Facets) {
@@ -169,7 +187,7 @@ impl Cluster {
         select: String,
     ) -> Name {
         match self.objects.0.get_mut(kind) {
-            Some(store) => store.find(Query { matching, select }),
+            Some(store) => store.find(Query { matching, select }, &mut self.work),
             None => "[]".into(),
         }
     }

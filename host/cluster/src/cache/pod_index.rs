@@ -8,7 +8,7 @@ use crate::model::{Identity, Operator, PodSelector};
 use crate::{AffinityTerm, Pod};
 
 /// The pods that match every term.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Selection {
     terms: Vec<PodSelector>,
@@ -100,12 +100,6 @@ impl Selection {
             [term] if term.label_selector.as_ref()?.is_empty() => Some(term),
             _ => None,
         }
-    }
-
-    pub(crate) fn depends_on_namespace_labels(&self) -> bool {
-        self.terms
-            .iter()
-            .any(|term| term.namespace_selector.is_some())
     }
 
     pub(crate) fn matches(&self, pod: &Identity, objects: &Objects) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::history::Permanence::{self, Lasting};
+use super::moves::Move;
 use super::{Cluster, Facet, Facets, NodeId};
 use crate::{Name, Pod, Time};
 
@@ -79,7 +80,8 @@ impl Cluster {
 
     /// Records that room which was kept for a nominated pod is free, which no total shows.
     pub fn note_nomination_ended(&mut self, node: NodeId) {
-        self.history.touch(node, Facets::PODS, Lasting);
+        self.history
+            .touch(node, Facets::PODS | Facet::Vacated, Lasting);
     }
 
     /// Sets the node's `lastPodAdded` column, which never goes back.
@@ -154,7 +156,7 @@ impl Cluster {
             usage.charge(pod, 1);
         }
         *self.priorities.entry(pod.priority).or_default() += 1;
-        self.history.touch(node, facets_of(pod), permanence);
+        self.note_move(node, pod, Facets::NONE, permanence);
     }
 
     /// Undoes `attach`.
@@ -172,7 +174,13 @@ impl Cluster {
                 self.priorities.remove(&pod.priority);
             }
         }
-        self.history.touch(node, facets_of(&pod), permanence);
+        self.note_move(node, &pod, Facet::Vacated.into(), permanence);
+    }
+
+    fn note_move(&mut self, node: NodeId, pod: &Pod, also: Facets, permanence: Permanence) {
+        self.history.touch(node, facets_of(pod) | also, permanence);
+        self.history.note_move(Move::of(pod), permanence);
+        self.work.pods_moved += 1;
     }
 }
 

@@ -11,6 +11,9 @@ use indexmap::IndexMap;
 
 use super::NodeId;
 
+/// Preemption takes pods off a node and puts them straight back, so an empty tally stays for a while.
+const MAX_EMPTIED: usize = 1024;
+
 /// A hashed search key. A collision only adds a candidate, which the caller then checks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Anchor(u64);
@@ -30,7 +33,7 @@ impl Anchor {
         Self::of((3, key, value))
     }
 
-    fn of(value: impl Hash) -> Self {
+    pub fn of(value: impl Hash) -> Self {
         Self(FixedState::default().hash_one(value))
     }
 }
@@ -52,6 +55,8 @@ pub(crate) struct Tallies<K> {
     slots: HashMap<Arc<K>, u32>,
     tallies: Vec<Option<Tally<K>>>,
     free: Vec<u32>,
+    /// The slots whose tallies have been empty at some time since the last sweep.
+    emptied: Vec<u32>,
     postings: HashMap<Anchor, HashSet<u32>>,
 }
 
@@ -61,6 +66,7 @@ impl<K> Default for Tallies<K> {
             slots: HashMap::default(),
             tallies: Vec::new(),
             free: Vec::new(),
+            emptied: Vec::new(),
             postings: HashMap::default(),
         }
     }
@@ -97,11 +103,22 @@ impl<K: Anchored> Tallies<K> {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(tally.nodes.swap_remove(&node)),
         }
-        if !tally.nodes.is_empty() {
-            return;
+        if tally.nodes.is_empty() {
+            self.emptied.push(slot);
         }
-        self.tallies[slot as usize] = None;
-        self.slots.remove(key);
+        if self.emptied.len() > MAX_EMPTIED {
+            for slot in std::mem::take(&mut self.emptied) {
+                self.drop_if_empty(slot);
+            }
+        }
+    }
+
+    fn drop_if_empty(&mut self, slot: u32) {
+        let Some(Tally { key, .. }) = self.tallies[slot as usize].take_if(|it| it.nodes.is_empty())
+        else {
+            return;
+        };
+        self.slots.remove(&key);
         self.free.push(slot);
         for anchor in key.anchors() {
             if let Some(slots) = self.postings.get_mut(&anchor) {
@@ -141,5 +158,6 @@ impl<K: Anchored> Tallies<K> {
         slots
             .into_iter()
             .filter_map(|slot| self.tallies[slot as usize].as_ref())
+            .filter(|tally| !tally.nodes.is_empty())
     }
 }

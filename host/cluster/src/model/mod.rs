@@ -22,7 +22,7 @@ mod storage;
 pub(crate) use affinity::PodSelector;
 pub use affinity::{AffinityTerm, TermKind};
 pub use decode::DecodeError;
-pub(crate) use document::canonical;
+pub(crate) use document::{Members, canonical, unquoted};
 pub use edit::Edit;
 pub use node::Node;
 pub use object::{Kind, Object};

@@ -42,10 +42,14 @@ struct Term {
 }
 
 impl Reach {
+    pub fn everywhere() -> Self {
+        Self(vec![Vec::new()])
+    }
+
     /// Reads a node's name, a node selector, a label selector, or `true` for every node.
     pub fn parse(json: &str) -> Option<Self> {
         let terms = match serde_json::from_str(json).ok()? {
-            Value::Bool(true) => vec![Vec::new()],
+            Value::Bool(true) => return Some(Self::everywhere()),
             Value::String(name) if !name.is_empty() => {
                 vec![vec![Condition::equals(NAME.into(), name)]]
             }

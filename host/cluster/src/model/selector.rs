@@ -93,6 +93,15 @@ impl Selector {
         self.requirements.is_empty()
     }
 
+    /// Each key for which it lists the values that it matches, with those values.
+    pub fn listings(&self) -> impl Iterator<Item = (&str, &[Box<str>])> {
+        let listings = self
+            .requirements
+            .iter()
+            .filter(|it| it.operator == Operator::In);
+        listings.map(|it| (&*it.key, &*it.values))
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.requirements
             .iter()

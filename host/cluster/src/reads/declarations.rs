@@ -236,7 +236,7 @@ impl Grant {
 
     fn of_objects(text: &str, cluster_wide: bool) -> Result<Self, &'static str> {
         let is_path = |path: &str| {
-            !path.is_empty() && !path.contains([':', '@']) && Path::new(path).is_well_formed()
+            !path.is_empty() && !path.contains([':', '@', '?']) && Path::new(path).is_well_formed()
         };
         let index = text
             .split_once('@')

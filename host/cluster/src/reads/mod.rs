@@ -4,7 +4,9 @@
 //! its calls then sees the cache through a [`Reader`], which refuses anything else.
 
 mod declarations;
+mod log;
 mod reader;
 
 pub use declarations::{DeclarationError, Declarations};
-pub use reader::{ReadLog, Reader, Refusal};
+pub use log::ReadLog;
+pub use reader::{Reader, Refusal};

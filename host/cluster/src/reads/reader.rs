@@ -3,14 +3,14 @@
 //! A read that was not declared is refused, so cached results and wake-ups can rely on declarations.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+
 use std::sync::Arc;
 
-use super::Declarations;
-use crate::cache::Source;
+use super::{Declarations, ReadLog};
+use crate::cache::{Source, VolumeColumn};
 use crate::{
-    AffinityTerm, Cluster, Facet, Facets, Generation, IntegerColumn, Kind, Name, NodeId, OtherPod,
-    Path, Pod, Scope, Selection, Unavailable, ValueColumn,
+    AffinityTerm, Cluster, Facet, IntegerColumn, Kind, Name, NodeId, OtherPod, Path, Pod, Scope,
+    Selection, ValueColumn,
 };
 
 // A read cannot be interrupted and a column lives in the host's memory, so their sizes need bounds.
@@ -19,79 +19,11 @@ const MAX_FIELDS: usize = 8;
 const MAX_SELECTION_BYTES: usize = 64 << 10;
 const MAX_RESOURCES: usize = 64;
 const MAX_OTHER_PODS: usize = 1 << 20;
-const MAX_LOGGED_FIELDS: usize = 1024;
 
 /// Why a read was not answered.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refusal(String);
-
-/// What results were in fact computed from, which is often far less than was declared.
-#[derive(Clone, Debug, Default)]
-pub struct ReadLog {
-    /// The facets that were read of the nodes being judged.
-    pub local: Facets,
-    /// The facets that were read of all nodes.
-    cluster_wide: Facets,
-    kinds: Vec<Kind>,
-    /// The kinds that were read only as columns. Their changes are tracked node by node.
-    kinds_by_node: Vec<Kind>,
-    /// Whether the time or a random number was read, so that no result can be reused.
-    volatile: bool,
-    /// Each field that was read, spelled like its declaration. It is kept only on request.
-    fields: Option<BTreeSet<String>>,
-}
-
-impl ReadLog {
-    /// A log that also keeps the path of each field that is read, which is too slow for scheduling.
-    pub fn with_fields() -> Self {
-        Self {
-            fields: Some(BTreeSet::new()),
-            ..Self::default()
-        }
-    }
-
-    /// The fields that were read, like `pod:spec.priority` or `node:spec.taints`.
-    pub fn fields(&self) -> impl Iterator<Item = &str> {
-        self.fields.iter().flatten().map(String::as_str)
-    }
-
-    fn note_field(&mut self, owner: &str, path: &str) {
-        if let Some(fields) = &mut self.fields
-            && fields.len() < MAX_LOGGED_FIELDS
-            && path.len() <= MAX_NAME_BYTES
-        {
-            fields.insert(format!("{owner}:{path}"));
-        }
-    }
-
-    /// A kind that was read, though the scheduler may not watch it.
-    pub fn forbidden_kind(&self, cluster: &Cluster) -> Option<&Kind> {
-        let unavailable = |kind: &Kind| cluster.objects().unavailable(kind.as_str());
-        self.kinds
-            .iter()
-            .chain(&self.kinds_by_node)
-            .find(|kind| unavailable(kind) == Some(Unavailable::Forbidden))
-    }
-
-    /// Whether the time or a random number was read.
-    pub fn is_volatile(&self) -> bool {
-        self.volatile
-    }
-
-    /// Whether anything was read that [`is_outdated`](Self::is_outdated) looks at.
-    pub fn can_be_outdated(&self) -> bool {
-        self.volatile || !self.cluster_wide.is_empty() || !self.kinds.is_empty()
-    }
-
-    /// Whether something has changed that every node's result may depend on.
-    pub fn is_outdated(&self, cluster: &Cluster, since: Generation) -> bool {
-        let has_changed = |kind: &Kind| cluster.kind_has_changed(kind.as_str(), since);
-        self.volatile
-            || cluster.has_changed(self.cluster_wide, since)
-            || self.kinds.iter().any(has_changed)
-    }
-}
 
 /// Answers one call's reads if they were declared, and logs them.
 ///
@@ -132,6 +64,9 @@ impl<'a> Reader<'a> {
     /// A number for each node, such as `requested[cpu]`.
     pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[i64]>, Refusal> {
         self.check_column(name)?;
+        if let Some(column) = VolumeColumn::parse(name) {
+            return self.volumes(column, all_nodes);
+        }
         let column = IntegerColumn::parse(name)
             .ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
         let is_declared = name != IntegerColumn::LAST_POD_ADDED || self.declared.last_pod_added;
@@ -143,6 +78,14 @@ impl<'a> Reader<'a> {
         };
         let scope = self.derived(subject, column.facet(), all_nodes)?;
         Ok(self.cluster.integers(column, scope))
+    }
+
+    fn volumes(&mut self, column: VolumeColumn, all_nodes: bool) -> Result<Arc<[i64]>, Refusal> {
+        for kind in column.kinds() {
+            self.watched(kind)?;
+        }
+        let scope = self.derived("pods", Facet::Pods, all_nodes)?;
+        Ok(self.cluster.volume_column(column, scope))
     }
 
     /// A field of each node, as an id that [`Self::text`] turns into the field's text.
@@ -176,6 +119,12 @@ impl<'a> Reader<'a> {
         text.ok_or_else(|| Refusal(format!("the column {name:?} has no value {id}")))
     }
 
+    /// See [`Cluster::all_texts`].
+    pub fn all_texts(&mut self, name: &str) -> Result<Name, Refusal> {
+        self.require_column(name, false)?;
+        Ok(self.cluster.all_texts(ValueColumn::new(name)))
+    }
+
     /// The id that [`Self::values`] gives this text.
     pub fn id_of(&self, name: &str, text: &str) -> Result<u32, Refusal> {
         self.require_column(name, false)?;
@@ -184,8 +133,15 @@ impl<'a> Reader<'a> {
 
     /// For each node, how many of its pods match a [`Selection`](crate::Selection) in JSON.
     pub fn count_pods(&mut self, selection: &str, all_nodes: bool) -> Result<Vec<u32>, Refusal> {
-        let scope = self.derived("pods", Facet::Pods, all_nodes)?;
-        Ok(self.cluster.count_pods(&parse_selection(selection)?, scope))
+        self.require_derived("pods", Facet::Pods, all_nodes)?;
+        let selection = parse_selection(selection)?;
+        if !all_nodes {
+            let scope = self.record(Facet::Pods, false);
+            return Ok(self.cluster.count_pods(&selection, scope));
+        }
+        let counts = self.cluster.count_pods(&selection, Scope::Cluster);
+        self.log.note_selection(Arc::new(selection));
+        Ok(counts)
     }
 
     /// For each resource, what the pods that match a selection request in all.
@@ -200,13 +156,9 @@ impl<'a> Reader<'a> {
             "a sum has at most 64 resources",
         )?;
         let selection = parse_selection(selection)?;
-        // Most changes to pods are of their status, and leave every sum as it is.
-        self.log.cluster_wide |= if selection.depends_on_namespace_labels() {
-            Facet::Pods
-        } else {
-            Facet::Requested
-        };
-        Ok(self.cluster.requested_by(&selection, resources))
+        let sums = self.cluster.requested_by(&selection, resources);
+        self.log.note_selection(Arc::new(selection));
+        Ok(sums)
     }
 
     /// The ids of the nominated pods, for [`Self::other_pod_field`].
@@ -246,7 +198,8 @@ impl<'a> Reader<'a> {
 
     /// The placed pods' affinity terms that select this pod, each with the nodes of those pods.
     pub fn terms_selecting_pod(&mut self) -> Result<Vec<(&AffinityTerm, Vec<NodeId>)>, Refusal> {
-        self.derived("pods", Facet::Terms, true)?;
+        self.require_derived("pods", Facet::Terms, true)?;
+        self.log.note_terms_selecting(self.pod);
         // The answer depends on these fields, so the plugin must declare them.
         self.pod_field("metadata.labels")?;
         self.pod_field("metadata.namespace")?;
@@ -368,6 +321,8 @@ impl<'a> Reader<'a> {
             .iter()
             .filter(|grant| grant.cluster_wide || !all_nodes);
         let mut indexes = grants.filter_map(|grant| grant.index.as_ref());
+        // Conditions only narrow an index, so they are not declared.
+        let (index, _) = index.split_once('?').unwrap_or((index, ""));
         if indexes.any(|(known, paths)| known.as_str() == kind && **paths == *index) {
             return Ok(());
         }

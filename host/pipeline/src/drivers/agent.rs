@@ -257,12 +257,16 @@ impl Agent {
     }
 
     fn change_pods(&mut self, change: Change<Pod>) {
-        let pods = match change {
-            Change::Applied(pod) => return self.apply_pod(pod),
-            Change::Deleted(pod) => return self.remove_pod(&pod.uid),
-            Change::Listed(pods) => pods,
-        };
-        for uid in self.core.cache.missing_pods(self.pending.keys(), &pods) {
+        match change {
+            Change::Applied(pod) => self.apply_pod(pod),
+            Change::Deleted(pod) => self.remove_pod(&pod.uid),
+            Change::Listed(pods) => self.take_list(pods, &[]),
+        }
+    }
+
+    fn take_list(&mut self, pods: Vec<Pod>, applied_already: &[Name]) {
+        let listed = pods.iter().map(|pod| &pod.uid).chain(applied_already);
+        for uid in self.core.cache.missing_pods(self.pending.keys(), listed) {
             if !self.stand_ins.contains(&uid) {
                 self.remove_pod(&uid);
             }
@@ -312,6 +316,7 @@ impl Engine for Agent {
         match event {
             Event::Node(change) => abandoned = self.reservations.change_nodes(core, change),
             Event::Pod(change) => self.change_pods(change),
+            Event::PodsListed { unbound, bound } => self.take_list(unbound, &bound),
             Event::Object(kind, change) => {
                 let outcome = core.change_objects(&kind, change);
                 self.follow_objects(&kind, outcome);

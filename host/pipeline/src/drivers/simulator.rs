@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Kind, Object, Pod, Time};
+use berth_cluster::{Kind, Pod, Time};
 use berth_plugin::Failures;
 use serde_json::Value;
 
@@ -39,8 +39,10 @@ impl Simulator {
         for shadow in policy.profiles.iter_mut().flat_map(|it| &mut it.shadows) {
             shadow.percent_of_time = None;
         }
+        let mut scheduler = Scheduler::new(policy, options);
+        scheduler.pacing = None;
         Self {
-            scheduler: Scheduler::new(policy, options),
+            scheduler,
             random: fastrand::Rng::with_seed(options.seed),
         }
     }
@@ -172,11 +174,25 @@ fn detach_volumes(cache: &mut Cache, victim: &Pod, node: &str) {
         let Some(volume) = claim.and_then(|claim| claim.field("spec.volumeName")) else {
             continue;
         };
-        let is_its = |it: &&Object| {
-            it.field("spec.nodeName").as_deref() == Some(node)
-                && it.field("spec.source.persistentVolumeName").as_ref() == Some(&volume)
+        let matching = vec![
+            (
+                "spec.source.persistentVolumeName".into(),
+                volume.into_owned(),
+            ),
+            ("spec.nodeName".into(), node.into()),
+        ];
+        let found = cache
+            .cluster
+            .find_objects(kind.as_str(), matching, "metadata.name".into());
+        let found: Vec<String> = serde_json::from_str(&found).unwrap_or_default();
+        let named = |name: &String| {
+            cache
+                .cluster
+                .objects()
+                .get(kind.as_str(), "", name)
+                .cloned()
         };
-        let attachment = objects.all(kind.as_str()).find(is_its).cloned();
+        let attachment = found.first().and_then(named);
         if let Some(attachment) = attachment {
             cache.change_objects(&kind, Change::Deleted(attachment));
         }

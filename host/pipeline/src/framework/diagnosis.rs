@@ -19,6 +19,7 @@ pub(crate) struct Diagnosis {
 }
 
 /// The nodes that one plugin rejected for the same reasons.
+#[derive(Clone)]
 pub(crate) struct RejectedNodes {
     pub plugin: PluginId,
     pub plugin_name: Name,

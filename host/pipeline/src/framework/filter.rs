@@ -139,7 +139,6 @@ impl Filtering<'_> {
         cluster: &mut Cluster,
         node: NodeId,
     ) -> Result<Option<RejectedNodes>, Failure> {
-        self.cycle.dry_runs = self.cycle.dry_runs.saturating_add(1);
         let pass = self.run_filters(cluster, NodeSet::of(cluster.node_count(), [node]))?;
         Ok(self.diagnose(&pass).groups.pop())
     }
@@ -147,6 +146,7 @@ impl Filtering<'_> {
     /// Runs every PreFilter, and then each Filter on the nodes that are left.
     fn run_filters(&mut self, cluster: &mut Cluster, nodes: NodeSet) -> Result<Pass, Failure> {
         cluster.trim_columns();
+        cluster.work.passes += 1;
         let mut pass = Pass {
             feasible: nodes,
             exclusions: Vec::new(),
@@ -161,8 +161,10 @@ impl Filtering<'_> {
                 running.filter(cluster, self.cycle, &pass.feasible, pre_filter_was_called)
             {
                 running.tolerate(failure, self.cycle)?;
+                self.cycle.reads.note_volatile();
                 continue;
             }
+            self.cycle.reads.add_all(&running.verdicts().table.reads);
             if let Some(rejection) = for_lack_of_rights(&running.verdicts().table.reads, cluster) {
                 pass.reject_outright(plugin, rejection);
                 break;
@@ -190,9 +192,11 @@ impl Filtering<'_> {
                 Ok(was_called) => was_called,
                 Err(failure) => {
                     running.tolerate(failure, self.cycle)?;
+                    self.cycle.reads.note_volatile();
                     continue;
                 }
             };
+            self.cycle.reads.add_all(&running.verdicts().table.reads);
             if let Some(rejection) = for_lack_of_rights(&running.verdicts().table.reads, cluster) {
                 outright = Some((plugin, rejection));
                 break;

@@ -4,6 +4,7 @@
 //! nothing of queues or bindings, and is handed the cluster for each call.
 
 mod decision;
+mod dependence;
 mod diagnosis;
 mod evaluate;
 mod filter;

@@ -223,6 +223,11 @@ impl RunningPlugin {
         key.into()
     }
 
+    /// Whether its results may be reused.
+    pub(super) fn is_cacheable(&self) -> bool {
+        self.is_cacheable
+    }
+
     /// Points the cache at the pod's class, once in each cycle.
     fn select_class(&mut self, cluster: &Cluster, cycle: &CycleContext) {
         if !self.is_cacheable || self.selected_for == cycle.serial {
@@ -241,7 +246,12 @@ impl RunningPlugin {
     }
 }
 
-fn write_class(key: &mut Vec<u8>, declared: &Declarations, cluster: &Cluster, pod: &Pod) {
+pub(super) fn write_class(
+    key: &mut Vec<u8>,
+    declared: &Declarations,
+    cluster: &Cluster,
+    pod: &Pod,
+) {
     for path in &declared.pod {
         let json = pod.raw_field(Path::new(path)).unwrap_or_default();
         key.extend_from_slice(json.as_bytes());

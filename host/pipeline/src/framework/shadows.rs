@@ -45,7 +45,7 @@ impl Framework {
         enforced: &Enforced,
     ) -> Vec<Finding> {
         // The work of shadows must neither delay the pod's next attempt nor show in the statistics.
-        let dry_runs = cycle.dry_runs;
+        let reads = std::mem::take(&mut cycle.reads);
         let cache_hits: Vec<_> = self
             .plugins
             .iter()
@@ -64,7 +64,7 @@ impl Framework {
         }
         self.shadows = shadows;
 
-        cycle.dry_runs = dry_runs;
+        cycle.reads = reads;
         for (plugin, hits) in self.plugins.iter_mut().zip(cache_hits) {
             plugin.cache_hits = hits;
         }

@@ -3,7 +3,8 @@
 use berth_cluster::{Cluster, Name, NodeId, Pod};
 use berth_plugin::{Failure, Rejection};
 
-use super::{PostFilter, Search, outlook};
+use super::dry_run::Trial;
+use super::{PostFilter, Search};
 use crate::framework::Diagnosis;
 
 impl Search<'_> {
@@ -60,16 +61,13 @@ impl Search<'_> {
         for uid in &leaving {
             later.remove_pod(uid);
         }
-        let filters = self.framework.lists.clone();
-        let outlook = outlook(
-            self.framework,
-            &mut later,
-            self.cycle,
-            &filters,
-            Some(self.nominations),
+        let mut trial = Trial {
+            framework: self.framework,
+            cycle: self.cycle,
+            nominations: self.nominations,
             node,
-        )?;
-        Ok(outlook.lasting.is_none())
+        };
+        Ok(trial.outlook(&mut later)?.lasting.is_none())
     }
 
     fn is_victim(&self, other: &Pod) -> bool {

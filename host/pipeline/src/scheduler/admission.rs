@@ -46,15 +46,10 @@ impl Scheduler {
                     self.drop_nomination(&queued.pod.uid);
                     queued.reported = None;
                 }
-                let rejection = LastRejection {
-                    profile,
-                    plugins: vec![plugin],
-                    custom_blockers: Vec::new(),
-                    point: ExtensionPoint::PreEnqueue,
-                    since: self.core.cluster().generation(),
-                    retry_at: hold.retry_time().unwrap_or(Time::MAX),
-                    rests_until: cycle.now,
-                };
+                let since = self.core.cluster().generation();
+                let mut rejection =
+                    LastRejection::new(profile, ExtensionPoint::PreEnqueue, vec![plugin], since);
+                rejection.retry_at = hold.retry_time().unwrap_or(Time::MAX);
                 self.hold(queued, message, rejection);
             }
         }

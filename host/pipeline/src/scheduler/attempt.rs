@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use berth_cluster::{Cluster, Facet, Name, NodeId};
+use berth_cluster::{Cluster, Facet, Name, NodeId, Work};
 use berth_plugin::Failure;
 
 use super::Scheduler;
@@ -24,6 +24,7 @@ pub(super) struct InFlight {
     pub queued: QueuedPod,
     pub profile: ProfileId,
     pub cycle: CycleContext,
+    pub work_before: Work,
     /// Breaks ties, and picks where a search for victims starts.
     random: fastrand::Rng,
 }
@@ -63,6 +64,7 @@ impl Scheduler {
         let random = cycles.random.fork();
         Some(InFlight {
             cycle: cycles.start(&pod),
+            work_before: self.core.cache.cluster.work,
             queued,
             profile,
             random,
@@ -113,7 +115,9 @@ impl Scheduler {
         decision: &Decision,
     ) -> Result<PostFilter, Failure> {
         let mut search = Search {
+            profile: attempt.profile,
             framework: &mut self.core.profiles.frameworks[attempt.profile],
+            memory: &mut self.past_searches,
             cycle: &mut attempt.cycle,
             nominations: &self.nominations,
             pending_victims: &self.pending_victims,
@@ -126,6 +130,14 @@ impl Scheduler {
         )
     }
 
+    /// The node that `reserve_best` will offer first.
+    pub(super) fn first_choice(attempt: &InFlight, decision: &Decision) -> Option<NodeId> {
+        decision
+            .ranking
+            .clone()
+            .take_best(&mut attempt.random.clone())
+    }
+
     pub(super) fn run_shadows(&mut self, attempt: &mut InFlight, decision: &Decision) {
         let framework = &mut self.core.profiles.frameworks[attempt.profile];
         if !framework.has_shadows() {
@@ -133,11 +145,7 @@ impl Scheduler {
         }
         let compared = decision.ranking.undemoted();
         let enforced = Enforced {
-            // With copies, this is the node that `reserve_best` will offer first.
-            node: decision
-                .ranking
-                .clone()
-                .take_best(&mut attempt.random.clone()),
+            node: Self::first_choice(attempt, decision),
             among: (compared.len() < decision.feasible.len()).then_some(compared),
             nominations: &self.nominations,
         };

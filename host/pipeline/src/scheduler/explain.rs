@@ -108,7 +108,9 @@ impl Scheduler {
         }
 
         let mut search = Search {
+            profile,
             framework,
+            memory: &mut self.past_searches,
             cycle: &mut cycle,
             nominations: &self.nominations,
             pending_victims: &self.pending_victims,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use berth_plugin::{ExtensionPoint, Failure};
 
 use super::Scheduler;
 use super::attempt::{InFlight, Refused};
-use super::waking::rest_after;
+
 use crate::core::Core;
 use crate::framework::{Decision, Detail, Diagnosis, Nodes, Request};
 use crate::messages::{Attempt, Cause, Command, Outcome, Preemption, Reason, Report};
@@ -38,19 +39,7 @@ impl Scheduler {
         let diagnosis = &decision.diagnosis;
         let mut message = diagnosis.message(self.core.cluster().node_count());
         let of_preemption = post_filter.message();
-        let mut rejection = LastRejection {
-            profile: attempt.profile,
-            plugins: diagnosis.plugins(),
-            custom_blockers: self.custom_blockers(&mut attempt, diagnosis),
-            point: ExtensionPoint::Filter,
-            since: self.core.cluster().generation(),
-            retry_at: diagnosis
-                .retry_at()
-                .unwrap_or(Time::MAX)
-                .min(attempt.cycle.first_ban_ends),
-            rests_until: rest_after(&attempt.cycle),
-        };
-
+        let mut rejection = self.rejection_by_filters(&mut attempt, diagnosis);
         let mut queued = attempt.queued;
         let was_nominated_to = self.nominations.node_of(&queued.pod.uid).cloned();
         let awaited_since = queued.awaits_release_since.take();
@@ -91,6 +80,40 @@ impl Scheduler {
             }
         }
         self.reject(queued, message + &of_preemption, rejection);
+    }
+
+    fn rejection_by_filters(
+        &mut self,
+        attempt: &mut InFlight,
+        diagnosis: &Diagnosis,
+    ) -> LastRejection {
+        let custom_blockers = self.custom_blockers(attempt, diagnosis);
+        let InFlight {
+            profile,
+            cycle,
+            work_before,
+            ..
+        } = attempt;
+        let cluster = self.core.cluster();
+        let class = self.core.profiles.frameworks[*profile].filter_class(cluster, &cycle.pod);
+        let class = class.as_deref().unwrap_or(cycle.pod.uid.as_bytes());
+        let mut rejection = LastRejection {
+            custom_blockers,
+            reads: std::mem::take(&mut cycle.reads),
+            class: BuildHasherDefault::<DefaultHasher>::new().hash_one(class),
+            retry_at: diagnosis
+                .retry_at()
+                .unwrap_or(Time::MAX)
+                .min(cycle.first_ban_ends),
+            ..LastRejection::new(
+                *profile,
+                ExtensionPoint::Filter,
+                diagnosis.plugins(),
+                cluster.generation(),
+            )
+        };
+        rejection.next_search = self.pay_for_search(*work_before);
+        rejection
     }
 
     /// Returns what the PostFilter plugins add to the pod's message. Their writes may wake the pod.
@@ -143,15 +166,14 @@ impl Scheduler {
         if untried == 0 {
             queued.failed_nodes.clear();
         }
-        let mut rejection = LastRejection {
-            profile: attempt.profile,
-            plugins: diagnosis.plugins(),
-            custom_blockers: Vec::new(),
-            point: ExtensionPoint::Reserve,
-            since: self.core.cluster().generation(),
-            retry_at: self.now(),
-            rests_until: self.now(),
-        };
+        let since = self.core.cluster().generation();
+        let mut rejection = LastRejection::new(
+            attempt.profile,
+            ExtensionPoint::Reserve,
+            diagnosis.plugins(),
+            since,
+        );
+        rejection.retry_at = self.now();
         if has_written {
             self.note_remedy(&mut queued, &mut rejection);
         }

@@ -9,6 +9,7 @@ use crate::cache::PodUpdate;
 use crate::core::ObjectsChanged;
 use crate::messages::{Change, Event};
 use crate::pod_state::{PodState, QueuedPod};
+use crate::preemption::Memory;
 
 impl Scheduler {
     pub(super) fn take_in(&mut self, event: Event) {
@@ -18,6 +19,7 @@ impl Scheduler {
                 self.retry(abandoned);
             }
             Event::Pod(change) => self.change_pods(change),
+            Event::PodsListed { unbound, bound } => self.take_list(unbound, &bound),
             Event::Object(kind, change) => {
                 let outcome = self.core.change_objects(&kind, change);
                 self.follow_objects(&kind, outcome);
@@ -63,6 +65,7 @@ impl Scheduler {
         let abandoned = self.reservations.review_policy(&mut self.core);
         self.retry(abandoned);
         // No rejection by the old plugins says anything about the new ones.
+        self.past_searches = Memory::default();
         let uids: Vec<Name> = self.queue.uids().cloned().collect();
         for uid in uids {
             self.wake(&uid);
@@ -73,16 +76,19 @@ impl Scheduler {
         match change {
             Change::Applied(pod) => self.apply_pod(pod),
             Change::Deleted(pod) => self.remove_pod(&pod.uid),
-            Change::Listed(pods) => {
-                for uid in self.core.cache.missing_pods(self.queue.uids(), &pods) {
-                    self.remove_pod(&uid);
-                }
-                for pod in pods {
-                    self.apply_pod(pod);
-                }
-                self.core.cache.listed.pods = true;
-            }
+            Change::Listed(pods) => self.take_list(pods, &[]),
         }
+    }
+
+    fn take_list(&mut self, pods: Vec<Pod>, applied_already: &[Name]) {
+        let listed = pods.iter().map(|pod| &pod.uid).chain(applied_already);
+        for uid in self.core.cache.missing_pods(self.queue.uids(), listed) {
+            self.remove_pod(&uid);
+        }
+        for pod in pods {
+            self.apply_pod(pod);
+        }
+        self.core.cache.listed.pods = true;
     }
 
     fn apply_pod(&mut self, pod: Pod) {

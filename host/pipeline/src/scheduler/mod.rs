@@ -4,6 +4,7 @@
 //! - `admission` has what comes before an attempt: QueueSort and PreEnqueue.
 //! - `attempt` has the cycle's steps, and `failure` what follows when there is no node.
 //! - `intake` takes in events, and `waking` decides which unschedulable pods they could help.
+//! - `pacing` bounds the work that is spent on those, and `precedence` keeps that from costing them room.
 
 mod admission;
 mod attempt;
@@ -11,8 +12,11 @@ mod explain;
 mod failure;
 mod intake;
 mod line;
+mod pacing;
+mod precedence;
 mod queue;
 mod schedule_one;
+mod waiters;
 mod waking;
 
 pub use explain::{Explanation, GATED, Objections};
@@ -20,6 +24,7 @@ pub use explain::{Explanation, GATED, Objections};
 use berth_cluster::{Name, Time};
 use foldhash::HashSet;
 
+use self::pacing::Pacing;
 use self::queue::Queue;
 use crate::core::Core;
 use crate::engine::Engine;
@@ -27,6 +32,7 @@ use crate::messages::{Attempt, Command, Event};
 use crate::nominations::Nominations;
 use crate::pod_state::PodState;
 use crate::policy::{Options, Policy};
+use crate::preemption::Memory;
 use crate::reservations::Reservations;
 use crate::stats::Stats;
 
@@ -39,8 +45,9 @@ pub struct Scheduler {
     nominations: Nominations,
     /// Victims whose deletion was ordered, until the watch shows them gone.
     pending_victims: HashSet<Name>,
-    /// The earliest time for the next round of waking.
-    next_round: Time,
+    past_searches: Memory,
+    /// None if time does not pass, as in a simulation.
+    pub(crate) pacing: Option<Pacing>,
     last_attempt: Option<Attempt>,
     seed: u64,
 }
@@ -53,7 +60,8 @@ impl Scheduler {
             reservations: Reservations::default(),
             nominations: Nominations::default(),
             pending_victims: HashSet::default(),
-            next_round: Time::ZERO,
+            past_searches: Memory::default(),
+            pacing: Some(Pacing::default()),
             last_attempt: None,
             seed: options.seed,
         }

@@ -9,6 +9,7 @@ use berth_plugin::Failure;
 use foldhash::HashMap;
 
 use super::line::Line;
+use super::waiters::Waiters;
 use crate::framework::Sorter;
 use crate::pod_state::{PodState, QueuedPod};
 use crate::stats::{Arrivals, QueueLengths};
@@ -23,6 +24,7 @@ type ByTime = BTreeMap<(Time, u64), Name>;
 #[derive(Default)]
 pub(crate) struct Queue {
     pub arrivals: Arrivals,
+    pub(super) waiters: Waiters,
     pods: HashMap<Name, QueuedPod>,
     active: Line,
     rechecks: Line,
@@ -76,12 +78,14 @@ impl Queue {
             _ => {}
         }
         queued.state = state;
+        self.waiters.insert(&queued);
         self.pods.insert(uid, queued);
     }
 
     /// The pod keeps its state, so that it can be put back as it was.
     pub fn remove(&mut self, uid: &str) -> Option<QueuedPod> {
         let queued = self.pods.remove(uid)?;
+        self.waiters.remove(&queued);
         let by_priority = (Reverse(queued.pod.priority), queued.order);
         match queued.state {
             PodState::Active => self.active.remove(by_priority),
@@ -100,7 +104,10 @@ impl Queue {
         while let Some(uid) = first_due(&self.unschedulable, now)
             && let Some(mut queued) = self.remove(&uid)
         {
-            queued.last_rejection = None;
+            // A pod that only had its search put off is rechecked, and any other is attempted.
+            queued
+                .last_rejection
+                .take_if(|it| it.retry_at <= now || queued.remedies > 0);
             self.activate(queued, now, "UnschedulableTimeout");
         }
         while let Some(uid) = first_due(&self.backoff, now)
@@ -170,6 +177,10 @@ impl Queue {
 
     pub fn unschedulable(&self) -> impl ExactSizeIterator<Item = &QueuedPod> {
         self.unschedulable.values().map(|uid| &self.pods[uid])
+    }
+
+    pub fn get(&self, uid: &str) -> Option<&QueuedPod> {
+        self.pods.get(uid)
     }
 
     /// Every pod, in no particular order.

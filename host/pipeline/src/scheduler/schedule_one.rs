@@ -66,6 +66,12 @@ impl Scheduler {
             return None;
         }
 
+        // Room that has just been freed goes to waiting pods of a higher priority first.
+        if self.wake_outranking_pod(&attempt, &decision) {
+            self.give_way(attempt);
+            return None;
+        }
+
         // Shadow plugins say what they would have changed, and change nothing.
         self.run_shadows(&mut attempt, &decision);
 

@@ -6,23 +6,19 @@
 
 use std::time::Duration;
 
-use berth_cluster::{Cluster, Facet, Facets, Kind, Name, Time};
-
-use berth_plugin::ExtensionPoint;
+use berth_cluster::{Cluster, Facet, Facets, Kind, Name, Time, Work};
+use berth_plugin::{ExtensionPoint, Failure};
 
 use super::Scheduler;
 use crate::cycle::CycleContext;
-use crate::framework::{Detail, Framework, Nodes, Request};
+use crate::framework::{Decision, Detail, Framework, Nodes, Request};
 use crate::node_set::NodeSet;
 use crate::pod_state::{LastRejection, PodState, QueuedPod};
-use crate::preemption::{Search, could_make_room, may_preempt};
+use crate::preemption::{Search, may_preempt};
 
-// Each pause is about ten times the cost of the work before it, so that unschedulable pods take a
-// tenth of the engine's time.
-const PAUSE_FOR_EACH_UNSCHEDULABLE: Duration = Duration::from_micros(1);
-const PAUSE_FOR_EACH_RECHECK: Duration = Duration::from_micros(200);
-const PAUSE_FOR_EACH_DRY_RUN: Duration = Duration::from_micros(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+// The parts of a round that call no plugin, and so are not counted as work.
+const COST_OF_PASSING_OVER: Duration = Duration::from_nanos(50);
+const COST_OF_REQUEUEING: Duration = Duration::from_micros(2);
 
 impl Scheduler {
     /// Queues a pod for a full attempt.
@@ -34,7 +30,8 @@ impl Scheduler {
 
     /// None while nothing has changed.
     pub(super) fn next_round_of_waking(&self) -> Option<Time> {
-        (!self.core.cache.changes.is_empty()).then_some(self.next_round)
+        let pacing = self.pacing.as_ref()?;
+        (!self.core.cache.changes.is_empty()).then(|| pacing.next_round())
     }
 
     /// Runs a round of waking, if one is due.
@@ -45,9 +42,12 @@ impl Scheduler {
         }
         let unschedulable = self.queue.unschedulable().len();
         let concerned = self.take_concerned_pods();
-        let pause = PAUSE_FOR_EACH_UNSCHEDULABLE * unschedulable as u32
-            + PAUSE_FOR_EACH_RECHECK * concerned.len() as u32;
-        self.next_round = now + pause.min(LONGEST_PAUSE);
+        if let Some(pacing) = &mut self.pacing {
+            let cost = COST_OF_PASSING_OVER * unschedulable as u32
+                + COST_OF_REQUEUEING * concerned.len() as u32;
+            pacing.start_round(now);
+            pacing.pay_for_recheck(cost, now);
+        }
         for queued in concerned {
             let rejection = queued.last_rejection.as_ref();
             let until = rejection.map_or(now, |it| it.rests_until.min(it.retry_at));
@@ -93,46 +93,110 @@ impl Scheduler {
         let Some(mut rejection) = queued.last_rejection.take() else {
             return Some(queued);
         };
-        let framework = &mut self.core.profiles.frameworks[rejection.profile];
-        let cluster = &mut self.core.cache.cluster;
         let mut cycle = self.core.cycles.start(&queued.pod);
         cycle.is_recheck = true;
-        if rejection.point != ExtensionPoint::Filter
-            || may_have_ended(&rejection, framework, cluster, &mut cycle)
-        {
+        if rejection.point != ExtensionPoint::Filter {
             return Some(queued);
         }
-        let mut search = Search {
-            framework,
-            cycle: &mut cycle,
-            nominations: &self.nominations,
-            pending_victims: &self.pending_victims,
-            failed_nodes: &queued.failed_nodes,
+        let until = match self.look_again(&queued, &mut rejection, &mut cycle) {
+            Finding::MayHaveEnded => return Some(queued),
+            Finding::SearchPutOff => rejection.next_search.min(rejection.retry_at),
+            Finding::Stands => {
+                rejection.since = self.core.cluster().generation();
+                rejection.reads.add_all(&cycle.reads);
+                rejection.retry_at
+            }
         };
-        if search.is_nomination_spoilt(cluster) {
-            return Some(queued);
-        }
-        rejection.rests_until = rest_after(&cycle);
-        rejection.since = cluster.generation();
-        let until = rejection.retry_at;
         queued.last_rejection = Some(rejection);
         self.queue.insert(queued, PodState::Unschedulable { until });
         None
     }
+
+    fn look_again(
+        &mut self,
+        queued: &QueuedPod,
+        rejection: &mut LastRejection,
+        cycle: &mut CycleContext,
+    ) -> Finding {
+        let cluster = &mut self.core.cache.cluster;
+        let before = cluster.work;
+        let mut search = Search {
+            profile: rejection.profile,
+            framework: &mut self.core.profiles.frameworks[rejection.profile],
+            memory: &mut self.past_searches,
+            cycle,
+            nominations: &self.nominations,
+            pending_victims: &self.pending_victims,
+            failed_nodes: &queued.failed_nodes,
+        };
+        let decision = refilter(rejection, search.framework, cluster, search.cycle);
+        let is_spoilt = search.is_nomination_spoilt(cluster);
+        let now = search.cycle.now;
+        if let Some(pacing) = &mut self.pacing {
+            pacing.pay_for_recheck((cluster.work - before).cost(), now);
+        }
+
+        // A full attempt will report a failure.
+        let Ok(Decision {
+            feasible,
+            diagnosis,
+            ..
+        }) = decision
+        else {
+            return Finding::MayHaveEnded;
+        };
+        let ends_sooner = diagnosis
+            .retry_at()
+            .is_some_and(|time| time < rejection.retry_at);
+        if !feasible.is_empty() || ends_sooner || is_spoilt {
+            return Finding::MayHaveEnded;
+        }
+
+        let nodes = diagnosis.resolvable_nodes();
+        // A nomination that is not spoilt keeps the pod from evicting anyone else.
+        let is_nominated = self.nominations.node_of(&queued.pod.uid).is_some();
+        if nodes.is_empty() || is_nominated || !may_preempt(search.framework, cluster, &queued.pod)
+        {
+            return Finding::Stands;
+        }
+        if self.pacing.is_some() && now < rejection.next_search {
+            return Finding::SearchPutOff;
+        }
+        let before = cluster.work;
+        let is_promising = search.could_make_room(cluster, &nodes, &rejection.plugins);
+        rejection.next_search = self.pay_for_search(before);
+        if is_promising || cycle.first_ban_ends < rejection.retry_at {
+            Finding::MayHaveEnded
+        } else {
+            Finding::Stands
+        }
+    }
+
+    /// Charges for the work since `before`, and returns when the pod may search for victims again.
+    pub(super) fn pay_for_search(&mut self, before: Work) -> Time {
+        let cost = (self.core.cluster().work - before).cost();
+        let (waiting, now) = (self.queue.lengths().unschedulable, self.now());
+        self.pacing
+            .as_mut()
+            .map_or(now, |pacing| pacing.pay_for_search(cost, waiting, now))
+    }
 }
 
-/// When a pod has rested long enough to pay for its cycle's dry runs.
-pub(super) fn rest_after(cycle: &CycleContext) -> Time {
-    cycle.now + PAUSE_FOR_EACH_DRY_RUN * cycle.dry_runs
+/// What a recheck makes of a rejection.
+enum Finding {
+    Stands,
+    /// The pod fits nowhere as it is, and has yet to pay for its last search for victims.
+    SearchPutOff,
+    MayHaveEnded,
 }
 
 /// Asks the plugins that rejected the pod about the nodes that have changed since.
-fn may_have_ended(
+pub(super) fn refilter(
     rejection: &LastRejection,
     framework: &mut Framework,
     cluster: &mut Cluster,
     cycle: &mut CycleContext,
-) -> bool {
+) -> Result<Decision, Failure> {
     let filters = framework
         .lists
         .filters_where(|plugin| rejection.plugins.contains(&plugin));
@@ -142,28 +206,22 @@ fn may_have_ended(
         nominations: None,
         detail: Detail::Outcome,
     };
-    let Ok(decision) = framework.filter(cluster, cycle, request) else {
-        // A full attempt will report the failure.
-        return true;
-    };
-    let diagnosis = &decision.diagnosis;
-    !decision.feasible.is_empty()
-        || diagnosis
-            .retry_at()
-            .is_some_and(|time| time < rejection.retry_at)
-        || could_make_room(framework, cluster, cycle, &filters, diagnosis)
-        || cycle.first_ban_ends < rejection.retry_at
+    framework.filter(cluster, cycle, request)
 }
 
-/// The nodes whose verdicts may have changed since the rejection, going by what its plugins declare.
+/// The nodes whose verdicts may have changed since the rejection.
 fn changed_nodes(rejection: &LastRejection, framework: &Framework, cluster: &Cluster) -> Nodes {
     let since = rejection.since;
     let mut local = Facets::from(Facet::Identity);
+    let is_outdated = rejection.reads.is_outdated(cluster, since);
     for plugin in &rejection.plugins {
         let declared = framework.declared(*plugin);
         let kind_has_changed = |kind: &Kind| cluster.kind_has_changed(kind.as_str(), since);
-        if cluster.has_changed(declared.cluster_wide(), since)
-            || declared.whole_kinds.iter().any(kind_has_changed)
+        // What the plugins that choose victims read is not followed, so their declarations decide.
+        let may_have_read_it = is_outdated || framework.victim_choosers.contains(plugin);
+        if may_have_read_it
+            && (cluster.has_changed(declared.cluster_wide(), since)
+                || declared.whole_kinds.iter().any(kind_has_changed))
         {
             return Nodes::All;
         }

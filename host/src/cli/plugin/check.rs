@@ -36,6 +36,8 @@ struct Report<'a> {
     bytes: usize,
     load_seconds: f64,
     uses_wasi: bool,
+    /// The most that it allows on these nodes, when none of its results can be reused.
+    pods_a_second: Option<f64>,
     #[serde(flatten)]
     vetting: &'a Vetting,
 }
@@ -75,6 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         bytes: module.size(),
         load_seconds,
         uses_wasi: module.uses_wasi(),
+        pods_a_second: vetting.pods_a_second(),
         vetting: &vetting,
     };
     match args.output {
@@ -138,6 +141,11 @@ impl Report<'_> {
         table.add_row(["loaded in", &format!("{:.2} s", self.load_seconds)]);
         table.add_row(["tried on", &tried_on]);
         table.add_row(["cost a node", &output::list(&costs)]);
+        if let Some(rate) = self.pods_a_second {
+            let allows =
+                format!("{rate:.0} pods a second on {nodes} nodes, when no result can be reused");
+            table.add_row(["allows", &allows]);
+        }
         for warning in warnings {
             table.add_row(["warning", warning]);
         }

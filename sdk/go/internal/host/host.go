@@ -27,6 +27,7 @@ type Host interface {
 	Integers(column string, all bool) []int64
 	Values(column string, all bool) []uint32
 	Text(column string, id uint32) string
+	AllTexts(column string) string
 	CountPods(selection string, all bool) []uint32
 	Terms() []Term
 	Requested(selection string, resources []string) []int64

@@ -162,17 +162,17 @@ pub struct PodAffinityTerm {
 /// Reads `pod:metadata.labels`, `pod:metadata.namespace` and `objects:v1/Service`.
 pub fn service_selector(pod: &Pod) -> Result<LabelSelector> {
     let mut common = LabelSelector::default();
-    let selectors: Vec<Labels> = objects::select(
-        "v1/Service",
-        &[("metadata.namespace", pod.namespace())],
-        "spec.selector",
-    )?;
-    if !selectors.is_empty() {
-        let labels: Labels = pod.get("metadata.labels")?;
-        selectors
-            .into_iter()
-            .filter(|it| labels.includes(it))
-            .for_each(|it| common.narrow(it.into()));
+    let labels: Labels = pod.get("metadata.labels")?;
+    // A namespace can have thousands of Services, and only those that name one of the labels matter.
+    for (key, value) in &labels.0 {
+        let path = ["spec.selector[", key, "]"].concat();
+        let matching = [(&*path, &**value), ("metadata.namespace", pod.namespace())];
+        for selector in objects::select::<Labels>("v1/Service", &matching, "spec.selector")? {
+            let is_first_key = selector.0.first().is_some_and(|(first, _)| first == key);
+            if is_first_key && labels.includes(&selector) {
+                common.narrow(selector.into());
+            }
+        }
     }
     Ok(common)
 }

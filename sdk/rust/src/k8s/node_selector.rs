@@ -30,17 +30,42 @@ impl NodeSelector {
     /// For each node. Reads `node:metadata.labels` and `node:metadata.name`.
     pub fn select(&self, nodes: &Nodes) -> Vec<bool> {
         let mut selected = vec![false; nodes.len()];
-        for term in &self.node_selector_terms {
+        let mut add = |more: Vec<bool>| {
             selected
                 .iter_mut()
-                .zip(term.select(nodes))
-                .for_each(|(selected, by_term)| *selected |= by_term);
+                .zip(more)
+                .for_each(|(selected, more)| *selected |= more)
+        };
+        // A list of allowed hosts has a term for each, and a pass over the nodes for each would be quadratic.
+        let is_same_list = |a: &NodeSelectorTerm, b: &NodeSelectorTerm| matches!((a.listing(), b.listing()), (Some((a, _)), Some((b, _))) if a == b);
+        for terms in self.node_selector_terms.chunk_by(is_same_list) {
+            let Some((label, _)) = terms[0].listing() else {
+                add(terms[0].select(nodes));
+                continue;
+            };
+            let column = label.map_or_else(|| nodes.field("metadata.name"), |key| nodes.label(key));
+            let values: Vec<&String> = terms
+                .iter()
+                .filter_map(|it| it.listing())
+                .flat_map(|(_, values)| values)
+                .collect();
+            add(column.is_any_of(&values));
         }
         selected
     }
 }
 
 impl NodeSelectorTerm {
+    /// If all that it does is list values: their label, or None for names, and the values.
+    fn listing(&self) -> Option<(Option<&str>, &[String])> {
+        let (label, only) = match (&*self.match_expressions, &*self.match_fields) {
+            ([only], []) => (Some(&*only.key), only),
+            ([], [only]) => (None, only),
+            _ => return None,
+        };
+        (only.operator == Operator::In).then_some((label, &only.values))
+    }
+
     pub fn select(&self, nodes: &Nodes) -> Vec<bool> {
         let mut selected =
             vec![!self.match_expressions.is_empty() || !self.match_fields.is_empty(); nodes.len()];

@@ -82,6 +82,10 @@ pub mod nodes {
         read(|reader| reader.text(column, id)).to_string()
     }
 
+    pub fn all_texts(column: &str) -> String {
+        read(|reader| reader.all_texts(column)).to_string()
+    }
+
     pub fn id_of(column: &str, text: &str) -> u32 {
         read(|reader| reader.id_of(column, text))
     }
