@@ -15,7 +15,7 @@ use crate::usage;
 /// A watch of the pods that have a node.
 pub const BOUND: &str = "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!=";
 const EVENTS: &str = "/api/v1/events?watch=1&resourceVersion=0";
-const STALLED: Duration = Duration::from_secs(120);
+pub const STALLED: Duration = Duration::from_secs(120);
 /// kube-scheduler drops events under load, so silence must end the wait for them.
 const NO_MORE_EVENTS: Duration = Duration::from_secs(3);
 
@@ -27,7 +27,7 @@ pub enum Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    fn start(self, plane: &ControlPlane) -> Process {
+    pub fn start(self, plane: &ControlPlane) -> Process {
         let kubeconfig = plane.scheduler_kubeconfig();
         match self {
             Self::Berth(binary) => Process::start(
@@ -53,7 +53,7 @@ pub fn wait_for(changes: &Receiver<Instant>, count: usize) {
 
 /// Starts a scheduler on a backlog of pods, and waits until all are bound.
 ///
-/// Returns bindings a second, CPU milliseconds a pod, peak MiB, and the number of events.
+/// Returns bindings a second, CPU milliseconds a pod, peak MiB, and the rate until the last event is written.
 pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] {
     let plane = ControlPlane::start();
     plane.api.create_all(nodes(SIZE));
@@ -74,15 +74,18 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     let times: Vec<_> = (0..pods)
         .map(|_| bindings.recv_timeout(STALLED).unwrap())
         .collect();
-    let events = std::iter::from_fn(|| events.recv_timeout(NO_MORE_EVENTS).ok())
+    let events = std::iter::from_fn(|| events.recv_timeout(NO_MORE_EVENTS).ok());
+    let last_event = events
         .take(pods)
-        .count();
+        .last()
+        .unwrap_or(times[0])
+        .max(times[pods - 1]);
     let rate = (pods - 1) as f64 / (times[pods - 1] - times[0]).as_secs_f64();
     [
         rate,
         (usage::cpu_millis(process.id()) - start_up) / pods as f64,
         usage::peak_mib(process.id()).unwrap(),
-        events as f64,
+        (pods - 1) as f64 / (last_event - times[0]).as_secs_f64(),
     ]
 }
 

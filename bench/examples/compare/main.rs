@@ -6,6 +6,7 @@
 
 mod figures;
 mod fleet;
+mod full;
 mod live;
 mod offline;
 mod soak;
@@ -14,6 +15,7 @@ mod usage;
 use std::path::PathBuf;
 
 use berth_bench::{SIZE, Workload};
+use berth_tests::cases::{self, Case};
 use berth_tests::fleet::Binary;
 use clap::{Parser, ValueEnum};
 
@@ -38,6 +40,9 @@ struct Args {
     /// Leave out kube-scheduler, which takes most of the time
     #[arg(long)]
     berth_only: bool,
+    /// The peer and the API server, such as 1.37. It is built from source [default: 1.34]
+    #[arg(long, value_name = "VERSION")]
+    kubernetes: Option<String>,
     /// The length of the soak
     #[arg(long, default_value_t = 30)]
     minutes: u64,
@@ -59,6 +64,18 @@ enum Part {
     Scale,
     /// Churn beside 5,000 parked pods
     Parked,
+    /// `berth simulate` on clusters full of budgets, volumes or Services, and on a tenth of each
+    Hard,
+    /// Pods that each need two victims, on a control plane
+    Preempt,
+    /// Ordinary pods beside high-priority ones that their own anti-affinity keeps pending
+    Zonal,
+    /// From a pod's creation to its binding, at 100 pods a second
+    Latency,
+    /// Memory while 30,000 large pods are listed again
+    Relist,
+    /// 5,000 nodes and 150,000 large pods, and a tenth of both
+    Ceiling,
     /// Fill ten simulated clusters through their agents
     Fleet,
     /// Memory over half an hour of churn and reloads. It runs only if named
@@ -70,6 +87,9 @@ type Side<'a, const N: usize> = (&'a str, Option<&'a dyn Fn() -> [f64; N]>);
 
 fn main() {
     let args = Args::parse();
+    if let Some(version) = &args.kubernetes {
+        println!("beside Kubernetes {version}\n");
+    }
     for part in Part::value_variants() {
         let runs_by_default = args.parts.is_empty() && *part != Part::Soak;
         if !runs_by_default && !args.parts.contains(part) {
@@ -89,6 +109,23 @@ fn main() {
             Part::Cache => args.cache(),
             Part::Scale => args.scale(),
             Part::Parked => args.parked(),
+            Part::Hard => args.hard(),
+            Part::Preempt => args.preempt(),
+            Part::Zonal => {
+                let site = full::Site::of(&cases::ZONAL);
+                args.race(
+                    "zonal",
+                    ["bound of 60", "% of a core", "% of usual rate"],
+                    |it| site.zonal(it),
+                );
+            }
+            Part::Latency => args.race("latency", ["median ms", "p99 ms"], full::latency),
+            Part::Relist => args.race(
+                "relist",
+                ["MiB before", "peak MiB", "MiB after"],
+                full::relist,
+            ),
+            Part::Ceiling => args.with_a_tenth(&cases::CEILING, 2000),
             Part::Fleet => args.fleet(),
             Part::Soak => soak::soak(&args.berth, args.minutes),
         }
@@ -115,16 +152,73 @@ impl Args {
         println!("{title}\n{figures}");
     }
 
-    fn live(&self, workload: Workload) {
-        let drain = |scheduler| live::drain(scheduler, workload, SIZE);
-        let berth = || drain(Scheduler::Berth(&self.berth));
-        let kube = || drain(Scheduler::Kube { every_node: false });
+    /// Runs Berth and kube-scheduler in turn.
+    fn race<const N: usize>(
+        &self,
+        title: &str,
+        measures: [&str; N],
+        run: impl Fn(Scheduler) -> [f64; N],
+    ) {
+        let berth = || run(Scheduler::Berth(&self.berth));
+        let kube = || run(Scheduler::Kube { every_node: false });
         self.compare(
-            &format!("live, {workload}"),
-            ["bindings a second", "CPU ms a pod", "peak MiB", "events"],
+            title,
+            measures,
             [
                 ("Berth", Some(&berth)),
                 ("kube-scheduler", (!self.berth_only).then_some(&kube)),
+            ],
+        );
+    }
+
+    fn live(&self, workload: Workload) {
+        let measures = [
+            "bindings a second",
+            "CPU ms a pod",
+            "peak MiB",
+            "with events",
+        ];
+        self.race(&format!("live, {workload}"), measures, |scheduler| {
+            live::drain(scheduler, workload, SIZE)
+        });
+    }
+
+    fn preempt(&self) {
+        for case in [&cases::PREEMPT, &cases::PREEMPT_SPREAD] {
+            let site = full::Site::of(case);
+            self.race(case.name, ["CPU ms a pod", "seconds"], |scheduler| {
+                site.preempt(scheduler)
+            });
+        }
+    }
+
+    fn hard(&self) {
+        self.with_a_tenth(&cases::PLAIN, 2000);
+        self.with_a_tenth(&cases::SERVICES, 2000);
+        self.with_a_tenth(&cases::TERMS, 10);
+        for case in [
+            cases::PREEMPT,
+            cases::PREEMPT_SPREAD,
+            cases::BUDGETS,
+            cases::CSI,
+            cases::LOCAL,
+            cases::CAPACITY,
+        ] {
+            self.with_a_tenth(&case, 100);
+        }
+    }
+
+    fn with_a_tenth(&self, case: &Case, pods: usize) {
+        let sizes = [case.nodes, case.nodes / 10];
+        let [large, small] =
+            sizes.map(|nodes| offline::Input::of_case(&self.berth, case, nodes, pods));
+        let [large_name, small_name] = sizes.map(|nodes| format!("{nodes} nodes"));
+        self.compare(
+            case.name,
+            ["µs a pod", "peak MiB"],
+            [
+                (&large_name, Some(&|| large.schedule())),
+                (&small_name, Some(&|| small.schedule())),
             ],
         );
     }

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use berth_bench::{Workload, nodes};
+use berth_tests::cases::Case;
 use berth_tests::objects::Extend;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -38,6 +39,21 @@ pub fn unlike_pods(count: usize) -> impl Iterator<Item = Value> {
 
 impl<'a> Input<'a> {
     pub fn new(berth: &'a Path, node_count: usize, pods: impl Iterator<Item = Value>) -> Self {
+        Self::with_cluster(berth, nodes(node_count), pods)
+    }
+
+    pub fn of_case(berth: &'a Path, case: &Case, node_count: usize, pods: usize) -> Self {
+        Self {
+            pods,
+            ..Self::with_cluster(berth, (case.cluster)(node_count), case.arrivals(pods))
+        }
+    }
+
+    fn with_cluster(
+        berth: &'a Path,
+        mut cluster: impl Iterator<Item = Value>,
+        pods: impl Iterator<Item = Value>,
+    ) -> Self {
         let folder = TempDir::new().unwrap();
         let write = |name: &str, objects: &mut dyn Iterator<Item = Value>| {
             let mut file = BufWriter::new(File::create(folder.path().join(name)).unwrap());
@@ -48,7 +64,7 @@ impl<'a> Input<'a> {
             }
             count
         };
-        write("nodes.json", &mut nodes(node_count));
+        write("nodes.json", &mut cluster);
         let input = Self {
             berth,
             pods: write("pods.json", &mut { pods }),
@@ -74,6 +90,17 @@ impl<'a> Input<'a> {
             peak_mib,
             cache_hits: stats["cacheHits"].as_f64().unwrap(),
         }
+    }
+
+    /// Microseconds a pod and peak MiB. The time is that of scheduling alone, since reading a full
+    /// cluster takes far longer.
+    pub fn schedule(&self) -> [f64; 2] {
+        let (_, peak_mib, stats) = self.simulate(&["nodes.json", "pods.json"], &[]);
+        assert_eq!(stats["placed"], self.pods);
+        [
+            stats["schedulingSeconds"].as_f64().unwrap() * 1e6 / self.pods as f64,
+            peak_mib,
+        ]
     }
 
     /// Returns the seconds that it took, its peak MiB, and the `stats` of its output.

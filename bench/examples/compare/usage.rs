@@ -25,6 +25,11 @@ pub fn peak_mib(process: u32) -> Option<f64> {
     status_mib(process, "VmHWM:")
 }
 
+/// Makes `peak_mib` count from now.
+pub fn reset_peak(process: u32) {
+    fs::write(format!("/proc/{process}/clear_refs"), "5").unwrap();
+}
+
 pub fn resident_mib(process: u32) -> Option<f64> {
     status_mib(process, "VmRSS:")
 }
