@@ -1,6 +1,6 @@
 //! The kinds that are watched, and how the objects of each become the engine's events.
 
-use berth_cluster::{DecodeError, Kind, Name, Node, Object, Pod};
+use berth_cluster::{DecodeError, Kind, Node, Object, Pod};
 use berth_pipeline::{Change, Event};
 
 use crate::api::Api;
@@ -23,16 +23,6 @@ pub trait Subject: Send + Sync + 'static {
 
     fn salvage(_json: &str) -> Option<Self::Item> {
         None
-    }
-
-    /// The UID of a listed object that the engine may have at once, before the list is whole.
-    fn goes_ahead(_item: &Self::Item) -> Option<Name> {
-        None
-    }
-
-    /// The event that ends a list.
-    fn listed(&self, kept: Vec<Self::Item>, _sent_ahead: Vec<Name>) -> Event {
-        self.event(Change::Listed(kept))
     }
 
     /// None for nodes and pods. Any other kind may be absent or forbidden, and scheduling goes on.
@@ -90,15 +80,6 @@ impl Subject for Pods {
 
     fn event(&self, change: Change<Pod>) -> Event {
         Event::Pod(change)
-    }
-
-    /// A second copy of every bound pod would double the scheduler's memory.
-    fn goes_ahead(pod: &Pod) -> Option<Name> {
-        pod.node_name.is_some().then(|| pod.uid.clone())
-    }
-
-    fn listed(&self, unbound: Vec<Pod>, bound: Vec<Name>) -> Event {
-        Event::PodsListed { unbound, bound }
     }
 }
 

@@ -7,7 +7,7 @@ dataSources:
 plugins:
   extends: default
   # This spreads pods out, which is the opposite of packing.
-  disabled: [NodeResourcesBalancedAllocation]
+  disabled: [{name: NodeResourcesBalancedAllocation}]
   score: [{name: target-load, weight: 10}]
 pluginsConfig:
   - name: target-load
