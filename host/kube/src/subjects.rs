@@ -25,6 +25,16 @@ pub trait Subject: Send + Sync + 'static {
         None
     }
 
+    /// Takes the objects that have been listed so far, if the engine wants them page by page.
+    fn page(&self, _listed: &mut Vec<Self::Item>, _is_first: bool) -> Option<Event> {
+        None
+    }
+
+    /// The event that ends a list, given what `page` has left.
+    fn listed(&self, listed: Vec<Self::Item>) -> Event {
+        self.event(Change::Listed(listed))
+    }
+
     /// None for nodes and pods. Any other kind may be absent or forbidden, and scheduling goes on.
     fn optional_kind(&self) -> Option<&Kind> {
         None
@@ -80,6 +90,17 @@ impl Subject for Pods {
 
     fn event(&self, change: Change<Pod>) -> Event {
         Event::Pod(change)
+    }
+
+    fn page(&self, listed: &mut Vec<Pod>, is_first: bool) -> Option<Event> {
+        Some(Event::PodPage {
+            pods: std::mem::take(listed),
+            is_first,
+        })
+    }
+
+    fn listed(&self, _: Vec<Pod>) -> Event {
+        Event::PodsListed
     }
 }
 

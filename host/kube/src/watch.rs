@@ -192,38 +192,25 @@ impl<S: Subject> Watch<S> {
             .await;
     }
 
-    /// The engine gets the list when it is whole, but for what the subject lets go ahead of it.
+    /// The engine acts on the list only when it is whole.
     async fn list(&self) -> Result<(Resource, String), Error> {
         let resource = self.subject.resource(&self.api).await?;
-        let mut kept = Vec::new();
-        let mut sent_ahead = Vec::new();
+        let mut listed = Vec::new();
         let mut token = String::new();
         let version = loop {
-            let mut page = Vec::new();
             let end = resource
                 .list_page(&self.api, S::QUERY, &token, |json| {
-                    page.extend(self.decode(json))
+                    listed.extend(self.decode(json))
                 })
                 .await?;
-            let mut events = Vec::new();
-            for item in page {
-                match S::goes_ahead(&item) {
-                    Some(uid) => {
-                        sent_ahead.push(uid);
-                        events.push(self.subject.event(Change::Applied(item)));
-                    }
-                    None => kept.push(item),
-                }
-            }
-            self.inbox.send(events).await;
+            let page = self.subject.page(&mut listed, token.is_empty());
+            self.inbox.send(Vec::from_iter(page)).await;
             match end {
                 PageEnd::Continue(next) => token = next,
                 PageEnd::Last { version } => break version,
             }
         };
-        self.inbox
-            .send(vec![self.subject.listed(kept, sent_ahead)])
-            .await;
+        self.inbox.send(vec![self.subject.listed(listed)]).await;
         Ok((resource, version))
     }
 

@@ -17,6 +17,25 @@ pub(crate) struct Cache {
     pub cluster: Cluster,
     pub changes: Changes,
     pub listed: Listed,
+    /// The list of pods that is arriving page by page.
+    pub pod_list: PodList,
+}
+
+/// All the pods that exist.
+#[derive(Default)]
+pub(crate) struct PodList {
+    pub pods: Vec<Pod>,
+    /// The UIDs of those that have been applied already, and so are not in `pods`.
+    applied: Vec<Name>,
+}
+
+impl From<Vec<Pod>> for PodList {
+    fn from(pods: Vec<Pod>) -> Self {
+        Self {
+            pods,
+            applied: Vec::new(),
+        }
+    }
 }
 
 /// What has been listed at least once.
@@ -127,12 +146,34 @@ impl Cache {
         }
     }
 
-    /// The UIDs of the placed pods and of the `pending` ones that are not among the `listed`.
+    /// Adds a page to `pod_list`, and returns the pods that are to be applied at once.
+    ///
+    /// Those are the ones that are bound already, since a second copy of each would double the
+    /// scheduler's memory. A new pod waits for the end, as it may have replaced one that still counts.
+    pub fn take_pod_page(&mut self, page: Vec<Pod>, is_first: bool) -> Vec<Pod> {
+        if is_first {
+            self.pod_list = PodList::default();
+        }
+        let is_known = |pod: &Pod| {
+            self.cluster
+                .placement(&pod.uid)
+                .is_some_and(|it| !it.assumed)
+        };
+        let (known, new): (Vec<Pod>, Vec<Pod>) = page.into_iter().partition(is_known);
+        self.pod_list.pods.extend(new);
+        self.pod_list
+            .applied
+            .extend(known.iter().map(|pod| pod.uid.clone()));
+        known
+    }
+
+    /// The UIDs of the placed pods and of the `pending` ones that are not in a list.
     pub fn missing_pods<'a>(
         &'a self,
         pending: impl Iterator<Item = &'a Name>,
-        listed: impl Iterator<Item = &'a Name>,
+        list: &'a PodList,
     ) -> Vec<Name> {
+        let listed = list.pods.iter().map(|pod| &pod.uid).chain(&list.applied);
         let placed = self
             .cluster
             .placements()

@@ -15,11 +15,13 @@ pub type Cause = Box<dyn std::error::Error + Send + Sync>;
 pub enum Event {
     Node(Change<Node>),
     Pod(Change<Pod>),
-    /// Like [`Change::Listed`], but the bound pods have been applied already and only their UIDs are here.
-    PodsListed {
-        unbound: Vec<Pod>,
-        bound: Vec<Name>,
+    /// Part of a list of all pods. A list that fails starts again with a first page.
+    PodPage {
+        pods: Vec<Pod>,
+        is_first: bool,
     },
+    /// The pages so far have had all the pods that exist, as [`Change::Listed`] has.
+    PodsListed,
     Object(Kind, Change<Object>),
     /// This kind cannot be watched. That holds until it is listed.
     Unavailable(Kind, Unavailable),

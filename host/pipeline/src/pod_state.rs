@@ -46,6 +46,8 @@ pub(crate) struct QueuedPod {
     pub order: u64,
     pub queued_at: Time,
     pub attempts: u32,
+    /// The state of the cluster at its last attempt.
+    pub attempted_at: Generation,
     /// The attempts in which it fitted nowhere.
     pub rejections: u32,
     /// The attempts since its last rejection in which something failed.
@@ -120,6 +122,7 @@ impl QueuedPod {
             order,
             queued_at: now,
             attempts: 0,
+            attempted_at: Generation::default(),
             rejections: 0,
             errors: 0,
             backoff_ends: Time::ZERO,

@@ -59,3 +59,14 @@ fn a_newcomer_takes_at_once_the_room_that_no_waiting_pod_can_use() {
     assert_eq!(bindings(rig.run_for(Duration::ZERO)), ["bind newcomer a"]);
     assert_eq!(rig.bindings["newcomer"].attempts, 1);
 }
+
+#[test]
+fn a_waiting_pod_keeps_its_precedence_when_it_is_updated() {
+    let holder = pod("holder", "4").on("a");
+    let mut rig = Rig::new();
+    rig.apply([node("a", 4), holder.clone(), patient("waiting", "4")])
+        .run();
+    rig.apply([patient("waiting", "4").label("new", "label")]);
+    rig.delete(holder).apply([pod("newcomer", "4")]);
+    assert_eq!(bindings(rig.run()), ["bind waiting a"]);
+}

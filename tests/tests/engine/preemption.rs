@@ -222,3 +222,64 @@ fn a_standby_follows_the_leaders_nominations_and_honours_them_when_it_takes_over
         "{commands:?}"
     );
 }
+
+#[test]
+fn a_shared_search_follows_a_change_to_a_budget() {
+    let budget = |app: &str, allowed: u32| {
+        let rest = json!({"metadata": {"namespace": "default"}, "spec": {"selector": {"matchLabels": {"app": app}}}, "status": {"disruptionsAllowed": allowed}});
+        object("policy/v1/PodDisruptionBudget", app, rest)
+    };
+    let mut rig = Rig::new();
+    for (name, priority) in [("a", 1), ("b", 2), ("c", 3)] {
+        rig.apply([
+            node(name, 1),
+            ranked(name, "1", priority).label("app", name).on(name),
+            budget(name, 1),
+        ]);
+    }
+    assert_eq!(
+        rig.apply([ranked("p", "1", 9)]).run()[0],
+        "preempt a on a for p"
+    );
+    assert_eq!(
+        rig.apply([budget("b", 0), ranked("q", "1", 9)]).run()[0],
+        "preempt c on c for q"
+    );
+}
+
+#[test]
+fn a_pod_and_its_replacement_never_count_together_during_a_list() {
+    let [stays, old, new] = ["stays", "old", "new"].map(|name| ranked(name, "1", 1).on("a"));
+    let mut rig = Rig::new();
+    rig.apply([node("a", 3), stays.clone(), old]);
+    let pods = [stays, new]
+        .map(|pod| Pod::parse(&pod.to_string()).unwrap())
+        .into();
+    rig.send(Event::PodPage {
+        pods,
+        is_first: true,
+    });
+    assert_eq!(rig.apply([ranked("p", "1", 9)]).run(), ["bind p a"]);
+
+    let pods = vec![Pod::parse(&ranked("p", "1", 9).to_string()).unwrap()];
+    rig.send(Event::PodPage {
+        pods,
+        is_first: false,
+    });
+    rig.send(Event::PodsListed);
+    assert_eq!(rig.cpu_on("a"), 3000);
+    assert!(
+        rig.engine
+            .core()
+            .cluster()
+            .placement("default/old")
+            .is_none()
+    );
+    assert!(
+        rig.engine
+            .core()
+            .cluster()
+            .placement("default/new")
+            .is_some()
+    );
+}

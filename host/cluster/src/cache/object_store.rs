@@ -15,7 +15,7 @@ use crate::{Name, Object};
 
 // Plugins choose the fields and the questions, so both need a bound.
 const MAX_INDEXES: usize = 16;
-const MAX_NODE_INDEXES: usize = 64;
+const MAX_NODE_INDEXES: usize = 256;
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 /// A follower that falls further behind than this, or than a quarter of the objects, starts afresh.

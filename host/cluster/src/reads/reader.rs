@@ -63,10 +63,11 @@ impl<'a> Reader<'a> {
 
     /// A number for each node, such as `requested[cpu]`.
     pub fn integers(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[i64]>, Refusal> {
-        self.check_column(name)?;
+        // These are not stored, and a volume's handle may be any text.
         if let Some(column) = VolumeColumn::parse(name) {
             return self.volumes(column, all_nodes);
         }
+        self.check_column(name)?;
         let column = IntegerColumn::parse(name)
             .ok_or_else(|| Refusal(format!("there is no column {name:?}")))?;
         let is_declared = name != IntegerColumn::LAST_POD_ADDED || self.declared.last_pod_added;

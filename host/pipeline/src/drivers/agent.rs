@@ -11,7 +11,7 @@ use berth_plugin::{ExtensionPoint, Failure};
 use foldhash::{HashMap, HashSet};
 
 use super::capacity::keep_those_with_room;
-use crate::cache::PodUpdate;
+use crate::cache::{PodList, PodUpdate};
 use crate::core::{Core, ObjectsChanged};
 use crate::engine::Engine;
 use crate::framework::{Refusal, ReserveResult};
@@ -260,18 +260,17 @@ impl Agent {
         match change {
             Change::Applied(pod) => self.apply_pod(pod),
             Change::Deleted(pod) => self.remove_pod(&pod.uid),
-            Change::Listed(pods) => self.take_list(pods, &[]),
+            Change::Listed(pods) => self.take_list(pods.into()),
         }
     }
 
-    fn take_list(&mut self, pods: Vec<Pod>, applied_already: &[Name]) {
-        let listed = pods.iter().map(|pod| &pod.uid).chain(applied_already);
-        for uid in self.core.cache.missing_pods(self.pending.keys(), listed) {
+    fn take_list(&mut self, list: PodList) {
+        for uid in self.core.cache.missing_pods(self.pending.keys(), &list) {
             if !self.stand_ins.contains(&uid) {
                 self.remove_pod(&uid);
             }
         }
-        pods.into_iter().for_each(|pod| self.apply_pod(pod));
+        list.pods.into_iter().for_each(|pod| self.apply_pod(pod));
         self.core.cache.listed.pods = true;
     }
 
@@ -316,7 +315,15 @@ impl Engine for Agent {
         match event {
             Event::Node(change) => abandoned = self.reservations.change_nodes(core, change),
             Event::Pod(change) => self.change_pods(change),
-            Event::PodsListed { unbound, bound } => self.take_list(unbound, &bound),
+            Event::PodPage { pods, is_first } => {
+                for pod in self.core.cache.take_pod_page(pods, is_first) {
+                    self.apply_pod(pod);
+                }
+            }
+            Event::PodsListed => {
+                let list = std::mem::take(&mut self.core.cache.pod_list);
+                self.take_list(list);
+            }
             Event::Object(kind, change) => {
                 let outcome = core.change_objects(&kind, change);
                 self.follow_objects(&kind, outcome);

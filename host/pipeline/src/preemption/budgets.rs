@@ -1,10 +1,11 @@
 //! PodDisruptionBudgets, which preemption respects where it can.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Generation, Kind, Name, Object, Pod, Selector};
-use foldhash::HashMap;
-use serde::de::DeserializeOwned;
+use foldhash::{HashMap, HashSet};
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 /// The cluster's disruption budgets, indexed so that a pod is matched only against likely ones.
 #[derive(Default)]
@@ -22,22 +23,25 @@ struct Postings {
     others: Vec<usize>,
 }
 
-struct Budget {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Budget {
     namespace: Name,
+    name: Name,
     selector: Selector,
     allowed: i64,
     /// Pods that the API server has charged to the budget already.
-    disrupted: serde_json::Map<String, serde_json::Value>,
+    disrupted: Vec<String>,
 }
 
 impl Budgets {
-    /// Reads the budgets again if any has changed, and returns whether one has.
-    pub fn refresh(&mut self, cluster: &Cluster) -> bool {
+    /// Reads the budgets again if any has changed, and returns the versions that came or went.
+    pub fn refresh(&mut self, cluster: &Cluster) -> Vec<Budget> {
         let kind = Kind::disruption_budget();
         if !cluster.kind_has_changed(kind.as_str(), self.synced) {
-            return false;
+            return Vec::new();
         }
         self.synced = cluster.generation();
+        let old = std::mem::take(&mut self.all);
         self.all = cluster
             .objects()
             .all(kind.as_str())
@@ -51,7 +55,11 @@ impl Budgets {
                 .or_default();
             postings.add(position, &budget.selector);
         }
-        true
+
+        let [old, new] = [&old, &self.all].map(|all| all.iter().collect::<HashSet<_>>());
+        old.symmetric_difference(&new)
+            .map(|budget| (*budget).clone())
+            .collect()
     }
 
     /// For each pod, whether evicting it after those before it would overdraw a budget.
@@ -120,18 +128,22 @@ impl Budget {
         if selector.is_empty() {
             return None;
         }
+        let disrupted: BTreeMap<String, IgnoredAny> =
+            field(object, "status.disruptedPods").unwrap_or_default();
         Some(Self {
             namespace: object.namespace.clone(),
+            name: object.name.clone(),
             selector,
             allowed: field(object, "status.disruptionsAllowed").unwrap_or(0),
-            disrupted: field(object, "status.disruptedPods").unwrap_or_default(),
+            disrupted: disrupted.into_keys().collect(),
         })
     }
 
-    fn covers(&self, pod: &Pod) -> bool {
-        !pod.labels().is_empty()
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.namespace == pod.namespace
+            && !pod.labels().is_empty()
             && self.selector.matches(pod.labels())
-            && !self.disrupted.contains_key(&*pod.name)
+            && !self.disrupted.iter().any(|name| **name == *pod.name)
     }
 }
 

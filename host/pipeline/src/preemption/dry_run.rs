@@ -12,12 +12,17 @@ use super::evictable::{Evictable, remove_evictable};
 use crate::cycle::CycleContext;
 use crate::framework::{Framework, RejectedNodes};
 use crate::nominations::Nominations;
-use crate::policy::PluginLists;
+use crate::policy::{PluginId, PluginLists};
 
 pub(super) enum DryRun {
     Fits(Candidate),
     /// The node is rejected even without every pod that may be evicted.
-    Rejected(RejectedNodes),
+    Rejected {
+        /// The first rejection, which is the one that kube-scheduler reports.
+        first: RejectedNodes,
+        /// The plugin that would have to change its mind. It comes later if the first is transient.
+        blocker: PluginId,
+    },
     NoneEvictable,
     /// The pod fits with all of them back, which only an inconsistent plugin brings about.
     NoVictimsNeeded,
@@ -65,7 +70,9 @@ impl Trial<'_> {
         }
         let Outlook { lasting, transient } = self.outlook(&mut emptied)?;
         if let Some(rejected) = lasting {
-            return Ok(DryRun::Rejected(rejected));
+            let blocker = rejected.plugin;
+            let first = transient.into_iter().next().unwrap_or(rejected);
+            return Ok(DryRun::Rejected { first, blocker });
         }
 
         removed.sort_by(Evictable::most_important_first);
@@ -76,8 +83,13 @@ impl Trial<'_> {
 
         let mut victims = self.reprieve(&mut emptied, &removed, &turns, !transient.is_empty())?;
         if victims.is_empty() {
-            let rejected = transient.into_iter().next();
-            return Ok(rejected.map_or(DryRun::NoVictimsNeeded, DryRun::Rejected));
+            return Ok(match transient.into_iter().next() {
+                Some(first) => DryRun::Rejected {
+                    blocker: first.plugin,
+                    first,
+                },
+                None => DryRun::NoVictimsNeeded,
+            });
         }
         victims.sort_unstable();
         Ok(DryRun::Fits(Candidate {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Facet, Generation, NodeId, ReadLog};
+use berth_cluster::{Cluster, Facet, Generation, NodeId, Pod, ReadLog};
 use foldhash::HashMap;
 
 use super::budgets::Budgets;
@@ -13,6 +13,8 @@ use super::dry_run::DryRun;
 use crate::profiles::ProfileId;
 
 const MAX_CLASSES: usize = 16;
+/// If more budgets have changed, finding their pods costs more than the dry runs that it saves.
+const MAX_BUDGETS_TRACED: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -38,13 +40,7 @@ impl Memory {
         class: Option<(ProfileId, Vec<u8>)>,
         cluster: &Cluster,
     ) -> DryRuns {
-        if self.budgets.refresh(cluster) {
-            for known in &mut self.classes {
-                known
-                    .by_node
-                    .retain(|_, dry_run| !matches!(**dry_run, DryRun::Fits(_)));
-            }
-        }
+        self.follow_budgets(cluster);
         let position = self.classes.iter().position(|known| known.class == class);
         let known = position.map(|position| self.classes.remove(position));
         let synced = cluster.generation();
@@ -58,6 +54,25 @@ impl Memory {
         let facets = known.reads.local | Facet::Pods | Facet::Identity;
         cluster.changed_nodes(facets, known.synced, |node| _ = known.by_node.remove(&node));
         DryRuns { synced, ..known }
+    }
+
+    /// Forgets the choices of victims that a changed budget may bear on.
+    fn follow_budgets(&mut self, cluster: &Cluster) {
+        let changed = self.budgets.refresh(cluster);
+        if changed.is_empty() {
+            return;
+        }
+        let is_touched = |node: NodeId| {
+            let is_covered = |pod: &Arc<Pod>| changed.iter().any(|budget| budget.covers(pod));
+            changed.len() > MAX_BUDGETS_TRACED
+                || node as usize >= cluster.node_count()
+                || cluster.pods_on(node).iter().any(is_covered)
+        };
+        for known in &mut self.classes {
+            known.by_node.retain(|node, dry_run| {
+                !matches!(**dry_run, DryRun::Fits(_)) || !is_touched(*node)
+            });
+        }
     }
 
     pub(super) fn put_back(&mut self, dry_runs: DryRuns) {

@@ -40,7 +40,8 @@ pub(crate) enum PostFilter {
     /// Evicting pods would make room on no node.
     NoCandidate {
         summary: String,
-        /// The Filters that reject nodes even without their victims, and the plugins that choose victims.
+        /// The Filters that reject nodes even without their victims, and the plugins that choose
+        /// victims. Some come more than once.
         plugins: Vec<PluginId>,
     },
 }
@@ -122,7 +123,7 @@ impl Search<'_> {
             };
             is_promising = match &*dry_run {
                 DryRun::Fits(_) | DryRun::NoVictimsNeeded => true,
-                DryRun::Rejected(rejected) => !known_plugins.contains(&rejected.plugin),
+                DryRun::Rejected { blocker, .. } => !known_plugins.contains(blocker),
                 DryRun::NoneEvictable => false,
             };
             if is_promising {
@@ -200,10 +201,14 @@ impl Search<'_> {
         let mut candidates = Vec::new();
         let mut rejected = Diagnosis::default();
         let mut without_victims = 0;
+        let mut plugins = self.framework.victim_choosers.clone();
         for dry_run in &dry_runs {
             match &**dry_run {
                 DryRun::Fits(candidate) => candidates.push(candidate),
-                DryRun::Rejected(group) => rejected.groups.push(group.clone()),
+                DryRun::Rejected { first, blocker } => {
+                    rejected.groups.push(first.clone());
+                    plugins.extend([first.plugin, *blocker]);
+                }
                 DryRun::NoneEvictable => without_victims += 1,
                 DryRun::NoVictimsNeeded => {}
             }
@@ -232,7 +237,7 @@ impl Search<'_> {
         ];
         Ok(PostFilter::NoCandidate {
             summary: summary(node_count, rejected.reasons().chain(other_reasons)),
-            plugins: [rejected.plugins(), self.framework.victim_choosers.clone()].concat(),
+            plugins,
         })
     }
 }

@@ -52,6 +52,7 @@ impl Scheduler {
             return None;
         };
         queued.attempts = queued.attempts.saturating_add(1);
+        queued.attempted_at = self.core.cluster().generation();
         if let Some(defect) = &pod.defect {
             self.handle_error(queued, &format_args!("the pod cannot be read: {defect}"));
             return None;

@@ -20,6 +20,7 @@ use crate::node_set::NodeSet;
 use crate::pod_state::{LastRejection, PodState, QueuedPod};
 use crate::policy::PluginId;
 use crate::preemption::{Candidate, PostFilter};
+use crate::profiles::ProfileId;
 use crate::reservations::{Abandoned, Abandonment};
 
 /// A rejected pod is attempted at least this often, in case a plugin's declarations are wrong.
@@ -66,6 +67,7 @@ impl Scheduler {
                 rejection.plugins.extend(plugins);
                 rejection.plugins.sort_unstable();
                 rejection.plugins.dedup();
+                rejection.plugins.shrink_to_fit();
                 self.drop_nomination(&queued.pod.uid);
             }
         }
@@ -95,12 +97,10 @@ impl Scheduler {
             ..
         } = attempt;
         let cluster = self.core.cluster();
-        let class = self.core.profiles.frameworks[*profile].filter_class(cluster, &cycle.pod);
-        let class = class.as_deref().unwrap_or(cycle.pod.uid.as_bytes());
         let mut rejection = LastRejection {
             custom_blockers,
             reads: std::mem::take(&mut cycle.reads),
-            class: BuildHasherDefault::<DefaultHasher>::new().hash_one(class),
+            class: self.class_of(*profile, &cycle.pod),
             retry_at: diagnosis
                 .retry_at()
                 .unwrap_or(Time::MAX)
@@ -112,8 +112,14 @@ impl Scheduler {
                 cluster.generation(),
             )
         };
-        rejection.next_search = self.pay_for_search(*work_before);
+        rejection.next_search = self.pay_for_search(*work_before, cycle.pod.priority);
         rejection
+    }
+
+    fn class_of(&self, profile: ProfileId, pod: &Pod) -> u64 {
+        let class = self.core.profiles.frameworks[profile].filter_class(self.core.cluster(), pod);
+        let class = class.as_deref().unwrap_or(pod.uid.as_bytes());
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(class)
     }
 
     /// Returns what the PostFilter plugins add to the pod's message. Their writes may wake the pod.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_cluster::{Facet, Kind, Name, Pod};
 
 use super::Scheduler;
-use crate::cache::PodUpdate;
+use crate::cache::{PodList, PodUpdate};
 use crate::core::ObjectsChanged;
 use crate::messages::{Change, Event};
 use crate::pod_state::{PodState, QueuedPod};
@@ -19,7 +19,15 @@ impl Scheduler {
                 self.retry(abandoned);
             }
             Event::Pod(change) => self.change_pods(change),
-            Event::PodsListed { unbound, bound } => self.take_list(unbound, &bound),
+            Event::PodPage { pods, is_first } => {
+                for pod in self.core.cache.take_pod_page(pods, is_first) {
+                    self.apply_pod(pod);
+                }
+            }
+            Event::PodsListed => {
+                let list = std::mem::take(&mut self.core.cache.pod_list);
+                self.take_list(list);
+            }
             Event::Object(kind, change) => {
                 let outcome = self.core.change_objects(&kind, change);
                 self.follow_objects(&kind, outcome);
@@ -76,16 +84,15 @@ impl Scheduler {
         match change {
             Change::Applied(pod) => self.apply_pod(pod),
             Change::Deleted(pod) => self.remove_pod(&pod.uid),
-            Change::Listed(pods) => self.take_list(pods, &[]),
+            Change::Listed(pods) => self.take_list(pods.into()),
         }
     }
 
-    fn take_list(&mut self, pods: Vec<Pod>, applied_already: &[Name]) {
-        let listed = pods.iter().map(|pod| &pod.uid).chain(applied_already);
-        for uid in self.core.cache.missing_pods(self.queue.uids(), listed) {
+    fn take_list(&mut self, list: PodList) {
+        for uid in self.core.cache.missing_pods(self.queue.uids(), &list) {
             self.remove_pod(&uid);
         }
-        for pod in pods {
+        for pod in list.pods {
             self.apply_pod(pod);
         }
         self.core.cache.listed.pods = true;

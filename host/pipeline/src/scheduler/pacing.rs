@@ -44,12 +44,20 @@ impl Pacing {
 
     /// Charges for one pod's search, and returns when it may have another.
     ///
-    /// A pod that takes no more than an even share among the `waiting` is not held up by others' debts.
-    pub fn pay_for_search(&mut self, cost: Duration, waiting: usize, now: Time) -> Time {
+    /// A pod that takes no more than an even share with its `rivals` is not held up by others' debts.
+    pub fn pay_for_search(
+        &mut self,
+        cost: Duration,
+        rivals: impl FnOnce() -> usize,
+        now: Time,
+    ) -> Time {
         self.pay(cost, now);
+        if self.paid_until <= now {
+            return now;
+        }
         let even_share = cost
             .saturating_mul(PARTS)
-            .saturating_mul(waiting as u32 + 1);
+            .saturating_mul(rivals() as u32 + 1);
         self.paid_until.min(now.saturating_add(even_share))
     }
 
@@ -71,13 +79,13 @@ mod tests {
     #[test]
     fn searches_are_free_until_the_savings_are_spent_and_then_queue_up() {
         let mut pacing = Pacing::default();
-        assert!(pacing.pay_for_search(millis(125), 9, NOW) <= NOW);
+        assert!(pacing.pay_for_search(millis(125), || 9, NOW) <= NOW);
         assert_eq!(
-            pacing.pay_for_search(millis(100), 9, NOW),
+            pacing.pay_for_search(millis(100), || 9, NOW),
             NOW + millis(1600)
         );
         assert_eq!(
-            pacing.pay_for_search(millis(100), 9, NOW),
+            pacing.pay_for_search(millis(100), || 9, NOW),
             NOW + millis(3200)
         );
     }
@@ -85,7 +93,10 @@ mod tests {
     #[test]
     fn a_cheap_search_does_not_wait_for_a_costly_one() {
         let mut pacing = Pacing::default();
-        pacing.pay_for_search(millis(5000), 9, NOW);
-        assert_eq!(pacing.pay_for_search(millis(1), 9, NOW), NOW + millis(160));
+        pacing.pay_for_search(millis(5000), || 9, NOW);
+        assert_eq!(
+            pacing.pay_for_search(millis(1), || 9, NOW),
+            NOW + millis(160)
+        );
     }
 }

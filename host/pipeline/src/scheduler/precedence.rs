@@ -4,6 +4,7 @@
 //! slip in ahead of either.
 
 use berth_cluster::{Facets, Name};
+use berth_plugin::ExtensionPoint;
 
 use super::Scheduler;
 use super::attempt::InFlight;
@@ -23,6 +24,7 @@ impl Scheduler {
                 && let Some(mut queued) = self.queue.remove(&uid)
             {
                 queued.last_rejection = None;
+                queued.attempted_at = self.core.cluster().generation();
                 self.queue.arrivals.count("active", "ClusterChange");
                 self.queue.insert(queued, PodState::Active);
                 return true;
@@ -62,11 +64,19 @@ impl Scheduler {
             let is_shared =
                 |plugin: &_| framework.rests_on_change(*plugin, cluster, group.looked_at);
             freed_at > group.looked_at
-                || (key.profile == attempt.profile && group.plugins.iter().any(is_shared))
+                || (key.is_class_of(attempt.profile) && group.plugins.iter().any(is_shared))
+        };
+        // An attempt that asks for writes changes the cluster itself, and would be woken without end.
+        let is_rested = |(_, uid): &&(u64, Name)| {
+            let rejection = self
+                .queue
+                .get(uid)
+                .and_then(|it| it.last_rejection.as_ref());
+            rejection.is_none_or(|it| it.rests_until <= self.now())
         };
         let firsts = outranking
             .filter(is_concerned)
-            .filter_map(|(key, group)| Some((*key, group.first()?)));
+            .filter_map(|(key, group)| Some((*key, group.members().find(is_rested)?)));
         let mut firsts: Vec<_> = firsts.collect();
         firsts.sort_unstable_by_key(|(key, (order, _))| (key.priority, *order));
         firsts
@@ -79,24 +89,22 @@ impl Scheduler {
         let Some(queued) = self.queue.get(uid) else {
             return false;
         };
-        // An attempt that asks for writes changes the cluster itself, and would be woken without end.
-        let now = self.now();
         let Some(rejection) = queued
             .last_rejection
             .as_ref()
-            .filter(|it| it.rests_until <= now)
+            .filter(|it| it.point == ExtensionPoint::Filter)
         else {
-            return false;
+            return true;
         };
         let mut cycle = self.core.cycles.start_seeded(&queued.pod, self.seed);
         cycle.is_recheck = true;
         let framework = &mut self.core.profiles.frameworks[rejection.profile];
-        let decision = refilter(
-            rejection,
-            framework,
-            &mut self.core.cache.cluster,
-            &mut cycle,
-        );
+        let cluster = &mut self.core.cache.cluster;
+        let before = cluster.work;
+        let decision = refilter(rejection, framework, cluster, &mut cycle);
+        if let Some(pacing) = &mut self.pacing {
+            pacing.pay_for_recheck((cluster.work - before).cost(), cycle.now);
+        }
         decision.is_ok_and(|decision| !decision.feasible.is_empty())
     }
 }

@@ -1,4 +1,4 @@
-//! The pods that the Filters have rejected, in groups for which one recheck stands for all.
+//! The pods that wait for room, in groups for which one look stands for all.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_cluster::{Generation, Name};
 use berth_plugin::ExtensionPoint;
 
-use crate::pod_state::QueuedPod;
+use crate::pod_state::{PodState, QueuedPod};
 use crate::policy::PluginId;
 use crate::profiles::ProfileId;
 
@@ -14,8 +14,21 @@ use crate::profiles::ProfileId;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct GroupKey {
     pub priority: Reverse<i32>,
-    pub profile: ProfileId,
-    class: u64,
+    alike: Alike,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Alike {
+    /// The Filters of this profile cannot tell its pods apart.
+    Class(ProfileId, u64),
+    /// The pod with this `order`. It needs a whole attempt, since no Filter's rejection stands.
+    Alone(u64),
+}
+
+impl GroupKey {
+    pub fn is_class_of(self, profile: ProfileId) -> bool {
+        matches!(self.alike, Alike::Class(own, _) if own == profile)
+    }
 }
 
 #[derive(Default)]
@@ -33,13 +46,16 @@ pub(super) struct Waiters(BTreeMap<GroupKey, Group>);
 
 impl Waiters {
     pub fn insert(&mut self, queued: &QueuedPod) {
-        let (Some(key), Some(rejection)) = (key_of(queued), &queued.last_rejection) else {
+        let Some(key) = key_of(queued) else {
             return;
         };
+        let rejection = queued.last_rejection.as_ref();
         let group = self.0.entry(key).or_default();
-        group.looked_at = group.looked_at.max(rejection.since);
+        group.looked_at = group
+            .looked_at
+            .max(rejection.map_or(queued.attempted_at, |it| it.since));
         group.members.insert((queued.order, queued.pod.uid.clone()));
-        for plugin in &rejection.plugins {
+        for plugin in rejection.into_iter().flat_map(|it| &it.plugins) {
             if !group.plugins.contains(plugin) {
                 group.plugins.push(*plugin);
             }
@@ -66,6 +82,15 @@ impl Waiters {
             .take_while(move |(key, _)| key.priority < Reverse(priority))
     }
 
+    /// How many pods have this priority or a higher one.
+    pub fn count_from(&self, priority: i32) -> usize {
+        let groups = self
+            .0
+            .iter()
+            .take_while(|(key, _)| key.priority <= Reverse(priority));
+        groups.map(|(_, group)| group.members.len()).sum()
+    }
+
     pub fn note_look(&mut self, key: GroupKey, now: Generation) {
         if let Some(group) = self.0.get_mut(&key) {
             group.looked_at = now;
@@ -74,17 +99,21 @@ impl Waiters {
 }
 
 impl Group {
-    /// The `order` and UID of the member that has waited longest.
-    pub fn first(&self) -> Option<&(u64, Name)> {
-        self.members.first()
+    /// The one that has waited longest comes first.
+    pub fn members(&self) -> impl Iterator<Item = &(u64, Name)> {
+        self.members.iter()
     }
 }
 
 fn key_of(queued: &QueuedPod) -> Option<GroupKey> {
-    let rejection = queued.last_rejection.as_ref()?;
-    (rejection.point == ExtensionPoint::Filter).then_some(GroupKey {
+    let alike = match &queued.last_rejection {
+        Some(it) if it.point == ExtensionPoint::Filter => Alike::Class(it.profile, it.class),
+        Some(it) if it.point == ExtensionPoint::Reserve => Alike::Alone(queued.order),
+        None if queued.state == PodState::Backoff => Alike::Alone(queued.order),
+        _ => return None,
+    };
+    Some(GroupKey {
         priority: Reverse(queued.pod.priority),
-        profile: rejection.profile,
-        class: rejection.class,
+        alike,
     })
 }

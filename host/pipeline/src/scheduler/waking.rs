@@ -164,7 +164,7 @@ impl Scheduler {
         }
         let before = cluster.work;
         let is_promising = search.could_make_room(cluster, &nodes, &rejection.plugins);
-        rejection.next_search = self.pay_for_search(before);
+        rejection.next_search = self.pay_for_search(before, queued.pod.priority);
         if is_promising || cycle.first_ban_ends < rejection.retry_at {
             Finding::MayHaveEnded
         } else {
@@ -173,12 +173,14 @@ impl Scheduler {
     }
 
     /// Charges for the work since `before`, and returns when the pod may search for victims again.
-    pub(super) fn pay_for_search(&mut self, before: Work) -> Time {
-        let cost = (self.core.cluster().work - before).cost();
-        let (waiting, now) = (self.queue.lengths().unschedulable, self.now());
-        self.pacing
-            .as_mut()
-            .map_or(now, |pacing| pacing.pay_for_search(cost, waiting, now))
+    pub(super) fn pay_for_search(&mut self, before: Work, priority: i32) -> Time {
+        let (work, now) = (self.core.cluster().work - before, self.now());
+        // Pods of a lower priority do not make it wait longer.
+        let rivals = || self.queue.waiters.count_from(priority);
+        match &mut self.pacing {
+            Some(pacing) if work.pods_moved > 0 => pacing.pay_for_search(work.cost(), rivals, now),
+            _ => now,
+        }
     }
 }
 
