@@ -23,6 +23,7 @@ type batch struct {
 	fields, labels, annotations    lazy[*column]
 	allocatable, requested, others lazy[[]int64]
 	counts                         lazy[[]uint32]
+	names                          *column
 }
 
 type column struct {
@@ -47,7 +48,12 @@ func newNodes(count int, all bool) []Node {
 func AllNodes() []Node { return newNodes(host.Current.NodeCount(), true) }
 
 // Name reads node:metadata.name.
-func (n Node) Name() string { return n.Field("metadata.name") }
+func (n Node) Name() string {
+	if n.batch.names == nil {
+		n.batch.names = fetchColumn("metadata.name", n.batch.all)
+	}
+	return n.batch.names.text(n.position)
+}
 
 // Field returns a field such as "spec.taints": a string as it is, anything else as JSON.
 func (n Node) Field(path string) string { return n.text(&n.batch.fields, "", path, "") }
@@ -159,10 +165,13 @@ func fetchColumn(name string, all bool) *column {
 }
 
 func (n Node) text(known *lazy[*column], before, key, after string) string {
-	values := n.column(known, before, key, after)
-	id := values.ids[n.position]
-	if id != 0 && values.texts[id] == "" {
-		values.texts[id] = host.Current.Text(values.name, id)
+	return n.column(known, before, key, after).text(n.position)
+}
+
+func (c *column) text(position int) string {
+	id := c.ids[position]
+	if id != 0 && c.texts[id] == "" {
+		c.texts[id] = host.Current.Text(c.name, id)
 	}
-	return values.texts[id]
+	return c.texts[id]
 }

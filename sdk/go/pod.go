@@ -14,6 +14,7 @@ type Pod struct {
 	requests                    lazy[int64]
 	isOther                     bool
 	id                          uint32
+	name                        string
 }
 
 func init() {
@@ -40,7 +41,13 @@ func (p *Pod) Decode(path string, into any) error {
 }
 
 // Name reads pod:metadata.name.
-func (p *Pod) Name() string { return p.Field("metadata.name") }
+func (p *Pod) Name() string {
+	// A call costs far more in wasm than natively, and this one may be made for each node.
+	if p.name == "" {
+		p.name = p.Field("metadata.name")
+	}
+	return p.name
+}
 
 // Namespace reads pod:metadata.namespace.
 func (p *Pod) Namespace() string { return p.Field("metadata.namespace") }

@@ -158,6 +158,7 @@ export class Node {
 }
 /** @param {boolean} whole */
 declare function columns(whole: boolean): {
+    names: (string | undefined)[] | undefined;
     field: (key: string) => (string | undefined)[];
     label: (key: string) => (string | undefined)[];
     allocatable: (key: string) => number[];

@@ -15,6 +15,8 @@ function lazy(fetch) {
 /** The pod being scheduled, a nominated pod or a possible victim. */
 export class Pod {
   #other;
+  /** @type {string | undefined} */
+  #name;
   #field = lazy((path) => (this.#other === undefined ? host.podField(path) : host.otherPodField(this.#other, path)));
   #label = lazy((key) => this.#field(`metadata.labels[${key}]`));
   #request = lazy((resource) => Number(this.#field(`requests[${resource}]`) ?? 0));
@@ -26,7 +28,7 @@ export class Pod {
 
   /** Reads pod:metadata.name. */
   get name() {
-    return this.#field("metadata.name") ?? "";
+    return (this.#name ??= this.#field("metadata.name") ?? "");
   }
 
   /** Reads pod:metadata.namespace. */
@@ -111,6 +113,7 @@ export class Selection {
 /** @param {boolean} whole */
 function columns(whole) {
   return {
+    names: /** @type {(string | undefined)[] | undefined} */ (undefined),
     field: lazy((path) => host.texts(path, whole)),
     label: lazy((key) => host.texts(`metadata.labels[${key}]`, whole)),
     allocatable: lazy((resource) => host.integers(`allocatable[${resource}]`, whole)),
@@ -136,7 +139,8 @@ export class Node {
 
   /** Reads node:metadata.name. */
   get name() {
-    return this.field("metadata.name") ?? "";
+    const shared = this.#columns;
+    return (shared.names ??= shared.field("metadata.name"))[this.#position] ?? "";
   }
 
   /**

@@ -31,7 +31,7 @@ class Pod:
         self._labels = _Lazy(lambda key: field(f"metadata.labels[{key}]"))
         self._requests = _Lazy(lambda resource: int(field(f"requests[{resource}]") or 0))
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         """Reads pod:metadata.name."""
         return self._fields["metadata.name"] or ""

@@ -4,12 +4,9 @@
 //! from there. A transaction's changes go to a log of their own. Once they are undone, only those
 //! who looked while they were in force are told of them.
 
-use super::NodeId;
 use super::facets::{Facet, Facets};
 use super::moves::{Move, Moves};
-
-/// Counts every change to the cache, so that no two happen at the same tick.
-pub(super) type Tick = u64;
+use super::{NodeId, Tick};
 
 /// A moment in the cache's history. A later one compares as greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -55,6 +55,9 @@ use crate::{AffinityTerm, Name, Pod};
 /// A node's position in every column. There are no gaps: the last node takes a removed one's id.
 pub type NodeId = u32;
 
+/// Counts every change to the cache, so that no two happen at the same tick.
+type Tick = u64;
+
 /// What the scheduler knows of the cluster, as kube-scheduler's cache does.
 #[derive(Default)]
 pub struct Cluster {

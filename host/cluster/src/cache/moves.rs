@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::history::Tick;
+use super::Tick;
 use crate::model::Identity;
 use crate::{AffinityTerm, Pod};
 
