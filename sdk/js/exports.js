@@ -24,6 +24,7 @@ setHost({
   nodeCount: () => nodes.count(),
   integers: (column, whole) => Array.from(nodes.integers(column, scope(whole)), Number),
   texts(column, whole) {
+    /** @type {Uint32Array} */
     const ids = nodes.values(column, scope(whole));
     const isVaried = ids.length >= MANY_NODES && ids.some((id) => id >= MANY_VALUES);
     const texts = isVaried ? nodes.allTexts(column).split("\0") : [];
