@@ -28,7 +28,6 @@ const LONGEST_SHUTDOWN: Duration = Duration::from_secs(25);
 /// What a scheduler needs to connect to its cluster.
 pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
-
     pub election: Option<Election>,
     pub monitor: Arc<Monitor>,
 }

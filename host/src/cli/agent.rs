@@ -53,7 +53,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         config,
         cluster,
         security: security.into(),
-
         monitor,
     };
     let agent = berth_pipeline::Agent::new(policy, server.options());

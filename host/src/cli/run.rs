@@ -45,7 +45,6 @@ fn run_on_one(
     );
     let connection = Connection::connect(Settings {
         kubeconfig: args.server.kubeconfig(&loader),
-
         election: args.election.election(loader.config()),
         monitor,
     })?;
@@ -79,7 +78,6 @@ fn run_on_many(
         config,
         state_dir,
         security: args.security.into(),
-
         monitor,
     };
     berth_fleet::scheduler::run(settings, policy, |reload| follow(loader, reload))

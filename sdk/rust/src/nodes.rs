@@ -32,27 +32,17 @@ impl Nodes {
     }
 
     pub(crate) fn batch(ids: Vec<u32>) -> Self {
-        let (
-            allocatable,
-            requested,
-            non_zero_requested,
-            image_bytes,
-            rare_integers,
-            fields,
-            labels,
-            annotations,
-        ) = Default::default();
         Self {
             scope: Scope::Batch,
             ids,
-            allocatable,
-            requested,
-            non_zero_requested,
-            image_bytes,
-            rare_integers,
-            fields,
-            labels,
-            annotations,
+            allocatable: ByResource::default(),
+            requested: ByResource::default(),
+            non_zero_requested: ByResource::default(),
+            image_bytes: Lazy::default(),
+            rare_integers: Lazy::default(),
+            fields: Lazy::default(),
+            labels: Lazy::default(),
+            annotations: Lazy::default(),
         }
     }
 

@@ -65,8 +65,11 @@ impl PostFilter {
         match self {
             Self::Found(_) | Self::Pointless => String::new(),
             Self::Ineligible { reason } => format!(" preemption: not eligible due to {reason}."),
-            Self::AwaitsRelease => " preemption: not eligible due to room that is still being freed on the nominated node.".into(),
-Self::NoCandidate { summary, .. } => format!(" preemption: {summary}"),
+            Self::AwaitsRelease => {
+                let reason = "room that is still being freed on the nominated node";
+                format!(" preemption: not eligible due to {reason}.")
+            }
+            Self::NoCandidate { summary, .. } => format!(" preemption: {summary}"),
         }
     }
 }
