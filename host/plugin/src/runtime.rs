@@ -122,7 +122,20 @@ pub fn digest(bytes: &[u8]) -> String {
 fn open_cache(dir: &Path) -> Option<Cache> {
     let mut config = CacheConfig::new();
     config.with_directory(std::path::absolute(dir).ok()?);
+    // Wasmtime would pack a module tighter on its 256th load, which takes over 100 MiB for a moment.
+    config.with_optimized_compression_usage_counter_threshold(u64::MAX);
     Cache::new(config)
         .inspect_err(|error| tracing::debug!("compiled plugins are not cached: {error:#}"))
         .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cached_modules_are_never_compressed_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = super::open_cache(folder.path()).unwrap();
+        let loads = cache.optimized_compression_usage_counter_threshold();
+        assert_eq!(loads, u64::MAX);
+    }
 }
