@@ -1,5 +1,6 @@
 //! Keeps the cache in step with plugins' writes, and makes the calls that follow a binding.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_cluster::{Name, Pod, ResourceVersion};
@@ -9,15 +10,24 @@ use crate::core::Core;
 use crate::messages::{Cause, ReservationId, WriteFailure};
 use crate::writes::{Batch, Notice};
 
+/// What has failed with a batch, or with those that followed on from it.
+#[derive(Default)]
+pub(crate) struct FailedWrites {
+    pub reservations: Vec<(ReservationId, Cause)>,
+    /// The kinds in which something was shown as freed, and no longer is.
+    pub kinds_not_freed: BTreeSet<String>,
+}
+
 impl Core {
-    /// Takes the outcome of a batch. Returns the reservations whose writes have failed with it.
+    /// Takes the outcome of a batch.
     pub(crate) fn finish_writes(
         &mut self,
         id: &ReservationId,
         outcome: Result<Vec<ResourceVersion>, WriteFailure>,
-    ) -> Vec<(ReservationId, Cause)> {
+    ) -> FailedWrites {
+        let mut failed = FailedWrites::default();
         let Some(mut batch) = self.writes.close(id.serial) else {
-            return Vec::new();
+            return failed;
         };
         let (landed, cause) = match outcome {
             Ok(mut landed) => {
@@ -29,7 +39,6 @@ impl Core {
         for (write, version) in batch.writes.iter().zip(&landed) {
             self.land_write(id, &write.object, *version);
         }
-        let mut failed = Vec::new();
         if let Some(cause) = cause {
             let lost = batch.writes.get(landed.len()..).unwrap_or_default();
             let followers = self.writes.close_followers(lost);
@@ -38,9 +47,9 @@ impl Core {
             if let Some(notice) = &mut batch.notice {
                 notice.failures += 1;
             }
-            failed.extend(self.fail_batch(batch, cause));
+            self.fail_batch(batch, cause, &mut failed);
             for follower in followers {
-                failed.extend(self.fail_batch(follower, inherited.as_str().into()));
+                self.fail_batch(follower, inherited.as_str().into(), &mut failed);
             }
         }
         self.writes.send(&mut self.commands);
@@ -60,17 +69,20 @@ impl Core {
         }
     }
 
-    fn fail_batch(&mut self, batch: Batch, cause: Cause) -> Option<(ReservationId, Cause)> {
+    fn fail_batch(&mut self, batch: Batch, cause: Cause, failed: &mut FailedWrites) {
         for write in &batch.writes {
             self.withdraw_write(&batch.id, &write.object);
+            if batch.may_free {
+                failed.kinds_not_freed.insert(write.object.kind.clone());
+            }
         }
-        let Some(notice) = batch.notice else {
-            return Some((batch.id, cause));
-        };
-
-        self.writes
-            .repeat_later(batch.id.serial, notice, &cause, self.cycles.now());
-        None
+        let now = self.cycles.now();
+        match batch.notice {
+            Some(notice) => self
+                .writes
+                .repeat_later(batch.id.serial, notice, &cause, now),
+            None => failed.reservations.push((batch.id, cause)),
+        }
     }
 
     /// Stops showing the writes to an object that have not landed.

@@ -28,7 +28,7 @@ pub(crate) enum PodState {
     Unschedulable { until: Time },
     /// It is in its scheduling cycle.
     InFlight,
-    /// It has a node, and the writes that Reserve asked for are under way.
+    /// It has a node, and writes are under way: Reserve's, or earlier ones that free something.
     Writing,
     /// It has waited for objects since one time, and the first of its waits times out at the other.
     Waiting { since: Time, deadline: Time },

@@ -3,6 +3,9 @@
 //! The writes of one call, or of one reservation, are a batch, and are sent in order. A batch waits
 //! for the earlier ones that write to the same objects. Its plugin saw those laid over the cache, so
 //! it takes the versions that they made, and it fails if they do.
+//!
+//! PostFilter and Unreserve write in order to free something. Later pods may be reserved on the
+//! strength of that, so their bindings wait for the outcome.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -30,6 +33,8 @@ pub(crate) struct Writes {
     /// The open batches that write to each object, oldest first.
     turns: HashMap<ObjectRef, VecDeque<WriterId>>,
     repeats: BTreeMap<(Time, WriterId), Notice>,
+    /// Those of `open` that may free something.
+    freeing: BTreeSet<WriterId>,
 }
 
 pub(crate) struct Batch {
@@ -37,6 +42,8 @@ pub(crate) struct Batch {
     pub writes: Vec<Write>,
     /// The call that asked for them. None for Reserve, whose pod is retried if they fail.
     pub notice: Option<Notice>,
+    /// Whether it is PostFilter's or Unreserve's, and shows in the cache.
+    pub may_free: bool,
 }
 
 /// A call that tells a plugin what has become of a pod, and decides nothing.
@@ -89,12 +96,20 @@ impl Writes {
                 turns.push_back(writer);
             }
         }
+        if batch.may_free {
+            self.freeing.insert(writer);
+        }
         self.waiting.insert(writer);
         self.open.insert(writer, batch);
     }
 
     pub fn is_open(&self, id: &ReservationId) -> bool {
         self.open.contains_key(&id.serial)
+    }
+
+    /// Whether the reservation may have been given something that is not freed yet.
+    pub fn is_freeing_before(&self, id: &ReservationId) -> bool {
+        self.freeing.first().is_some_and(|first| *first < id.serial)
     }
 
     /// How many batches have not been sent.
@@ -123,6 +138,7 @@ impl Writes {
     pub fn close(&mut self, writer: WriterId) -> Option<Batch> {
         let batch = self.open.remove(&writer)?;
         self.waiting.remove(&writer);
+        self.freeing.remove(&writer);
         for write in &batch.writes {
             if let Some(turns) = self.turns.get_mut(&write.object) {
                 turns.retain(|other| *other != writer);
@@ -137,6 +153,7 @@ impl Writes {
     /// Takes out every batch, in no particular order.
     pub fn close_all(&mut self) -> Vec<Batch> {
         self.waiting.clear();
+        self.freeing.clear();
         self.turns.clear();
         self.open.drain().map(|(_, batch)| batch).collect()
     }

@@ -274,22 +274,89 @@ fn objects_belong_to_nodes_by_name_or_by_selector() {
     assert_eq!(bindings_after(by_name("a")), ["bind q b"]);
 }
 
-#[test]
-fn post_filter_may_remove_what_blocks_the_pod() {
+/// PostFilter's deletion of what closes node `n` is on its way, and `p` has been assumed there.
+fn reopening() -> Rig {
     let mut rig = rig("config: {hasClosures: true, writes: true}");
     rig.apply([
-        node("n", 1),
+        node("n", 2),
         map("closure", json!({"data": {"node": "n"}})),
         pod("p", "1"),
     ]);
-    let commands = rig.run_for(Duration::from_secs(2));
-    for expected in [
-        "delete ConfigMap default/closure",
-        "reject p: 0/1 nodes are available: 1 node(s) were closed. Reopening 1 node(s).",
-        "bind p n",
-    ] {
-        assert!(commands.iter().any(|it| it == expected), "{commands:?}");
-    }
+    assert_eq!(
+        rig.run_for(Duration::from_secs(2)),
+        [
+            "reject p: 0/1 nodes are available: 1 node(s) were closed. Reopening 1 node(s).",
+            "delete ConfigMap default/closure",
+        ]
+    );
+    assert_eq!(rig.cpu_on("n"), 1000);
+    rig
+}
+
+fn refuse_first_write(rig: &mut Rig) {
+    let failure = WriteFailure {
+        landed: Vec::new(),
+        cause: "forbidden".into(),
+    };
+    let id = rig.writing.remove(0);
+    rig.send(Event::Written(id, Err(failure)));
+}
+
+#[test]
+fn post_filter_may_remove_what_blocks_the_pod() {
+    let mut rig = reopening();
+    assert_eq!(rig.apply([pod("q", "1")]).run(), NOTHING);
+    let id = rig.writing.remove(0);
+    rig.send(Event::Written(id, Ok(vec![2])));
+    assert_eq!(rig.run(), ["bind p n", "bind q n"]);
+}
+
+#[test]
+fn a_refused_write_costs_only_the_pods_that_counted_on_it() {
+    let mut rig = reopening();
+    let elsewhere = pod("q", "1").spec(json!({"nodeSelector": {ZONE: "west"}}));
+    rig.apply([node("m", 1).label(ZONE, "west"), elsewhere]);
+    assert_eq!(rig.run(), NOTHING);
+    refuse_first_write(&mut rig);
+    assert_eq!(
+        rig.run(),
+        [
+            "bind q m",
+            "fail p: node n no longer fits: node(s) were closed",
+            "create ConfigMap default/left-n",
+        ]
+    );
+    assert_eq!(rig.cpu_on("n"), 0);
+}
+
+#[test]
+fn a_slow_write_holds_a_bounded_number_of_pods_and_loses_none() {
+    let mut rig = reopening();
+    let backlog = (0..300).map(|number| pod(&format!("q{number}"), "1m"));
+    let room = json!({"status": {"allocatable": {"pods": "400"}}});
+    rig.apply([node("n", 2).with(room)]).apply(backlog);
+    assert_eq!(rig.run(), NOTHING);
+    assert_eq!(rig.cpu_on("n"), 1255);
+    let id = rig.writing.remove(0);
+    rig.send(Event::Written(id, Ok(vec![2])));
+    rig.run();
+    assert_eq!(rig.bindings.len(), 301);
+}
+
+#[test]
+fn a_binding_waits_for_earlier_writes_of_unreserve() {
+    let mut rig = rig("config: {writes: true}");
+    rig.apply([node("n", 1), pod("p", "1")]).run();
+    rig.refuse("p").run();
+    assert_eq!(rig.run_for(Duration::from_secs(5)), NOTHING);
+    refuse_first_write(&mut rig);
+    assert_eq!(rig.run(), ["bind p n"]);
+}
+
+#[test]
+fn a_binding_does_not_wait_for_post_bind() {
+    let mut rig = counting();
+    assert_eq!(rig.apply([node("m", 1), pod("r", "1")]).run(), ["bind r m"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use berth_plugin::{ExtensionPoint, Failure};
 use super::Framework;
 use super::diagnosis::Diagnosis;
 use crate::cycle::{CycleContext, Cycles};
-use crate::messages::ReservationId;
+use crate::messages::{ReservationId, Write};
 use crate::policy::PluginId;
 use crate::writes::{Batch, Notice, Writes, lay_over};
 
@@ -138,8 +138,10 @@ impl Framework {
             );
         }
         transaction.commit();
+        let is_shown = |write: &Write| cluster.objects().is_watched(&write.object.kind);
         Ok(Some(Batch {
             id,
+            may_free: notice.point != ExtensionPoint::PostBind && writes.iter().any(is_shown),
             writes,
             notice: Some(notice),
         }))

@@ -19,7 +19,7 @@ mod waits;
 
 pub(crate) use reservation::{Abandoned, Abandonment, Reservation};
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_cluster::{Name, Pod, ResourceVersion, Time};
@@ -30,12 +30,17 @@ use crate::messages::{Cause, Command, ReservationId, WriteFailure};
 use crate::pod_state::PodState;
 use crate::writes::Batch;
 
+/// No pod is attempted while this many are held, since each failed write has them all judged again.
+const MAX_HELD: usize = 256;
+
 #[derive(Default)]
 pub(crate) struct Reservations {
     /// By the pod's UID.
     entries: HashMap<Name, Entry>,
     /// The pods that wait for an object, by their next deadline.
     waiting: BTreeSet<(Time, Name)>,
+    /// Those that stay `Writing` until earlier writes have freed something, by serial.
+    held: BTreeMap<u64, ReservationId>,
 }
 
 struct Entry {
@@ -49,6 +54,10 @@ struct Entry {
 impl Reservations {
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.held.len() >= MAX_HELD
     }
 
     /// Whether the pod has a reservation, and no binding has been sent for it.
@@ -91,6 +100,7 @@ impl Reservations {
                     id,
                     writes,
                     notice: None,
+                    may_free: false,
                 });
             }
         }
@@ -111,17 +121,28 @@ impl Reservations {
     ) -> Vec<Abandoned> {
         let has_succeeded = outcome.is_ok();
         let failed = core.finish_writes(id, outcome);
-        if has_succeeded {
-            return self.start_waiting(core, id);
+        let mut abandoned = self.review_not_freed(core, id, &failed.kinds_not_freed);
+        for (id, cause) in failed.reservations {
+            abandoned.extend(self.fail_request(core, &id, cause));
         }
-        failed
-            .into_iter()
-            .flat_map(|(id, cause)| self.fail_request(core, &id, cause))
-            .collect()
+        if has_succeeded {
+            abandoned.extend(self.start_waiting(core, id));
+        }
+        while let Some(first) = self.held.first_entry()
+            && !core.writes.is_freeing_before(first.get())
+        {
+            let id = first.remove();
+            abandoned.extend(self.start_waiting(core, &id));
+        }
+        abandoned
     }
 
     fn start_waiting(&mut self, core: &mut Core, id: &ReservationId) -> Vec<Abandoned> {
         if !self.is_current(id) || self.state_of(&id.uid) != Some(PodState::Writing) {
+            return Vec::new();
+        }
+        if core.writes.is_freeing_before(id) {
+            self.held.insert(id.serial, id.clone());
             return Vec::new();
         }
         let now = core.cycles.now();

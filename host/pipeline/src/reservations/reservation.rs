@@ -1,5 +1,6 @@
 //! One pod's hold on a node: how it is taken, and how it is given back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_cluster::{Facets, Name, Pod, Unavailable};
@@ -189,6 +190,18 @@ impl Reservation {
                 node: self.node.clone(),
                 rejection,
             },
+        })
+    }
+
+    /// Asks the Filters that read any of these kinds whether the node still suits.
+    pub(super) fn check_kinds(
+        &self,
+        core: &mut Core,
+        kinds: &BTreeSet<String>,
+    ) -> Result<(), Abandonment> {
+        self.filter_again(core, |framework, plugin| {
+            let read = &framework.declared(plugin).kinds;
+            read.iter().any(|kind| kinds.contains(kind.as_str()))
         })
     }
 

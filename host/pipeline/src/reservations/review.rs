@@ -2,12 +2,14 @@
 //!
 //! A reservation whose binding has been sent is left alone, since that may land at any moment.
 
+use std::collections::BTreeSet;
+
 use berth_cluster::{Facets, Kind, Name, Node};
 use foldhash::HashSet;
 
 use super::{Abandoned, Abandonment, Entry, Reservation, Reservations};
 use crate::core::Core;
-use crate::messages::Change;
+use crate::messages::{Change, ReservationId};
 use crate::pod_state::PodState;
 
 impl Reservations {
@@ -56,6 +58,30 @@ impl Reservations {
         }
         for uid in &uids {
             abandoned.extend(self.advance(core, uid));
+        }
+        abandoned
+    }
+
+    /// Reviews the reservations that came after a failed batch, and may have counted on what it freed.
+    pub(super) fn review_not_freed(
+        &mut self,
+        core: &mut Core,
+        failed: &ReservationId,
+        kinds: &BTreeSet<String>,
+    ) -> Vec<Abandoned> {
+        if kinds.is_empty() {
+            return Vec::new();
+        }
+        // All are judged before any ends, because its Unreserve may show something else as freed.
+        let mut doomed = Vec::new();
+        for uid in self.unsent(|entry| entry.reservation.result.id.serial > failed.serial) {
+            if let Err(cause) = self.entries[&uid].reservation.check_kinds(core, kinds) {
+                doomed.push((uid, cause));
+            }
+        }
+        let mut abandoned = Vec::new();
+        for (uid, cause) in doomed {
+            abandoned.extend(self.abandon(core, &uid, cause));
         }
         abandoned
     }

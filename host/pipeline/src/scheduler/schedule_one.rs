@@ -21,7 +21,7 @@ impl Scheduler {
         self.retry(timed_out);
         self.wake_on_changes();
 
-        if self.core.writes.is_backed_up() {
+        if self.core.writes.is_backed_up() || self.reservations.is_backed_up() {
             return false;
         }
         self.sort_queue();
