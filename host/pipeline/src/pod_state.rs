@@ -28,11 +28,11 @@ pub(crate) enum PodState {
     Unschedulable { until: Time },
     /// It is in its scheduling cycle.
     InFlight,
-    /// It has a node, and writes are under way: Reserve's, or earlier ones that free something.
+    /// It has a node, and the writes that Reserve asked for are under way.
     Writing,
     /// It has waited for objects since one time, and the first of its waits times out at the other.
     Waiting { since: Time, deadline: Time },
-    /// It could be bound, and waits for the rest of its group.
+    /// It could be bound, and waits for the rest of its group or for writes that free something.
     Ready,
     /// Its binding has been sent, and may land at any moment.
     Binding,

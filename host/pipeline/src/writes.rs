@@ -107,9 +107,9 @@ impl Writes {
         self.open.contains_key(&id.serial)
     }
 
-    /// Whether the reservation may have been given something that is not freed yet.
-    pub fn is_freeing_before(&self, id: &ReservationId) -> bool {
-        self.freeing.first().is_some_and(|first| *first < id.serial)
+    /// Whether a plugin that looked at this serial may have seen something as freed that is not yet.
+    pub fn is_freeing_before(&self, serial: u64) -> bool {
+        self.freeing.first().is_some_and(|first| *first < serial)
     }
 
     /// How many batches have not been sent.

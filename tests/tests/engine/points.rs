@@ -330,6 +330,50 @@ fn a_refused_write_costs_only_the_pods_that_counted_on_it() {
 }
 
 #[test]
+fn a_refused_write_costs_a_pod_whose_annotations_may_rest_on_it() {
+    let mut rig = reopening();
+    let annotated = pod("q", "1").label("favourite", "m");
+    assert_eq!(rig.apply([node("m", 1), annotated]).run(), NOTHING);
+    refuse_first_write(&mut rig);
+    let failure = "fail q: plugin W may have chosen something that a failed write was to free";
+    assert!(rig.run().contains(&failure.into()));
+    assert_eq!(rig.cpu_on("m"), 0);
+}
+
+/// Either of two deletions would open the node for `p`. The first has been refused.
+fn reopening_twice() -> Rig {
+    let mut rig = rig("config: {hasClosures: true, spare: 1, writes: true}");
+    let closure = |name| map(name, json!({"data": {"node": "n"}}));
+    rig.apply([node("n", 2), closure("closure"), closure("other")]);
+    rig.apply([pod("p", "1")]).run_for(Duration::from_secs(2));
+    rig.apply([pod("large", "9").label("reopens", "other")])
+        .run();
+    assert_eq!((rig.cpu_on("n"), rig.writing.len()), (1000, 2));
+    refuse_first_write(&mut rig);
+    assert_eq!(rig.run(), NOTHING);
+    rig
+}
+
+#[test]
+fn a_later_write_does_not_hide_that_an_earlier_one_was_refused() {
+    let mut rig = reopening_twice();
+    refuse_first_write(&mut rig);
+    let failure = "fail p: node n no longer fits: node(s) were closed";
+    assert!(rig.run().contains(&failure.into()));
+    assert!(rig.bindings.is_empty());
+}
+
+#[test]
+fn attempts_pause_while_a_pod_that_was_judged_again_is_held() {
+    let mut rig = reopening_twice();
+    rig.apply([pod("q", "1")]).run();
+    assert_eq!(rig.cpu_on("n"), 1000);
+    let id = rig.writing.remove(0);
+    rig.send(Event::Written(id, Ok(vec![2])));
+    assert_eq!(rig.run(), ["bind p n", "bind q n"]);
+}
+
+#[test]
 fn a_slow_write_holds_a_bounded_number_of_pods_and_loses_none() {
     let mut rig = reopening();
     let backlog = (0..300).map(|number| pod(&format!("q{number}"), "1m"));
@@ -341,6 +385,14 @@ fn a_slow_write_holds_a_bounded_number_of_pods_and_loses_none() {
     rig.send(Event::Written(id, Ok(vec![2])));
     rig.run();
     assert_eq!(rig.bindings.len(), 301);
+}
+
+#[test]
+fn a_held_pod_that_is_deleted_no_longer_pauses_attempts() {
+    let mut rig = reopening_twice();
+    rig.delete(pod("p", "1"));
+    rig.apply([pod("q", "2")]).run();
+    assert_eq!(rig.cpu_on("n"), 2000);
 }
 
 #[test]

@@ -24,6 +24,8 @@ struct Warden {
     is_fair: bool,
     /// Filter rejects the nodes that a ConfigMap closes.
     has_closures: bool,
+    /// A node stays open with this many closures.
+    spare: usize,
     /// PostFilter, Unreserve and PostBind ask for writes.
     writes: bool,
     /// What PreFilter leaves for Score and Reserve: the pod's label `favourite`.
@@ -106,9 +108,14 @@ impl BatchFilter for Warden {
             return Ok(Verdicts::passing(nodes.len()));
         }
         let closures = nodes.objects(CLOSURES, &["metadata.name"]);
-        let verdict =
-            |position| Verdict::require(closures.get(position).is_none(), "node(s) were closed");
-        Ok((0..nodes.len()).map(verdict).collect())
+        let verdict = |position| {
+            let rows: Vec<Value> = serde_json::from_str(closures.get(position).unwrap_or("[]"))?;
+            Ok(Verdict::require(
+                rows.len() <= self.spare,
+                "node(s) were closed",
+            ))
+        };
+        (0..nodes.len()).map(verdict).collect()
     }
 }
 
@@ -129,11 +136,12 @@ impl Victims for Warden {
 }
 
 impl PostFilter for Warden {
-    fn post_filter(&self, _: &Pod, rejected: &Nodes) -> Result<Option<String>> {
-        if !self.writes || objects::get::<Value>(MAP, "default", "closure")?.is_none() {
+    fn post_filter(&self, pod: &Pod, rejected: &Nodes) -> Result<Option<String>> {
+        let closure = pod.label("reopens").unwrap_or("closure");
+        if !self.writes || objects::get::<Value>(MAP, "default", closure)?.is_none() {
             return Ok(None);
         }
-        objects::delete(&map("closure"));
+        objects::delete(&map(closure));
         Ok(Some(format!("Reopening {} node(s).", rejected.len())))
     }
 }
@@ -152,9 +160,11 @@ impl Score for Warden {
 impl Reserve for Warden {
     fn reserve(&self, _: &Pod, _: Node) -> Result<Reserved> {
         let favourite = self.favourite.borrow().clone();
-        Ok(Reserved::Accept(
-            Reservation::default().annotate("example.com/favourite", favourite),
-        ))
+        let mut reservation = Reservation::default();
+        if !favourite.is_empty() {
+            reservation = reservation.annotate("example.com/favourite", favourite);
+        }
+        Ok(Reserved::Accept(reservation))
     }
 }
 

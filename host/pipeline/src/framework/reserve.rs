@@ -15,10 +15,14 @@ use crate::writes::{Notice, Writes, lay_over};
 /// What the Reserve plugins accepted. It knows them by name, so it outlives a reload.
 pub struct ReserveResult {
     pub(crate) id: ReservationId,
+    /// The serial of the plugins' latest look at the node. They saw every write with a lower one.
+    pub(crate) judged_at: u64,
     /// The plugins that accepted, in order.
     pub(crate) plugins: Vec<Name>,
     /// Those of them that asked for writes.
     pub(crate) writers: Vec<Name>,
+    /// Those of them that annotated the pod.
+    pub(crate) annotators: Vec<Name>,
     /// To be set on the pod by its binding.
     pub annotations: Vec<(String, String)>,
     /// The writes that have not been sent yet.
@@ -106,6 +110,7 @@ impl Framework {
                 .into());
             }
         }
+        result.judged_at = cycles.next_serial();
         Ok(())
     }
 
@@ -170,6 +175,9 @@ impl Framework {
         if !writes.is_empty() {
             result.writers.push(name.clone());
         }
+        if !accepted.annotations.is_empty() && !result.annotators.contains(&name) {
+            result.annotators.push(name.clone());
+        }
         for (key, value) in accepted.annotations {
             result.annotations.retain(|(earlier, _)| *earlier != key);
             result.annotations.push((key, value));
@@ -195,9 +203,11 @@ impl Framework {
 impl ReserveResult {
     pub(crate) fn new(id: ReservationId) -> Self {
         Self {
+            judged_at: id.serial,
             id,
             plugins: Vec::new(),
             writers: Vec::new(),
+            annotators: Vec::new(),
             annotations: Vec::new(),
             writes: Vec::new(),
             written: Vec::new(),

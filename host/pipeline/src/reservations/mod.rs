@@ -39,8 +39,8 @@ pub(crate) struct Reservations {
     entries: HashMap<Name, Entry>,
     /// The pods that wait for an object, by their next deadline.
     waiting: BTreeSet<(Time, Name)>,
-    /// Those that stay `Writing` until earlier writes have freed something, by serial.
-    held: BTreeMap<u64, ReservationId>,
+    /// The pods that stay `Ready` until earlier writes have freed something, by serial.
+    held: BTreeMap<u64, Name>,
 }
 
 struct Entry {
@@ -56,8 +56,12 @@ impl Reservations {
         self.entries.len()
     }
 
+    /// Whether attempts must pause. New writes that keep failing could hold a pod for ever, so they
+    /// also pause while one is held that has been judged again.
     pub fn is_backed_up(&self) -> bool {
-        self.held.len() >= MAX_HELD
+        let was_judged_again =
+            |(serial, uid): (&u64, &Name)| self.entries[uid].reservation.result.judged_at > *serial;
+        self.held.len() >= MAX_HELD || self.held.iter().any(was_judged_again)
     }
 
     /// Whether the pod has a reservation, and no binding has been sent for it.
@@ -128,21 +132,14 @@ impl Reservations {
         if has_succeeded {
             abandoned.extend(self.start_waiting(core, id));
         }
-        while let Some(first) = self.held.first_entry()
-            && !core.writes.is_freeing_before(first.get())
-        {
-            let id = first.remove();
-            abandoned.extend(self.start_waiting(core, &id));
+        for uid in std::mem::take(&mut self.held).into_values() {
+            self.bind_group_if_ready(core, &uid);
         }
         abandoned
     }
 
     fn start_waiting(&mut self, core: &mut Core, id: &ReservationId) -> Vec<Abandoned> {
         if !self.is_current(id) || self.state_of(&id.uid) != Some(PodState::Writing) {
-            return Vec::new();
-        }
-        if core.writes.is_freeing_before(id) {
-            self.held.insert(id.serial, id.clone());
             return Vec::new();
         }
         let now = core.cycles.now();
@@ -317,6 +314,12 @@ impl Reservations {
         {
             return;
         }
+        let result_of = |uid: &Name| &self.entries[uid].reservation.result;
+        let is_held = |uid: &Name| core.writes.is_freeing_before(result_of(uid).judged_at);
+        if group.iter().any(is_held) {
+            self.held.insert(result_of(uid).id.serial, uid.clone());
+            return;
+        }
         for uid in group.iter() {
             self.set_state(uid, PodState::Binding);
             let binding = self.entries[uid].reservation.binding();
@@ -353,6 +356,7 @@ impl Reservations {
         if let PodState::Waiting { deadline, .. } = entry.reservation.queued.state {
             self.waiting.remove(&(deadline, uid));
         }
+        self.held.remove(&entry.reservation.result.id.serial);
         Some(entry)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_cluster::{Facets, Name, Pod, Unavailable};
-use berth_plugin::{Failure, Rejection};
+use berth_plugin::{ExtensionPoint, Failure, Rejection};
 
 use super::waits::WaitError;
 use crate::core::Core;
@@ -44,6 +44,8 @@ pub(crate) enum Abandonment {
     ProfileRemoved(Name),
     #[error("the pod was resized before it was bound")]
     Resized,
+    #[error("plugin {0} may have chosen something that a failed write was to free")]
+    NotFreed(Name),
     #[error("preempted by {0}")]
     Preempted(Arc<Pod>),
     #[error("{0}, of the same group, lost its node")]
@@ -194,15 +196,32 @@ impl Reservation {
     }
 
     /// Asks the Filters that read any of these kinds whether the node still suits.
+    ///
+    /// Annotations may name what was not freed. They are not chosen anew, because that calls
+    /// Unreserve, whose writes could fail in turn without end.
     pub(super) fn check_kinds(
-        &self,
+        &mut self,
         core: &mut Core,
         kinds: &BTreeSet<String>,
     ) -> Result<(), Abandonment> {
-        self.filter_again(core, |framework, plugin| {
+        let reads_them = |framework: &Framework, plugin| {
             let read = &framework.declared(plugin).kinds;
             read.iter().any(|kind| kinds.contains(kind.as_str()))
-        })
+        };
+        self.filter_again(core, reads_them)?;
+        self.result.judged_at = core.cycles.next_serial();
+
+        let Some(profile) = core.profiles.find(&self.queued.pod) else {
+            return Ok(());
+        };
+        let framework = &core.profiles.frameworks[profile];
+        for plugin in framework.lists.at(ExtensionPoint::Reserve) {
+            let name = framework.name_of(plugin);
+            if self.result.annotators.contains(name) && reads_them(framework, plugin) {
+                return Err(Abandonment::NotFreed(name.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// Asks the plugins that waited whether the node suits: a new volume may be out of its reach.

@@ -62,7 +62,7 @@ impl Reservations {
         abandoned
     }
 
-    /// Reviews the reservations that came after a failed batch, and may have counted on what it freed.
+    /// Reviews the reservations that were judged after a failed batch, and may have counted on what it freed.
     pub(super) fn review_not_freed(
         &mut self,
         core: &mut Core,
@@ -74,8 +74,10 @@ impl Reservations {
         }
         // All are judged before any ends, because its Unreserve may show something else as freed.
         let mut doomed = Vec::new();
-        for uid in self.unsent(|entry| entry.reservation.result.id.serial > failed.serial) {
-            if let Err(cause) = self.entries[&uid].reservation.check_kinds(core, kinds) {
+        for uid in self.unsent(|entry| entry.reservation.result.judged_at > failed.serial) {
+            if let Some(entry) = self.entries.get_mut(&uid)
+                && let Err(cause) = entry.reservation.check_kinds(core, kinds)
+            {
                 doomed.push((uid, cause));
             }
         }
