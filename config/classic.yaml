@@ -14,8 +14,10 @@ plugins:
     - name: PodTopologySpread
     - name: InterPodAffinity
     - name: DynamicResources
+    - name: NodeDeclaredFeatures
   postFilter:
     - name: DefaultPreemption
+    - name: DynamicResources
   score:
     - {name: LeastRequestedPriority, weight: 1}
     - {name: BalancedResourceAllocation, weight: 1}
@@ -23,6 +25,7 @@ plugins:
     - {name: ServiceSpreadingPriority, weight: 1}
   reserve:
     - name: VolumeBinding
+    - name: DynamicResources
 pluginsConfig:
   - name: DumbSpreadingPriority
     config: {denominator: 10}

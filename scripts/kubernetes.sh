@@ -7,9 +7,11 @@ use_kubernetes() {
     local release=$1
     case $release in
     "${kubernetes_version%.*}" | "$kubernetes_version") return ;;
+    1.35) release=1.35.12 ;;
+    1.36) release=1.36.8 ;;
     1.37) release=1.37.3 ;;
     esac
-    [[ $release =~ ^1\.[0-9]+\.[0-9]+$ ]] || die "--kubernetes takes 1.34, 1.37 or a whole release such as 1.36.2, and not '$1'"
+    [[ $release =~ ^1\.[0-9]+\.[0-9]+$ ]] || die "--kubernetes takes 1.34 to 1.37, or a whole release such as 1.36.2, and not '$1'"
     need_tool go go-1.26 go-nocgo=1.26
     install_once "kubernetes-$release-built" build_kubernetes "$release" || die "Kubernetes $release could not be built"
     export PATH=$cache/kubernetes-$release-built:$PATH

@@ -12,8 +12,9 @@ const PROFILE: &str = "wasm";
 ///
 /// Speed would gain them little: they skip most pods, or have their results cached, or spend their
 /// time decoding objects.
-const SMALL: [&str; 8] = [
+const SMALL: [&str; 9] = [
     "dynamic-resources",
+    "node-declared-features",
     "node-name",
     "node-ports",
     "node-unschedulable",

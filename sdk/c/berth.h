@@ -243,6 +243,9 @@ BERTH_PRINTF(2) void berth_log(berth_level level, const char *format, ...);
 int64_t berth_now(void);
 // Drawn from the scheduler's seed. Reads "random".
 uint64_t berth_random(void);
+// Whether the version of Kubernetes that Berth decides as has a feature, such as "DRADeviceTaints".
+// It needs no declaration. The answer changes when the cluster is upgraded, so ask for each pod.
+bool berth_feature(const char *name);
 
 // A string that Berth owns.
 BERTH_PRINTF(1) const char *berth_format(const char *format, ...);

@@ -68,13 +68,23 @@ static bool is_any_or_same(const char *toleration, const char *taint, const char
   return !*member(toleration, key) || berth_equal(member(toleration, key), member(taint, key));
 }
 
+static bool is_plain_integer(const char *text) { return berth_equal(berth_format("%lld", strtoll(text, NULL, 10)), text); }
+
+static bool tolerates(const char *toleration, const char *value) {
+  const char *operator = member(toleration, "operator"), *tolerated = member(toleration, "value");
+  if (!*operator || berth_equal(operator, "Equal")) return berth_equal(tolerated, value);
+  bool is_above = berth_equal(operator, "Gt");
+  if (!is_above && !berth_equal(operator, "Lt")) return berth_equal(operator, "Exists");
+  if (!is_plain_integer(tolerated) || !is_plain_integer(value)) return false;
+  long long number = strtoll(value, NULL, 10), limit = strtoll(tolerated, NULL, 10);
+  return berth_feature("TaintTolerationComparisonOperators") && (is_above ? number > limit : number < limit);
+}
+
 bool berth_is_tolerated(const char *taint, const char *tolerations) {
   const char *key, *it;
   while (berth_json_next(&tolerations, &key, &it)) {
-    const char *operator = member(it, "operator");
-    bool is_equal = (!*operator || berth_equal(operator, "Equal")) && berth_equal(member(it, "value"), member(taint, "value"));
     bool is_for_it = is_any_or_same(it, taint, "key") && is_any_or_same(it, taint, "effect");
-    if (is_for_it && (is_equal || berth_equal(operator, "Exists"))) return true;
+    if (is_for_it && tolerates(it, member(taint, "value"))) return true;
   }
   return false;
 }

@@ -33,6 +33,7 @@ static uint32_t node_count;
 static const entry *fields, *objects, *reserved;
 static const char *declared, *point, *batch, *writes;
 static int64_t clock_now;
+static char kubernetes[32] = "1.34";
 
 // The texts of the call's columns. An id is a position counted from 1.
 static const char **texts;
@@ -117,6 +118,8 @@ void berth_test_object(berth_ref object, const char *json) { put(&objects, objec
 
 void berth_test_time(int64_t now) { clock_now = now; }
 
+void berth_test_kubernetes(const char *version) { (void)snprintf(kubernetes, sizeof kubernetes, "%s", version); }
+
 static void print_fields(FILE *out, const char *owner) {
   const char *separator = "";
   (void)fputc('{', out);
@@ -137,7 +140,7 @@ static void print_scene(FILE *out) {
   (void)fprintf(out, "{\"point\":\"%s\",\"declared\":%s,\"batch\":%s,\"objects\":%s,\"pod\":", point, array(declared),
                 array(batch), array(listed));
   print_fields(out, "");
-  (void)fputs(",\"nodes\":[", out);
+  (void)fprintf(out, ",\"kubernetes\":%s,\"nodes\":[", berth_json_quote(kubernetes));
   for (uint32_t i = 0; i < node_count; i++) {
     (void)fprintf(out, "%s{\"pods\":%s,\"nominated\":%s,\"fields\":", i ? "," : "", array(nodes[i].pods),
                   array(nodes[i].nominated));
@@ -428,3 +431,5 @@ uint64_t berth_random(void) {
   ask("random", "");
   return ++draws * 0x9e3779b97f4a7c15U;
 }
+
+bool berth_feature(const char *name) { return berth_equal(ask("feature", berth_json_quote(name)), "true"); }

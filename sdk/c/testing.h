@@ -19,6 +19,8 @@ void berth_test_nominee(const char *node, const char *manifest);
 void berth_test_object(berth_ref object, const char *json);
 // In Unix milliseconds.
 void berth_test_time(int64_t now);
+// The version to decide as, such as "1.37". Without one it is 1.34.
+void berth_test_kubernetes(const char *version);
 
 // Each of these returns "pass", the reason of a rejection, or "failed: " and the cause.
 const char *berth_test_queue_sort(berth_key *key);

@@ -118,3 +118,5 @@ void berth_host_log(berth_level level, const char *message) { berth_plugin_host_
 int64_t berth_now(void) { return berth_plugin_host_now(); }
 
 uint64_t berth_random(void) { return berth_plugin_host_random(); }
+
+bool berth_feature(const char *name) { return berth_plugin_host_feature(LENT(name)); }

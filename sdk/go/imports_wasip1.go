@@ -85,6 +85,8 @@ func (imports) Now() int64 { return withost.Now() }
 
 func (imports) Random() uint64 { return withost.Random() }
 
+func (imports) Feature(name string) bool { return withost.Feature(name) }
+
 // pairs are sorted, so that a map's order decides nothing.
 func pairs(entries map[string]string) (list []wit.Tuple2[string, string]) {
 	for _, key := range slices.Sorted(maps.Keys(entries)) {

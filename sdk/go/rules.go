@@ -91,9 +91,24 @@ func (n Node) Taints() (taints []Taint) {
 // IsTolerated says whether any of the tolerations matches the taint.
 func (t Taint) IsTolerated(tolerations []Toleration) bool {
 	return slices.ContainsFunc(tolerations, func(it Toleration) bool {
-		isEqual := (it.Operator == "" || it.Operator == "Equal") && it.Value == t.Value
-		return (it.Effect == "" || it.Effect == t.Effect) && (it.Key == "" || it.Key == t.Key) && (isEqual || it.Operator == "Exists")
+		return (it.Effect == "" || it.Effect == t.Effect) && (it.Key == "" || it.Key == t.Key) && it.accepts(t.Value)
 	})
+}
+
+func (t Toleration) accepts(value string) bool {
+	switch t.Operator {
+	case "", "Equal":
+		return t.Value == value
+	case "Gt", "Lt":
+		isComparable := isPlainInteger(value) && isPlainInteger(t.Value) && Feature("TaintTolerationComparisonOperators")
+		return isComparable && Requirement{Operator: t.Operator, Values: []string{t.Value}}.accepts(value, true)
+	}
+	return t.Operator == "Exists"
+}
+
+func isPlainInteger(text string) bool {
+	number, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && strconv.FormatInt(number, 10) == text
 }
 
 // Repels says whether the taint keeps off a pod with these tolerations, as opposed to discouraging it.

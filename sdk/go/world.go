@@ -64,6 +64,10 @@ func Now() time.Time { return time.UnixMilli(host.Current.Now()).UTC() }
 // Random is drawn from the scheduler's seed. It reads "random".
 func Random() uint64 { return host.Current.Random() }
 
+// Feature says whether the version of Kubernetes that Berth decides as has a feature, such as "DRADeviceTaints".
+// It needs no declaration. The answer changes when the cluster is upgraded, so ask for each pod.
+func Feature(name string) bool { return host.Current.Feature(name) }
+
 // Log writes to the scheduler's log. So do standard output and standard error.
 var Log = slog.New(handler{})
 

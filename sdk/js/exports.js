@@ -46,6 +46,7 @@ setHost({
   write: (verb, kind, namespace, name, body) => objects.write(verb, kind, namespace, name, body),
   now: () => Number(wasmHost.now()),
   random: () => wasmHost.random(),
+  feature: (name) => wasmHost.feature(name),
 });
 
 /** @param {unknown} part */

@@ -27,6 +27,7 @@
  * @property {(verb: string, kind: string, namespace: string, name: string, body: string) => void} write
  * @property {() => number} now
  * @property {() => bigint} random
+ * @property {(name: string) => boolean} feature
  */
 
 /** @type {Host} */

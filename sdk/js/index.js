@@ -7,7 +7,7 @@ export { Node, Pod };
 export { isTolerated, matchesLabels, matchesNode, parseQuantity, repels } from "./rules.js";
 export { Selection, allNodes, nominatedPods, requested, termsSelectingPod } from "./views.js";
 export { createObject, deleteObject, findObjects, getObject, now, patchObject, patchStatus } from "./world.js";
-export { random, selectObjects } from "./world.js";
+export { feature, random, selectObjects } from "./world.js";
 
 /**
  * Why a pod cannot go to a node.

@@ -2,6 +2,8 @@
 
 /** @import { Node } from "./views.js" */
 
+import { feature } from "./world.js";
+
 /**
  * @typedef {{key: string, operator: string, values?: string[]}} Requirement
  * @typedef {{matchLabels?: Record<string, string>, matchExpressions?: Requirement[]}} LabelSelector
@@ -11,6 +13,7 @@
  */
 
 const INTEGER = /^[+-]?\d+$/;
+const PLAIN_INTEGER = /^(0|-?[1-9]\d*)$/;
 const QUANTITY = /^\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
 
 /**
@@ -62,9 +65,21 @@ export function matchesNode(selector, node) {
  */
 export function isTolerated(taint, tolerations = []) {
   return tolerations.some(({ key, operator, value = "", effect }) => {
-    const isEqual = (operator || "Equal") === "Equal" && value === (taint.value ?? "");
-    return (!key || key === taint.key) && (!effect || effect === taint.effect) && (isEqual || operator === "Exists");
+    const isForIt = (!key || key === taint.key) && (!effect || effect === taint.effect);
+    return isForIt && tolerates(operator || "Equal", value, taint.value ?? "");
   });
+}
+
+/**
+ * @param {string} operator
+ * @param {string} tolerated
+ * @param {string} value the taint's
+ */
+function tolerates(operator, tolerated, value) {
+  if (operator === "Equal") return tolerated === value;
+  if (operator !== "Gt" && operator !== "Lt") return operator === "Exists";
+  if (!PLAIN_INTEGER.test(tolerated) || !PLAIN_INTEGER.test(value)) return false;
+  return feature("TaintTolerationComparisonOperators") && accepts({ key: "", operator, values: [tolerated] }, value);
 }
 
 /**

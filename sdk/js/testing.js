@@ -50,12 +50,14 @@ export class Cluster {
 
   /**
    * @param {TestNode[]} nodes
-   * @param {{objects?: Record<string, any>[], now?: Date}} [rest] the objects are written as in manifests
+   * @param {{objects?: Record<string, any>[], now?: Date, kubernetes?: string}} [rest]
+   *   the objects are written as in manifests, and `kubernetes` is the version to decide as
    */
-  constructor(nodes, { objects = [], now = new Date("2030-01-01") } = {}) {
+  constructor(nodes, { objects = [], now = new Date("2030-01-01"), kubernetes = "1.34" } = {}) {
     this.nodes = nodes;
     this.objects = objects;
     this.now = now;
+    this.kubernetes = kubernetes;
   }
 
   /**
@@ -197,6 +199,7 @@ export class Cluster {
       })),
       objects: this.objects.map((it) => [`${it.apiVersion}/${it.kind}`, { "": JSON.stringify(it) }]),
       batch,
+      kubernetes: this.kubernetes,
     };
     let draws = 0n;
     this.writes = [];
@@ -218,6 +221,7 @@ export class Cluster {
       },
       now: () => ask(scene, "now") ?? this.now.getTime(),
       random: () => ask(scene, "random") ?? BigInt.asUintN(64, ++draws * 0x9e3779b97f4a7c15n),
+      feature: (name) => ask(scene, "feature", name),
     });
     return { view: new Pod(), nodes: batchOf(batch.length), scene };
   }

@@ -1,4 +1,4 @@
-// Watched objects, the time and random numbers.
+// Watched objects, the time, random numbers and the features of Kubernetes.
 //
 // Only `reserve`, `unreserve`, `postFilter` and `postBind` may ask for writes. Those are sent in order once the
 // call has succeeded.
@@ -92,4 +92,13 @@ export function now() {
 /** 64 bits drawn from the scheduler's seed. Reads "random". */
 export function random() {
   return host.random();
+}
+
+/**
+ * Whether the version of Kubernetes that Berth decides as has a feature, such as "DRADeviceTaints".
+ * It needs no declaration. The answer changes when the cluster is upgraded, so ask for each pod.
+ * @param {string} name
+ */
+export function feature(name) {
+  return host.feature(name);
 }

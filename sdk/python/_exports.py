@@ -56,6 +56,7 @@ class _Imports:
     write = staticmethod(objects.write)
     now = staticmethod(host.now)
     random = staticmethod(host.random)
+    feature = staticmethod(host.feature)
 
     def integers(self, column: str, whole: bool) -> list[int]:
         return nodes.integers(column, _SCOPES[whole])

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._views import Node
+from ._world import feature
 
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?", re.ASCII)
 
 
@@ -48,13 +50,22 @@ def matches_node(selector: Mapping[str, Any] | None, node: Node) -> bool:
     return False
 
 
+def _tolerates(operator: str, tolerated: str, value: str) -> bool:
+    if operator == "Equal":
+        return tolerated == value
+    if operator not in ("Gt", "Lt"):
+        return operator == "Exists"
+    if not _PLAIN_INTEGER.fullmatch(tolerated) or not _PLAIN_INTEGER.fullmatch(value):
+        return False
+    requirement = {"operator": operator, "values": [tolerated]}
+    return feature("TaintTolerationComparisonOperators") and _accepts(requirement, value)
+
+
 def is_tolerated(taint: Mapping[str, str], tolerations: Iterable[Mapping[str, Any]] | None) -> bool:
     """Whether any of the tolerations matches the taint."""
     for it in tolerations or []:
-        operator = it.get("operator") or "Equal"
         is_for_it = all(it.get(key) in (None, "", taint[key]) for key in ("key", "effect"))
-        is_equal = operator == "Equal" and it.get("value", "") == taint.get("value", "")
-        if is_for_it and (is_equal or operator == "Exists"):
+        if is_for_it and _tolerates(it.get("operator") or "Equal", it.get("value", ""), taint.get("value", "")):
             return True
     return False
 

@@ -64,6 +64,14 @@ def random() -> int:
     return _host.current.random()
 
 
+def feature(name: str) -> bool:
+    """Whether the version of Kubernetes that Berth decides as has a feature, such as "DRADeviceTaints".
+
+    It needs no declaration. The answer changes when the cluster is upgraded, so ask for each pod.
+    """
+    return _host.current.feature(name)
+
+
 log = logging.getLogger("plugin")
 """Writes to the scheduler's log. So do other loggers, and `print`."""
 log.setLevel(logging.DEBUG)

@@ -71,6 +71,8 @@ class Cluster:
     nodes: Sequence[Node]
     objects: Sequence[Mapping[str, Any]] = ()
     now: datetime = datetime(2030, 1, 1, tzinfo=UTC)
+    kubernetes: str = "1.34"
+    """The version to decide as."""
     writes: list[str] = field(default_factory=list, init=False, compare=False)
     """What the last call asked for, each as "VERB KIND NAMESPACE/NAME BODY"."""
 
@@ -150,6 +152,7 @@ class Cluster:
             "nodes": [it._for_berth() for it in self.nodes],
             "objects": [(f"{it['apiVersion']}/{it['kind']}", {"": json.dumps(it)}) for it in self.objects],
             "batch": list(batch),
+            "kubernetes": self.kubernetes,
         }
         self.writes = []
         _host.current = self._scene = _Scene(request, self.now, self.writes)
@@ -219,3 +222,6 @@ class _Scene:
     def random(self) -> int:
         self.ask("random")
         return self._random.getrandbits(64)
+
+    def feature(self, name: str) -> bool:
+        return bool(self.ask("feature", name))

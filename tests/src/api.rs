@@ -11,7 +11,10 @@ use tokio::runtime::Runtime;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-const CLUSTER_SCOPED: [&str; 12] = [
+const CLUSTER_SCOPED: [&str; 15] = [
+    "DeviceClass",
+    "DeviceTaintRule",
+    "ResourceSlice",
     "Node",
     "Namespace",
     "PersistentVolume",
@@ -79,6 +82,13 @@ impl Api {
         RUNTIME
             .block_on(self.call(Method::POST, path, body))
             .map_err(|error| error.to_string())
+    }
+
+    /// Creates an object from exactly these bytes.
+    pub fn post_text(&self, path: &str, json: String) {
+        let request = http::Request::post(path).header("content-type", "application/json");
+        let reply = self.0.request_text(request.body(json.into()).unwrap());
+        RUNTIME.block_on(reply).unwrap();
     }
 
     #[track_caller]

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::{Api, Process, eventually, free_port};
 
-/// etcd and kube-apiserver on loopback. No controller or kubelet runs.
+/// etcd and kube-apiserver on loopback. No kubelet runs, and no controller unless it is asked for.
 pub struct ControlPlane {
     pub api: Api,
     server: Option<Process>,
@@ -19,6 +19,13 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// The minor version of the kube-apiserver that tests start.
+    pub fn minor_version() -> u16 {
+        let output = Command::new("kube-apiserver").arg("--version").output();
+        let text = String::from_utf8(output.unwrap().stdout).unwrap();
+        text.split('.').nth(1).unwrap().parse().unwrap()
+    }
+
     pub fn start() -> Self {
         Self::start_with(&[])
     }
@@ -134,6 +141,19 @@ impl ControlPlane {
 
     pub fn scheduler_kubeconfig(&self) -> PathBuf {
         self.folder().join("scheduler.kubeconfig")
+    }
+
+    /// The real kube-controller-manager, running only these controllers, with no limit on its requests.
+    pub fn controller_manager(&self, controllers: &str) -> Process {
+        Process::start(
+            Command::new("kube-controller-manager")
+                .args(["--secure-port=0", "--leader-elect=false"])
+                .args(["--kube-api-qps=10000", "--kube-api-burst=10000"])
+                .arg(format!("--controllers={controllers}"))
+                .arg("--kubeconfig")
+                .arg(self.admin_kubeconfig()),
+            &self.folder().join("kube-controller-manager.log"),
+        )
     }
 
     /// The real kube-scheduler, with no limit on its requests. `settings` go into its configuration.

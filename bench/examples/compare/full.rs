@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use berth_bench::{SIZE, Workload, nodes};
-use berth_tests::cases::{Case, PLAIN, REALISTIC, ZONAL};
+use berth_tests::cases::{Case, DEVICES, PLAIN, REALISTIC, ZONAL};
 use berth_tests::objects::name_of;
 use berth_tests::{ControlPlane, Process};
 use serde_json::Value;
@@ -143,6 +143,29 @@ pub fn latency(scheduler: Scheduler) -> [f64; 2] {
     let mut waits: Vec<f64> = (0..PODS).map(wait).collect();
     waits.sort_by(f64::total_cmp);
     [waits[PODS / 2], waits[PODS * 99 / 100]]
+}
+
+/// CPU milliseconds for each pod, and bindings a second, as a backlog takes every device.
+pub fn devices(scheduler: Scheduler) -> [f64; 2] {
+    let pods = DEVICES.nodes * 8;
+    let site = Site::of(&DEVICES);
+    let api = &site.plane.api;
+    // The first start of a new build compiles its plugins, and later ones do not.
+    drop(site.start(scheduler));
+    let (process, start_up) = site.start(scheduler);
+    drop(process);
+
+    api.create_all(DEVICES.arrivals(pods));
+    let bindings = api.watch_times(&site.later_bindings(""));
+    let process = scheduler.start(&site.plane);
+    wait_for(&bindings, 1);
+    let started = Instant::now();
+    wait_for(&bindings, pods - 1);
+    let rate = (pods - 1) as f64 / started.elapsed().as_secs_f64();
+    [
+        (usage::cpu_at_rest(process.id()) - start_up) / pods as f64,
+        rate,
+    ]
 }
 
 /// Resident MiB before a relist of 30,000 pods, at its peak, and afterwards.

@@ -68,6 +68,8 @@ enum Part {
     Hard,
     /// Pods that each need two victims, on a control plane
     Preempt,
+    /// Pods with device claims: on a control plane, and in `berth simulate` at three sizes
+    Devices,
     /// Ordinary pods beside high-priority ones that their own anti-affinity keeps pending
     Zonal,
     /// From a pod's creation to its binding, at 100 pods a second
@@ -111,6 +113,7 @@ fn main() {
             Part::Parked => args.parked(),
             Part::Hard => args.hard(),
             Part::Preempt => args.preempt(),
+            Part::Devices => args.devices(),
             Part::Zonal => {
                 let site = full::Site::of(&cases::ZONAL);
                 args.race(
@@ -189,6 +192,26 @@ impl Args {
             self.race(case.name, ["CPU ms a pod", "seconds"], |scheduler| {
                 site.preempt(scheduler)
             });
+        }
+    }
+
+    fn devices(&self) {
+        self.race(
+            "devices",
+            ["CPU ms a pod", "bindings a second"],
+            |scheduler| match scheduler {
+                Scheduler::Kube { .. } => full::devices(Scheduler::Kube { every_node: true }),
+                berth => full::devices(berth),
+            },
+        );
+        for nodes in [2000, 5000] {
+            self.with_a_tenth(
+                &Case {
+                    nodes,
+                    ..cases::DEVICES
+                },
+                1600,
+            );
         }
     }
 

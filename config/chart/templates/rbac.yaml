@@ -40,6 +40,16 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
+    verbs: [list, watch]
+  # Creating and deleting are for extended resources that a device class stands for.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, update, patch, create, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [update, patch]
   {{- end }}
   {{- with .Values.rbac.extraRules }}{{ toYaml . | nindent 2 }}{{ end }}
 ---

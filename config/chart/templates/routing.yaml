@@ -16,8 +16,6 @@ spec:
   matchConditions:
     - name: names-no-scheduler
       expression: object.spec.?schedulerName.orValue("default-scheduler") == "default-scheduler"
-    - name: has-no-resource-claims
-      expression: size(object.spec.?resourceClaims.orValue([])) == 0
   mutations:
     - patchType: JSONPatch
       jsonPatch:

@@ -21,7 +21,10 @@ pub fn check_field(field: &str) -> Option<String> {
     let keys: Vec<_> = Path::new(path).collect();
     let first = *keys.first()?;
     let is_derived = match owner {
-        "pod" => berth_cluster::Pod::FACTS.contains(&first),
+        "pod" => {
+            berth_cluster::Pod::FACTS.contains(&first)
+                || first == berth_cluster::Pod::DEVICE_CLASSES
+        }
         _ => {
             path.starts_with("objects:")
                 || DERIVED_OF_NODES.contains(&first.trim_end_matches("@freed"))

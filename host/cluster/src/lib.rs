@@ -5,6 +5,7 @@
 mod cache;
 mod model;
 mod reads;
+mod version;
 
 pub use cache::{
     Cluster, Facet, Facets, Generation, IntegerColumn, NodeId, ObjectKey, Objects, OtherPod,
@@ -16,6 +17,7 @@ pub use model::{
     TermKind,
 };
 pub use reads::{DeclarationError, Declarations, ReadLog, Reader, Refusal};
+pub use version::{Feature, KubernetesVersion, VersionError};
 
 /// A name or a UID, cheap to clone.
 pub type Name = std::sync::Arc<str>;

@@ -49,6 +49,7 @@ struct File {
     binding_plugins: Option<BindingPlugins>,
     plugins_config: Vec<Settings>,
     data_sources: Vec<data::Written>,
+    kubernetes_version: Value,
     leader_election: election::Written,
 }
 
@@ -177,6 +178,7 @@ impl File {
             role: Role::Agent(agent),
             profiles: vec![profile],
             election,
+            kubernetes: crate::version::convert(&self.kubernetes_version, root)?,
             data_sources: data::convert_all(self.data_sources, &root.key("dataSources"))?,
             warnings,
             ..Config::default()

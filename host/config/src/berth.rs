@@ -14,7 +14,7 @@ use crate::settings::{self, Settings};
 use crate::source::Source;
 use crate::{
     Config, Entry, Error, MultiCluster, Named, Place, Point, ProfileConfig, Role, Sampling, data,
-    election,
+    election, version,
 };
 
 /// Keys that have no default for all profiles.
@@ -43,6 +43,7 @@ struct File {
     plugins_config: Vec<Settings>,
     profiles: Vec<Profile>,
     data_sources: Vec<data::Written>,
+    kubernetes_version: Value,
     remote_clusters: BTreeMap<String, Remote>,
     submit_pod_listen_on: Vec<String>,
     parallel_node_samplers: u32,
@@ -133,6 +134,7 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
         }
     }
 
+    config.kubernetes = version::convert(&file.kubernetes_version, &root)?;
     config.election = take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
     config.data_sources =
         data::convert_all(take(&mut file.data_sources), &root.key("dataSources"))?;

@@ -4,16 +4,24 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use crate::model::{Listed, PREEMPTION, PRIORITY_SORT, PreemptionArgs, entries, expect_built_in};
+use crate::model::{
+    DYNAMIC_RESOURCES, Listed, PREEMPTION, PRIORITY_SORT, PreemptionArgs, entries, expect_built_in,
+};
 use crate::source::Source;
 use crate::{
     Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election,
+    version,
 };
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
 /// Part of the host, and always on.
 const BUILT_IN: [&str; 2] = ["SchedulingGates", "DefaultBinder"];
+const FOR_POD_GROUPS: [&str; 3] = [
+    "GangScheduling",
+    "TopologyPlacementGenerator",
+    "PodGroupPodsCount",
+];
 /// Gone from kube-scheduler, and still disabled by many files.
 const REMOVED: [&str; 5] = [
     "EBSLimits",
@@ -35,6 +43,10 @@ struct File {
     extenders: Vec<IgnoredAny>,
     client_connection: Connection,
     leader_election: election::Written,
+    /// Berth's own key.
+    kubernetes_version: Value,
+    /// It is for pod groups, as are the extension points that have "placement" in their names.
+    percentage_of_placements_to_score: Option<u32>,
     // These tune only kube-scheduler's own process.
     parallelism: u32,
     enable_profiling: bool,
@@ -62,6 +74,7 @@ struct Connection {
 struct KubeProfile {
     scheduler_name: Option<String>,
     percentage_of_nodes_to_score: Option<u32>,
+    percentage_of_placements_to_score: Option<u32>,
     plugins: Plugins,
     plugin_config: Vec<Arguments>,
 }
@@ -87,6 +100,10 @@ struct Plugins {
     pre_bind: Set,
     bind: Set,
     post_bind: Set,
+    placement_generate: Set,
+    placement_score: Set,
+    placement_feasible: Set,
+    pod_group_post_filter: Set,
 }
 
 #[derive(Default, Deserialize)]
@@ -139,6 +156,7 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
             place.error("it has no effect; Berth limits its requests in flight, not their rate"),
         );
     }
+    config.kubernetes = version::convert(&file.kubernetes_version, &root)?;
     config.election = file.leader_election.convert(&root.key("leaderElection"))?;
 
     if value["leaderElection"].get("leaderElect").is_none() {
@@ -243,12 +261,11 @@ impl KubeProfile {
 
         for (position, Arguments { name, mut args }) in self.plugin_config.into_iter().enumerate() {
             let place = place.key("pluginConfig").item(position);
-            // With no allocation to limit, the timeout of DynamicResources is always met.
-            args.retain(|key, _| {
-                !["apiVersion", "kind"].contains(&&**key)
-                    && (&*name, &**key) != ("DynamicResources", "filterTimeout")
-            });
-            if name == PREEMPTION {
+            args.retain(|key, _| !["apiVersion", "kind"].contains(&&**key));
+            if name == DYNAMIC_RESOURCES && has_default_timeouts(&args) {
+                // Without a configuration to check, the module is compiled only when a pod needs it.
+                continue;
+            } else if name == PREEMPTION {
                 let search: PreemptionArgs = place.key("args").decode(&args.into())?;
                 profile.preemption = profile.preemption.and(Some(search));
             } else if profile
@@ -281,13 +298,33 @@ impl Plugins {
         warnings: &mut Vec<Error>,
     ) -> Result<(), Error> {
         for (key, set, valid) in [
-            ("permit", &self.permit, &[][..]),
+            ("permit", &self.permit, &FOR_POD_GROUPS[..1]),
             (
                 "preBind",
                 &self.pre_bind,
-                &["VolumeBinding", "DynamicResources"],
+                &["VolumeBinding", DYNAMIC_RESOURCES],
             ),
             ("bind", &self.bind, &["DefaultBinder"]),
+            (
+                "placementGenerate",
+                &self.placement_generate,
+                &FOR_POD_GROUPS,
+            ),
+            (
+                "placementScore",
+                &self.placement_score,
+                &["PodGroupPodsCount", "NodeResourcesFit"],
+            ),
+            (
+                "placementFeasible",
+                &self.placement_feasible,
+                &FOR_POD_GROUPS,
+            ),
+            (
+                "podGroupPostFilter",
+                &self.pod_group_post_filter,
+                &[PREEMPTION, DYNAMIC_RESOURCES],
+            ),
         ] {
             let (enabled, disabled) = set.entries(None, &place.key(key))?;
             enabled
@@ -336,16 +373,21 @@ impl Plugins {
         ] {
             let (enabled, disabled) =
                 set.entries(point, &place.key(point.map_or("multiPoint", Point::key)))?;
+            for Entry { plugin, .. } in enabled.iter().filter(|it| is_for_pod_groups(it)) {
+                warnings.push(
+                    plugin
+                        .place
+                        .error("it has no effect; a pod that names a group waits, and says why"),
+                );
+            }
             profile.enabled.extend(
                 enabled
                     .into_iter()
-                    .filter(|it| !is_native(it) && !is_idle(it)),
+                    .filter(|it| !is_native(it) && !is_for_pod_groups(it)),
             );
-            profile.disabled.extend(
-                disabled
-                    .into_iter()
-                    .filter(|it| !is_native(it) && !REMOVED.contains(&&*it.plugin.name)),
-            );
+            profile.disabled.extend(disabled.into_iter().filter(|it| {
+                !is_native(it) && !is_for_pod_groups(it) && !REMOVED.contains(&&*it.plugin.name)
+            }));
         }
 
         let preempts = [&self.multi_point, &self.post_filter]
@@ -368,16 +410,17 @@ fn is_native(entry: &Entry) -> bool {
     }
 }
 
-/// kube-scheduler lists these, and they do nothing there with its default feature gates.
-fn is_idle(entry: &Entry) -> bool {
-    matches!(
-        (&*entry.plugin.name, entry.point),
-        ("VolumeBinding", Some(Point::PreScore | Point::Score))
-            | (
-                "DynamicResources",
-                Some(Point::PreEnqueue | Point::PostFilter | Point::Reserve)
-            )
-    )
+fn is_for_pod_groups(entry: &Entry) -> bool {
+    FOR_POD_GROUPS.contains(&&*entry.plugin.name)
+}
+
+fn has_default_timeouts(args: &Map<String, Value>) -> bool {
+    let defaults = [("filterTimeout", "10s"), ("bindingTimeout", "10m0s")];
+    args.iter().all(|(key, value)| {
+        defaults
+            .iter()
+            .any(|(known, default)| key == known && value == default)
+    })
 }
 
 impl Set {

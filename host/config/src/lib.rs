@@ -15,13 +15,14 @@ mod settings;
 mod source;
 mod spelling;
 pub mod text;
+mod version;
 
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use data::{DataSource, Origin};
 pub use election::Election;
 pub use model::{
-    Config, DEFAULT_PROFILE, Entry, Grants, Limits, OnFailure, PluginConfig, Point, PreemptionArgs,
-    ProfileConfig, Sampling, module_name,
+    Config, DEFAULT_PROFILE, DYNAMIC_RESOURCES, Entry, Grants, Limits, OnFailure, PluginConfig,
+    Point, PreemptionArgs, ProfileConfig, Sampling, module_name,
 };
 
 pub use role::{Agent, MultiCluster, RemoteCluster, Role, Sampler, socket_address};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use berth_cluster::KubernetesVersion;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,6 +27,8 @@ pub struct Config {
     pub kubeconfig: Option<PathBuf>,
     pub election: Election,
     pub data_sources: Vec<DataSource>,
+    /// The version of Kubernetes to decide as. None follows the cluster's.
+    pub kubernetes: Option<KubernetesVersion>,
     /// What the file says to no effect.
     pub warnings: Vec<Error>,
     /// A warning that the file's default differs from kube-scheduler's. A flag makes it moot.
@@ -180,7 +183,9 @@ pub struct Grants {
     pub delete: Vec<Named>,
 }
 
-/// kube-scheduler 1.34's plugins, in its order and with its weights.
+pub const DYNAMIC_RESOURCES: &str = "DynamicResources";
+
+/// kube-scheduler's plugins, in its order and with its weights. Each does nothing in a version that lacks it.
 pub const DEFAULT_PROFILE: &[(&str, i32)] = &[
     ("NodeUnschedulable", 1),
     ("NodeName", 1),
@@ -194,9 +199,10 @@ pub const DEFAULT_PROFILE: &[(&str, i32)] = &[
     ("VolumeZone", 1),
     ("PodTopologySpread", 2),
     ("InterPodAffinity", 2),
-    ("DynamicResources", 1),
+    (DYNAMIC_RESOURCES, 2),
     ("NodeResourcesBalancedAllocation", 1),
     ("ImageLocality", 1),
+    ("NodeDeclaredFeatures", 1),
 ];
 
 impl Grants {
@@ -227,6 +233,7 @@ impl Default for Config {
             kubeconfig: None,
             election: Election::default(),
             data_sources: Vec::new(),
+            kubernetes: None,
             warnings: Vec::new(),
             election_warning: None,
         }

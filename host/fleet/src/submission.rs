@@ -24,6 +24,9 @@ const SERVER_FIELDS: [(&str, &str); 7] = [
     ("spec", "priority"),
 ];
 
+/// The fields of `spec` that refer to objects which must be written together with the pod's binding.
+const OF_ONE_CLUSTER: [&str; 3] = ["resourceClaims", "schedulingGroup", "workloadRef"];
+
 /// Identifies a pod that has no UID yet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct PodKey {
@@ -66,6 +69,10 @@ pub enum InvalidPod {
     HasNode,
     #[error("spec.schedulingGates: nothing could lift them before the pod exists")]
     Gated,
+    #[error(
+        "spec.{0}: Berth does not support this across clusters; create the pod in one cluster instead"
+    )]
+    NeedsOneCluster(&'static str),
     #[error("metadata.{0}: it is required")]
     MissingName(&'static str),
     #[error("metadata.{0}: no cluster takes such a name")]
@@ -144,6 +151,10 @@ impl Submission {
         let gates = spec["schedulingGates"].as_array();
         if gates.is_some_and(|gates| !gates.is_empty()) {
             return Err(InvalidPod::Gated);
+        }
+        let is_set = |field: &&str| !spec[field].is_null() && spec[field] != json!([]);
+        if let Some(field) = OF_ONE_CLUSTER.into_iter().find(is_set) {
+            return Err(InvalidPod::NeedsOneCluster(field));
         }
         Ok(PodKey {
             namespace: self.path_segment("namespace")?,

@@ -21,6 +21,7 @@ use crate::error::Error;
 use crate::link::{Link, Session};
 
 const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server gives up on a list after a minute.
 const LIST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -85,6 +86,17 @@ impl Api {
 
     pub async fn get_page(&self, path: &str) -> Result<Bytes, Error> {
         self.clone().with_timeout(LIST_TIMEOUT).get(path).await
+    }
+
+    pub async fn get_protobuf(&self, path: &str) -> Result<Bytes, Error> {
+        self.exchange(Method::GET, path, PROTOBUF, Bytes::new())
+            .await
+    }
+
+    /// The answer is JSON.
+    pub async fn replace_protobuf(&self, path: &str, object: Vec<u8>) -> Result<Bytes, Error> {
+        self.exchange(Method::PUT, path, PROTOBUF, object.into())
+            .await
     }
 
     pub async fn watch(&self, path: &str) -> Result<Stream, Error> {
@@ -162,6 +174,12 @@ impl Api {
         content_type: &str,
         body: Bytes,
     ) -> Result<(Body, Session), Error> {
+        // A request with no body has the type of its answer in that place.
+        let accept = if method == Method::GET {
+            content_type
+        } else {
+            JSON
+        };
         let mut may_repeat = true;
         loop {
             if method != Method::GET {
@@ -170,7 +188,7 @@ impl Api {
             let request = Request::builder()
                 .method(&method)
                 .uri(path)
-                .header(ACCEPT, JSON)
+                .header(ACCEPT, accept)
                 .header(CONTENT_TYPE, content_type)
                 .body(body.clone().into())
                 .map_err(Error::no_answer)?;

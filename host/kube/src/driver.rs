@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::Pod;
+use berth_cluster::{Kind, Pod};
 use berth_monitor::{Monitor, Publisher};
 use berth_pipeline::{Attempt, Engine, Policy, Scheduler};
 use tokio::runtime::Runtime;
@@ -13,6 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::Api;
+use crate::claims;
 use crate::events::PodEvent;
 use crate::feed::Feed;
 use crate::inbox::Inbox;
@@ -52,6 +53,15 @@ struct Driver {
     outbox: Arc<Outbox>,
     monitor: Arc<Monitor>,
     publisher: Publisher,
+}
+
+/// What the driver's loop does beside keeping the cache warm.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    StandBy,
+    /// Ends once every first list has arrived.
+    StandByUntilReady,
+    Lead,
 }
 
 impl Handle {
@@ -121,9 +131,7 @@ impl Connection {
         let outcome = runtime.block_on(async {
             driver.feed.follow_kinds(&engine);
             let Some(lease) = lease else {
-                driver
-                    .drive(&mut engine, true, std::future::pending::<()>())
-                    .await;
+                driver.lead(&mut engine, std::future::pending::<()>()).await;
                 driver.finish().await;
                 return Ok(());
             };
@@ -152,7 +160,7 @@ impl Driver {
             }
             None
         });
-        let Some(Ok(predecessor)) = self.drive(engine, false, elected).await else {
+        let Some(Ok(predecessor)) = self.drive(engine, Mode::StandBy, elected).await else {
             return Ok(());
         };
         tracing::info!("elected");
@@ -167,16 +175,17 @@ impl Driver {
                 }
             };
             // The lease is not released, so that the next leader voids them instead.
-            let Some(voided) = self.drive(engine, false, voided).await else {
+            let Some(voided) = self.drive(engine, Mode::StandBy, voided).await else {
                 return Ok(());
             };
             voided?;
         }
         if predecessor != Predecessor::None {
             self.feed.relist_pods(engine).await;
+            self.feed.relist(&Kind::resource_claim(), engine).await;
         }
         tracing::info!("leading");
-        if let Some(successor) = self.drive(engine, true, &mut tenure).await {
+        if let Some(successor) = self.lead(engine, &mut tenure).await {
             return Err(deposed(successor.ok().flatten()));
         }
         let calls = engine.unsent_writes();
@@ -189,16 +198,55 @@ impl Driver {
         Ok(())
     }
 
-    /// Keeps the cache warm, and schedules if it `leads`. Returns None at a signal.
-    async fn drive<T>(
+    /// Voids the allocations that an earlier scheduler may have on their way, and then schedules.
+    async fn lead<T>(
         &mut self,
         engine: &mut Scheduler,
-        leads: bool,
         until: impl Future<Output = T>,
     ) -> Option<T> {
         let mut until = std::pin::pin!(until);
+        let ended = self
+            .drive(engine, Mode::StandByUntilReady, &mut until)
+            .await;
+        if ended.is_some() || !engine.core().is_ready() {
+            return ended;
+        }
+        let claims = engine.core().cluster().objects().all(Kind::RESOURCE_CLAIM);
+        let half_written: Vec<_> = claims
+            .filter(|it| claims::is_half_written(it))
+            .cloned()
+            .collect();
+        if !half_written.is_empty() {
+            let settling = tokio::spawn(claims::settle_all(self.api.clone(), half_written));
+            let settled = async {
+                tokio::select! {
+                    _ = settling => None,
+                    outcome = &mut until => Some(outcome),
+                }
+            };
+            if let Some(outcome) = self.drive(engine, Mode::StandBy, settled).await? {
+                return Some(outcome);
+            }
+            self.feed.relist(&Kind::resource_claim(), engine).await;
+        }
+        self.drive(engine, Mode::Lead, until).await
+    }
+
+    /// Keeps the cache warm, and schedules if it leads. Returns None at a signal, or when the mode ends.
+    async fn drive<T>(
+        &mut self,
+        engine: &mut Scheduler,
+        mode: Mode,
+        until: impl Future<Output = T>,
+    ) -> Option<T> {
+        let mut until = std::pin::pin!(until);
+        let leads = mode == Mode::Lead;
         while !self.signals.has_come() {
             let has_news = self.feed.apply_waiting(engine);
+            if mode == Mode::StandByUntilReady && engine.core().is_ready() {
+                self.publisher.note_change();
+                return None;
+            }
             let is_paused = leads && self.outbox.is_full();
             let has_worked = leads && !is_paused && self.step(engine);
             let until_publishing = self.publisher.publish(engine, has_news || has_worked);

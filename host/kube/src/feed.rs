@@ -89,7 +89,10 @@ impl Feed {
         for event in events {
             let may_change_policy = matches!(
                 event,
-                Event::Reloaded(_) | Event::Unavailable(..) | Event::Object(_, Change::Listed(_))
+                Event::Reloaded(_)
+                    | Event::ServerVersion(_)
+                    | Event::Unavailable(..)
+                    | Event::Object(_, Change::Listed(_))
             );
             engine.apply(event, now);
             if may_change_policy {
@@ -137,6 +140,18 @@ impl Feed {
                 (task, polled)
             });
         }
+    }
+
+    /// Lists a kind anew, if it is watched. The engine is not ready until that is done.
+    pub async fn relist(&mut self, kind: &Kind, engine: &mut Scheduler) {
+        if let Some((task, _)) = self.watches.get_mut(kind) {
+            task.abort();
+            let _ = task.await;
+        }
+        self.apply_waiting(engine);
+        self.watches.remove(kind);
+        engine.await_list(kind);
+        self.follow_kinds(engine);
     }
 
     /// Lists the pods anew, since a watch may lag by any time. The engine is not ready until that is done.

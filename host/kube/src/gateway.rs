@@ -93,8 +93,7 @@ impl Gateway {
     }
 
     pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<ResourceVersion>, WriteFailure> {
-        let _slot = self.slots.acquire().await;
-        self.writer.write_all(&self.api, writes).await
+        self.writer.write_all(&self.api, writes, &self.slots).await
     }
 
     pub async fn bind(&self, binding: &Binding) -> Outcome {

@@ -7,6 +7,7 @@
 mod api;
 mod backoff;
 mod binding;
+mod claims;
 mod data;
 mod driver;
 mod error;
@@ -24,6 +25,7 @@ mod signals;
 mod status;
 mod subjects;
 mod takeover;
+mod version;
 mod watch;
 mod writes;
 

@@ -38,8 +38,13 @@ enum Note {
     Status {
         pod: Arc<Pod>,
         serial: u64,
-        report: Option<Report>,
+        change: StatusChange,
     },
+}
+
+enum StatusChange {
+    Report(Report),
+    Nomination(Option<Name>),
 }
 
 /// How many requests have not ended.
@@ -126,8 +131,10 @@ impl Outbox {
                 self.act(async move { this.bind(binding, began).await });
             }
             Command::Write(reservation_id, writes) => self.act(async move {
-                let _slot = this.action_slots.acquire().await;
-                let written = this.writer.write_all(&this.api, writes).await;
+                let written = this
+                    .writer
+                    .write_all(&this.api, writes, &this.action_slots)
+                    .await;
                 Some(Event::Written(reservation_id, written))
             }),
             Command::Preempt(preemption) => {
@@ -137,17 +144,20 @@ impl Outbox {
                 self.act(async move { this.preempt(preemption).await });
             }
             Command::Shadowed(finding) => self.monitor.record_finding(&finding),
-            Command::ClearNomination(pod) => self.note_status(pod, None),
+            Command::ClearNomination(pod) => self.note_status(pod, StatusChange::Nomination(None)),
+            Command::ShowNode(pod, node) => {
+                self.note_status(pod, StatusChange::Nomination(Some(node)))
+            }
             // As for a pod with scheduling gates, nothing has failed, so there is no event.
             Command::Report(report) if report.reason == Reason::SchedulingGated => {
-                self.note_status(report.pod.clone(), Some(report));
+                self.note_status(report.pod.clone(), StatusChange::Report(report));
             }
             Command::Report(report) => {
                 tracing::info!(pod = %report.pod, cause = report.message, "cannot schedule");
                 let pod = report.pod.clone();
                 let blockers = report.custom_blockers.clone();
                 let event = PodEvent::failed_scheduling(pod.clone(), &report.message);
-                self.note_status(pod.clone(), Some(report));
+                self.note_status(pod.clone(), StatusChange::Report(report));
                 self.record(event);
                 if !blockers.is_empty() {
                     self.record(PodEvent::blocked_by_plugins(pod, &blockers));
@@ -219,13 +229,13 @@ impl Outbox {
         self.latest_status.lock()
     }
 
-    fn note_status(&self, pod: Arc<Pod>, report: Option<Report>) {
+    fn note_status(&self, pod: Arc<Pod>, change: StatusChange) {
         let serial = self.serial.fetch_add(1, SeqCst);
         self.statuses().insert(pod.uid.clone(), serial);
         self.note(Note::Status {
             pod,
             serial,
-            report,
+            change,
         });
     }
 
@@ -265,12 +275,12 @@ impl Outbox {
             Note::Status {
                 pod,
                 serial,
-                report,
+                change,
             } => {
                 let is_latest =
                     |statuses: &HashMap<Name, u64>| statuses.get(&pod.uid) == Some(serial);
                 let patch = |current: &Pod| {
-                    is_latest(&self.statuses()).then(|| status_patch(current, report.as_ref()))
+                    is_latest(&self.statuses()).then(|| status_patch(current, change))
                 };
                 let written = persist(patience, || status::write(&self.api, pod, patch)).await;
                 let mut statuses = self.statuses();
@@ -291,14 +301,14 @@ impl Outbox {
     }
 }
 
-fn status_patch(pod: &Pod, report: Option<&Report>) -> Value {
-    match report {
-        Some(report) => status::unscheduled(
+fn status_patch(pod: &Pod, change: &StatusChange) -> Value {
+    match change {
+        StatusChange::Report(report) => status::unscheduled(
             pod,
             report.reason,
             &report.message,
             report.nominated_node.as_deref(),
         ),
-        None => status::nomination(pod, None),
+        StatusChange::Nomination(node) => status::nomination(pod, node.as_deref()),
     }
 }

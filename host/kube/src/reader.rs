@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use berth_cluster::Kind;
+use berth_cluster::{Kind, KubernetesVersion};
 use berth_pipeline::DataSource;
 use http::StatusCode;
 use tokio::runtime::Runtime;
@@ -14,6 +14,7 @@ use crate::data;
 use crate::error::Error;
 use crate::resources::Resource;
 use crate::subjects::UNFINISHED;
+use crate::version;
 
 /// A list that outlasts the API server's history has to start again.
 const MAX_TRIES: usize = 3;
@@ -36,6 +37,21 @@ impl Reader {
     /// The kubeconfig's namespace.
     pub fn namespace(&self) -> &str {
         self.api.link().namespace()
+    }
+
+    /// None, with a warning, if the server does not say.
+    pub fn version(&self) -> Option<KubernetesVersion> {
+        let version = self.runtime.block_on(version::of_server(&self.api));
+        // If the server cannot be reached, the first list says so.
+        let warn = |error: &Error| {
+            if !error.is_of_link() {
+                version::warn_of_unknown(error);
+            }
+        };
+        version
+            .inspect(|it| version::announce(*it))
+            .inspect_err(warn)
+            .ok()
     }
 
     /// Polls a source of outside data once, and returns the JSON of each of its objects.

@@ -71,6 +71,13 @@ impl Resource {
         }
     }
 
+    pub fn claims() -> Self {
+        Self {
+            group_path: "/apis/resource.k8s.io/v1".into(),
+            plural: "resourceclaims".into(),
+        }
+    }
+
     /// A kind that the server does not have gives a 404.
     pub async fn discover(api: &Api, kind: &Kind) -> Result<Self, Error> {
         let version = kind.api_version();

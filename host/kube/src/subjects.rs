@@ -15,6 +15,8 @@ pub const UNFINISHED: &str =
 pub trait Subject: Send + Sync + 'static {
     type Item: Send;
     const QUERY: &str = "";
+    /// Whether its watch also tells the engine the server's version.
+    const TELLS_VERSION: bool = false;
 
     fn name(&self) -> &str;
     fn resource(&self, api: &Api) -> impl Future<Output = Result<Resource, Error>> + Send;
@@ -71,6 +73,8 @@ impl Subject for Nodes {
 impl Subject for Pods {
     type Item = Pod;
     const QUERY: &str = UNFINISHED;
+    // An upgrade ends every watch. So the engine hears of it before any pod that needs the new rules.
+    const TELLS_VERSION: bool = true;
 
     fn name(&self) -> &str {
         "v1/Pod"

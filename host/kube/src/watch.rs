@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use berth_cluster::Unavailable;
+use berth_cluster::{KubernetesVersion, Unavailable};
 use berth_pipeline::{Change, Event};
 use http::StatusCode;
 use serde::Deserialize;
@@ -16,6 +16,7 @@ use crate::error::Error;
 use crate::inbox::Inbox;
 use crate::resources::{Envelope, Metadata, PageEnd, Resource};
 use crate::subjects::Subject;
+use crate::version;
 
 /// The server is asked to end each watch after so many seconds. An idle cluster sends nothing else,
 /// so this is what tells its silence from that of a dead connection.
@@ -109,6 +110,7 @@ impl<S: Subject> Watch<S> {
         let (resource, version) = match &self.position {
             Some(position) => position.clone(),
             None => {
+                self.tell_version().await?;
                 let listed = self.list().await?;
                 self.unavailable = None;
                 self.position.insert(listed).clone()
@@ -128,6 +130,7 @@ impl<S: Subject> Watch<S> {
         if self.subject.optional_kind().is_none() {
             self.api.link().health.note_watching(self.subject.name());
         }
+        self.tell_version().await?;
         let mut buffer = Vec::new();
         while let Some(data) = stream.next(LONGEST_SILENCE).await? {
             buffer.extend_from_slice(&data);
@@ -136,6 +139,29 @@ impl<S: Subject> Watch<S> {
                 self.deliver(&buffer[..whole]).await?;
                 buffer.drain(..whole);
             }
+        }
+        Ok(())
+    }
+
+    async fn tell_version(&mut self) -> Result<(), Error> {
+        if !S::TELLS_VERSION {
+            return Ok(());
+        }
+        let known = &self.api.link().version;
+        match version::of_server(&self.api).await {
+            Ok(version) => {
+                if known.lock().replace(version) != Some(version) {
+                    version::announce(version);
+                }
+                self.inbox.send(vec![Event::ServerVersion(version)]).await;
+            }
+            // The next watch asks again, and until then the last answer holds.
+            Err(_) if known.lock().is_some() => {}
+            Err(error) if error.is_definite() || matches!(error, Error::Garbled(_)) => {
+                version::warn_of_unknown(&error);
+                *known.lock() = Some(KubernetesVersion::OLDEST);
+            }
+            Err(error) => return Err(error),
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The writes that plugins ask for.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use berth_cluster::{Edit, Kind, ResourceVersion};
@@ -8,9 +9,11 @@ use berth_pipeline::{Write, WriteFailure};
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::api::Api;
 use crate::backoff::persist;
+use crate::claims;
 use crate::error::Error;
 use crate::resources::{Envelope, Resource};
 
@@ -37,7 +40,9 @@ impl Writer {
         &self,
         api: &Api,
         writes: Vec<Write>,
+        slots: &Semaphore,
     ) -> Result<Vec<ResourceVersion>, WriteFailure> {
+        let slot = slots.acquire().await;
         let mut landed = Vec::new();
         // A second write to one object follows on from the first.
         let mut versions = HashMap::new();
@@ -45,15 +50,28 @@ impl Writer {
             if let Some(version) = versions.remove(&write.object) {
                 write.resource_version = version;
             }
-            let version = match self.write(api, &write).await {
+            let was_in_doubt = AtomicBool::new(false);
+            let version = match self.write(api, &write, &was_in_doubt).await {
                 Ok(version) => version,
                 Err(cause) => {
+                    drop(slot);
+                    let mut read_back = None;
+                    if was_in_doubt.into_inner() && claims::allocates(&write) {
+                        let path =
+                            Resource::claims().object(&write.object.namespace, &write.object.name);
+                        let version = write.resource_version.as_deref().unwrap_or_default();
+                        read_back = claims::settle(api, &path, version).await.map(Box::new);
+                    }
                     let cause = WriteError {
                         object: write.object.to_string(),
                         cause,
                     }
                     .into();
-                    return Err(WriteFailure { landed, cause });
+                    return Err(WriteFailure {
+                        landed,
+                        cause,
+                        read_back,
+                    });
                 }
             };
             landed.push(match &version {
@@ -70,7 +88,14 @@ impl Writer {
     }
 
     /// Returns the object's new version, if the answer has one.
-    async fn write(&self, api: &Api, write: &Write) -> Result<Option<String>, Error> {
+    ///
+    /// `was_in_doubt` is set if a patch got no definite answer, so that it may land in spite of an error.
+    async fn write(
+        &self,
+        api: &Api,
+        write: &Write,
+        was_in_doubt: &AtomicBool,
+    ) -> Result<Option<String>, Error> {
         let Write {
             object,
             edit,
@@ -79,14 +104,27 @@ impl Writer {
         let resource = self.resource(api, &object.kind).await?;
         let path = resource.object(&object.namespace, &object.name);
         let reply = match edit {
-            Edit::Patch(patch) => {
+            Edit::Patch(patch) | Edit::PatchStatus(patch) => {
                 let patch = only_for(resource_version, patch);
-                persist(PATIENCE, || api.merge_patch(&path, &patch)).await?
-            }
-            Edit::PatchStatus(patch) => {
-                let patch = only_for(resource_version, patch);
-                let path = format!("{path}/status");
-                persist(PATIENCE, || api.merge_patch(&path, &patch)).await?
+                let subresource = if matches!(edit, Edit::PatchStatus(_)) {
+                    "/status"
+                } else {
+                    ""
+                };
+                let send = || async {
+                    let reply = if object.kind == Kind::RESOURCE_CLAIM {
+                        claims::patch(api, &path, subresource, &patch).await
+                    } else {
+                        api.merge_patch(&format!("{path}{subresource}"), &patch)
+                            .await
+                    };
+                    was_in_doubt.fetch_or(
+                        reply.as_ref().is_err_and(|error| !error.is_definite()),
+                        Relaxed,
+                    );
+                    reply
+                };
+                persist(PATIENCE, send).await?
             }
             Edit::Create(body) => {
                 let collection = resource.collection_in(&object.namespace);

@@ -1,25 +1,28 @@
 //! Reads a cluster from manifest files, for `berth simulate` and the other commands that take `-f`.
 //!
 //! Manifests lack what a live cluster would add, so this crate stands in for that. `documents`
-//! splits files into objects, `workloads` makes the pods that controllers would, and `admission`
+//! splits files into objects, `workloads` and `claims` make what controllers would, and `admission`
 //! and `objects` fill in the API server's defaults.
 
 mod admission;
+mod claims;
 mod documents;
 mod error;
 mod inventory;
 mod json;
 mod objects;
 mod orphans;
+mod version;
 mod workloads;
 mod yaml;
 
 pub use admission::apply_defaults;
 pub use error::Error;
+pub use version::version_record;
 
 use std::path::PathBuf;
 
-use berth_cluster::{Kind, Node, Object, Pod};
+use berth_cluster::{Kind, KubernetesVersion, Node, Object, Pod};
 
 use self::admission::Admission;
 use self::inventory::Inventory;
@@ -30,6 +33,8 @@ pub struct Manifests {
     pub nodes: Vec<Node>,
     /// In the order of the files. A workload's pods stand where the workload does.
     pub pods: Vec<Pod>,
+    /// The version of the cluster that a snapshot was taken of.
+    pub version: Option<KubernetesVersion>,
     others: Inventory,
 }
 
@@ -46,10 +51,12 @@ impl Manifests {
         let admission = Admission::new(&inventory)?;
         let mut pods = Vec::new();
         for item in inventory.take("v1/Pod") {
-            pods.push((item.order, admission.admit(&item)?));
+            let pod = claims::make(admission.admit(&item)?, &item, &mut inventory)?;
+            pods.push((item.order, pod));
         }
         for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
-            pods.push((item.order, admission.admit(&item)?));
+            let pod = claims::make(admission.admit(&item)?, &item, &mut inventory)?;
+            pods.push((item.order, pod));
         }
         pods.sort_by_key(|(order, _)| *order);
         let pods: Vec<_> = pods.into_iter().map(|(_, pod)| pod).collect();
@@ -57,8 +64,14 @@ impl Manifests {
         Ok(Self {
             nodes,
             pods,
+            version: version::recorded(&inventory)?,
             others: inventory,
         })
+    }
+
+    /// Warns of what the input has that this version of Kubernetes passes over.
+    pub fn warn_of_newer_than(&self, version: KubernetesVersion) {
+        version::warn_of_newer(version, &self.pods, &self.others);
     }
 
     /// The objects of a kind other than Pod and Node.

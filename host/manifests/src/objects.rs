@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::{Node, Object, Pod};
+use berth_cluster::{Kind, Node, Object, Pod};
 use serde_json::{Value, json};
 
 use crate::error::Error;
@@ -10,7 +10,7 @@ use crate::inventory::{Inventory, Item};
 use crate::json::set_default;
 
 /// The kinds that this crate or a stock plugin reads, each with whether it is namespaced.
-pub const KNOWN_KINDS: [(&str, bool); 21] = [
+pub const KNOWN_KINDS: [(&str, bool); 26] = [
     ("v1/Pod", true),
     ("v1/Node", false),
     ("v1/Namespace", false),
@@ -26,6 +26,11 @@ pub const KNOWN_KINDS: [(&str, bool); 21] = [
     ("batch/v1/Job", true),
     ("node.k8s.io/v1/RuntimeClass", false),
     ("policy/v1/PodDisruptionBudget", true),
+    (Kind::DEVICE_CLASS, false),
+    (Kind::DEVICE_TAINT_RULE, false),
+    (Kind::RESOURCE_CLAIM, true),
+    (Kind::RESOURCE_CLAIM_TEMPLATE, true),
+    (Kind::RESOURCE_SLICE, false),
     ("scheduling.k8s.io/v1/PriorityClass", false),
     ("storage.k8s.io/v1/CSIDriver", false),
     ("storage.k8s.io/v1/CSINode", false),

@@ -185,6 +185,7 @@ impl Cache {
     ///
     /// Returns whether it takes room that the engine had not counted.
     pub fn confirm_pod(&mut self, pod: Arc<Pod>, node: Name, as_reserved: bool) -> bool {
+        let pod = pod.counted_as(self.cluster.version());
         let Some(old) = self.cluster.confirm(pod.clone(), node.clone()) else {
             self.changes.note(Facets::PODS);
             return true;

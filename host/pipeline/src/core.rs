@@ -25,14 +25,18 @@ pub struct Core {
 #[derive(Default)]
 pub(crate) struct ObjectsChanged {
     pub has_changed: bool,
-    /// The next policy may have been waiting for this.
-    pub is_first_list: bool,
+    /// The next policy may have been waiting for this, or classes may stand for other resources now.
+    pub may_change_rules: bool,
 }
 
 impl Core {
     pub(crate) fn new(policy: Policy, options: Options) -> Self {
+        let mut cache = Cache::default();
+        cache
+            .cluster
+            .set_version(policy.kubernetes.unwrap_or_default());
         Self {
-            cache: Cache::default(),
+            cache,
             profiles: Profiles::new(policy, options.result_cache),
             cycles: Cycles::new(options.seed),
             writes: Writes::default(),
@@ -77,9 +81,15 @@ impl Core {
         {
             return ObjectsChanged::default();
         }
+        let has_changed = self.cache.change_objects(kind, change);
+        if has_changed && kind.is_about_devices() {
+            for framework in &mut self.profiles.frameworks {
+                framework.warm_up();
+            }
+        }
         ObjectsChanged {
-            has_changed: self.cache.change_objects(kind, change),
-            is_first_list,
+            has_changed,
+            may_change_rules: is_first_list || kind.as_str() == Kind::DEVICE_CLASS,
         }
     }
 
@@ -88,17 +98,27 @@ impl Core {
             return ObjectsChanged::default();
         }
         ObjectsChanged {
-            is_first_list: !self.cache.listed.kinds.contains(kind),
+            may_change_rules: true,
             has_changed: self.cache.mark_unavailable(kind, why),
         }
     }
 
     /// Switches to the next policy if it can decide, and drops the objects that no policy reads.
     ///
-    /// Returns whether the policy in force has changed.
+    /// Returns whether the rules have changed: the policy in force, the version that it decides as,
+    /// or the resources that device classes stand for.
     pub(crate) fn follow_policy(&mut self) -> bool {
         let has_switched = self.profiles.switch_if_ready(&self.cache.listed);
         self.cache.keep_kinds(&self.profiles.watched_kinds());
-        has_switched
+
+        let version = self.profiles.version();
+        let is_new_version = version != self.cluster().version();
+        if is_new_version {
+            self.cache.cluster.set_version(version);
+            for framework in &mut self.profiles.frameworks {
+                framework.forget_results();
+            }
+        }
+        self.cache.cluster.review_device_classes() || has_switched || is_new_version
     }
 }

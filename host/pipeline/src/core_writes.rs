@@ -34,7 +34,17 @@ impl Core {
                 landed.resize(batch.writes.len(), 0);
                 (landed, None)
             }
-            Err(WriteFailure { landed, cause }) => (landed, Some(cause)),
+            Err(WriteFailure {
+                landed,
+                cause,
+                read_back,
+            }) => {
+                // The watch may lag, and what the write took must not look free meanwhile.
+                if let (Some(object), Some(write)) = (read_back, batch.writes.get(landed.len())) {
+                    self.cache.cluster.see_ahead(write.object.key(), *object);
+                }
+                (landed, Some(cause))
+            }
         };
         for (write, version) in batch.writes.iter().zip(&landed) {
             self.land_write(id, &write.object, *version);

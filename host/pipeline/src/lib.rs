@@ -15,9 +15,11 @@ mod changes;
 mod core;
 mod core_writes;
 mod cycle;
+mod devices;
 mod drivers;
 mod engine;
 mod framework;
+mod kinds;
 mod messages;
 mod node_set;
 mod nominations;
@@ -31,6 +33,7 @@ mod stats;
 mod writes;
 
 pub use self::core::Core;
+pub use devices::{Device, Shortage};
 pub use drivers::{
     Agent, CommitError, Draw, Evaluation, Evaluator, ReserveError, Sample, Simulator, Strategy,
 };

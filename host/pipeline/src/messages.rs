@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Edit, Kind, Name, Node, Object, Pod, ResourceVersion, Time, Unavailable};
+use berth_cluster::{
+    Edit, Kind, KubernetesVersion, Name, Node, Object, Pod, ResourceVersion, Time, Unavailable,
+};
 use berth_plugin::ObjectRef;
 
 use crate::policy::Policy;
@@ -31,6 +33,8 @@ pub enum Event {
     BindingRefused(ReservationId, Cause),
     /// A victim of this preemption could not be deleted.
     PreemptionFailed(Preemption, Cause),
+    /// The API server's version. It comes before any pod that this version has stored.
+    ServerVersion(KubernetesVersion),
     /// A new policy. It takes over once the kinds that it reads are listed.
     Reloaded(Policy),
 }
@@ -53,6 +57,8 @@ pub enum Command {
     Report(Report),
     /// Delete the victims, and send [`Event::PreemptionFailed`] if one cannot be.
     Preempt(Preemption),
+    /// Show in `nominatedNodeName` the node on which a pod waits for its binding.
+    ShowNode(Arc<Pod>, Name),
     /// Remove `nominatedNodeName` from the pod's status.
     ClearNomination(Arc<Pod>),
     /// Only to be logged and counted.
@@ -80,6 +86,8 @@ pub struct WriteFailure {
     /// The version that each write before it gave its object.
     pub landed: Vec<ResourceVersion>,
     pub cause: Cause,
+    /// Its object as it is now, if the write may have landed although it was reported to have failed.
+    pub read_back: Option<Box<Object>>,
 }
 
 impl From<&str> for WriteFailure {
@@ -87,6 +95,7 @@ impl From<&str> for WriteFailure {
         Self {
             landed: Vec::new(),
             cause: cause.into(),
+            read_back: None,
         }
     }
 }

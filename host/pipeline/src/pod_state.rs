@@ -77,6 +77,8 @@ pub(crate) struct LastRejection {
     pub custom_blockers: Vec<PluginId>,
     /// PreEnqueue, Filter or Reserve. Only a rejection by Filters can be rechecked on its own.
     pub point: ExtensionPoint,
+    /// A PreFilter rejected the pod, whatever the node.
+    pub is_outright: bool,
     /// When the rejection was last known to stand.
     pub since: Generation,
     /// What it rests on, if it is by Filters.
@@ -104,6 +106,7 @@ impl LastRejection {
             plugins,
             custom_blockers: Vec::new(),
             point,
+            is_outright: false,
             since,
             reads: ReadLog::default(),
             class: 0,

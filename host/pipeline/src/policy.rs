@@ -5,14 +5,18 @@ use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use berth_cluster::{Kind, Name};
+use berth_cluster::{Kind, KubernetesVersion, Name};
 use berth_plugin::{ExtensionPoint, OnFailure, Plugin};
+
+use crate::kinds::{KindsRead, Need};
 
 /// Everything that a reload replaces.
 pub struct Policy {
     pub profiles: Vec<Profile>,
     pub backoff: Backoff,
     pub data_sources: Vec<DataSource>,
+    /// The version to decide as. None follows the API server.
+    pub kubernetes: Option<KubernetesVersion>,
 }
 
 /// Outside data, which the driver polls and gives to the engine as the objects of one kind.
@@ -122,29 +126,29 @@ pub struct Options {
 
 impl Policy {
     /// The kinds that any plugin reads, shadows included.
-    pub fn watched_kinds(&self) -> BTreeSet<Kind> {
-        let mut kinds = self.required_kinds();
-        for spec in self.profiles.iter().flat_map(|profile| &profile.plugins) {
-            kinds.extend(spec.plugin.declared().kinds.iter().cloned());
-        }
-        kinds
+    pub fn watched_kinds(&self, server: KubernetesVersion) -> BTreeSet<Kind> {
+        self.kinds().watched(self.kubernetes.unwrap_or(server))
     }
 
     pub fn data_source(&self, kind: &Kind) -> Option<&DataSource> {
         self.data_sources.iter().find(|source| source.kind == *kind)
     }
 
-    /// The kinds that must be listed before this policy can decide.
-    pub(crate) fn required_kinds(&self) -> BTreeSet<Kind> {
-        let mut kinds = BTreeSet::from([Kind::namespace()]);
+    pub(crate) fn kinds(&self) -> KindsRead {
+        let mut kinds = KindsRead::default();
+        kinds.add(Kind::namespace(), Need::ENGINE);
         for profile in &self.profiles {
             for (id, spec) in profile.plugins.iter().enumerate() {
-                if !profile.is_shadow(id) {
-                    kinds.extend(spec.plugin.declared().kinds.iter().cloned());
+                let need = Need {
+                    is_enforced: !profile.is_shadow(id),
+                    is_standard: spec.is_standard,
+                };
+                for kind in &spec.plugin.declared().kinds {
+                    kinds.add(kind.clone(), need);
                 }
             }
             if profile.preemption.is_some() {
-                kinds.insert(Kind::disruption_budget());
+                kinds.add(Kind::disruption_budget(), Need::ENGINE);
             }
         }
         kinds

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::{Kind, Name, Pod};
+use berth_cluster::{Kind, KubernetesVersion, Name, Pod};
 use berth_plugin::{ExtensionPoint, Plugin};
 
 use crate::cache::Listed;
 use crate::framework::Framework;
+use crate::kinds::KindsRead;
 use crate::policy::{Backoff, DataSource, PluginId, Policy};
 
 /// A profile's position in the policy in force. A reload voids it.
@@ -19,7 +20,11 @@ pub struct Profiles {
     /// The QueueSort plugin. All profiles share the queue, so the first that has one decides.
     pub(crate) sorter: Option<(ProfileId, PluginId)>,
     data_sources: Vec<DataSource>,
-    /// The kinds that any plugin reads.
+    /// The version that the policy decides as, whatever the API server's.
+    pinned_version: Option<KubernetesVersion>,
+    server_version: KubernetesVersion,
+    kinds: KindsRead,
+    /// The kinds that any plugin reads in the version in force.
     watched: BTreeSet<Kind>,
     /// Those of `watched` that enforced plugins read.
     required: BTreeSet<Kind>,
@@ -36,10 +41,15 @@ impl Profiles {
         let mut profiles = policy.profiles.iter().enumerate();
         let sorter = profiles
             .find_map(|(id, it)| Some((id, it.lists.at(ExtensionPoint::QueueSort).next()?)));
+        let kinds = policy.kinds();
+        let version = policy.kubernetes.unwrap_or_default();
         Self {
-            watched: policy.watched_kinds(),
+            pinned_version: policy.kubernetes,
+            server_version: KubernetesVersion::default(),
+            watched: kinds.watched(version),
+            required: kinds.required(version),
+            kinds,
             sorter,
-            required: policy.required_kinds(),
             backoff: policy.backoff,
             data_sources: policy.data_sources,
             frameworks: policy.profiles.into_iter().map(start).collect(),
@@ -47,6 +57,17 @@ impl Profiles {
             result_cache,
             earlier_cache_hits: 0,
         }
+    }
+
+    /// The version of Kubernetes to decide as.
+    pub fn version(&self) -> KubernetesVersion {
+        self.pinned_version.unwrap_or(self.server_version)
+    }
+
+    pub(crate) fn set_server_version(&mut self, version: KubernetesVersion) {
+        self.server_version = version;
+        self.watched = self.kinds.watched(self.version());
+        self.required = self.kinds.required(self.version());
     }
 
     /// The plugins in force, each with whether it is a shadow.
@@ -76,7 +97,10 @@ impl Profiles {
 
     /// The kinds that the policy in force or the next one reads.
     pub(crate) fn watched_kinds(&self) -> BTreeSet<Kind> {
-        let upcoming = self.next.iter().flat_map(Policy::watched_kinds);
+        let upcoming = self
+            .next
+            .iter()
+            .flat_map(|next| next.watched_kinds(self.server_version));
         self.watched.iter().cloned().chain(upcoming).collect()
     }
 
@@ -113,9 +137,10 @@ impl Profiles {
                 || self.required.contains(kind)
                 || (is_shared && listed.excused.contains(kind))
         };
-        let ready = self
-            .next
-            .take_if(|next| is_stuck || next.required_kinds().iter().all(is_met));
+        let ready = self.next.take_if(|next| {
+            let version = next.kubernetes.unwrap_or(self.server_version);
+            is_stuck || next.kinds().required(version).iter().all(is_met)
+        });
         let has_switched = ready.is_some();
         if let Some(policy) = ready {
             self.switch_to(policy);
@@ -128,7 +153,9 @@ impl Profiles {
 
     pub(crate) fn switch_to(&mut self, policy: Policy) {
         let cache_hits = self.cache_hits();
+        let server_version = self.server_version;
         *self = Self::new(policy, self.result_cache);
+        self.set_server_version(server_version);
         self.earlier_cache_hits = cache_hits;
         tracing::info!("the new policy is in force");
     }

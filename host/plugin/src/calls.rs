@@ -33,6 +33,9 @@ impl Plugin {
     }
 
     pub fn pre_filter(&mut self, call: Call) -> Result<PreFiltered, Failure> {
+        if !self.declared().concerns(call.pod, call.cluster) {
+            return Ok(PreFiltered::Skip);
+        }
         let check = |_: &Self, reply: &PreFiltered| match reply {
             PreFiltered::Reject(rejection) => rejection.check(),
             _ => Ok(()),
@@ -56,6 +59,9 @@ impl Plugin {
 
     /// Returns whether the pod is to be scored.
     pub fn pre_score(&mut self, mut call: Call, feasible: &[NodeId]) -> Result<bool, Failure> {
+        if !self.declared().concerns(call.pod, call.cluster) {
+            return Ok(false);
+        }
         self.restore_cycle_state(Score, &mut call)?;
         let batch = if self.declared().feasible {
             feasible

@@ -128,6 +128,7 @@ pub(crate) fn link(linker: &mut Linker<Host>) -> Result<()> {
     let mut host = linker.instance("berth:plugin/host@0.1.0")?;
     host.func_wrap("log", log)?;
     host.func_wrap("now", now)?;
+    host.func_wrap("feature", feature)?;
     host.func_wrap("random", random)
 }
 
@@ -253,6 +254,10 @@ fn now(mut store: Store, (): ()) -> Result<(i64,)> {
     let host = store.data_mut();
     host.reader()?.use_time()?;
     Ok((host.now.as_millis() as i64,))
+}
+
+fn feature(mut store: Store, (name,): (String,)) -> Result<(bool,)> {
+    Ok((store.data_mut().reader()?.feature(&name),))
 }
 
 fn random(mut store: Store, (): ()) -> Result<(u64,)> {

@@ -29,6 +29,8 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn new(module: &Module, limits: Limits, log: GuestLog) -> Result<Self> {
+        // Compiling must not count against the time to start.
+        let linked = &module.code()?.linked;
         let host = Host {
             cluster: Default::default(),
             pod: None,
@@ -47,13 +49,13 @@ impl Instance {
             deadline: Deadline::for_start(limits),
             memory: MemoryBudget::new(limits),
         };
-        let mut store = Store::new(module.linked.engine(), host);
+        let mut store = Store::new(linked.engine(), host);
         store.limiter(|host| &mut host.memory);
         store.epoch_deadline_callback(|mut store| store.data_mut().deadline.on_tick());
         store.set_epoch_deadline(1);
         store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
 
-        let instance = module.linked.instantiate(&mut store)?;
+        let instance = linked.instantiate(&mut store)?;
         let functions = Functions::find(&mut Lookup {
             module,
             instance,

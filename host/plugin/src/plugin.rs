@@ -5,6 +5,7 @@
 use std::fmt::Display;
 use std::mem::swap;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use berth_cluster::{Declarations, Name, NodeId, OtherPod, Pod, Time};
@@ -56,7 +57,7 @@ pub struct Plugin {
     module: Module,
     settings: Settings,
     declared: Arc<Declarations>,
-    /// None after a trap or a leak, until the next call starts another.
+    /// None after a trap or a leak, or for a deferred module, until the next call starts another.
     instance: Option<Instance>,
     /// One for each function, since a healthy PreFilter says nothing about its Filter.
     breakers: [Breaker; ExtensionPoint::ALL.len()],
@@ -72,7 +73,7 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Starts an instance and configures it.
+    /// Starts an instance and configures it, unless the module is deferred.
     pub fn new(name: Name, module: Module, settings: Settings) -> Result<Self, LoadError> {
         let mut plugin = Self {
             log: GuestLog::new(name.clone()),
@@ -88,11 +89,16 @@ impl Plugin {
             others: Vec::new(),
             writes: Vec::new(),
         };
-        let (mut instance, declarations) = match plugin.start(Time::ZERO) {
-            Ok(started) => started,
-            Err(error) => {
+        let declarations = match &plugin.module.known_declarations {
+            // Only the module itself can check a configuration.
+            Some(known) if plugin.settings.config.is_none() => known.to_vec(),
+            _ => {
                 let failed_to_start = |error| LoadError::Start(describe(&error));
-                return Err(error.downcast().unwrap_or_else(failed_to_start));
+                let started = plugin.start(Time::ZERO);
+                let (instance, declarations) =
+                    started.map_err(|error| error.downcast().unwrap_or_else(failed_to_start))?;
+                plugin.instance = Some(instance);
+                declarations
             }
         };
         let declared = Declarations::parse(&declarations)
@@ -104,9 +110,21 @@ impl Plugin {
             }
         }
         plugin.declared = Arc::new(declared);
-        instance.store.data_mut().declared = plugin.declared.clone();
-        plugin.instance = Some(instance);
+        if let Some(instance) = &mut plugin.instance {
+            instance.store.data_mut().declared = plugin.declared.clone();
+        }
         Ok(plugin)
+    }
+
+    /// Has a deferred module compiled on another thread, so that its first pod holds up no other.
+    pub fn warm_up(&mut self) {
+        if self.module.known_declarations.take().is_some() {
+            let module = self.module.clone();
+            // Without a thread, the first call compiles it.
+            let _ = thread::Builder::new()
+                .name("compile".into())
+                .spawn(move || module.code().is_ok());
+        }
     }
 
     pub fn name(&self) -> &Name {
@@ -200,7 +218,7 @@ impl Plugin {
         if starts_afresh && self.instance.as_mut().is_some_and(Instance::is_leaking) {
             self.instance = None;
         }
-        if !self.module.exports(point) {
+        if !self.module.exports(point) || !self.declared.concerns(call.pod, call.cluster) {
             return Ok(None);
         }
         let Call { pod, now, .. } = call;
@@ -228,12 +246,19 @@ impl Plugin {
             point,
             cause: error.to_string(),
         });
-        if let Err(failure) = &reply {
+        if reply.is_err() {
             self.writes.clear();
+        }
+        // One user's mistake must not raise alerts about the plugin, or roll it back.
+        let own_failure = reply
+            .as_ref()
+            .err()
+            .filter(|it| it.fault_of_pod().is_none());
+        if let Some(failure) = own_failure {
             self.count(failure);
         }
         if let (Some(observer), Some(started)) = (&self.observer, started) {
-            observer.called(point, pod, started.elapsed(), reply.as_ref().err());
+            observer.called(point, pod, started.elapsed(), own_failure);
         }
         reply
     }

@@ -11,7 +11,7 @@ use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use crate::imports::{self, Host};
 use crate::instance::Instance;
-use crate::module::Module;
+use crate::module::{Code, Module};
 use crate::outline::{Outline, missing_import};
 use crate::points::ExtensionPoint;
 use crate::wasi::{preview1, preview2};
@@ -29,6 +29,7 @@ const MISFIT: &str =
     "it is incomplete, or does not fit the berth:plugin interface; compare it with plugin.wit";
 
 /// The wasmtime engine and the imports that all plugins share. It compiles modules.
+#[derive(Clone)]
 pub struct Runtime {
     linker: Linker<Host>,
 }
@@ -88,7 +89,27 @@ impl Runtime {
             .map_err(|error| outline.advice().map_or(error, anyhow::Error::msg))
     }
 
-    fn link(&self, wasm: &[u8], outline: &Outline) -> anyhow::Result<Module> {
+    /// A module that is compiled only when a pod needs it. It must be one that is known to be sound,
+    /// and `declarations` must be what its `configure` returns.
+    pub fn defer(&self, wasm: &'static [u8], declarations: Vec<String>) -> anyhow::Result<Module> {
+        let outline = Outline::of(wasm).context(INVALID)?;
+        let exports = outline.exports.clone();
+        let runtime = self.clone();
+        let compile = move || {
+            runtime
+                .code(wasm, &outline)
+                .map_err(|error| format!("{error:#}"))
+        };
+        Ok(Module::deferred(
+            Box::new(compile),
+            &exports,
+            declarations.into(),
+            digest(wasm),
+            wasm.len(),
+        ))
+    }
+
+    fn code(&self, wasm: &[u8], outline: &Outline) -> anyhow::Result<Code> {
         let component = wrap::into_component(wasm, outline).context(MISFIT)?;
         let component = Component::from_binary(self.linker.engine(), &component)
             .map_err(anyhow::Error::from)
@@ -98,9 +119,14 @@ impl Runtime {
         let linked = linker
             .instantiate_pre(&component)
             .map_err(|error| anyhow!(missing_import(&format!("{error:#}"))))?;
+        Ok(Code::new(linked))
+    }
+
+    fn link(&self, wasm: &[u8], outline: &Outline) -> anyhow::Result<Module> {
+        let code = self.code(wasm, outline)?;
         let uses_wasi = !outline.wasi.is_empty()
             || outline.imports.iter().any(|name| name.starts_with("wasi:"));
-        let mut module = Module::new(linked, digest(wasm), wasm.len(), uses_wasi);
+        let mut module = Module::new(code, digest(wasm), wasm.len(), uses_wasi);
         if module.exports(ExtensionPoint::Implemented) {
             let names = Instance::implemented(&module).map_err(anyhow::Error::from);
             module.keep_only(&names.context("it failed to start")?);

@@ -2,16 +2,18 @@
 //! on.
 
 use berth_cluster::Kind;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// All that is kept of a container or of its status.
-const OF_CONTAINERS: [&str; 6] = [
+const OF_CONTAINERS: [&str; 8] = [
     "name",
     "image",
     "resources",
     "allocatedResources",
     "ports",
     "restartPolicy",
+    "restartPolicyRules",
+    "volumeMounts",
 ];
 const CONTAINER_LISTS: [&str; 4] = [
     "containers",
@@ -93,7 +95,12 @@ pub fn scrubbed(kind: &Kind, json: &str) -> Option<Value> {
         };
         spec.insert(count.into(), 0.into());
     }
+    // Drivers publish a slice for schedulers to read, and a selector may use any attribute in it.
+    let devices = (kind.as_str() == Kind::RESOURCE_SLICE)
+        .then(|| object.remove("spec"))
+        .flatten();
     scrub(&mut object, false);
+    object.extend(devices.map(|spec| ("spec".into(), spec)));
     // The items of a list do not say what they are.
     object.extend([
         ("apiVersion".into(), kind.api_version().into()),
@@ -108,7 +115,7 @@ fn scrub(map: &mut Map<String, Value>, is_free_form: bool) {
         let is_flat = value
             .as_object()
             .is_some_and(|map| map.values().all(Value::is_string));
-        if LABEL_MAPS.contains(&&**key) && is_flat {
+        if (LABEL_MAPS.contains(&&**key) || key == "cel") && is_flat {
             return true;
         }
         if DROPPED.contains(&&**key) || names_a_secret(key, is_free_form) {
@@ -119,10 +126,27 @@ fn scrub(map: &mut Map<String, Value>, is_free_form: bool) {
         {
             for container in containers.iter_mut().filter_map(Value::as_object_mut) {
                 container.retain(|key, _| OF_CONTAINERS.contains(&&**key));
+                keep_mount_options(container);
             }
         }
         scrub_value(value, key, is_free_form)
     });
+}
+
+/// Of a container's mounts, only `bindMountOptions` bear on placement.
+fn keep_mount_options(container: &mut Map<String, Value>) {
+    let mounts = container.remove("volumeMounts").unwrap_or_default();
+    let options = mounts
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|mount| mount.get("bindMountOptions"));
+    let kept: Vec<Value> = options
+        .map(|options| json!({"bindMountOptions": options}))
+        .collect();
+    if !kept.is_empty() {
+        container.insert("volumeMounts".into(), kept.into());
+    }
 }
 
 /// Scrubs the inside of a value, and returns whether the value itself may stay.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_cluster::{Name, Pod, Time};
-use berth_pipeline::{Change, Command, Event, Finding, GATED, Opinion, Preemption, Simulator};
+use berth_pipeline::{
+    Change, Command, Device, Event, Finding, GATED, Opinion, Preemption, Shortage, Simulator,
+};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -29,6 +31,11 @@ pub struct Placement {
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub victims: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Device>,
+    /// For a pod with no node, its requests for devices.
+    #[serde(rename = "deviceRequests", skip_serializing_if = "Vec::is_empty")]
+    pub shortages: Vec<Shortage>,
     /// The shadow plugins that would have decided otherwise.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shadows: Vec<Dissent>,
@@ -77,7 +84,7 @@ impl Placements {
             Command::Report(report) => self.settle(&report.pod, None, Some(report.message)),
             Command::Preempt(preemption) => self.record_preemption(&preemption),
             Command::Shadowed(finding) => self.record_finding(finding),
-            Command::Write(..) | Command::ClearNomination(_) => {}
+            Command::Write(..) | Command::ShowNode(..) | Command::ClearNomination(_) => {}
         }
     }
 
@@ -120,7 +127,11 @@ pub fn simulate(
 ) -> Outcome {
     let started = Instant::now();
     let mut gated = Vec::new();
+    let mut with_devices = Vec::new();
     for pod in pending {
+        if simulator.needs_devices(&pod) {
+            with_devices.push(pod.clone());
+        }
         if pod.gates.is_empty() {
             simulator.apply(Event::Pod(Change::Applied(pod)), now);
         } else {
@@ -140,14 +151,24 @@ pub fn simulate(
         placements.settle(pod, None, Some(GATED.into()));
     }
 
+    let scheduling_seconds = started.elapsed().as_secs_f64();
+    let plugin_failures = PluginFailures::take(simulator);
+    for pod in &with_devices {
+        let placement = placements.of(pod);
+        match placement.node {
+            Some(_) => placement.devices = simulator.devices_of(pod),
+            None => placement.shortages = simulator.shortages(pod),
+        }
+    }
+
     let placements: Vec<_> = placements.0.into_values().collect();
     let placed = placements.iter().filter(|it| it.node.is_some()).count();
     let stats = Stats {
         placed,
         unschedulable: placements.len() - placed,
-        plugin_failures: PluginFailures::take(simulator),
+        plugin_failures,
         cache_hits: simulator.core().profiles().cache_hits(),
-        scheduling_seconds: started.elapsed().as_secs_f64(),
+        scheduling_seconds,
     };
     Outcome { placements, stats }
 }

@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
-use berth_config::{self as config, Config, Point, PreemptionArgs, ProfileConfig, Role};
+use berth_cluster::KubernetesVersion;
+use berth_config::{
+    self as config, Config, DYNAMIC_RESOURCES, Point, PreemptionArgs, ProfileConfig, Role,
+};
 use berth_pipeline::{Backoff, CandidateSearch, Policy, Profile, Sampling};
 use berth_plugin::ExtensionPoint;
 
-use crate::catalog::Files;
+use crate::catalog::{self, Files};
 use crate::compiler::Compiler;
 use crate::data;
 use crate::fault::Fault;
@@ -42,7 +45,7 @@ pub fn assemble(
         }
         profiles.push(profile(
             written,
-            &config.role,
+            config,
             is_new,
             &files,
             compiler,
@@ -58,20 +61,31 @@ pub fn assemble(
         profiles,
         backoff,
         data_sources: data::sources(config)?,
+        kubernetes: config.kubernetes,
     };
+    if let Some(version) = config
+        .kubernetes
+        .filter(|it| is_new && *it > KubernetesVersion::NEWEST)
+    {
+        let newest = KubernetesVersion::NEWEST;
+        tracing::warn!(
+            "the newest rules that Berth has are those of Kubernetes {newest}, and not of {version}"
+        );
+    }
     data::check_readers(config, &policy, &mut warnings)?;
     Ok(Assembled { policy, warnings })
 }
 
 fn profile(
     written: &ProfileConfig,
-    role: &Role,
+    config: &Config,
     is_new: bool,
     files: &Files,
     compiler: &mut Compiler,
     warnings: &mut Vec<config::Error>,
 ) -> Result<Profile, Fault> {
-    let layout = Layout::new(written, files)?;
+    let role = &config.role;
+    let layout = Layout::new(written, config.kubernetes.unwrap_or_default(), files)?;
     let mut names = layout.names();
     compiler.prepare(&names, files);
     let mut modules = HashMap::new();
@@ -82,7 +96,19 @@ fn profile(
             module.map_err(|error| Fault::of_plugin(name, error))?,
         );
     }
-    let lists = layout.lists(&modules);
+    let mut lists = layout.lists(&modules);
+    for name in names
+        .iter()
+        .filter(|name| config::module_name(name) == DYNAMIC_RESOURCES)
+    {
+        if *role != Role::SingleCluster && catalog::is_stock(name, files) {
+            // Across clusters, pods with claims are refused when they are submitted.
+            lists.remove(name);
+        } else if modules[name].exports(ExtensionPoint::Reserve) {
+            // A pod that passed its Filter would otherwise be bound without its devices.
+            lists.reserve_where_filtering(name);
+        }
+    }
     names.retain(|name| lists.runs(name) || successors(written).any(|it| it.name == *name));
 
     let mut lint = Lint {

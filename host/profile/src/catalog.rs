@@ -119,6 +119,14 @@ pub fn stock(name: &str) -> Option<&'static [u8]> {
         .map(|(_, bytes)| *bytes)
 }
 
+/// What a stock plugin declares, if it is one that is compiled only when a pod needs it.
+pub fn known_declarations(name: &str) -> Option<Vec<String>> {
+    let (_, lines) = berth_stock::DECLARATIONS
+        .iter()
+        .find(|(known, _)| *known == module_name(name))?;
+    Some(lines.lines().map(String::from).collect())
+}
+
 pub fn has(name: &str, files: &Files) -> bool {
     files.contains_key(name) || stock(name).is_some()
 }

@@ -70,9 +70,11 @@ impl Compiler {
 
     fn compile(&self, name: &str, files: &Files) -> anyhow::Result<Module> {
         let Some(file) = files.get(name) else {
-            return self
-                .runtime
-                .compile(catalog::stock(name).unwrap_or_default());
+            let wasm = catalog::stock(name).unwrap_or_default();
+            return match catalog::known_declarations(name) {
+                Some(declarations) => self.runtime.defer(wasm, declarations),
+                None => self.runtime.compile(wasm),
+            };
         };
         let wasm = file.wasm.as_ref().map_err(Clone::clone)?;
         let Some(monitor) = &self.monitor else {

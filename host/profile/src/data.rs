@@ -59,7 +59,7 @@ pub fn check_readers(
         };
         return Err(Fault::of_plugin(name, error));
     }
-    let watched = policy.watched_kinds();
+    let watched = policy.watched_kinds(Default::default());
     for (written, source) in config.data_sources.iter().zip(&policy.data_sources) {
         if !watched.contains(&source.kind) {
             warnings.push(written.name.place.error(format!(

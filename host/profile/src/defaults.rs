@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_config::{DEFAULT_PROFILE, module_name};
+use berth_config::{DEFAULT_PROFILE, DYNAMIC_RESOURCES, module_name};
 use berth_plugin::{Access, Limits, Settings};
 
 const CLAIM: &str = "v1/PersistentVolumeClaim";
@@ -13,6 +13,7 @@ const CLASS: &str = "storage.k8s.io/v1/StorageClass";
 /// By name, so that they also hold for a file that replaces a stock module.
 pub fn settings(plugin: &str) -> Settings {
     let (read, write): (&[&str], &[&str]) = match module_name(plugin) {
+        DYNAMIC_RESOURCES => return for_devices(),
         "InterPodAffinity" => (&["v1/Namespace"], &[]),
         "NodePrice" => (&["v1/ConfigMap"], &[]),
         "NodeVolumeLimits" => (
@@ -20,6 +21,7 @@ pub fn settings(plugin: &str) -> Settings {
                 CLAIM,
                 VOLUME,
                 CLASS,
+                "storage.k8s.io/v1/CSIDriver",
                 "storage.k8s.io/v1/CSINode",
                 "storage.k8s.io/v1/VolumeAttachment",
             ],
@@ -52,7 +54,6 @@ pub fn settings(plugin: &str) -> Settings {
     if read.iter().chain(write).any(|kind| *kind == CLAIM) {
         limits.timeout = Duration::from_secs(1);
     }
-    let kinds = |kinds: &[&str]| kinds.iter().filter_map(|kind| Kind::parse(kind)).collect();
     Settings {
         limits,
         access: Access {
@@ -62,6 +63,33 @@ pub fn settings(plugin: &str) -> Settings {
         },
         ..Settings::default()
     }
+}
+
+fn for_devices() -> Settings {
+    Settings {
+        // Its first call decodes every slice of the cluster, and it keeps them.
+        limits: Limits {
+            timeout: Duration::from_secs(10),
+            memory_bytes: 1 << 30,
+        },
+        access: Access {
+            read: kinds(&[
+                Kind::DEVICE_CLASS,
+                Kind::DEVICE_TAINT_RULE,
+                Kind::RESOURCE_SLICE,
+            ]),
+            write: kinds(&[Kind::RESOURCE_CLAIM]),
+            write_status: kinds(&[Kind::RESOURCE_CLAIM, "v1/Pod"]),
+            create: kinds(&[Kind::RESOURCE_CLAIM]),
+            delete: kinds(&[Kind::RESOURCE_CLAIM]),
+            ..Access::default()
+        },
+        ..Settings::default()
+    }
+}
+
+fn kinds(names: &[&str]) -> Vec<Kind> {
+    names.iter().filter_map(|name| Kind::parse(name)).collect()
 }
 
 /// What the default profile's plugins watch.

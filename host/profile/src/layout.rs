@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 
+use berth_cluster::{Feature, KubernetesVersion};
 use berth_config::{DEFAULT_PROFILE, Entry, Error, Named, Point, ProfileConfig, nearest};
 use berth_pipeline::{Enabled, PluginId, PluginLists};
 use berth_plugin::{ExtensionPoint, Module};
@@ -42,11 +43,18 @@ pub fn list_of(key: Point) -> ExtensionPoint {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(profile: &'a ProfileConfig, files: &'a Files) -> Result<Self, Fault> {
+    pub fn new(
+        profile: &'a ProfileConfig,
+        version: KubernetesVersion,
+        files: &'a Files,
+    ) -> Result<Self, Fault> {
         check_names(profile, files)?;
         let mut offered = List::new();
         if profile.extends_default {
             offered.extend_from_slice(DEFAULT_PROFILE);
+            if version.has(Feature::NodeNameFirst) {
+                offered.sort_by_key(|(name, _)| *name != "NodeName");
+            }
         }
         if profile.autoload {
             offered.extend(files.keys().map(|name| (&**name, 1)));
@@ -117,7 +125,21 @@ impl<'a> Layout<'a> {
     }
 }
 
-impl Lists<'_> {
+impl<'a> Lists<'a> {
+    /// Takes a plugin out of every list.
+    pub fn remove(&mut self, name: &str) {
+        for list in self.by_point.iter_mut().chain([&mut self.check_conflicts]) {
+            list.retain(|(known, _)| *known != name);
+        }
+    }
+
+    /// Adds a plugin to Reserve, if it is at Filter.
+    pub fn reserve_where_filtering(&mut self, name: &'a str) {
+        if self.has(ExtensionPoint::Filter, name) && !self.has(ExtensionPoint::Reserve, name) {
+            self[ExtensionPoint::Reserve].push((name, 1));
+        }
+    }
+
     pub fn has(&self, point: ExtensionPoint, name: &str) -> bool {
         has(&self[point], name)
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use berth_cluster::KubernetesVersion;
 use berth_config::Config;
 use berth_monitor::Monitor;
 
@@ -14,6 +15,8 @@ use crate::offer::Offer;
 pub struct Sources {
     pub config: Option<PathBuf>,
     pub is_for_agent: bool,
+    /// The flag, which overrides the file.
+    pub kubernetes: Option<KubernetesVersion>,
     /// Flags decide on leader election, whatever the file says.
     pub has_election_flags: bool,
     pub plugin_dir: Option<PathBuf>,
@@ -34,6 +37,7 @@ impl Sources {
             (None, false) => Config::default(),
         };
         self.offer(&config)?;
+        config.kubernetes = self.kubernetes.or(config.kubernetes);
         if !self.has_election_flags {
             config.warnings.extend(config.election_warning.take());
         }

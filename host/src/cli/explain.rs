@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use berth_cluster::{Kind, Name, Node, Object, Pod};
 use berth_kube::Reader;
-use berth_pipeline::{Change, Event, Explanation, NodeVerdict, Verdict};
+use berth_pipeline::{Change, Device, Event, Explanation, NodeVerdict, Shortage, Verdict};
 use berth_preview::{PluginFailures, Survey};
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -49,6 +49,10 @@ struct Item<'a> {
     nominated_node: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     victims: Vec<String>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    devices: &'a [Device],
+    #[serde(rename = "deviceRequests", skip_serializing_if = "Vec::is_empty")]
+    shortages: Vec<Shortage>,
     /// The node that a live pod is on now.
     #[serde(skip_serializing_if = "Option::is_none")]
     bound_to: Option<Name>,
@@ -84,12 +88,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let plugin_failures = PluginFailures::take(&mut simulator);
             let survey =
                 (is_live || explanation.node.is_none()).then(|| Survey::of(&mut simulator, pod));
+            let lacks_devices = explanation.node.is_none() && simulator.needs_devices(pod);
+            let shortages = if lacks_devices {
+                simulator.shortages(pod)
+            } else {
+                Vec::new()
+            };
             // The survey reports its own failures.
             simulator.take_failures();
             let item = Item {
                 plugin_failures,
                 bound_to: bound_to.clone(),
                 survey,
+                shortages,
                 ..Item::new(pod, &explanation)
             };
             if is_json {
@@ -109,12 +120,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 impl Args {
     /// The cluster with this pod as the only pending one, and the node that it is on now.
     fn read_live(&self, pod: &str) -> anyhow::Result<(Offline, Option<Name>)> {
-        let (loader, policy) = self.input.policy.sources.load()?;
+        let (loader, mut policy) = self.input.policy.load()?;
         let reader = Reader::connect(
             self.kubeconfig
                 .as_deref()
                 .or(loader.config().kubeconfig.as_deref()),
         )?;
+        policy.kubernetes = policy.kubernetes.or_else(|| reader.version());
         let own_namespace = self.namespace.as_deref().unwrap_or(reader.namespace());
         let (namespace, name) = match pod.split_once('/') {
             Some(("pod" | "pods", name)) => (own_namespace, name),
@@ -131,13 +143,20 @@ impl Args {
             Node::parse(json).ok().or_else(|| Node::salvage(json))
         })?;
         let data_sources = policy.data_sources.clone();
+        let has_claims = pod.field("spec.resourceClaims").is_some();
         let objects = |kind: &Kind| match data_sources.iter().find(|source| source.kind == *kind) {
             Some(source) => Ok(reader
                 .poll(source)
                 .iter()
                 .filter_map(|json| Object::parse(json).ok())
                 .collect()),
-            None => reader.list(kind, |json| Object::parse(json).ok()),
+            None => match reader.list(kind, |json| Object::parse(json).ok()) {
+                Err(error) if kind.is_about_devices() && !has_claims => {
+                    tracing::warn!("{error:#}; devices are left out");
+                    Ok(Vec::new())
+                }
+                listed => listed,
+            },
         };
         let mut offline = self.input.start_with(policy, nodes, pods, objects)?;
         let profiles = offline.simulator.core().profiles();
@@ -154,6 +173,9 @@ impl Args {
                 offline.simulator.apply(event, offline.now);
             }
         }
+        if pod.node_name.is_some() {
+            offline.simulator.release_devices(&pod);
+        }
         offline.pending.push(pod.unbound()?);
         Ok((offline, pod.node_name))
     }
@@ -166,6 +188,7 @@ impl<'a> Item<'a> {
             message,
             nodes,
             preemption,
+            devices,
         } = explanation;
         Self {
             pod: pod.to_string(),
@@ -177,6 +200,8 @@ impl<'a> Item<'a> {
                 .flat_map(|it| &it.victims)
                 .map(Arc::to_string)
                 .collect(),
+            devices,
+            shortages: Vec::new(),
             bound_to: None,
             plugin_failures: PluginFailures::default(),
             nodes,
@@ -188,6 +213,7 @@ impl<'a> Item<'a> {
         for line in self.summary() {
             writeln!(out, "{}", escape(&line))?;
         }
+        self.write_devices(out)?;
         self.write_feasible(out)?;
         self.write_rejected(out)?;
         if let Some(survey) = &self.survey {
@@ -213,6 +239,26 @@ impl<'a> Item<'a> {
         }
         lines.extend(self.plugin_failures.sentences());
         lines
+    }
+
+    /// The devices that the pod gets, or else how many nodes could meet each of its requests.
+    fn write_devices(&self, out: &mut dyn Write) -> io::Result<()> {
+        if !self.devices.is_empty() {
+            let mut table = output::table(["CLAIM", "REQUEST", "DEVICE"]);
+            for device in self.devices {
+                table.add_row([&device.claim, &device.request, &device.to_string()]);
+            }
+            writeln!(out, "\n{table}")?;
+        }
+        if !self.shortages.is_empty() {
+            let mut table =
+                output::table(["DEVICES WANTED", "NODES THAT HAVE THEM"]).align_right(1..2);
+            for shortage in &self.shortages {
+                table.add_row([shortage.to_string(), shortage.nodes.to_string()]);
+            }
+            writeln!(out, "\n{table}")?;
+        }
+        Ok(())
     }
 
     /// The best nodes, with each plugin's score.

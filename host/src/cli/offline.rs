@@ -39,7 +39,7 @@ impl Args {
     /// Compiles the plugins and reads the manifests side by side, since both are slow.
     pub fn load(&self) -> anyhow::Result<(Loader, Policy, Manifests)> {
         thread::scope(|scope| {
-            let loading = scope.spawn(|| self.policy.sources.load());
+            let loading = scope.spawn(|| self.policy.load());
             let manifests = self.read();
             let (loader, policy) = loading
                 .join()
@@ -61,7 +61,9 @@ impl Args {
     }
 
     /// Starts a simulator on the cluster that the manifests describe.
-    pub fn start(&self, policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
+    pub fn start(&self, mut policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
+        policy.kubernetes = policy.kubernetes.or(manifests.version);
+        manifests.warn_of_newer_than(policy.kubernetes.unwrap_or_default());
         let nodes = std::mem::take(&mut manifests.nodes);
         let pods = std::mem::take(&mut manifests.pods);
         self.start_with(policy, nodes, pods, |kind| Ok(manifests.objects(kind)?))

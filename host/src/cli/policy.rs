@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
+use berth_cluster::KubernetesVersion;
 use berth_pipeline::{Options, Policy};
 use berth_plugin::Runtime;
 use berth_profile::{Loader, Sources};
@@ -21,6 +22,9 @@ pub struct SourceArgs {
 pub struct PolicyArgs {
     #[command(flatten)]
     pub sources: SourceArgs,
+    /// Decide as kube-scheduler of this version does, from 1.34 to 1.37 [default: the server's or the snapshot's, or else 1.34]
+    #[arg(long, value_name = "VERSION")]
+    kubernetes: Option<KubernetesVersion>,
     /// Ask the plugins about every node for every pod; the decisions are the same
     #[arg(long)]
     no_result_cache: bool,
@@ -55,6 +59,18 @@ impl SourceArgs {
 }
 
 impl PolicyArgs {
+    /// `files` may be other than its own, for the second policy of a comparison.
+    pub fn sources_from(&self, files: &SourceArgs) -> Sources {
+        Sources {
+            kubernetes: self.kubernetes,
+            ..files.sources()
+        }
+    }
+
+    pub fn load(&self) -> anyhow::Result<(Loader, Policy)> {
+        Loader::open(self.sources_from(&self.sources))
+    }
+
     pub fn options(&self, seed: u64) -> Options {
         Options {
             seed,

@@ -83,7 +83,7 @@ impl ServerArgs {
             std::fs::create_dir_all(dir)
                 .with_context(|| format!("cannot create the state folder {}", dir.display()))?;
         }
-        let sources = self.policy.sources.sources();
+        let sources = self.policy.sources_from(&self.policy.sources);
         Loader::open(Sources {
             cache_dir: self.state_dir.clone().or(sources.cache_dir),
             state_dir: self.state_dir.clone(),

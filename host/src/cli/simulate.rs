@@ -3,6 +3,7 @@
 //! It prints the placements, or else compares them with those of a second policy (`--against`) or
 //! with where the pods are now (`--reschedule`).
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use berth_cluster::Pod;
 use berth_manifests::Manifests;
 use berth_pipeline::Policy;
 use berth_preview::{Comparison, Outcome, Placement, Side, Stats, Usage};
+use berth_profile::Loader;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
@@ -94,7 +96,7 @@ impl Args {
     fn show(&self, policy: Policy, manifests: Manifests) -> anyhow::Result<()> {
         let label = self.input.policy.sources.label();
         if let Some(second) = self.second_policy() {
-            let (_, second_policy) = second.load()?;
+            let (_, second_policy) = Loader::open(self.input.policy.sources_from(&second))?;
             let before = self.side(label, policy, manifests.clone())?;
             let after = self.side(second.label(), second_policy, manifests)?;
             self.show_comparison(&before, &after)
@@ -154,14 +156,23 @@ impl Args {
         policy: Policy,
         mut manifests: Manifests,
     ) -> anyhow::Result<Side> {
+        let mut moved = HashSet::new();
         for pod in &mut manifests.pods {
             if self.reschedule && is_movable(pod) {
+                moved.insert(pod.uid.clone());
                 *pod = pod
                     .unbound()
                     .with_context(|| format!("cannot reschedule {pod}"))?;
             }
         }
         let mut offline = self.input.start(policy, manifests)?;
+        for pod in offline
+            .pending
+            .iter()
+            .filter(|pod| moved.contains(&pod.uid))
+        {
+            offline.simulator.release_devices(pod);
+        }
         let outcome = simulate(&mut offline);
         let usage = Usage::of(offline.simulator.core().cluster());
         Ok(Side {
@@ -264,7 +275,7 @@ fn print_placements(Outcome { placements, stats }: &Outcome) -> anyhow::Result<(
     Ok(())
 }
 
-/// Why a pod is pending or whom it preempts, and what shadow plugins would have done with it.
+/// Why a pod is pending or whom it preempts, its devices, and what shadow plugins would have done with it.
 fn notes(placement: &Placement) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(message) = &placement.message {
@@ -272,6 +283,12 @@ fn notes(placement: &Placement) -> Vec<String> {
     } else if !placement.victims.is_empty() {
         notes.push(format!("preempts {}", placement.victims.join(", ")));
     }
+    if !placement.devices.is_empty() {
+        let devices: Vec<_> = placement.devices.iter().map(ToString::to_string).collect();
+        notes.push(format!("gets {}", devices.join(", ")));
+    }
+    let lacking = placement.shortages.iter().filter(|it| it.nodes == 0);
+    notes.extend(lacking.map(|shortage| format!("no node has {shortage}")));
     for shadow in &placement.shadows {
         let node = output::or_none(shadow.node.as_ref());
         notes.push(format!(

@@ -11,12 +11,13 @@ use berth_pipeline::Origin;
 use super::output;
 use super::policy::SourceArgs;
 
-/// No plugin reads these kinds, but they give defaults to new pods that are simulated beside
+/// No plugin reads these kinds, but they give defaults and claims to new pods that are simulated beside
 /// the snapshot.
-const FOR_NEW_PODS: [&str; 3] = [
+const FOR_NEW_PODS: [&str; 4] = [
     "scheduling.k8s.io/v1/PriorityClass",
     "node.k8s.io/v1/RuntimeClass",
     "v1/LimitRange",
+    Kind::RESOURCE_CLAIM_TEMPLATE,
 ];
 
 #[derive(clap::Args)]
@@ -38,14 +39,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .kubeconfig
         .or_else(|| loader.config().kubeconfig.clone());
     let reader = Reader::connect(kubeconfig.as_deref())?;
-    let mut kinds = policy.watched_kinds();
+    let version = reader.version();
+    let mut kinds = policy.watched_kinds(version.unwrap_or_default());
+    // Rights that were enough before the cluster had devices stay enough.
+    kinds.retain(|kind| !kind.is_about_devices());
     kinds.extend([Kind::node(), Kind::pod(), Kind::disruption_budget()]);
     // Another policy may be simulated on the snapshot, so more is saved if it can be listed.
     let optional =
         berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
     let optional: BTreeSet<_> = optional.filter(|kind| !kinds.contains(kind)).collect();
 
-    let mut items = Vec::new();
+    let record = version.map(berth_manifests::version_record);
+    let mut items = Vec::from_iter(record.map(|record| record.to_string()));
     for kind in kinds.iter().chain(&optional) {
         let listed = match policy.data_source(kind).map(|source| &source.origin) {
             Some(Origin::List(listed)) => listed,

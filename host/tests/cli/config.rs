@@ -83,13 +83,13 @@ fn the_default_profile_can_lose_plugins_and_change_weights() {
     let (rows, _) = checked(
         "plugins: {extends: default, disabled: [{name: ImageLocality}, {name: DefaultPreemption}], score: [{name: NodeAffinity, weight: 7}]}",
     );
-    let scores = "NodeAffinity×7, TaintToleration×3, NodeResourcesFit×1, PodTopologySpread×2, InterPodAffinity×2, NodeResourcesBalancedAllocation×1";
+    let scores = "NodeAffinity×7, TaintToleration×3, NodeResourcesFit×1, VolumeBinding×1, PodTopologySpread×2, InterPodAffinity×2, DynamicResources×2, NodeResourcesBalancedAllocation×1";
     assert_eq!(
-        rows[1..],
+        rows[2..],
         [
-            "berth postFilter -",
+            "berth postFilter DynamicResources",
             &format!("berth score {scores}"),
-            "berth reserve VolumeBinding"
+            "berth reserve VolumeBinding, DynamicResources"
         ]
     );
 }
@@ -117,8 +117,11 @@ profiles:
         ]
     );
     assert_eq!(
-        rows[5..7],
-        ["unscored postFilter DefaultPreemption", "unscored score -"]
+        rows[6..8],
+        [
+            "unscored postFilter DefaultPreemption, DynamicResources",
+            "unscored score -"
+        ]
     );
     assert!(
         warnings.lines().count() == 1
@@ -140,7 +143,12 @@ fn what_kube_scheduler_writes_as_its_defaults_is_the_default_profile() {
     ]);
     assert!(dump.output().unwrap().status.success());
     let (rows, _) = checked(&fs::read_to_string(folder.path().join("kube.yaml")).unwrap());
-    assert_eq!(rows, checked("schedulerName: default-scheduler").0);
+    let mut defaults = checked("schedulerName: default-scheduler").0;
+    // 1.34 gives DynamicResources no weight, since it has no Score there.
+    if berth_tests::ControlPlane::minor_version() == 34 {
+        defaults[3] = defaults[3].replace("DynamicResources×2", "DynamicResources×1");
+    }
+    assert_eq!(rows, defaults);
 }
 
 const KUBE: &str = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n";

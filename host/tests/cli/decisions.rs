@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, Outcome, checkout, placements};
 
-fn run(args: &[&str], objects: impl IntoIterator<Item = Value>) -> Outcome {
+pub fn run(args: &[&str], objects: impl IntoIterator<Item = Value>) -> Outcome {
     Folder::new().berth_with_stdin(&[args, &["-f", "-"]].concat(), list(objects))
 }
 
@@ -109,7 +109,8 @@ fn every_pending_pod_is_listed_once_in_the_order_first_decided() {
             pod("db", "1")
                 .label("app", "db")
                 .spec(json!({"schedulerName": "another"})),
-            pod("devices", "1").spec(json!({"resourceClaims": [{"name": "gpu"}]})),
+            pod("devices", "1")
+                .spec(json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]})),
         ],
     ));
     assert_eq!(
@@ -117,7 +118,7 @@ fn every_pending_pod_is_listed_once_in_the_order_first_decided() {
         [
             "default/follower a",
             "default/db a",
-            "default/devices: 0/1 nodes are available: pod has resourceClaims, and Berth does not support dynamic resource allocation.",
+            "default/devices: Scheduling is blocked by DynamicResources: could not find ResourceClaim \"default/c\"",
             "default/gated: Scheduling is blocked due to non-empty scheduling gates",
         ]
     );

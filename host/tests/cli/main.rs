@@ -3,7 +3,9 @@
 
 mod config;
 mod decisions;
+mod devices;
 mod inputs;
 mod plugins;
 mod preview;
 mod support;
+mod versions;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, node, object, pod};
-use berth_tests::{ControlPlane, Process, eventually, free_port, write_kubeconfig};
+use berth_tests::{ControlPlane, Process, devices, eventually, free_port, write_kubeconfig};
 use serde_json::{Value, json};
 
 use crate::site::{Site, succeed};
@@ -202,6 +202,14 @@ fn the_charts_account_can_lead_schedule_preempt_and_bind_volumes_and_little_else
     assert_eq!(claimant(&site, "disk"), "data");
     complete(&site, "data", "disk");
     assert_eq!(site.bound("db"), "b");
+    let trainer = pod("trainer", "0").spec(devices::using("gpu"));
+    site.api().create_all([
+        devices::class(),
+        devices::slice("b", 1),
+        devices::claim("gpu", 1),
+        trainer,
+    ]);
+    assert_eq!(site.bound("trainer"), "b");
     assert!(![leader.log(), standby.log()].concat().contains("forbidden"));
 
     for (verb, resource) in [
@@ -254,7 +262,10 @@ fn routing_sends_chosen_namespaces_to_berth_and_the_rest_to_kube_scheduler() {
     let routed = |namespace: &str, scheduler: &str| {
         let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
         site.api()
-            .try_post(&path, &new_pod(namespace, "trial", scheduler))
+            .try_post(
+                &path,
+                &new_pod(namespace, "trial", scheduler).spec(devices::using("gpu")),
+            )
             .unwrap()["spec"]["schedulerName"]
             .take()
     };

@@ -3,6 +3,7 @@
 
 mod chart;
 mod credentials;
+mod devices;
 mod election;
 mod faults;
 mod fleet;
@@ -19,4 +20,5 @@ mod rollout;
 mod scheduling;
 mod site;
 mod sources;
+mod versions;
 mod volumes;

@@ -6,13 +6,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use berth_tests::objects::{ZONE, condition, list, name_of};
-use berth_tests::{Action, ControlPlane, Generator, Process, Proxy, Request, eventually, seeds};
+use berth_tests::{
+    Action, ControlPlane, Devices, Generator, Process, Proxy, Request, eventually, seeds,
+};
 use serde_json::{Value, json};
 
-use crate::{Decision, berth};
+use crate::{Decision, explain};
 
 const PODS: usize = 40;
-const WEIGHTS: [(&str, f64); 4] = [
+const WEIGHTS: [(&str, f64); 5] = [
+    ("DynamicResources", 2.0),
     ("TaintToleration", 3.0),
     ("NodeAffinity", 2.0),
     ("PodTopologySpread", 2.0),
@@ -26,7 +29,8 @@ const FLAGS: [&str; 2] = [
 
 #[test]
 fn generated_clusters_get_the_same_decisions_as_from_kube_scheduler() {
-    let plane = ControlPlane::start();
+    let minor = ControlPlane::minor_version();
+    let plane = ControlPlane::start_with(gates(minor));
     plane.api.create_all(Generator::foundation());
     let proxy = Proxy::start(&plane);
     proxy.set_rule(|request| match &*request.method {
@@ -40,7 +44,7 @@ fn generated_clusters_get_the_same_decisions_as_from_kube_scheduler() {
 
     let (mut differences, mut outcomes) = (Vec::new(), BTreeMap::new());
     for seed in seeds(4) {
-        let found = compare(seed, &plane, &proxy, &mut outcomes);
+        let found = compare(seed, minor, &plane, &proxy, &mut outcomes);
         differences.extend(
             found
                 .into_iter()
@@ -56,9 +60,36 @@ fn generated_clusters_get_the_same_decisions_as_from_kube_scheduler() {
     );
     assert_eq!(
         outcomes.len(),
-        4,
+        6,
         "the clusters must exercise every outcome"
     );
+}
+
+/// Tolerations that compare are off by default.
+fn gates(minor: u16) -> &'static [&'static str] {
+    match minor {
+        34 => &[],
+        _ => &["--feature-gates=TaintTolerationComparisonOperators=true"],
+    }
+}
+
+/// The cluster and its pending pods.
+fn generate(seed: u64, minor: u16) -> (Vec<Value>, Vec<Value>) {
+    let mut generator = Generator::new(seed);
+    let mut objects = without_shared_exclusive_claims(generator.cluster());
+    objects.extend((0..PODS).map(|number| generator.pod(&format!("pending-{number}"))));
+    let mut cluster: Vec<_> = objects
+        .into_iter()
+        .map(|object| generator.with_newer_fields(minor, object))
+        .collect();
+    let pending = cluster.split_off(cluster.len() - PODS);
+    let mut devices = Devices::new(&mut generator, minor);
+    let pending = pending
+        .into_iter()
+        .map(|pod| devices.claiming(pod))
+        .collect();
+    cluster.extend(devices.into_objects());
+    (cluster, pending)
 }
 
 fn is_about_victim(request: &Request) -> bool {
@@ -67,15 +98,12 @@ fn is_about_victim(request: &Request) -> bool {
 
 fn compare(
     seed: u64,
+    minor: u16,
     plane: &ControlPlane,
     proxy: &Proxy,
     outcomes: &mut BTreeMap<&str, usize>,
 ) -> Vec<String> {
-    let mut generator = Generator::new(seed);
-    let cluster = without_shared_exclusive_claims(generator.cluster());
-    let pending: Vec<_> = (0..PODS)
-        .map(|number| generator.pod(&format!("pending-{number}")))
-        .collect();
+    let (cluster, pending) = generate(seed, minor);
     plane.api.create_all(cluster.clone());
     let settings = json!({
         "clientConnection": {"contentType": "application/json"},
@@ -83,7 +111,8 @@ fn compare(
         "podMaxBackoffSeconds": 600,
         "profiles": [{"percentageOfNodesToScore": 100, "pluginConfig": arguments(seed)}],
     });
-    let mut scheduler = plane.kube_scheduler(&proxy.kubeconfig, settings, &FLAGS);
+    let flags = [&FLAGS, gates(minor)].concat();
+    let mut scheduler = plane.kube_scheduler(&proxy.kubeconfig, settings, &flags);
 
     // Berth gets the manifests as written, so its defaulting is compared too.
     let manifests = plane.folder().join("manifests.json");
@@ -92,10 +121,15 @@ fn compare(
         list([Generator::foundation(), cluster.clone(), pending.clone()].concat()),
     )
     .unwrap();
-    let explained = berth(
-        "explain",
+    let config = plane.folder().join("kube-scheduler.json");
+    let explained = explain(
         &[&manifests],
-        Some(&plane.folder().join("kube-scheduler.json")),
+        &[
+            "--config",
+            config.to_str().unwrap(),
+            "--kubernetes",
+            &format!("1.{minor}"),
+        ],
     );
 
     let priority = |pod: &Value| pod["spec"]["priority"].as_i64().unwrap_or(0);
@@ -118,16 +152,20 @@ fn compare(
             (ours != preemption).then(|| format!("expected {preemption:?}, got {ours:?}"))
         });
         differences.extend(difference.map(|how| format!("{}: {how}", decision.pod)));
+        let message = decision.message.as_deref().unwrap_or_default();
+        let lacks_devices = message.contains("cannot allocate all claims");
         let outcome = match decision.feasible.len() {
             0 if preemption.is_some() => "preempts",
+            0 if lacks_devices => "lacks devices",
             0 => "fits nowhere",
+            _ if pod["spec"].get("resourceClaims").is_some() => "fits with devices",
             _ if pod["spec"].get("volumes").is_some() => "fits with volumes",
             _ => "fits",
         };
         *outcomes.entry(outcome).or_default() += 1;
     }
     drop(scheduler);
-    cluster.iter().for_each(|object| plane.api.delete(object));
+    plane.api.delete_all(&cluster);
     differences
 }
 
@@ -204,10 +242,11 @@ fn observe(
     let verdict = condition(&judged, "PodScheduled").unwrap();
     if verdict["reason"] == "Unschedulable" {
         let message = verdict["message"].as_str().unwrap();
-        // Berth has no claims to deallocate, and speaks of preemption only if it has someone to outrank.
-        let message = message
-            .replace(" no new claims to deallocate,", "")
-            .replace(" no new claims to deallocate", "");
+        // Berth is silent about claims that it has not freed, and speaks of preemption only if it has someone to outrank.
+        let mut message = message.to_owned();
+        for idle in [" no new claims to deallocate", " still not schedulable"] {
+            message = message.replace(&format!("{idle},"), "").replace(idle, "");
+        }
         // After some PreFilters, kube-scheduler ends with an internal error of its own.
         let message = message.replace(". not found", ".");
         let is_cut = |_: &(&str, &str)| !outranks_someone;

@@ -26,20 +26,13 @@ struct Decision {
     message: Option<String>,
 }
 
-fn berth(command: &str, files: &[&Path], config: Option<&Path>) -> Value {
+fn explain(files: &[&Path], flags: &[&str]) -> Value {
     let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
     berth
         .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
-        .args([command, "-o", "json", "-f"])
+        .args(["explain", "-o", "json", "-f"])
         .args(files);
-    let output = berth
-        .args(
-            config
-                .iter()
-                .flat_map(|config| [Path::new("--config"), config]),
-        )
-        .output()
-        .unwrap();
+    let output = berth.args(flags).output().unwrap();
     assert!(
         output.status.success(),
         "{}",

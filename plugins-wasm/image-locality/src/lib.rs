@@ -1,6 +1,6 @@
 //! Prefers nodes that hold the pod's images already.
 
-use berth_sdk::{BatchScore, Nodes, Plugin, Pod, Result};
+use berth_sdk::{BatchScore, Nodes, Plugin, Pod, Result, host};
 
 const MIB: f64 = (1 << 20) as f64;
 /// Most images lie between these sizes, so the score has its full range there.
@@ -15,22 +15,26 @@ struct Images {
     /// Those that some node holds, each with its size times the share of nodes that hold it.
     /// Without that share, the first node to pull an image would attract every replica.
     worth: Vec<(String, f64)>,
-    containers: usize,
+    /// How many the pod names, counting each container and volume.
+    count: usize,
 }
 
 berth_sdk::export!(ImageLocality: BatchScore);
 
 impl Plugin for ImageLocality {
-    const READS: &[&str] = &["pod:images", "cluster:imageBytes"];
+    const READS: &[&str] = &["pod:images", "pod:volumeImages", "cluster:imageBytes"];
 }
 
 impl BatchScore for ImageLocality {
     type State = Images;
 
     fn pre_score(&self, pod: &Pod) -> Result<Option<Images>> {
-        let images: Vec<String> = pod.get("images")?;
+        let mut images: Vec<String> = pod.get("images")?;
+        if host::feature("ImageVolumeLocality") {
+            images.extend(pod.get::<Vec<String>>("volumeImages")?);
+        }
         let all = Nodes::all();
-        let containers = images.len().max(1);
+        let count = images.len().max(1);
         let worth = images.into_iter().filter_map(|image| {
             let sizes = all.image_bytes(&image);
             let holders = sizes.iter().filter(|size| **size > 0).count();
@@ -42,7 +46,7 @@ impl BatchScore for ImageLocality {
         });
         Ok(Some(Images {
             worth: worth.collect(),
-            containers,
+            count,
         }))
     }
 
@@ -57,7 +61,7 @@ impl BatchScore for ImageLocality {
                 .zip(sizes)
                 .for_each(|(sum, size)| *sum += if *size > 0 { *worth } else { 0.0 });
         }
-        let largest = LARGEST * images.containers as f64;
+        let largest = LARGEST * images.count as f64;
         sums.iter_mut().for_each(|sum| {
             *sum = (sum.clamp(SMALLEST, largest) - SMALLEST) / (largest - SMALLEST) * 100.0
         });

@@ -1,6 +1,6 @@
 //! Prefers nodes whose resources would be about equally full.
 
-use berth_sdk::{BatchScore, Nodes, Plugin, Pod, Result};
+use berth_sdk::{BatchScore, Nodes, Plugin, Pod, Result, host};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -57,34 +57,50 @@ impl BatchScore for NodeResourcesBalancedAllocation {
     }
 
     fn score_batch(&self, requests: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Vec<f64>> {
-        if let [first, second] = &**requests {
-            let pairs = fractions(nodes, first).zip(fractions(nodes, second));
-            return Ok(pairs
-                .map(|(a, b)| (a - b).abs())
-                .map(|gap| if gap > 0.0 { 100.0 - 50.0 * gap } else { 100.0 })
-                .collect());
+        let mut scores = balances(requests, nodes);
+        if host::feature("BalancedAllocationByChange") {
+            // A pod that changes nothing scores 75. The balance is from 50 to 100, and so is the score.
+            let nothing: Vec<_> = requests
+                .iter()
+                .map(|(name, _)| (name.clone(), 0.0))
+                .collect();
+            for (score, before) in scores.iter_mut().zip(balances(&nothing, nodes)) {
+                *score = 75.0 + (*score - before) / 2.0;
+            }
         }
-        let columns: Vec<Vec<f64>> = requests
-            .iter()
-            .map(|request| fractions(nodes, request).collect())
-            .collect();
-        let score = |node: usize| {
-            let present = || {
-                columns
-                    .iter()
-                    .map(|column| column[node])
-                    .filter(|fraction| !fraction.is_nan())
-            };
-            let count = present().count().max(1) as f64;
-            let mean = present().sum::<f64>() / count;
-            let variance = present()
-                .map(|fraction| (fraction - mean) * (fraction - mean))
-                .sum::<f64>()
-                / count;
-            100.0 * (1.0 - variance.sqrt())
-        };
-        Ok((0..nodes.len()).map(score).collect())
+        Ok(scores)
     }
+}
+
+/// How equally full each node's resources would be with these requests added.
+fn balances(requests: &[(String, f64)], nodes: &Nodes) -> Vec<f64> {
+    if let [first, second] = requests {
+        let pairs = fractions(nodes, first).zip(fractions(nodes, second));
+        return pairs
+            .map(|(a, b)| (a - b).abs())
+            .map(|gap| if gap > 0.0 { 100.0 - 50.0 * gap } else { 100.0 })
+            .collect();
+    }
+    let columns: Vec<Vec<f64>> = requests
+        .iter()
+        .map(|request| fractions(nodes, request).collect())
+        .collect();
+    let score = |node: usize| {
+        let present = || {
+            columns
+                .iter()
+                .map(|column| column[node])
+                .filter(|fraction| !fraction.is_nan())
+        };
+        let count = present().count().max(1) as f64;
+        let mean = present().sum::<f64>() / count;
+        let variance = present()
+            .map(|fraction| (fraction - mean) * (fraction - mean))
+            .sum::<f64>()
+            / count;
+        100.0 * (1.0 - variance.sqrt())
+    };
+    (0..nodes.len()).map(score).collect()
 }
 
 /// How full each node would be, up to 1. NaN where the node has none of the resource.

@@ -24,6 +24,7 @@ impl Plugin for NodeResourcesFit {
     const READS: &[&str] = &[
         "pod:requests",
         "pod:nonZeroRequests",
+        "pod:deviceClasses",
         "node:allocatable",
         "node:requested@freed",
         "no-cycle-state",
@@ -56,7 +57,7 @@ impl BatchFilter for NodeResourcesFit {
         Ok(PreFilter::Proceed(checked))
     }
 
-    fn filter_batch(&self, requests: &Self::State, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
+    fn filter_batch(&self, requests: &Self::State, pod: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let mut verdicts = Verdicts::passing(nodes.len());
         let room = |resource| {
             nodes
@@ -72,10 +73,13 @@ impl BatchFilter for NodeResourcesFit {
             let too_full =
                 room(resource).map(|(total, used)| (*request > total - used) & (request <= total));
             verdicts.reject_also(too_full, || Rejection::new(reason()));
+            // A node that has none may offer it as devices, which DynamicResources judges.
+            let is_device = resource.contains('/')
+                && pod.field(&format!("deviceClasses[{resource}]")).is_some();
             let too_small = nodes
                 .allocatable(resource)
                 .iter()
-                .map(|total| request > total);
+                .map(|total| (request > total) & !(is_device & (*total == 0)));
             verdicts.reject_also(too_small, || Rejection::unresolvable(reason()));
         }
         Ok(verdicts)

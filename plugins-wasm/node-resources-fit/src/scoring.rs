@@ -1,3 +1,4 @@
+use berth_sdk::k8s::Shape;
 use berth_sdk::{BatchScore, Nodes, Pod, Result};
 use serde::Deserialize;
 
@@ -30,14 +31,7 @@ struct Resource {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Ratio {
-    shape: Vec<Point>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Point {
-    utilization: u8,
-    score: u8,
+    shape: Shape,
 }
 
 impl Default for Strategy {
@@ -64,39 +58,10 @@ impl Strategy {
                 "scoringStrategy.resources needs at least one resource, with weights from 1 to 100"
             } else if self.r#type == Type::RequestedToCapacityRatio && shape.is_empty() {
                 "scoringStrategy.requestedToCapacityRatio.shape needs at least one point"
-            } else if shape
-                .iter()
-                .any(|point| point.utilization > 100 || point.score > 10)
-            {
-                "a point of the shape has a utilization from 0 to 100 and a score from 0 to 10"
-            } else if !shape.is_sorted_by(|a, b| a.utilization < b.utilization) {
-                "the points of the shape must be in order of rising utilization"
             } else {
-                return Ok(());
+                return shape.validate();
             };
         Err(complaint.into())
-    }
-}
-
-impl Ratio {
-    /// It truncates as kube-scheduler does: on a steep shape a fraction is worth several points.
-    fn score(&self, percent: f64) -> f64 {
-        let percent = percent as i32;
-        let point = |point: &Point| (i32::from(point.utilization), i32::from(point.score) * 10);
-        let after = self
-            .shape
-            .iter()
-            .map(point)
-            .find(|(utilization, _)| percent <= *utilization);
-        let before = self
-            .shape
-            .iter()
-            .map(point)
-            .rfind(|(utilization, _)| *utilization < percent);
-        f64::from(match (before, after) {
-            (Some((x0, y0)), Some((x1, y1))) => y0 + (y1 - y0) * (percent - x0) / (x1 - x0),
-            _ => before.or(after).map_or(0, |(_, score)| score),
-        })
     }
 }
 
@@ -135,7 +100,10 @@ impl BatchScore for NodeResourcesFit {
                 }
                 Type::MostAllocated => mean.add(percents, |percent| (capped(percent), weight)),
                 Type::RequestedToCapacityRatio => mean.add(percents, |percent| {
-                    let score = strategy.requested_to_capacity_ratio.score(capped(percent));
+                    let score = strategy
+                        .requested_to_capacity_ratio
+                        .shape
+                        .score(capped(percent));
                     (score, if score > 0.0 { weight } else { 0.0 })
                 }),
             }

@@ -5,7 +5,8 @@ mod volume;
 
 use berth_sdk::k8s::ClaimRef;
 use berth_sdk::{
-    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Rejection, Result, Verdict, Verdicts, objects,
+    BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Rejection, Result, Verdict, Verdicts, host,
+    objects,
 };
 use serde::Deserialize;
 
@@ -29,6 +30,7 @@ impl Plugin for NodeVolumeLimits {
         "objects:v1/PersistentVolumeClaim",
         "objects:v1/PersistentVolume",
         "objects:storage.k8s.io/v1/StorageClass",
+        "objects:storage.k8s.io/v1/CSIDriver",
         "objects:storage.k8s.io/v1/CSINode",
         "objects:storage.k8s.io/v1/VolumeAttachment",
     ];
@@ -49,7 +51,22 @@ impl BatchFilter for NodeVolumeLimits {
 
     fn filter_batch(&self, wanted: &Vec<Volume>, _: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let counts = Counts::of_limited_drivers(wanted, nodes);
-        let verdict = |(position, node)| {
+        let required = required_drivers(wanted)?;
+        let installed: Vec<_> = required
+            .iter()
+            .map(|driver| {
+                (
+                    driver,
+                    nodes.integer_column(&format!("hasDriver[{driver}]")),
+                )
+            })
+            .collect();
+        let verdict = |(position, node): (usize, _)| {
+            if let Some((driver, _)) = installed.iter().find(|(_, has_it)| has_it[position] == 0) {
+                return Ok(Verdict::reject(format!(
+                    "{driver} CSI driver is not installed on the node"
+                )));
+            }
             let bounds = counts.iter().map(|it| it.bounds(position)).max();
             Ok(match bounds.unwrap_or(Bounds::Fits) {
                 Bounds::Fits => Verdict::Pass,
@@ -64,6 +81,26 @@ impl BatchFilter for NodeVolumeLimits {
         };
         nodes.iter().enumerate().map(verdict).collect()
     }
+}
+
+/// The drivers of these volumes that keep pods off the nodes on which they are not installed.
+fn required_drivers(wanted: &[Volume]) -> Result<Vec<&str>> {
+    let mut required = Vec::new();
+    if !host::feature("VolumeLimitScaling") {
+        return Ok(required);
+    }
+    for Volume { driver, .. } in wanted {
+        let flag = "spec.preventPodSchedulingIfMissing";
+        let flags: Vec<bool> = objects::select(
+            "storage.k8s.io/v1/CSIDriver",
+            &[("metadata.name", driver)],
+            flag,
+        )?;
+        if flags == [true] {
+            required.push(&**driver);
+        }
+    }
+    Ok(required)
 }
 
 /// Goes through a node's volumes one by one, which the host's counts make unnecessary for most.

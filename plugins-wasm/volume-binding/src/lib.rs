@@ -6,7 +6,9 @@ mod plan;
 mod pool;
 mod provisioning;
 mod reserve;
+mod score;
 
+use berth_sdk::k8s::Shape;
 use berth_sdk::{BatchFilter, Nodes, Plugin, Pod, PreFilter, Result, Verdicts};
 use serde::Deserialize;
 
@@ -18,14 +20,17 @@ use self::pool::Purpose;
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct VolumeBinding {
     bind_timeout_seconds: u32,
+    /// How a volume's fullness scores. Empty stands for the default, which prefers the emptiest.
+    shape: Shape,
 }
 
-berth_sdk::export!(VolumeBinding: BatchFilter, Reserve);
+berth_sdk::export!(VolumeBinding: BatchFilter, BatchScore, Reserve);
 
 impl Default for VolumeBinding {
     fn default() -> Self {
         Self {
             bind_timeout_seconds: 600,
+            shape: Shape::default(),
         }
     }
 }
@@ -44,6 +49,10 @@ impl Plugin for VolumeBinding {
         "node:objects:storage.k8s.io/v1/CSIStorageCapacity@nodeTopology",
         "no-cycle-state",
     ];
+
+    fn validate(&self) -> Result<()> {
+        self.shape.validate()
+    }
 }
 
 impl BatchFilter for VolumeBinding {

@@ -4,7 +4,7 @@ use berth_sdk::{Nodes, Rejection, Result, Verdicts};
 
 use crate::claims::{Claims, Supply, Waiting};
 use crate::model::SELECTED_NODE;
-use crate::pool::{Choices, Purpose};
+use crate::pool::{Choices, Chosen, Purpose};
 use crate::provisioning::Provisioning;
 
 pub const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
@@ -16,7 +16,7 @@ const VOLUME_MISSING: &str =
 pub struct Plan {
     pub verdicts: Verdicts,
     /// For each waiting claim and each node, the volume that it takes. With none, one is made.
-    pub volumes: Vec<Vec<Option<String>>>,
+    pub volumes: Vec<Vec<Option<Chosen>>>,
 }
 
 impl Plan {
@@ -75,16 +75,20 @@ impl Plan {
 }
 
 /// For each claim and each node, the existing volume that it takes. Only Reserve is told the name.
-fn choose(
+pub fn choose(
     waiting: &[Waiting],
     nodes: &Nodes,
     purpose: Purpose,
-) -> Result<Vec<Vec<Option<String>>>> {
-    let name = |name: &str| {
-        if purpose == Purpose::Reserve {
-            name.to_owned()
+) -> Result<Vec<Vec<Option<Chosen>>>> {
+    let chosen = |name: &str, bytes| {
+        let name = if purpose == Purpose::Reserve {
+            name
         } else {
-            String::new()
+            ""
+        };
+        Chosen {
+            name: name.into(),
+            bytes,
         }
     };
     let mut volumes = vec![Vec::new(); waiting.len()];
@@ -94,7 +98,7 @@ fn choose(
             Supply::Promised(volume) => {
                 let reach = volume.reach(nodes).into_iter();
                 volumes[position] = reach
-                    .map(|reaches| reaches.then(|| name(&volume.metadata.name)))
+                    .map(|reaches| reaches.then(|| chosen(&volume.metadata.name, volume.bytes())))
                     .collect();
             }
             // It chose together with an earlier claim of its class.
@@ -110,7 +114,10 @@ fn choose(
                 let choices =
                     Choices::new(claim.class().unwrap_or_default(), &claims, nodes, purpose)?;
                 for (turn, rival) in rivals.into_iter().enumerate() {
-                    volumes[rival] = choices.of(turn).map(|volume| volume.map(name)).collect();
+                    volumes[rival] = choices
+                        .of(turn)
+                        .map(|volume| volume.map(|it| chosen(&it.name, it.bytes)))
+                        .collect();
                 }
             }
         }

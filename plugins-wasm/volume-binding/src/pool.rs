@@ -18,6 +18,8 @@ const CLASS: &str =
 pub enum Purpose {
     /// It only matters whether there is a volume.
     Filter,
+    /// Its size matters.
+    Score,
     /// It matters which.
     Reserve,
 }
@@ -35,10 +37,18 @@ struct Volume {
     name: String,
 }
 
+/// The volume that a claim takes.
+#[derive(Clone)]
+pub struct Chosen {
+    /// Empty if names were not read.
+    pub name: String,
+    pub bytes: f64,
+}
+
 /// What some claims of one class get from its available volumes.
 pub struct Choices {
-    /// For each distinct pool and each claim, the volume's name. It is empty if names were not read.
-    outcomes: Vec<Vec<Option<String>>>,
+    /// For each distinct pool and each claim, its volume.
+    outcomes: Vec<Vec<Option<Chosen>>>,
     /// Each node's position in `outcomes`.
     by_node: Vec<usize>,
 }
@@ -62,10 +72,10 @@ impl Choices {
     }
 
     /// For each node, the volume of the claim at this position.
-    pub fn of(&self, claim: usize) -> impl Iterator<Item = Option<&str>> {
+    pub fn of(&self, claim: usize) -> impl Iterator<Item = Option<&Chosen>> {
         self.by_node
             .iter()
-            .map(move |outcome| self.outcomes[*outcome][claim].as_deref())
+            .map(move |outcome| self.outcomes[*outcome][claim].as_ref())
     }
 }
 
@@ -94,7 +104,7 @@ fn fields(claims: &[&Storage], purpose: Purpose) -> &'static [&'static str] {
 }
 
 /// Each claim takes the smallest volume that suits it, and of those the first by name.
-fn choose(claims: &[&Storage], rows: &str) -> Result<Vec<Option<String>>> {
+fn choose(claims: &[&Storage], rows: &str) -> Result<Vec<Option<Chosen>>> {
     let mut free: Vec<Volume> = serde_json::from_str(rows)?;
     let mut chosen = Vec::new();
     for claim in claims {
@@ -104,17 +114,17 @@ fn choose(claims: &[&Storage], rows: &str) -> Result<Vec<Option<String>>> {
             .filter(|(_, volume)| volume.suits(claim));
         let best = suitable.min_by_key(|(_, volume)| (volume.size.0 as u64, &volume.name));
         let position = best.map(|(position, _)| position);
-        chosen.push(position.map(|position| free.swap_remove(position).name));
+        chosen.push(position.map(|position| free.swap_remove(position).into_chosen()));
     }
     Ok(chosen)
 }
 
 /// Decodes rows only until one suits, which is usually the first.
-fn find_any(claim: &Storage, mut rows: &str) -> Result<Option<String>> {
+fn find_any(claim: &Storage, mut rows: &str) -> Result<Option<Chosen>> {
     while let Some(rest) = rows.strip_prefix(['[', ',']).filter(|rest| *rest != "]") {
         let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<Volume>();
         if let Some(volume) = stream.next().transpose()?.filter(|it| it.suits(claim)) {
-            return Ok(Some(volume.name));
+            return Ok(Some(volume.into_chosen()));
         }
         rows = &rest[stream.byte_offset()..];
     }
@@ -122,6 +132,13 @@ fn find_any(claim: &Storage, mut rows: &str) -> Result<Option<String>> {
 }
 
 impl Volume {
+    fn into_chosen(self) -> Chosen {
+        Chosen {
+            name: self.name,
+            bytes: self.size.0,
+        }
+    }
+
     fn suits(&self, claim: &Storage) -> bool {
         let modes = self.access_modes.as_deref().unwrap_or_default();
         let no_labels = Labels::default();

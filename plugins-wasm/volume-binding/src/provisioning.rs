@@ -57,33 +57,48 @@ impl Provisioning {
             )
         };
 
-        let driver = [("metadata.name", &*class.provisioner)];
-        let is_metered = objects::select::<bool>(
-            "storage.k8s.io/v1/CSIDriver",
-            &driver,
-            "spec.storageCapacity",
-        )? == [true];
-        if !is_metered || claim.bytes() == 0.0 {
-            return Ok(Self {
-                allowed,
-                has_capacity: everywhere(true),
-            });
-        }
-        let is_enough = |(_, largest_volume, free): &Capacity| {
-            largest_volume
-                .or(*free)
-                .is_some_and(|limit| limit.0 >= claim.bytes())
+        let has_capacity = match free_storage(claim, &class, nodes)? {
+            Some(free) => free.iter().map(Option::is_some).collect(),
+            None => everywhere(true),
         };
-        let column = nodes.objects(&[CAPACITIES, name].concat(), &CAPACITY_FIELDS);
-        let has_capacity = column.map(|rows| {
-            let capacities: Vec<Capacity> = serde_json::from_str(rows.unwrap_or("[]"))?;
-            Ok(capacities.iter().any(is_enough))
-        })?;
         Ok(Self {
             allowed,
             has_capacity,
         })
     }
+}
+
+/// For each node, how many bytes are free in the storage that the claim's volume would be made in.
+pub fn capacities(claim: &Storage, nodes: &Nodes) -> Result<Vec<Option<f64>>> {
+    let class = objects::get(StorageClass::KIND, "", claim.class().unwrap_or_default())?;
+    let free = free_storage(claim, &class.unwrap_or_default(), nodes)?;
+    Ok(free.unwrap_or_else(|| vec![None; nodes.len()]))
+}
+
+/// None if the driver does not say. Of several that are large enough on a node, the largest counts.
+fn free_storage(claim: &Storage, class: &Class, nodes: &Nodes) -> Result<Option<Vec<Option<f64>>>> {
+    let driver = [("metadata.name", &*class.provisioner)];
+    let is_metered = objects::select::<bool>(
+        "storage.k8s.io/v1/CSIDriver",
+        &driver,
+        "spec.storageCapacity",
+    )? == [true];
+    if !is_metered || claim.bytes() == 0.0 {
+        return Ok(None);
+    }
+    let if_enough = |(_, largest_volume, free): Capacity| {
+        let is_enough = largest_volume.or(free)?.0 >= claim.bytes();
+        is_enough.then(|| free.unwrap_or_default().0)
+    };
+    let index = [CAPACITIES, claim.class().unwrap_or_default()].concat();
+    let free = nodes.objects(&index, &CAPACITY_FIELDS).map(|rows| {
+        let capacities: Vec<Capacity> = serde_json::from_str(rows.unwrap_or("[]"))?;
+        Ok(capacities
+            .into_iter()
+            .filter_map(if_enough)
+            .reduce(f64::max))
+    });
+    free.map(Some)
 }
 
 impl Topology {

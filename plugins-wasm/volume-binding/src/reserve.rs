@@ -27,7 +27,7 @@ impl Reserve for VolumeBinding {
         }
         for (waiting, volumes) in claims.waiting.iter().zip(&plan.volumes) {
             reservation = match &volumes[position] {
-                Some(volume) => self.take(volume, waiting, reservation),
+                Some(volume) => self.take(&volume.name, waiting, reservation),
                 None => self.provision(node.name(), &waiting.claim, reservation),
             };
         }

@@ -34,6 +34,8 @@ type Cluster struct {
 	Nodes   []Node
 	Objects map[berth.ObjectRef]any
 	Now     time.Time
+	// Kubernetes is the version to decide as, such as "1.37". Without one it is 1.34.
+	Kubernetes string
 }
 
 // Writes returns what the last call asked for, each as "VERB KIND NAMESPACE/NAME BODY".

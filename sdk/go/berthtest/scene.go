@@ -79,6 +79,7 @@ func newScene(c Cluster, point string, declared []string, pod Pod, batch []int) 
 		objects = append(objects, []any{ref.Kind, fields})
 	}
 	request := map[string]any{"point": point, "declared": declared, "pod": pod.flat(), "nodes": nodes, "objects": objects, "batch": batch}
+	request["kubernetes"] = cmp.Or(c.Kubernetes, "1.34")
 	return &scene{request: request, now: c.Now.UnixMilli()}
 }
 
@@ -182,3 +183,5 @@ func (s *scene) Random() uint64 {
 	ask[any](s, "random")
 	return s.random.Uint64()
 }
+
+func (s *scene) Feature(name string) bool { return ask[bool](s, "feature", name) }

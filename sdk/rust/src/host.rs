@@ -1,4 +1,4 @@
-//! The scheduler's log, clock and random numbers.
+//! The scheduler's log, clock and random numbers, and the features of its version of Kubernetes.
 
 use crate::bindings::imports::berth::plugin::host::Level;
 use crate::imports::host;
@@ -27,4 +27,11 @@ pub fn now() -> i64 {
 /// A number drawn from the scheduler's seed. Reads `random`, and the result is never cached.
 pub fn random() -> u64 {
     host::random()
+}
+
+/// Whether the version of Kubernetes that Berth decides as has a feature, such as `DRADeviceTaints`.
+///
+/// It needs no declaration. The answer changes when the cluster is upgraded, so ask for each pod.
+pub fn feature(name: &str) -> bool {
+    host::feature(name)
 }

@@ -18,6 +18,8 @@ pub fn get<T: DeserializeOwned>(kind: &str, namespace: &str, name: &str) -> Resu
 }
 
 /// The objects whose fields equal all the given values. The first field is looked up in an index.
+///
+/// A field may go through the items of one array, as `spec.ports[*].name` does. Any item may then match.
 pub fn find<T: DeserializeOwned>(kind: &str, matching: &[(&str, &str)]) -> Result<Vec<T>> {
     select(kind, matching, "")
 }

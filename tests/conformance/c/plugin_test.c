@@ -75,6 +75,7 @@ static void answer_the_shared_cases(void) {
   assert(length > 0);
   (void)fclose(stream);
   load_cluster(file);
+  berth_test_kubernetes(berth_json_member(file, "kubernetes"));
   const char *it;
   for (size_t i = 0; (it = berth_json_item(berth_json_member(file, "cases"), i)); i++) {
     berth_test_pod("", berth_json_member(it, "pod"));

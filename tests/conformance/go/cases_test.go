@@ -76,14 +76,15 @@ func TestTheStandInAnswersTheSharedCases(t *testing.T) {
 			Manifest        json.RawMessage
 			Pods, Nominated []json.RawMessage
 		}
-		Objects []json.RawMessage
-		Cases   []testCase
+		Objects    []json.RawMessage
+		Cases      []testCase
+		Kubernetes string
 	}
 	text, err := os.ReadFile("../cases.json")
 	if err != nil || json.Unmarshal(text, &file) != nil || len(file.Cases) == 0 {
 		t.Fatal("cannot read the cases", err)
 	}
-	cluster := berthtest.Cluster{Objects: map[berth.ObjectRef]any{}}
+	cluster := berthtest.Cluster{Objects: map[berth.ObjectRef]any{}, Kubernetes: file.Kubernetes}
 	for _, node := range file.Nodes {
 		cluster.Nodes = append(cluster.Nodes, berthtest.Node{
 			Name:      identify(t, node.Manifest).Name,

@@ -40,13 +40,13 @@ function answer(cluster, { point, pod, node }) {
 }
 
 test("the stand-in answers the shared cases", () => {
-  const { nodes, objects, cases } = JSON.parse(readFileSync("../cases.json", "utf8"));
+  const { nodes, objects, cases, kubernetes } = JSON.parse(readFileSync("../cases.json", "utf8"));
   const nodeOf = ({ manifest, pods, nominated }) => ({
     ...podOf(manifest),
     name: manifest.metadata.name,
     pods: pods.map(podOf),
     nominated: nominated.map(podOf),
   });
-  const cluster = new Cluster(nodes.map(nodeOf), { objects });
+  const cluster = new Cluster(nodes.map(nodeOf), { objects, kubernetes });
   for (const it of cases) assert.equal(answer(cluster, it), it.expected);
 });

@@ -31,6 +31,6 @@ def answer(cluster, point, pod, node):
 class SharedCasesTest(unittest.TestCase):
     def test_the_stand_in_answers_them(self):
         file = json.loads(Path("../cases.json").read_text(encoding="utf-8"))
-        cluster = Cluster([node_of(**it) for it in file["nodes"]], file["objects"])
+        cluster = Cluster([node_of(**it) for it in file["nodes"]], file["objects"], kubernetes=file["kubernetes"])
         for case in file["cases"]:
             self.assertEqual(answer(cluster, case["point"], pod_of(case["pod"]), case["node"]), case["expected"])

@@ -1,5 +1,6 @@
 //! Full clusters on which a scheduler is at its worst, for benchmarks and for tests of counted work.
 
+mod devices;
 mod realistic;
 mod storage;
 
@@ -75,6 +76,7 @@ pub const TERMS: Case = Case {
     ..PLAIN
 };
 
+pub use devices::DEVICES;
 pub use realistic::{CEILING, REALISTIC, SERVICES};
 pub use storage::{CAPACITY, CSI, LOCAL};
 

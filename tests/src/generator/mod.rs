@@ -1,10 +1,13 @@
 //! Seeded clusters that use every rule of the default profile, and that the API server accepts.
 
+mod devices;
+mod newer;
 mod pods;
 mod storage;
 
 use serde_json::{Value, json};
 
+pub use self::devices::Devices;
 use crate::objects::{Extend, HOSTNAME, ZONE, object};
 
 const NAMESPACES: [&str; 3] = ["default", "shop", "batch"];

@@ -296,6 +296,7 @@ fn reopening() -> Rig {
 fn refuse_first_write(rig: &mut Rig) {
     let failure = WriteFailure {
         landed: Vec::new(),
+        read_back: None,
         cause: "forbidden".into(),
     };
     let id = rig.writing.remove(0);
@@ -463,6 +464,7 @@ fn post_bind_is_called_again_after_a_conflict_and_not_for_ever() {
             id,
             Err(WriteFailure {
                 landed: Vec::new(),
+                read_back: None,
                 cause: "conflict".into(),
             }),
         ));

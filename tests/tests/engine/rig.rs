@@ -230,6 +230,7 @@ impl Rig {
             Command::Shadowed(it) => {
                 format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion)
             }
+            Command::ShowNode(pod, node) => format!("show {} {node}", pod.name),
             Command::ClearNomination(pod) => format!("clear {}", pod.name),
             Command::Write(reservation_id, writes) => {
                 self.writing.push(reservation_id);

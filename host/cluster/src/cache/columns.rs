@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::interner::Interner;
 use super::node_state::NodeState;
-use super::{Cluster, Facet, Generation, Scope};
+use super::{Cluster, Facet, Generation, POOLS_COLUMN, Scope};
 use crate::model::canonical;
 use crate::{Kind, Name, Path};
 
@@ -78,6 +78,8 @@ pub struct ValueColumn<'a> {
 pub(crate) enum Source<'a> {
     /// The column's name is a path into the node.
     Node,
+    /// `devicePools`
+    Devices,
     /// `pods:FIELD,FIELD`
     Pods { fields: &'a str },
     /// `objects:KIND@INDEX:FIELD,FIELD`
@@ -100,6 +102,8 @@ impl<'a> ValueColumn<'a> {
                 index,
                 fields,
             }
+        } else if name == POOLS_COLUMN {
+            Source::Devices
         } else {
             Source::Node
         };
@@ -118,6 +122,7 @@ impl<'a> ValueColumn<'a> {
             Source::Node => Facet::of_path(self.name),
             Source::Pods { .. } => Facet::Pods,
             Source::Objects { .. } => Facet::Objects,
+            Source::Devices => Facet::Labels,
         }
     }
 
@@ -226,6 +231,9 @@ impl Cluster {
 
     /// The id of the column's value for each node in scope. Equal values have equal ids.
     pub fn values(&mut self, name: ValueColumn, scope: Scope) -> Arc<[u32]> {
+        if let Source::Devices = name.source {
+            return self.device_pools(scope);
+        }
         self.columns.values.read(name.name, |column| {
             for of_removed_node in column.cells.iter().skip(self.nodes.len()) {
                 column.interner.release(*of_removed_node);
@@ -286,18 +294,20 @@ impl Cluster {
 
     /// The value behind an id that `values` returned.
     pub fn text(&self, column: ValueColumn, id: u32) -> Option<&Name> {
-        self.columns
-            .values
-            .columns
-            .get(column.name)?
-            .interner
-            .get(id)
+        self.interner(column)?.get(id)
+    }
+
+    fn interner(&self, column: ValueColumn) -> Option<&Interner> {
+        match column.source {
+            Source::Devices => Some(&self.devices.as_ref()?.texts),
+            _ => Some(&self.columns.values.columns.get(column.name)?.interner),
+        }
     }
 
     /// Every value of a column in order of id, each followed by a zero byte.
     ///
     /// An entry is empty if its id is 0 or unused, or if the value itself has a zero byte. There are
-    /// no entries if the values are over 1 MiB in all.
+    /// no entries if the values are over 1 MiB in all, nor for `devicePools`, which is read a few at a time.
     pub fn all_texts(&mut self, column: ValueColumn) -> Name {
         let column = self.columns.values.columns.get_mut(column.name);
         column.map_or_else(Name::default, |column| column.interner.joined())
@@ -305,11 +315,8 @@ impl Cluster {
 
     /// The reverse of `text`, and 0 if no node has the value.
     pub fn id_of(&self, column: ValueColumn, text: &str) -> u32 {
-        self.columns
-            .values
-            .columns
-            .get(column.name)
-            .map_or(0, |column| column.interner.id_of(text))
+        self.interner(column)
+            .map_or(0, |interner| interner.id_of(text))
     }
 
     /// How many columns are built.

@@ -38,7 +38,8 @@ impl Indexed {
     fn anchors(&self, object: &Object) -> Vec<Anchor> {
         match self {
             Self::Field(path) => {
-                Vec::from_iter(object.field(path).map(|value| Anchor::key(&value)))
+                let values = object.each_field(path);
+                values.iter().map(|value| Anchor::key(value)).collect()
             }
             Self::Map(path) => {
                 let members = object

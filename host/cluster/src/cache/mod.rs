@@ -4,6 +4,8 @@
 //! `nodes`, `pods` and `objects`, and a [`Transaction`] changes it tentatively.
 
 mod columns;
+mod device_classes;
+mod devices;
 mod facets;
 mod field_index;
 mod history;
@@ -30,6 +32,7 @@ mod work;
 
 pub(crate) use columns::Source;
 pub use columns::{IntegerColumn, ValueColumn};
+pub(crate) use devices::{POOLS_COLUMN, STAMPS_COLUMN};
 pub use facets::{Facet, Facets};
 pub use history::Generation;
 pub(crate) use moves::Move;
@@ -50,7 +53,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{AffinityTerm, Name, Pod};
+use crate::{AffinityTerm, KubernetesVersion, Name, Pod};
 
 /// A node's position in every column. There are no gaps: the last node takes a removed one's id.
 pub type NodeId = u32;
@@ -77,6 +80,10 @@ pub struct Cluster {
     images: images::Images,
     /// None until a plugin asks about the nodes' volumes.
     volumes: Option<Box<volumes::Volumes>>,
+    /// None until a plugin asks about the nodes' devices.
+    devices: Option<Box<devices::Devices>>,
+    device_classes: device_classes::DeviceClasses,
+    version: KubernetesVersion,
     columns: columns::Columns,
     objects: Objects,
     /// Boxed, because the whole `Cluster` is moved into the sandbox for each call of a plugin.
@@ -88,6 +95,25 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// The version of kube-scheduler whose rules apply.
+    pub fn version(&self) -> KubernetesVersion {
+        self.version
+    }
+
+    /// Changes the rules. Results that plugins gave before are no longer valid.
+    pub fn set_version(&mut self, version: KubernetesVersion) {
+        self.version = version;
+        self.review_device_classes();
+        let resized = self
+            .placements()
+            .filter(|it| !it.assumed && it.pod.is_being_resized);
+        let mut resized: Vec<Placement> = resized.cloned().collect();
+        resized.sort_by(|a, b| a.pod.uid.cmp(&b.pod.uid));
+        for Placement { pod, node, .. } in resized {
+            self.confirm(pod.counted_as(version), node);
+        }
+    }
+
     /// The present moment, for asking later what has changed since.
     pub fn generation(&self) -> Generation {
         self.history.now()

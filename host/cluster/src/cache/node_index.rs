@@ -53,16 +53,20 @@ impl NodeIndex {
     /// Returns where the object belongs, if anywhere.
     pub fn add(&mut self, key: &Key, object: &Object, last_stamp: &mut u64) -> Option<Arc<Reach>> {
         let reach = self.reach_of(object)?;
-        if !self.groups.contains_key(&reach) {
-            for anchor in self.anchors(&reach) {
+        self.insert(key, &reach, last_stamp);
+        Some(reach)
+    }
+
+    pub fn insert(&mut self, key: &Key, reach: &Arc<Reach>, last_stamp: &mut u64) {
+        if !self.groups.contains_key(reach) {
+            for anchor in self.anchors(reach) {
                 self.postings
                     .entry(anchor)
                     .or_default()
                     .insert(reach.clone());
             }
         }
-        self.restamp(&reach, last_stamp).members.insert(key.clone());
-        Some(reach)
+        self.restamp(reach, last_stamp).members.insert(key.clone());
     }
 
     /// Returns where the object belonged, if anywhere.
@@ -73,19 +77,23 @@ impl NodeIndex {
         last_stamp: &mut u64,
     ) -> Option<Arc<Reach>> {
         let reach = self.reach_of(object)?;
-        let group = self.restamp(&reach, last_stamp);
+        self.delete(key, &reach, last_stamp);
+        Some(reach)
+    }
+
+    pub fn delete(&mut self, key: &Key, reach: &Arc<Reach>, last_stamp: &mut u64) {
+        let group = self.restamp(reach, last_stamp);
         group.members.remove(key);
         if group.members.is_empty() {
-            self.groups.remove(&reach);
-            for anchor in self.anchors(&reach) {
+            self.groups.remove(reach);
+            for anchor in self.anchors(reach) {
                 let posted = self.postings.entry(anchor).or_default();
-                posted.remove(&reach);
+                posted.remove(reach);
                 if posted.is_empty() {
                     self.postings.remove(&anchor);
                 }
             }
         }
-        Some(reach)
     }
 
     /// The groups that belong to a node, in order of stamp.
@@ -153,6 +161,13 @@ impl Cluster {
         reaches: &HashSet<Arc<Reach>>,
         permanence: Permanence,
     ) {
+        for node in self.nodes_reached(reaches) {
+            self.history.touch(node, Facet::Objects.into(), permanence);
+        }
+    }
+
+    /// The nodes of these reaches, some more than once. If the reaches are many, it is every node.
+    pub(super) fn nodes_reached(&mut self, reaches: &HashSet<Arc<Reach>>) -> Vec<NodeId> {
         let mut nodes = Vec::new();
         if reaches.len() > MAX_GROUPS_TRACED {
             nodes.extend(0..self.nodes.len() as NodeId);
@@ -161,9 +176,7 @@ impl Cluster {
                 nodes.extend(self.nodes_meeting(term));
             }
         }
-        for node in nodes {
-            self.history.touch(node, Facet::Objects.into(), permanence);
-        }
+        nodes
     }
 
     fn nodes_meeting(&mut self, term: &[Condition]) -> Vec<NodeId> {

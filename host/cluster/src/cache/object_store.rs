@@ -223,9 +223,12 @@ impl Query {
     }
 
     fn matches(&self, object: &Object) -> bool {
-        self.matching
-            .iter()
-            .all(|(field, value)| object.field(field).is_some_and(|actual| actual == **value))
+        self.matching.iter().all(|(field, value)| {
+            object
+                .each_field(field)
+                .iter()
+                .any(|actual| actual == value)
+        })
     }
 
     fn bytes(&self) -> usize {

@@ -199,6 +199,11 @@ impl Cluster {
         self.change_overlay(key, Lasting, |entry| entry.withdraw_writes(writer))
     }
 
+    /// Shows a version that was read past the watch, until the watch has caught up with it.
+    pub fn see_ahead(&mut self, key: ObjectKey, object: Object) {
+        self.change_overlay(key, Lasting, |entry| entry.see_ahead(object));
+    }
+
     /// Treats the writes over an object as seen. It is for a simulation, which has no watch.
     pub fn settle_writes(&mut self, key: ObjectKey) {
         if let Some(store) = self.objects.0.get_mut(key.kind) {

@@ -17,7 +17,9 @@ pub type ResourceVersion = u64;
 pub(super) struct Overlaid {
     /// As the API server last showed it.
     pub seen: Option<Arc<Object>>,
-    /// `seen` with `pending` applied.
+    /// A later version than `seen`, which was read back after a write with an unknown outcome.
+    ahead: Option<Arc<Object>>,
+    /// `ahead`, or else `seen`, with `pending` applied.
     pub view: Option<Arc<Object>>,
     /// Oldest first.
     pending: Vec<PendingWrite>,
@@ -39,7 +41,7 @@ impl PendingWrite {
 
 impl Overlaid {
     pub fn is_empty(&self) -> bool {
-        self.seen.is_none() && self.pending.is_empty()
+        self.seen.is_none() && self.ahead.is_none() && self.pending.is_empty()
     }
 
     /// Takes what the watch shows: a new version, or that the object is gone.
@@ -57,9 +59,31 @@ impl Overlaid {
             }
             (Some(_), Some(_)) => {}
         }
+        let is_overtaken = |ahead: &mut Arc<Object>| {
+            object
+                .as_ref()
+                .is_none_or(|seen| seen.resource_version() >= ahead.resource_version())
+        };
+        self.ahead.take_if(is_overtaken);
         self.seen = object.map(Arc::new);
         self.drop_shown(0);
         self.update_view();
+    }
+
+    /// Shows a version until the watch has caught up with it. Returns whether it is news.
+    pub fn see_ahead(&mut self, object: Object) -> bool {
+        let is_news = Some(object.resource_version()) > self.base().map(|it| it.resource_version());
+        if is_news {
+            self.ahead = Some(Arc::new(object));
+            self.drop_shown(1);
+            self.update_view();
+        }
+        is_news
+    }
+
+    /// The latest version that the API server has shown in full.
+    fn base(&self) -> Option<&Arc<Object>> {
+        self.ahead.as_ref().or(self.seen.as_ref())
     }
 
     pub fn add_write(&mut self, writer: WriterId, edit: Edit) -> Result<(), DecodeError> {
@@ -92,7 +116,11 @@ impl Overlaid {
     /// Drops the writes that have landed, if a list lacks the object. It may have come and gone
     /// while nobody watched. Returns whether there were any.
     pub fn forget_landed(&mut self) -> bool {
-        self.shorten(|this| this.pending.retain(|write| write.landed_as.is_none()))
+        let was_ahead = self.ahead.take().is_some();
+        if was_ahead {
+            self.update_view();
+        }
+        self.shorten(|this| this.pending.retain(|write| write.landed_as.is_none())) || was_ahead
     }
 
     /// Treats every write as seen, for a simulation, in which no watch will show it.
@@ -103,7 +131,7 @@ impl Overlaid {
 
     /// The latest version that is known, from the watch or from the answer to a write.
     pub fn latest_version(&self) -> Option<ResourceVersion> {
-        let seen = self.seen.as_ref().map(|it| it.resource_version());
+        let seen = self.base().map(|it| it.resource_version());
         let landed = self.pending.iter().filter_map(|write| write.landed_as);
         landed.chain(seen).max().filter(|version| *version > 0)
     }
@@ -113,7 +141,7 @@ impl Overlaid {
         if self.pending.is_empty() {
             return;
         }
-        let seen = self.seen.as_ref().map(|it| it.resource_version());
+        let seen = self.base().map(|it| it.resource_version());
         self.pending.retain(|write| match write.landed_as {
             None => true,
             Some(version) => write.edit.is_some() && !(version >= oldest && Some(version) <= seen),
@@ -131,7 +159,7 @@ impl Overlaid {
     }
 
     fn update_view(&mut self) {
-        self.view.clone_from(&self.seen);
+        self.view = self.base().cloned();
         for edit in self.pending.iter().filter_map(|write| write.edit.as_ref()) {
             if let Ok(view) = edit.apply(self.view.as_ref()) {
                 self.view = view;
@@ -192,6 +220,21 @@ mod tests {
         assert_eq!(text(&overlaid), None);
         overlaid.land_write(1, 5);
         assert!(overlaid.is_empty());
+    }
+
+    #[test]
+    fn a_version_that_was_read_back_outlasts_older_news_from_the_watch() {
+        let mut overlaid = Overlaid::default();
+        overlaid.see(object(1, "old"));
+        assert!(overlaid.see_ahead(object(3, "read back").unwrap()));
+        overlaid.see(object(2, "late"));
+        assert_eq!(
+            (text(&overlaid).unwrap(), overlaid.latest_version()),
+            ("read back".into(), Some(3))
+        );
+        overlaid.see(object(4, "newer"));
+        assert_eq!(text(&overlaid).unwrap(), "newer");
+        assert!(!overlaid.see_ahead(object(3, "read back").unwrap()));
     }
 
     #[test]

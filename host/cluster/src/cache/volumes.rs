@@ -27,6 +27,8 @@ const BETA_CLASS: &str = "metadata.annotations[volume.beta.kubernetes.io/storage
 pub(crate) enum VolumeColumn<'a> {
     /// `volumeLimit[DRIVER]`: how many the driver can attach, or -1 if it states no limit.
     Limit(&'a str),
+    /// `hasDriver[DRIVER]`: 1 if the node's CSINode lists it.
+    Installed(&'a str),
     /// `volumes[DRIVER]`: how many the node's pods use. Those of no CSI driver count under "".
     Used(&'a str),
     /// `attachedVolumes[DRIVER]`: those, and the ones that only a VolumeAttachment still holds.
@@ -40,6 +42,7 @@ impl<'a> VolumeColumn<'a> {
         let (family, key) = name.strip_suffix(']')?.split_once('[')?;
         match family {
             "volumeLimit" => Some(Self::Limit(key)),
+            "hasDriver" => Some(Self::Installed(key)),
             "volumes" => Some(Self::Used(key)),
             "attachedVolumes" => Some(Self::Attached(key)),
             "usesVolume" => Some(Self::Uses(Anchor::key(key))),
@@ -50,7 +53,7 @@ impl<'a> VolumeColumn<'a> {
     /// The kinds that it is made from.
     pub fn kinds(self) -> &'static [&'static str] {
         match self {
-            Self::Limit(_) => &[CSI_NODE],
+            Self::Limit(_) | Self::Installed(_) => &[CSI_NODE],
             Self::Used(_) | Self::Uses(_) => &[CLAIM, VOLUME, CLASS],
             Self::Attached(_) => &[CLAIM, VOLUME, CLASS, ATTACHMENT],
         }
@@ -60,6 +63,7 @@ impl<'a> VolumeColumn<'a> {
         let driver = |name| node.drivers.iter().find(|it| it.name == name);
         match self {
             Self::Limit(name) => driver(name).and_then(|it| it.limit).unwrap_or(-1),
+            Self::Installed(name) => driver(name).is_some_and(|it| it.is_installed).into(),
             Self::Used(name) => driver(name).map_or(0, |it| it.used),
             Self::Attached(name) => driver(name).map_or(0, |it| it.attached),
             Self::Uses(volume) => node.used.contains(&volume).into(),
@@ -86,6 +90,7 @@ struct NodeVolumes {
 #[derive(Default)]
 struct Driver {
     name: String,
+    is_installed: bool,
     limit: Option<i64>,
     used: i64,
     attached: i64,
@@ -258,7 +263,9 @@ impl<'a> Counter<'a> {
             .get(CSI_NODE, "", node)
             .and_then(|it| it.field("spec.drivers"));
         for Named { name, allocatable } in list(drivers.as_deref()) {
-            self.driver(&name).limit = allocatable.and_then(|it| it.count);
+            let driver = self.driver(&name);
+            driver.is_installed = true;
+            driver.limit = allocatable.and_then(|it| it.count);
         }
     }
 

@@ -1,5 +1,7 @@
-//! The parts of a pod's containers that bear on placement: resources, host ports and images.
+//! The parts of a pod's containers that bear on placement: resources, host ports, images
+//! and the features that they need of a node.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Decoder, or_default};
@@ -18,6 +20,23 @@ pub(crate) struct Container<'a> {
     ports: Vec<Port<'a>>,
     #[serde(deserialize_with = "or_default")]
     restart_policy: Text<'a>,
+    #[serde(deserialize_with = "or_default")]
+    restart_policy_rules: Vec<RestartRule<'a>>,
+    #[serde(deserialize_with = "or_default")]
+    volume_mounts: Vec<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct RestartRule<'a> {
+    action: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mount {
+    #[serde(deserialize_with = "or_default")]
+    bind_mount_options: Vec<IgnoredAny>,
 }
 
 impl Container<'_> {
@@ -91,15 +110,40 @@ impl<'a> Containers<'a> {
             .collect()
     }
 
-    /// Each container's image, named as nodes list it: `latest` is added if it has no tag.
     pub fn images(&self) -> Vec<String> {
-        let tagged = |container: &Container| {
-            let image = &*container.image.0;
-            // A colon before the last slash belongs to a registry's port.
-            let has_tag = image.rfind(':') > image.rfind('/');
-            let tag = if has_tag { "" } else { ":latest" };
-            [image, tag].concat()
-        };
-        self.init.iter().chain(&self.regular).map(tagged).collect()
+        self.all()
+            .map(|container| tagged(&container.image.0))
+            .collect()
     }
+
+    /// What a node must list in `status.declaredFeatures` in order to run the pod.
+    pub fn required_features(&self, decoder: &mut Decoder) -> Vec<&'static str> {
+        let mut features = Vec::new();
+        let mut rules = self.all().flat_map(|it| &it.restart_policy_rules);
+        if rules.any(|rule| rule.action.0 == "RestartAllContainers") {
+            features.push("RestartAllContainersOnContainerExits");
+        }
+        if decoder.read::<Option<bool>>("spec", "hostUsers") == Some(false)
+            && decoder.read("spec", "hostNetwork")
+        {
+            features.push("UserNamespacesHostNetworkSupport");
+        }
+        let mut mounts = self.all().flat_map(|it| &it.volume_mounts);
+        if mounts.any(|mount| !mount.bind_mount_options.is_empty()) {
+            features.push("VolumeBindMountOptions");
+        }
+        features
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Container<'a>> {
+        self.init.iter().chain(&self.regular)
+    }
+}
+
+/// An image as nodes list it: `latest` is added if it has no tag.
+pub(crate) fn tagged(image: &str) -> String {
+    // A colon before the last slash belongs to a registry's port.
+    let has_tag = image.rfind(':') > image.rfind('/');
+    let tag = if has_tag { "" } else { ":latest" };
+    [image, tag].concat()
 }

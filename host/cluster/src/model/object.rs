@@ -4,9 +4,10 @@ use std::borrow::{Borrow, Cow};
 use std::fmt;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::decode::Decoder;
-use super::document::{Document, unquoted};
+use super::document::{Document, descend, unquoted};
 use super::{DecodeError, Labels, Path};
 use crate::Name;
 
@@ -16,6 +17,12 @@ pub struct Kind(Name);
 
 impl Kind {
     pub(crate) const NAMESPACE: &str = "v1/Namespace";
+
+    pub const DEVICE_CLASS: &str = "resource.k8s.io/v1/DeviceClass";
+    pub const DEVICE_TAINT_RULE: &str = "resource.k8s.io/v1/DeviceTaintRule";
+    pub const RESOURCE_CLAIM: &str = "resource.k8s.io/v1/ResourceClaim";
+    pub const RESOURCE_CLAIM_TEMPLATE: &str = "resource.k8s.io/v1/ResourceClaimTemplate";
+    pub const RESOURCE_SLICE: &str = "resource.k8s.io/v1/ResourceSlice";
 
     /// The API version of the objects that hold outside data. No API server has it.
     pub const DATA_API_VERSION: &str = "data.berth.dev/v1";
@@ -34,6 +41,15 @@ impl Kind {
 
     pub fn disruption_budget() -> Self {
         Self("policy/v1/PodDisruptionBudget".into())
+    }
+
+    pub fn resource_claim() -> Self {
+        Self(Self::RESOURCE_CLAIM.into())
+    }
+
+    /// Whether it is one of the kinds of dynamic resource allocation.
+    pub fn is_about_devices(&self) -> bool {
+        self.api_version() == "resource.k8s.io/v1"
     }
 
     /// None unless the text has the form `VERSION/Kind` or `GROUP/VERSION/Kind`.
@@ -131,12 +147,27 @@ impl Object {
         self.raw_field(path).map(unquoted)
     }
 
+    /// As `field`, for a path that may go through each item of one array, as in `spec.items[*].name`.
+    pub(crate) fn each_field(&self, path: &str) -> Vec<Cow<'_, str>> {
+        let Some((array, rest)) = path.split_once("[*].") else {
+            return Vec::from_iter(self.field(path));
+        };
+        let items = self
+            .raw_field(array)
+            .and_then(|json| serde_json::from_str(json).ok());
+        let items: Vec<&RawValue> = items.unwrap_or_default();
+        let fields = items
+            .into_iter()
+            .filter_map(|item| descend(item.get(), Path::new(rest)));
+        fields.map(unquoted).collect()
+    }
+
     pub(crate) fn raw_field(&self, path: &str) -> Option<&str> {
         self.document.get(Path::new(path))
     }
 
     /// A copy with a JSON merge patch applied.
-    pub(crate) fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
+    pub fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
         let patched = Self::parse(&self.document.patched(patch)?)?;
         if (&patched.namespace, &patched.name) == (&self.namespace, &self.name) {
             Ok(patched)

@@ -17,7 +17,7 @@ use super::document::{Document, Text, descend, unquoted};
 use super::requests::Requests;
 use super::storage::Storage;
 use super::{AffinityTerm, DecodeError, Labels, Path, Resources};
-use crate::Name;
+use crate::{Feature, KubernetesVersion, Name};
 
 /// A pod's JSON, with the fields that the scheduler itself needs decoded.
 #[derive(Clone, Debug)]
@@ -45,6 +45,8 @@ pub struct Pod {
     pub requests: Resources,
     /// The first malformed field, in a pod that comes from [`Pod::salvage`].
     pub defect: Option<Box<DecodeError>>,
+    /// Whether its status shows other sizes than its spec. Versions differ in how they count that.
+    pub(crate) is_being_resized: bool,
     /// None if no container has a limit.
     limits: Option<Resources>,
     /// The CPU and memory that it adds to its node's `NonZeroRequested`.
@@ -84,7 +86,7 @@ struct Gate {
 
 impl Pod {
     /// The names of the facts, which plugins read beside `metadata`, `spec` and `status`.
-    pub const FACTS: [&str; 8] = [
+    pub const FACTS: [&str; 10] = [
         "requests",
         "limits",
         "nonZeroRequests",
@@ -93,11 +95,16 @@ impl Pod {
         "claims",
         "claimOwner",
         "disks",
+        "volumeImages",
+        "requiredFeatures",
     ];
+
+    /// The one fact that depends on the cluster too. See [`Cluster::pod_field`](crate::Cluster::pod_field).
+    pub const DEVICE_CLASSES: &str = "deviceClasses";
 
     /// Fails if any field that the host decodes is malformed.
     pub fn parse(json: &str) -> Result<Self, DecodeError> {
-        let pod = Self::decode(json)?;
+        let pod = Self::decode(json, KubernetesVersion::OLDEST)?;
         match pod.defect {
             Some(defect) => Err(*defect),
             None => Ok(pod),
@@ -106,10 +113,18 @@ impl Pod {
 
     /// Decodes what it can, even of a pod that `parse` refuses: a bound pod takes up room anyway.
     pub fn salvage(json: &str) -> Option<Self> {
-        Self::decode(json).ok()
+        Self::decode(json, KubernetesVersion::OLDEST).ok()
     }
 
-    fn decode(json: &str) -> Result<Self, DecodeError> {
+    /// The pod with its requests added up as this version does.
+    pub fn counted_as(self: Arc<Self>, version: KubernetesVersion) -> Arc<Self> {
+        if !self.is_being_resized {
+            return self;
+        }
+        Self::decode(self.json(), version).map_or(self, Arc::new)
+    }
+
+    fn decode(json: &str, version: KubernetesVersion) -> Result<Self, DecodeError> {
         let document = Document::parse(json)?;
         let mut decoder = Decoder::new(&document);
         let name = decoder.own_name()?;
@@ -130,9 +145,10 @@ impl Pod {
         };
         let containers = Containers::decode(&mut decoder);
         let resize_infeasible = has_condition("PodResizePending", "Infeasible");
-        let requests = Requests::decode(&mut decoder, &containers, resize_infeasible);
+        let requests = Requests::decode(&mut decoder, &containers, resize_infeasible, version);
         let storage = Storage::decode(&mut decoder, &namespace, &name);
-        let facts = facts(&uid, &requests, &containers, &storage);
+        let features = containers.required_features(&mut decoder);
+        let facts = facts(&uid, &requests, &containers, &storage, &features);
 
         Ok(Self {
             node_name: decoder.name("spec", "nodeName"),
@@ -162,6 +178,7 @@ impl Pod {
             }),
             requests: requests.effective,
             limits: requests.limits,
+            is_being_resized: requests.is_being_resized,
             non_zero_placed: requests.non_zero_placed,
             uid,
             namespace,
@@ -254,9 +271,25 @@ impl Pod {
             .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
     }
 
+    /// A field that bears on its placement in this version, and that Berth cannot honour.
+    pub fn unsupported_field(&self, version: KubernetesVersion) -> Option<&'static str> {
+        if !version.has(Feature::GenericWorkload) {
+            return None;
+        }
+        let mut fields = ["spec.schedulingGroup", "spec.workloadRef"].into_iter();
+        fields.find(|path| self.document.get(Path::new(path)).is_some())
+    }
+
     /// The pod as it was before it had a node.
     pub fn unbound(&self) -> Result<Self, DecodeError> {
-        self.patched(&json!({"spec": {"nodeName": null}, "status": null}))
+        // Only its status says which claims were made for it.
+        let claims = self.field("status.resourceClaimStatuses");
+        let claims = claims.and_then(|json| serde_json::from_str::<Value>(&json).ok());
+        let pod = self.patched(&json!({"spec": {"nodeName": null}, "status": null}))?;
+        match claims {
+            Some(claims) => pod.patched(&json!({"status": {"resourceClaimStatuses": claims}})),
+            None => Ok(pod),
+        }
     }
 
     /// A copy that has these annotations too.
@@ -269,7 +302,7 @@ impl Pod {
     }
 
     fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
-        Self::decode(&self.document.patched(patch)?)
+        Self::decode(&self.document.patched(patch)?, KubernetesVersion::OLDEST)
     }
 }
 
@@ -279,7 +312,13 @@ impl fmt::Display for Pod {
     }
 }
 
-fn facts(uid: &Name, requests: &Requests, containers: &Containers, storage: &Storage) -> Facts {
+fn facts(
+    uid: &Name,
+    requests: &Requests,
+    containers: &Containers,
+    storage: &Storage,
+    features: &[&str],
+) -> Facts {
     let limits = requests.limits.as_ref().unwrap_or(&requests.effective);
     let [cpu, memory] = requests.non_zero_incoming;
     // Only an ephemeral volume's claim has to be owned by the pod. Leaving the UID out otherwise
@@ -299,6 +338,8 @@ fn facts(uid: &Name, requests: &Requests, containers: &Containers, storage: &Sto
         unless_empty(&storage.claims),
         claim_owner,
         unless_empty(&storage.disks),
+        unless_empty(&storage.images),
+        unless_empty(features),
     ]
 }
 

@@ -1,13 +1,12 @@
 //! Adds up what a pod requests, by the rules of `PodRequests` in Kubernetes' component helpers.
 
-use serde::Deserialize;
-
 use super::Resources;
 use super::container::{Container, Containers, Requirements};
-use super::decode::{Decoder, or_default};
-use super::document::{Members, Text};
+use super::decode::Decoder;
 use super::quantity::Quantity;
+use super::resize::{Sizes, Status};
 use super::resources::Quantities;
+use crate::{Feature, KubernetesVersion};
 
 /// What scoring assumes of a container that requests no CPU or no memory, so that such pods
 /// still spread over the nodes.
@@ -25,51 +24,65 @@ pub(crate) struct Requests {
     pub non_zero_incoming: [i64; 2],
     /// The same for its node's total, where kube-scheduler counts pod-level requests too.
     pub non_zero_placed: [i64; 2],
+    /// Whether another version of Kubernetes might add it up differently.
+    pub is_being_resized: bool,
 }
 
-/// What the kubelet says that a container has. During a resize it differs from the spec.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
-struct Status<'a> {
-    name: Text<'a>,
-    resources: Option<Requirements<'a>>,
-    #[serde(deserialize_with = "or_default")]
-    allocated_resources: Members<'a>,
-}
+type Defaults<'a> = &'a [(&'a str, Quantity)];
 
 /// The requests of a pod's parts, before they are added up.
 struct Parts {
-    regular: Vec<Quantities>,
-    /// In order, each with whether it is a sidecar.
-    init: Vec<(Quantities, bool)>,
-    pod_level: Quantities,
+    /// The init containers in order, and then the others.
+    containers: Vec<(Role, Sizes)>,
+    pod_level: Sizes,
     overhead: Quantities,
+    /// The kubelet has refused the sizes in the spec.
+    is_infeasible: bool,
+    version: KubernetesVersion,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Init,
+    Sidecar,
+    Regular,
 }
 
 impl Requests {
     /// `resize_infeasible` says that the kubelet has refused the sizes in the spec.
-    pub fn decode(decoder: &mut Decoder, containers: &Containers, resize_infeasible: bool) -> Self {
-        let parts = Parts::decode(decoder, containers, resize_infeasible);
-        let effective = parts.total(&[], &parts.pod_level);
-        let non_zero = |defaults: &[(&str, Quantity)], pod_level: &Quantities| {
+    pub fn decode(
+        decoder: &mut Decoder,
+        containers: &Containers,
+        resize_infeasible: bool,
+        version: KubernetesVersion,
+    ) -> Self {
+        let parts = Parts::decode(decoder, containers, resize_infeasible, version);
+        let pod_level = parts.pod_level();
+        let effective = parts.total(&[], &pod_level);
+        let non_zero = |defaults: Defaults, pod_level: &Quantities| {
             let total = parts.total(defaults, pod_level).round();
             [total.get("cpu"), total.get("memory")]
         };
         let non_zero_incoming = non_zero(&NON_ZERO_DEFAULTS, &Quantities::default());
-        let non_zero_placed = if parts.pod_level.iter().any(|(name, _)| is_pod_level(name)) {
+        let non_zero_placed = if pod_level.is_empty() {
+            non_zero_incoming
+        } else {
             let absent = NON_ZERO_DEFAULTS
                 .into_iter()
                 .filter(|(name, _)| !effective.contains(name));
-            non_zero(&absent.collect::<Vec<_>>(), &parts.pod_level)
-        } else {
-            non_zero_incoming
+            non_zero(&absent.collect::<Vec<_>>(), &pod_level)
         };
-        let limits = total_limits(decoder, containers, &effective);
+        let mut sizes = parts.containers.iter().map(|(_, sizes)| sizes);
+        let is_being_resized = resize_infeasible
+            || sizes.any(|sizes| sizes.status_exceeds(&sizes.wanted))
+            || parts.pod_level.status_exceeds(&effective)
+            || (!parts.overhead.is_empty() && parts.pod_level.actual.is_some());
         Self {
+            limits: total_limits(decoder, containers, &effective),
             effective: effective.round(),
-            limits,
             non_zero_incoming,
             non_zero_placed,
+            is_being_resized,
         }
     }
 }
@@ -93,93 +106,138 @@ fn total_limits(
 }
 
 impl Parts {
-    fn decode(decoder: &mut Decoder, containers: &Containers, resize_infeasible: bool) -> Self {
+    fn decode(
+        decoder: &mut Decoder,
+        containers: &Containers,
+        is_infeasible: bool,
+        version: KubernetesVersion,
+    ) -> Self {
         let mut statuses: Vec<Status> = decoder.read("status", "containerStatuses");
         statuses.extend(decoder.read::<Vec<Status>>("status", "initContainerStatuses"));
         let pod_level: Requirements = decoder.read("spec", "resources");
         let pod_level = Quantities::decode(&pod_level.requests, decoder, || {
             "spec.resources.requests".into()
         });
+        let pod_status = Status {
+            resources: decoder.read("status", "resources"),
+            allocated_resources: decoder.read("status", "allocatedResources"),
+            ..Status::default()
+        };
+        let pod_level = Sizes::decode(pod_level, Some(&pod_status), decoder);
         let overhead = Quantities::decode(&decoder.read("spec", "overhead"), decoder, || {
             "spec.overhead".into()
         });
 
-        let mut requests = |list: &str, index: usize, container: &Container, resizable: bool| {
+        let mut sizes = |list: &str, index: usize, container: &Container| {
             let path = || format!("spec.{list}[{index}].resources.requests");
             let wanted = Quantities::decode(&container.resources.requests, decoder, path);
             let status = statuses
                 .iter()
-                .find(|status| resizable && status.name.0 == container.name.0);
-            let Some(Status {
-                resources: Some(actual),
-                allocated_resources,
-                name,
-            }) = status
-            else {
-                return wanted;
-            };
-            // During a resize the node may have to honour the old size or the new one.
-            let path = || format!("status of container {}", name.0);
-            let mut held = Quantities::decode(&actual.requests, decoder, path);
-            held.raise_to(&Quantities::decode(allocated_resources, decoder, path));
-            if !resize_infeasible {
-                held.raise_to(&wanted);
-            }
-            held
+                .find(|status| status.name.0 == container.name.0);
+            Sizes::decode(wanted, status, decoder)
         };
-        let mut regular = Vec::with_capacity(containers.regular.len());
-        for (index, container) in containers.regular.iter().enumerate() {
-            regular.push(requests("containers", index, container, true));
-        }
-        let mut init = Vec::with_capacity(containers.init.len());
+        let mut parts = Vec::with_capacity(containers.init.len() + containers.regular.len());
         for (index, container) in containers.init.iter().enumerate() {
-            // Of the init containers, only sidecars can be resized.
-            let is_sidecar = container.is_sidecar();
-            let quantities = requests("initContainers", index, container, is_sidecar);
-            init.push((quantities, is_sidecar));
+            let role = if container.is_sidecar() {
+                Role::Sidecar
+            } else {
+                Role::Init
+            };
+            parts.push((role, sizes("initContainers", index, container)));
+        }
+        for (index, container) in containers.regular.iter().enumerate() {
+            parts.push((Role::Regular, sizes("containers", index, container)));
         }
         Self {
-            regular,
-            init,
+            containers: parts,
             pod_level,
             overhead,
+            is_infeasible,
+            version,
         }
     }
 
-    /// The most that the pod needs at any moment, while it starts or while it runs.
-    ///
-    /// `defaults` stand in for what a container does not request, and `pod_level` replaces the sum.
-    fn total(&self, defaults: &[(&str, Quantity)], pod_level: &Quantities) -> Quantities {
-        let add = |sum: &mut Quantities, container: &Quantities| {
-            sum.add(container);
-            for (name, default) in defaults
-                .iter()
-                .filter(|(name, _)| !container.contains(name))
-            {
-                let entry = sum.entry(name);
-                *entry = entry.plus(*default);
-            }
+    /// The amounts that replace the containers' sum. Empty unless the pod has requests of its own.
+    fn pod_level(&self) -> Quantities {
+        let wanted = &self.pod_level.wanted;
+        let mut amounts = Quantities::default();
+        if !wanted.iter().any(|(name, _)| is_pod_level(name)) {
+            return amounts;
+        }
+        let held = if self
+            .version
+            .has(Feature::InPlacePodLevelResourcesVerticalScaling)
+        {
+            self.pod_level.largest(self.is_infeasible)
+        } else {
+            wanted.clone()
         };
-        let mut total = Quantities::default();
-        let mut start_up_peak = Quantities::default();
-        for (container, sidecar) in &self.init {
-            if *sidecar {
-                add(&mut total, container);
-            } else {
-                let mut beside_earlier_sidecars = total.clone();
-                add(&mut beside_earlier_sidecars, container);
-                start_up_peak.raise_to(&beside_earlier_sidecars);
+        for (name, quantity) in held.iter().filter(|(name, _)| is_pod_level(name)) {
+            if wanted.contains(name) || self.version.has(Feature::ResizeByTotals) {
+                *amounts.entry(name) = quantity;
             }
         }
-        for container in &self.regular {
-            add(&mut total, container);
-        }
-        total.raise_to(&start_up_peak);
-        for (name, quantity) in pod_level.iter().filter(|(name, _)| is_pod_level(name)) {
+        amounts
+    }
+
+    /// `defaults` stand in for what a container does not request, and `pod_level` replaces the sum.
+    fn total(&self, defaults: Defaults, pod_level: &Quantities) -> Quantities {
+        let mut total = if self.version.has(Feature::ResizeByTotals) {
+            self.largest_total(defaults)
+        } else {
+            // Of the init containers, only sidecars can be resized.
+            self.peak(defaults, |role, sizes| match role {
+                Role::Init => sizes.wanted.clone(),
+                Role::Sidecar | Role::Regular => sizes.largest(self.is_infeasible),
+            })
+        };
+        for (name, quantity) in pod_level.iter() {
             *total.entry(name) = quantity;
         }
         total.add(&self.overhead);
         total
+    }
+
+    /// Adds up each of the three sizes apart, so that moving room between containers costs nothing.
+    fn largest_total(&self, defaults: Defaults) -> Quantities {
+        let Sizes {
+            allocated, actual, ..
+        } = &self.pod_level;
+        let mut totals = Sizes {
+            wanted: self.peak(defaults, |_, sizes| sizes.wanted.clone()),
+            allocated: allocated.clone(),
+            actual: actual.clone(),
+        };
+        // The kubelet's own totals count, if it reports both.
+        if allocated.is_empty() || actual.as_ref().is_none_or(Quantities::is_empty) {
+            totals.allocated = self.peak(defaults, |_, sizes| sizes.admitted(self.is_infeasible));
+            totals.actual =
+                Some(self.peak(defaults, |_, sizes| sizes.enforced(self.is_infeasible)));
+        }
+        totals.largest(self.is_infeasible)
+    }
+
+    /// The most that the containers need at any moment, while the pod starts or while it runs.
+    fn peak(&self, defaults: Defaults, size_of: impl Fn(Role, &Sizes) -> Quantities) -> Quantities {
+        let mut running = Quantities::default();
+        let mut start_up_peak = Quantities::default();
+        for (role, sizes) in &self.containers {
+            let mut size = size_of(*role, sizes);
+            for (name, default) in defaults {
+                if !size.contains(name) {
+                    *size.entry(name) = *default;
+                }
+            }
+            if *role == Role::Init {
+                // It runs beside the sidecars that came before it.
+                size.add(&running);
+                start_up_peak.raise_to(&size);
+            } else {
+                running.add(&size);
+            }
+        }
+        running.raise_to(&start_up_peak);
+        running
     }
 }
 
@@ -278,6 +336,39 @@ mod tests {
         assert_eq!(resizing("1", "Deferred"), 3000);
         assert_eq!(resizing("8", "Deferred"), 8000);
         assert_eq!(resizing("8", "Infeasible"), 3000);
+    }
+
+    fn cpu_by_version(pod: Pod) -> [i64; 3] {
+        let pod = std::sync::Arc::new(pod);
+        ["1.35", "1.36", "1.37"].map(|version| {
+            pod.clone()
+                .counted_as(version.parse().unwrap())
+                .requests
+                .get("cpu")
+        })
+    }
+
+    #[test]
+    fn a_resize_of_the_whole_pod_counts_from_1_36() {
+        let resizing = |wanted, reason| {
+            let spec =
+                json!({"containers": [{"name": "c"}], "resources": {"requests": {"cpu": wanted}}});
+            let status = json!({"resources": {"requests": {"cpu": "2"}}, "allocatedResources": {"cpu": "3"},
+                "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}]});
+            cpu_by_version(pod(spec, status))
+        };
+        assert_eq!(resizing("1", "Deferred"), [1000, 3000, 3000]);
+        assert_eq!(resizing("8", "Deferred"), [8000; 3]);
+        assert_eq!(resizing("8", "Infeasible"), [8000, 3000, 3000]);
+    }
+
+    #[test]
+    fn moving_room_between_containers_is_free_from_1_37() {
+        let sized =
+            |name, amount| json!({"name": name, "resources": {"requests": {"cpu": amount}}});
+        let spec = json!({"containers": [sized("a", "1"), sized("b", "3")]});
+        let status = json!({"containerStatuses": [sized("a", "3"), sized("b", "1")]});
+        assert_eq!(cpu_by_version(pod(spec, status)), [6000, 6000, 4000]);
     }
 
     #[test]

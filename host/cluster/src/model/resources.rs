@@ -75,6 +75,19 @@ impl Quantities {
         self.0.is_empty()
     }
 
+    /// Whether it has more of any resource.
+    pub fn exceeds(&self, other: &Self) -> bool {
+        let of_other = |wanted| {
+            other
+                .iter()
+                .find(|(name, _)| *name == wanted)
+                .unwrap_or_default()
+                .1
+        };
+        self.iter()
+            .any(|(name, quantity)| quantity > of_other(name))
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         self.0.iter().any(|(known, _)| known == name)
     }

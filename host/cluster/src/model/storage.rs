@@ -1,4 +1,4 @@
-//! Picks out the volumes that bear on a pod's placement, for its `claims` and `disks` facts.
+//! Picks out the volumes that bear on a pod's placement, for its `claims`, `disks` and `volumeImages` facts.
 //!
 //! Nearly every pod also has a token volume with a random name. If plugins read `spec.volumes`, no
 //! two pods would look alike, and none could share cached results.
@@ -6,6 +6,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::container::tagged;
 use super::decode::Decoder;
 use super::document::{Members, descend, unquoted};
 use super::path::Path;
@@ -31,11 +32,12 @@ pub(crate) struct Claim<'a> {
     pub ephemeral: bool,
 }
 
-/// A pod's claims, and its volumes that have one of [`DISK_SOURCES`].
+/// A pod's claims, its volumes that have one of [`DISK_SOURCES`], and the images that it mounts.
 #[derive(Default)]
 pub(crate) struct Storage<'a> {
     pub claims: Vec<Claim<'a>>,
     pub disks: Vec<Map<String, Value>>,
+    pub images: Vec<String>,
 }
 
 impl<'a> Storage<'a> {
@@ -64,6 +66,9 @@ impl<'a> Storage<'a> {
                     name,
                     ephemeral: true,
                 });
+            } else if let Some(source) = get("image") {
+                let reference = descend(source, Path::new("reference")).map(unquoted);
+                storage.images.push(tagged(&reference.unwrap_or_default()));
             } else if DISK_SOURCES.into_iter().any(|source| get(source).is_some()) {
                 let decoded = |json| serde_json::from_str(json).unwrap_or_default();
                 storage.disks.push(

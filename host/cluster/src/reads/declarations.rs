@@ -4,7 +4,7 @@
 //! Declarations key the result cache, and say which changes could end a rejection, as
 //! kube-scheduler's `EventsToRegister` does.
 
-use crate::{Facet, Facets, IntegerColumn, Kind, Path, Pod};
+use crate::{Cluster, Facet, Facets, IntegerColumn, Kind, Path, Pod};
 
 const MAX_DECLARATIONS: usize = 256;
 const MAX_BYTES: usize = 1024;
@@ -20,6 +20,8 @@ pub struct Declarations {
     pub everything: bool,
     /// Paths into the pod.
     pub pod: Vec<Box<str>>,
+    /// Paths into the pod at least one of which it must have, for the plugin to be called at all.
+    only_if: Vec<Box<str>>,
     /// The kinds of objects that it reads, and that the scheduler must therefore watch.
     pub kinds: Vec<Kind>,
     /// Those of `kinds` of which it may read any object, and not only those that belong to a node.
@@ -97,9 +99,13 @@ impl Declarations {
 
     fn add_scoped(&mut self, text: &str) -> Result<(), &'static str> {
         match text.split_once(':') {
-            Some(("pod", path)) if names_a_part(path, &Pod::FACTS) => self.pod.push(path.into()),
-            Some(("pod", _)) => {
-                return Err("names no part of a pod; write it like pod:metadata.labels[app]");
+            Some(("pod", path)) => self.pod.push(pod_path(path)?),
+            Some(("only-if", read)) => {
+                let path = read.strip_prefix("pod:").ok_or(
+                    "names no part of a pod; write it like only-if:pod:spec.resourceClaims",
+                )?;
+                self.only_if.push(pod_path(path)?);
+                self.pod.push(pod_path(path)?);
             }
             Some((scope @ ("node" | "cluster"), mut subject)) => {
                 if subject == IntegerColumn::LAST_POD_ADDED {
@@ -120,10 +126,20 @@ impl Declarations {
             },
             _ => {
                 return Err("is not *, feasible, no-cycle-state, time or random, \
-                            nor starts with pod:, node:, cluster: or objects:");
+                            nor starts with pod:, node:, cluster:, objects: or only-if:");
             }
         }
         Ok(())
+    }
+
+    /// Whether the plugin is to be called for this pod.
+    pub fn concerns(&self, pod: &Pod, cluster: &Cluster) -> bool {
+        let is_present = |path| {
+            cluster
+                .pod_field(pod, Path::new(path))
+                .is_some_and(|json| json != "[]")
+        };
+        self.only_if.is_empty() || self.only_if.iter().any(|path| is_present(path))
     }
 
     /// What may be read of a node to judge that node.
@@ -134,6 +150,12 @@ impl Declarations {
     /// What may be read of one node to judge another.
     pub fn cluster_wide(&self) -> Facets {
         self.facets(|grant| grant.cluster_wide)
+    }
+
+    pub fn reads_device_claims(&self) -> bool {
+        self.kinds
+            .iter()
+            .any(|kind| kind.as_str() == Kind::RESOURCE_CLAIM)
     }
 
     /// Whether it may read the nominated pods.
@@ -257,6 +279,14 @@ impl Grant {
     }
 }
 
+fn pod_path(path: &str) -> Result<Box<str>, &'static str> {
+    if names_a_part(path, &Pod::FACTS) || names_a_part(path, &[Pod::DEVICE_CLASSES]) {
+        Ok(path.into())
+    } else {
+        Err("names no part of a pod; write it like pod:metadata.labels[app]")
+    }
+}
+
 /// Whether a path is empty, or starts with a section of the object or with one of `facts`.
 fn names_a_part(path: &str, facts: &[&str]) -> bool {
     let mut path = Path::new(path);
@@ -286,6 +316,7 @@ mod tests {
             "node:objects:v1/Secret",
             "node:objects:v1/Secret@a|",
             "node:nominated",
+            "only-if:node:spec",
         ] {
             assert!(
                 parse(text).unwrap_err().to_string().contains(text),

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Declarations, ReadLog};
-use crate::cache::{Source, VolumeColumn};
+use crate::cache::{POOLS_COLUMN, STAMPS_COLUMN, Source, VolumeColumn};
+use crate::model::unquoted;
 use crate::{
     AffinityTerm, Cluster, Facet, IntegerColumn, Kind, Name, NodeId, OtherPod, Path, Pod, Scope,
     Selection, ValueColumn,
@@ -49,7 +50,11 @@ impl<'a> Reader<'a> {
             format!("pod:{path}")
         })?;
         self.log.note_field("pod", path);
-        Ok(self.pod.field(path))
+        Ok(match self.cluster.pod_field(self.pod, Path::new(path)) {
+            Some(Cow::Owned(json)) => Some(Cow::Owned(unquoted(&json).into_owned())),
+            Some(Cow::Borrowed(json)) => Some(unquoted(json)),
+            None => None,
+        })
     }
 
     pub fn node_count(&mut self) -> Result<u32, Refusal> {
@@ -66,6 +71,10 @@ impl<'a> Reader<'a> {
         // These are not stored, and a volume's handle may be any text.
         if let Some(column) = VolumeColumn::parse(name) {
             return self.volumes(column, all_nodes);
+        }
+        if name == STAMPS_COLUMN {
+            let scope = self.devices(all_nodes)?;
+            return Ok(self.cluster.device_stamps(scope));
         }
         self.check_column(name)?;
         let column = IntegerColumn::parse(name)
@@ -89,6 +98,14 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.volume_column(column, scope))
     }
 
+    /// Checks and logs a read of a column about devices. Slices select their nodes by label.
+    fn devices(&mut self, all_nodes: bool) -> Result<Scope<'a>, Refusal> {
+        self.watched(Kind::RESOURCE_SLICE)?;
+        self.watched(Kind::RESOURCE_CLAIM)?;
+        self.require_column(POOLS_COLUMN, all_nodes)?;
+        Ok(self.record(Facet::Labels, all_nodes))
+    }
+
     /// A field of each node, as an id that [`Self::text`] turns into the field's text.
     pub fn values(&mut self, name: &str, all_nodes: bool) -> Result<Arc<[u32]>, Refusal> {
         self.check_column(name)?;
@@ -96,6 +113,7 @@ impl<'a> Reader<'a> {
         self.require_column(name, all_nodes)?;
         match column.source {
             Source::Node => self.log.note_field("node", name),
+            Source::Devices => _ = self.devices(all_nodes)?,
             Source::Pods { fields } => fields
                 .split(',')
                 .for_each(|path| self.log.note_field("pod", path)),
@@ -237,6 +255,11 @@ impl<'a> Reader<'a> {
         Ok(self.cluster.find_objects(kind, matching, select))
     }
 
+    /// It needs no declaration, because a change of version drops every result.
+    pub fn feature(&self, name: &str) -> bool {
+        self.cluster.version().has_named(name)
+    }
+
     /// Checks and logs a read of the clock.
     pub fn use_time(&mut self) -> Result<(), Refusal> {
         self.log.volatile = true;
@@ -298,6 +321,7 @@ impl<'a> Reader<'a> {
     fn require_column(&self, name: &str, all_nodes: bool) -> Result<(), Refusal> {
         match ValueColumn::new(name).source {
             Source::Node => {}
+            Source::Devices => return self.require_column("metadata.labels", all_nodes),
             Source::Pods { .. } => return self.require_derived("pods", Facet::Pods, all_nodes),
             Source::Objects { kind, index, .. } => {
                 return self.require_index(kind, index, all_nodes);

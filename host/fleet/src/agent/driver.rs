@@ -186,7 +186,10 @@ impl EngineDriver {
                     let failure = CommitFailure::Abandoned(report.message);
                     (report.pod.uid.clone(), Step::Fail(failure))
                 }
-                Command::Preempt(_) | Command::ClearNomination(_) | Command::Shadowed(_) => {
+                Command::Preempt(_)
+                | Command::ShowNode(..)
+                | Command::ClearNomination(_)
+                | Command::Shadowed(_) => {
                     continue;
                 }
             };

@@ -21,6 +21,7 @@ impl SimulatedCluster {
     pub async fn start(mut manifests: Manifests, batches: usize) -> (Self, Feed) {
         let nodes = std::mem::take(&mut manifests.nodes);
         let pods = std::mem::take(&mut manifests.pods);
+        let version = manifests.version.unwrap_or_default();
         let feed = Feed::simulated(batches, move |kind| match manifests.objects(kind) {
             Ok(objects) => objects,
             Err(error) => {
@@ -34,6 +35,7 @@ impl SimulatedCluster {
             watch: feed.inbox.clone(),
         };
         let lists = vec![
+            Event::ServerVersion(version),
             Event::Node(Change::Listed(nodes)),
             Event::Pod(Change::Listed(pods)),
         ];

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use berth_cluster::KubernetesVersion;
 use berth_monitor::Monitor;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -36,6 +37,8 @@ const POLL: Duration = Duration::from_secs(10);
 /// What every request to one API server shares.
 pub struct Link {
     pub health: Health,
+    /// What the server last said that it is.
+    pub version: Mutex<Option<KubernetesVersion>>,
     endpoint: Arc<Endpoint>,
     session: Mutex<Session>,
     /// Held during a renewal, so that requests which fail together share one.
@@ -73,6 +76,7 @@ impl Link {
             .context("cannot set up the client")?;
         let link = Arc::new(Self {
             health: Health::new(server, monitor),
+            version: Mutex::default(),
             endpoint,
             session: Mutex::new(Session {
                 client,

@@ -244,7 +244,7 @@ impl Agent {
             let abandoned = self.reservations.review_waits(&mut self.core, kind);
             self.report(abandoned);
         }
-        if outcome.is_first_list {
+        if outcome.may_change_rules {
             self.follow_policy();
         }
     }
@@ -339,6 +339,10 @@ impl Engine for Agent {
                 abandoned = self.reservations.fail_request(core, &id, cause)
             }
             Event::PreemptionFailed(..) => {}
+            Event::ServerVersion(version) => {
+                core.profiles.set_server_version(version);
+                self.follow_policy();
+            }
             Event::Reloaded(policy) => {
                 core.profiles.offer(policy);
                 self.follow_policy();

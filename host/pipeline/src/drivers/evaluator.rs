@@ -68,6 +68,7 @@ impl Evaluator {
         now: Time,
     ) -> Result<Evaluation, Failure> {
         self.cycles.advance_to(now);
+        view.set_version(self.profiles.version());
         let mut cycle = self.cycles.start(pod);
         let framework = &mut self.profiles.frameworks[PROFILE];
         let plugins = framework.lists.clone();
@@ -99,6 +100,7 @@ impl Evaluator {
         now: Time,
     ) -> Result<ReserveResult, ReserveError> {
         self.cycles.advance_to(now);
+        view.set_version(self.profiles.version());
         let framework = &mut self.profiles.frameworks[PROFILE];
         // No plugin can ask for a write on a view, so this stays empty.
         let mut writes = Writes::default();
@@ -113,6 +115,7 @@ impl Evaluator {
     /// Runs Unreserve, which is given a node's name and no nodes to read.
     pub fn unreserve(&mut self, result: &ReserveResult, pod: &Arc<Pod>, node: &str) {
         let mut view = Cluster::of_sample([]);
+        view.set_version(self.profiles.version());
         self.profiles.frameworks[PROFILE].unreserve(
             &mut view,
             &mut self.cycles,

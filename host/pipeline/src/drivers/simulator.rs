@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::cache::Cache;
 use crate::core::Core;
+use crate::devices::{self, Device, Shortage};
 use crate::engine::Engine;
 use crate::framework::Framework;
 use crate::messages::{Change, Command, Event};
@@ -92,6 +93,7 @@ impl Simulator {
             if let Command::Preempt(preemption) = command {
                 for victim in &preemption.victims {
                     scheduler.remove_pod(&victim.uid);
+                    devices::release(victim, &mut scheduler.core.cache);
                     detach_volumes(&mut scheduler.core.cache, victim, &preemption.node);
                 }
             }
@@ -109,6 +111,27 @@ impl Simulator {
     pub fn survey(&mut self, pod: &Pod) -> Vec<Objections> {
         let pod = self.adopted(pod);
         self.scheduler.survey(&pod, &mut self.random)
+    }
+
+    /// Whether the pod has device claims, or requests a resource that a device class stands for.
+    pub fn needs_devices(&self, pod: &Pod) -> bool {
+        devices::are_needed_by(pod, self.core().cluster())
+    }
+
+    /// The devices that a placed pod has been given.
+    pub fn devices_of(&mut self, pod: &Pod) -> Vec<Device> {
+        devices::held_by(pod, &mut self.scheduler.core.cache.cluster)
+    }
+
+    /// See [`Scheduler::shortages`].
+    pub fn shortages(&mut self, pod: &Pod) -> Vec<Shortage> {
+        let pod = self.adopted(pod);
+        self.scheduler.shortages(&pod)
+    }
+
+    /// Frees the devices that a pending pod holds alone, for a pod that is placed afresh.
+    pub fn release_devices(&mut self, pod: &Pod) {
+        devices::release(pod, &mut self.scheduler.core.cache);
     }
 
     /// The calls that have failed since this was last asked, by plugin. Shadows are included.

@@ -130,6 +130,20 @@ impl Framework {
         })
     }
 
+    /// Drops every cached result, since the rules behind them have changed.
+    pub fn forget_results(&mut self) {
+        self.plugins
+            .iter_mut()
+            .for_each(RunningPlugin::forget_results);
+    }
+
+    /// Has the modules compiled that were deferred until the cluster had devices.
+    pub fn warm_up(&mut self) {
+        for running in &mut self.plugins {
+            running.plugin.warm_up();
+        }
+    }
+
     /// The failed calls of each plugin that has had any since this was last asked.
     pub fn take_failures(&mut self) -> impl Iterator<Item = Failures> {
         self.plugins

@@ -8,6 +8,7 @@ use berth_plugin::{ExtensionPoint, Failure, ObjectRef, ObjectWrite, Rejection, R
 use super::Framework;
 use super::filter::for_lack_of_rights;
 use crate::cycle::{CycleContext, Cycles};
+use crate::devices::{self, Device};
 use crate::messages::{ReservationId, Write};
 use crate::policy::PluginId;
 use crate::writes::{Notice, Writes, lay_over};
@@ -135,6 +136,33 @@ impl Framework {
             };
             self.notify(cluster, cycles, writes, notice);
         }
+    }
+
+    /// The devices that Reserve would give the pod on this node. Nothing is kept.
+    pub fn devices_on(
+        &mut self,
+        cluster: &mut Cluster,
+        cycle: &CycleContext,
+        node: NodeId,
+    ) -> Vec<Device> {
+        if !devices::are_needed_by(&cycle.pod, cluster) {
+            return Vec::new();
+        }
+        let mut result = ReserveResult::new(ReservationId {
+            uid: cycle.pod.uid.clone(),
+            serial: cycle.serial,
+        });
+        let mut transaction = cluster.begin();
+        for plugin in self.lists.clone().at(ExtensionPoint::Reserve) {
+            if self.declared(plugin).reads_device_claims()
+                && self
+                    .ask_to_reserve(&mut transaction, cycle, plugin, node, &mut result)
+                    .is_err()
+            {
+                return Vec::new();
+            }
+        }
+        devices::held_by(&cycle.pod, &mut transaction)
     }
 
     fn ask_to_reserve(

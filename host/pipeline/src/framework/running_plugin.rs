@@ -56,6 +56,11 @@ impl RunningPlugin {
         self.plugin.name()
     }
 
+    pub fn forget_results(&mut self) {
+        self.cache = ResultCache::default();
+        self.selected_for = 0;
+    }
+
     /// The results of `pre_filter` and `filter`.
     pub(super) fn verdicts(&self) -> &VerdictTable {
         &self.cache.class.verdicts
@@ -191,6 +196,10 @@ impl RunningPlugin {
 
     /// Logs a failure, and hands it back unless `onFailure` says to go on without the plugin.
     pub fn tolerate(&mut self, failure: Failure, cycle: &CycleContext) -> Result<(), Failure> {
+        // The plugin has done its job, so there is nothing to log or to go on without.
+        if failure.fault_of_pod().is_some() {
+            return Err(failure);
+        }
         let on_failure = self.on_failure.unwrap_or(failure.point.row().on_failure);
         let second = cycle.now.as_secs();
         if self
@@ -252,8 +261,12 @@ pub(super) fn write_class(
     cluster: &Cluster,
     pod: &Pod,
 ) {
+    if !declared.concerns(pod, cluster) {
+        key.push(1);
+        return;
+    }
     for path in &declared.pod {
-        let json = pod.raw_field(Path::new(path)).unwrap_or_default();
+        let json = cluster.pod_field(pod, Path::new(path)).unwrap_or_default();
         key.extend_from_slice(json.as_bytes());
         // JSON has no raw zero byte, so keys of different fields cannot run together.
         key.push(0);

@@ -1,6 +1,6 @@
 //! The second half of an evaluation: each plugin's scores, weighted and summed.
 
-use berth_cluster::Cluster;
+use berth_cluster::{Cluster, Feature};
 use berth_plugin::{ExtensionPoint, Failure};
 
 use super::Framework;
@@ -23,8 +23,14 @@ impl Framework {
         let mut ranking = Ranking::unscored(nodes.to_vec());
         for enabled in &lists[ExtensionPoint::Score] {
             let running = &mut self.plugins[enabled.plugin];
+            // kube-scheduler's DynamicResources cannot skip a pod, and so gives 0 to those without claims.
+            let is_shown_as_zero = by_plugin.is_some()
+                && running.is_standard
+                && cluster.version().has(Feature::DRAPrioritizedListScore)
+                && running.plugin.declared().reads_device_claims();
             let scores = match running.score(cluster, cycle, nodes, &ranking.nodes) {
                 Ok(Some(scores)) => scores,
+                Ok(None) if is_shown_as_zero => vec![0.0; ranking.nodes.len()].into(),
                 Ok(None) => continue,
                 Err(failure) => {
                     running.tolerate(failure, cycle)?;

@@ -14,7 +14,7 @@ pub(crate) use memory::Memory;
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Name, NodeId, Pod};
+use berth_cluster::{Cluster, Feature, Name, NodeId, Pod};
 use berth_plugin::Failure;
 use foldhash::HashSet;
 
@@ -61,8 +61,17 @@ pub(crate) struct Search<'a> {
 
 impl PostFilter {
     /// What kube-scheduler appends to the pod's message.
-    pub fn message(&self) -> String {
+    pub fn message(&self, cluster: &Cluster) -> String {
         match self {
+            Self::Found(Candidate { node, victims, .. })
+                if cluster.version().has(Feature::PreemptionPlacementMessage) =>
+            {
+                format!(
+                    " preemption: found a potential placement for pod on node {}, preempting {} victims",
+                    cluster.node(*node).name,
+                    victims.len()
+                )
+            }
             Self::Found(_) | Self::Pointless => String::new(),
             Self::Ineligible { reason } => format!(" preemption: not eligible due to {reason}."),
             Self::AwaitsRelease => {

@@ -22,7 +22,7 @@ pub(crate) use reservation::{Abandoned, Abandonment, Reservation};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_cluster::{Name, Pod, ResourceVersion, Time};
+use berth_cluster::{Feature, Name, Pod, ResourceVersion, Time};
 use foldhash::HashMap;
 
 use crate::core::Core;
@@ -150,7 +150,20 @@ impl Reservations {
                 deadline: now,
             },
         );
-        self.advance(core, &id.uid)
+        let abandoned = self.advance(core, &id.uid);
+        // Autoscalers and the next leader then know of the room that the pod holds.
+        if core
+            .cluster()
+            .version()
+            .has(Feature::NominatedNodeNameForExpectation)
+            && let Some(Entry { reservation, .. }) = self.entries.get(&id.uid)
+            && matches!(reservation.queued.state, PodState::Waiting { .. })
+        {
+            let pod = reservation.queued.pod.clone();
+            core.commands
+                .push(Command::ShowNode(pod, reservation.node.clone()));
+        }
+        abandoned
     }
 
     /// Abandons a reservation whose writes or binding failed, unless it has ended already.

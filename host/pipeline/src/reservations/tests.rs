@@ -26,6 +26,7 @@ impl Group {
             profiles: Vec::new(),
             backoff: Backoff::default(),
             data_sources: Vec::new(),
+            kubernetes: None,
         };
         let mut core = Core::new(
             policy,
@@ -91,6 +92,7 @@ impl Group {
             &id("writes"),
             outcome.map(|()| Vec::new()).map_err(|cause| WriteFailure {
                 landed: Vec::new(),
+                read_back: None,
                 cause,
             }),
         );

@@ -1,11 +1,17 @@
 //! What plugins say before a pod's attempt: its place in the queue, and whether it must wait.
 
-use berth_cluster::Time;
+use std::time::Duration;
+
+use berth_cluster::{Pod, Time};
 use berth_plugin::ExtensionPoint;
 
 use super::Scheduler;
 use crate::framework::Sorter;
 use crate::pod_state::{LastRejection, QueuedPod};
+
+/// How long a transient hold goes unreported. Most end at once, as when a controller makes a new
+/// pod's claim, and a report would cost each such pod another write.
+const QUIET_HOLD: Duration = Duration::from_secs(5);
 
 impl Scheduler {
     /// Brings the order of the queue up to date, if a plugin decides it.
@@ -31,6 +37,17 @@ impl Scheduler {
         let Some(profile) = self.core.profiles.find(&queued.pod) else {
             return Some(queued);
         };
+        let since = self.core.cluster().generation();
+        let held_by =
+            |plugins| LastRejection::new(profile, ExtensionPoint::PreEnqueue, plugins, since);
+        if let Some(message) = self.why_unsupported(&queued.pod) {
+            let rejection = LastRejection {
+                retry_at: Time::MAX,
+                ..held_by(Vec::new())
+            };
+            self.hold(queued, Some(message), rejection);
+            return None;
+        }
         let framework = &mut self.core.profiles.frameworks[profile];
         if framework.lists[ExtensionPoint::PreEnqueue].is_empty() {
             return Some(queued);
@@ -46,13 +63,27 @@ impl Scheduler {
                     self.drop_nomination(&queued.pod.uid);
                     queued.reported = None;
                 }
-                let since = self.core.cluster().generation();
-                let mut rejection =
-                    LastRejection::new(profile, ExtensionPoint::PreEnqueue, vec![plugin], since);
-                rejection.retry_at = hold.retry_time().unwrap_or(Time::MAX);
-                self.hold(queued, message, rejection);
+                let mut rejection = held_by(vec![plugin]);
+                let quiet_until = queued.queued_at + QUIET_HOLD;
+                let is_quiet =
+                    hold.is_transient() && self.pacing.is_some() && self.now() < quiet_until;
+                if is_quiet {
+                    rejection.retry_at = quiet_until;
+                    self.hold(queued, None, rejection);
+                } else {
+                    rejection.retry_at = hold.retry_time().unwrap_or(Time::MAX);
+                    self.hold(queued, Some(message), rejection);
+                }
             }
         }
         None
+    }
+
+    /// The message of a pod that asks for something which Berth cannot honour.
+    pub(super) fn why_unsupported(&self, pod: &Pod) -> Option<String> {
+        let field = pod.unsupported_field(self.core.cluster().version())?;
+        Some(format!(
+            "Scheduling is blocked: the pod has {field}, which Berth does not support"
+        ))
     }
 }

@@ -8,6 +8,7 @@ use berth_cluster::{Name, NodeId, Pod};
 use berth_plugin::{ExtensionPoint, Failure};
 
 use super::Scheduler;
+use crate::devices::Device;
 use crate::framework::{Detail, NodeVerdict, Nodes, Request, Shortlist};
 use crate::messages::Preemption;
 use crate::policy::PluginLists;
@@ -27,6 +28,8 @@ pub struct Explanation {
     pub nodes: Vec<NodeVerdict>,
     /// What would make room for a pod that fits nowhere.
     pub preemption: Option<Preemption>,
+    /// The devices that it would get on `node`.
+    pub devices: Vec<Device>,
 }
 
 /// One Filter's verdict on every node. An attempt knows only each node's first rejection.
@@ -74,6 +77,9 @@ impl Scheduler {
         if !pod.gates.is_empty() {
             return Ok(Some(GATED.into()));
         }
+        if let Some(message) = self.why_unsupported(pod) {
+            return Ok(Some(message));
+        }
         let cycle = self.core.cycles.start_seeded(pod, self.seed);
         let framework = &mut self.core.profiles.frameworks[profile];
         let hold = framework.pre_enqueue(&mut self.core.cache.cluster, &cycle)?;
@@ -104,6 +110,7 @@ impl Scheduler {
         };
         if let Some(best) = decision.ranking.take_best(&mut ties) {
             explanation.node = Some(cluster.node(best).name.clone());
+            explanation.devices = framework.devices_on(cluster, &cycle, best);
             return Ok(explanation);
         }
 
@@ -118,7 +125,7 @@ impl Scheduler {
         };
         let post_filter = search.run(cluster, &decision.diagnosis, &mut ties)?;
         explanation.message =
-            Some(decision.diagnosis.message(cluster.node_count()) + &post_filter.message());
+            Some(decision.diagnosis.message(cluster.node_count()) + &post_filter.message(cluster));
         if let PostFilter::Found(candidate) = post_filter {
             explanation.preemption = Some(Preemption {
                 pod: pod.clone(),

@@ -39,7 +39,7 @@ impl Scheduler {
     ) {
         let diagnosis = &decision.diagnosis;
         let mut message = diagnosis.message(self.core.cluster().node_count());
-        let of_preemption = post_filter.message();
+        let of_preemption = post_filter.message(self.core.cluster());
         let mut rejection = self.rejection_by_filters(&mut attempt, diagnosis);
         let mut queued = attempt.queued;
         let was_nominated_to = self.nominations.node_of(&queued.pod.uid).cloned();
@@ -77,6 +77,12 @@ impl Scheduler {
         }
         if self.nominations.node_of(&queued.pod.uid).is_none() {
             match self.run_post_filter(&mut queued, diagnosis, &mut rejection) {
+                // kube-scheduler lists its plugins' remarks with commas.
+                Ok(of_plugins)
+                    if of_plugins.ends_with(char::is_alphanumeric) && !of_preemption.is_empty() =>
+                {
+                    message += &(of_plugins + ",")
+                }
                 Ok(of_plugins) => message += &of_plugins,
                 Err(failure) => return self.handle_error(queued, &failure),
             }
@@ -99,6 +105,7 @@ impl Scheduler {
         let cluster = self.core.cluster();
         let mut rejection = LastRejection {
             custom_blockers,
+            is_outright: diagnosis.is_outright,
             reads: std::mem::take(&mut cycle.reads),
             class: self.class_of(*profile, &cycle.pod),
             retry_at: diagnosis
@@ -269,10 +276,10 @@ impl Scheduler {
     pub(super) fn hold(
         &mut self,
         mut queued: QueuedPod,
-        mut message: String,
+        message: Option<String>,
         mut rejection: LastRejection,
     ) {
-        message += &self.absent_kinds(&rejection);
+        let message = message.map(|message| message + &self.absent_kinds(&rejection));
         let now = self.now();
         // A time that has passed already would make the engine spin.
         if rejection.retry_at <= now {
@@ -281,7 +288,9 @@ impl Scheduler {
         rejection.retry_at = rejection.retry_at.min(now + LONGEST_UNSCHEDULABLE);
         let until = rejection.retry_at;
         queued.last_rejection = Some(rejection);
-        self.report_once(&mut queued, message);
+        if let Some(message) = message {
+            self.report_once(&mut queued, message);
+        }
         self.queue.insert(queued, PodState::Unschedulable { until });
     }
 

@@ -49,6 +49,10 @@ impl Scheduler {
             Event::PreemptionFailed(preemption, cause) => {
                 self.cancel_preemption(&preemption, &cause)
             }
+            Event::ServerVersion(version) => {
+                self.core.profiles.set_server_version(version);
+                self.follow_policy();
+            }
             Event::Reloaded(policy) => {
                 self.core.profiles.offer(policy);
                 self.follow_policy();
@@ -61,7 +65,7 @@ impl Scheduler {
             let abandoned = self.reservations.review_waits(&mut self.core, kind);
             self.retry(abandoned);
         }
-        if outcome.is_first_list {
+        if outcome.may_change_rules {
             self.follow_policy();
         }
     }
@@ -72,7 +76,7 @@ impl Scheduler {
         }
         let abandoned = self.reservations.review_policy(&mut self.core);
         self.retry(abandoned);
-        // No rejection by the old plugins says anything about the new ones.
+        // No rejection under the old rules says anything about the new ones.
         self.past_searches = Memory::default();
         let uids: Vec<Name> = self.queue.uids().cloned().collect();
         for uid in uids {

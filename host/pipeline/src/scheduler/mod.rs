@@ -16,12 +16,13 @@ mod pacing;
 mod precedence;
 mod queue;
 mod schedule_one;
+mod shortages;
 mod waiters;
 mod waking;
 
 pub use explain::{Explanation, GATED, Objections};
 
-use berth_cluster::{Name, Time};
+use berth_cluster::{Kind, Name, Time};
 use foldhash::HashSet;
 
 use self::pacing::Pacing;
@@ -93,6 +94,11 @@ impl Scheduler {
     /// Decides nothing until the pods have been listed again.
     pub fn await_pod_list(&mut self) {
         self.core.cache.listed.pods = false;
+    }
+
+    /// Decides nothing until the objects of this kind have been listed again.
+    pub fn await_list(&mut self, kind: &Kind) {
+        self.core.cache.listed.kinds.remove(kind);
     }
 
     fn now(&self) -> Time {

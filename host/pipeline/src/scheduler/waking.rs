@@ -148,7 +148,10 @@ impl Scheduler {
         let ends_sooner = diagnosis
             .retry_at()
             .is_some_and(|time| time < rejection.retry_at);
-        if !feasible.is_empty() || ends_sooner || is_spoilt {
+        // Otherwise its message would go on naming a cause that has been put right.
+        let has_new_cause =
+            rejection.is_outright && !diagnosis.is_outright && !diagnosis.groups.is_empty();
+        if !feasible.is_empty() || ends_sooner || is_spoilt || has_new_cause {
             return Finding::MayHaveEnded;
         }
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use berth_cluster::{
-    Cluster, Declarations, Kind, Name, Node, NodeId, Object, OtherPod, Pod, ReadLog, Reader,
+    Cluster, Declarations, Kind, KubernetesVersion, Name, Node, NodeId, Object, OtherPod, Pod,
+    ReadLog, Reader,
 };
 use berth_plugin::{BadWrite, ExtensionPoint, ObjectRef, parse_edit};
 use serde::Deserialize;
@@ -30,6 +31,8 @@ struct Scene {
     objects: Option<Vec<(String, Fields)>>,
     /// Positions in `nodes`.
     batch: Option<Vec<NodeId>>,
+    /// The version to decide as.
+    kubernetes: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +64,7 @@ enum Question {
     Write(String, String, String, String, String),
     Now([(); 0]),
     Random([(); 0]),
+    Feature((String,)),
 }
 
 /// Takes `[SCENE, {"IMPORT": [ARGUMENT, ...]}]`. An error is what would make the call fail.
@@ -101,6 +105,11 @@ pub fn answer(request: &str) -> anyhow::Result<Value> {
 impl Scene {
     fn cluster(&self) -> anyhow::Result<Cluster> {
         let mut cluster = Cluster::default();
+        cluster.set_version(
+            self.kubernetes
+                .as_deref()
+                .map_or(Ok(KubernetesVersion::OLDEST), str::parse)?,
+        );
         for (id, written) in self.nodes.iter().flatten().enumerate() {
             let context = || format!("the test's node {id}");
             let node = Node::parse(&written.fields.manifest(&format!("node-{id}")))
@@ -130,6 +139,7 @@ impl Scene {
             let object = Object::parse(&object.manifest(&format!("object-{position}")));
             cluster.apply_object(&kind, object.with_context(|| format!("the test's {kind}"))?);
         }
+        cluster.review_device_classes();
         Ok(cluster)
     }
 
@@ -206,6 +216,7 @@ impl Scene {
                 )?;
                 Value::Null
             }
+            Question::Feature((name,)) => json!(reader.feature(&name)),
             Question::Now(_) => json!(reader.use_time()?),
             Question::Random(_) => json!(reader.use_random()?),
         })

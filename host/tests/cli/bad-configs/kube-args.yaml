@@ -4,4 +4,4 @@ profiles:
   - pluginConfig:
       - name: VolumeBinding
         args:
-          shape: [{utilization: 0, score: 10}]
+          bindTimeout: 10

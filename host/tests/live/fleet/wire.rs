@@ -155,6 +155,10 @@ fn bad_requests_get_errors_that_name_the_cause() {
         (pod("a/b", "1"), "metadata.name"),
         (pod("a", "much"), "requests"),
         (pod("a", "1").on("n0"), "spec.nodeName"),
+        (
+            pod("a", "1").spec(berth_tests::devices::using("c")),
+            "spec.resourceClaims: Berth does not support this across clusters",
+        ),
     ] {
         assert_error(&scheduler.call("POST", "/pods", &body), 400, text);
         assert_eq!(commit(&agent, &body, "n0").status, 400);

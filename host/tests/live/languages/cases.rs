@@ -21,6 +21,7 @@ fn parse_pod(manifest: &Value) -> Arc<Pod> {
 
 fn cluster(file: &Value) -> Cluster {
     let mut cluster = Cluster::default();
+    cluster.set_version(file["kubernetes"].as_str().unwrap().parse().unwrap());
     for written in items(&file["nodes"]) {
         let node = Node::parse(&written["manifest"].to_string()).unwrap();
         let name = node.name.clone();

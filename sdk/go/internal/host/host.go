@@ -39,6 +39,7 @@ type Host interface {
 	Log(level Level, message string)
 	Now() int64
 	Random() uint64
+	Feature(name string) bool
 }
 
 // Current is the host of the call in progress.

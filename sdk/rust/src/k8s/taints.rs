@@ -1,6 +1,8 @@
+use std::cmp::Ordering;
+
 use serde::Deserialize;
 
-use crate::Result;
+use crate::{Result, host};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[non_exhaustive]
@@ -51,8 +53,21 @@ impl Taint {
                 && (it.key.is_empty() || it.key == self.key)
                 && match &*it.operator {
                     "" | "Equal" => it.value == self.value,
+                    "Gt" => compare(&self.value, &it.value) == Some(Ordering::Greater),
+                    "Lt" => compare(&self.value, &it.value) == Some(Ordering::Less),
                     operator => operator == "Exists",
                 }
         })
     }
+}
+
+/// None unless both are integers in their plainest spelling, and the version of Kubernetes compares them.
+fn compare(taint: &str, toleration: &str) -> Option<Ordering> {
+    let number = |text: &str| {
+        text.parse::<i64>()
+            .ok()
+            .filter(|number| number.to_string() == text)
+    };
+    let order = number(taint)?.cmp(&number(toleration)?);
+    host::feature("TaintTolerationComparisonOperators").then_some(order)
 }

@@ -175,6 +175,15 @@ pub mod host {
         with_scene(|scene| scene.now)
     }
 
+    /// False outside of a call, where a test may use a rule such as `Taint::repels` by itself.
+    pub fn feature(name: &str) -> bool {
+        super::SCENE.with_borrow(|scene| {
+            scene
+                .as_ref()
+                .is_some_and(|it| it.cluster.version().has_named(name))
+        })
+    }
+
     pub fn random() -> u64 {
         read(|reader| reader.use_random());
         with_scene(|scene| {

@@ -54,7 +54,8 @@ impl Cluster {
     #[track_caller]
     pub fn pod_on(mut self, node: &str, pod: Value) -> Self {
         let pod = self.parse_pod(pod);
-        self.cache.confirm(pod, node.into());
+        self.cache
+            .confirm(pod.counted_as(self.cache.version()), node.into());
         self
     }
 
@@ -72,6 +73,14 @@ impl Cluster {
         let kind = valid(Kind::parse(kind).ok_or("write a kind like v1/ConfigMap"));
         self.cache
             .apply_object(&kind, valid(Object::parse(&object.to_string())));
+        self.cache.review_device_classes();
+        self
+    }
+
+    /// Sets the version of Kubernetes to decide as, such as `1.37`. Without one it is 1.34.
+    #[track_caller]
+    pub fn kubernetes(mut self, version: &str) -> Self {
+        self.cache.set_version(valid(version.parse()));
         self
     }
 

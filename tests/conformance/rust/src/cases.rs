@@ -12,7 +12,7 @@ fn items(list: &Value) -> impl Iterator<Item = Value> {
 }
 
 fn cluster(file: &Value) -> Cluster {
-    let mut cluster = Cluster::new();
+    let mut cluster = Cluster::new().kubernetes(file["kubernetes"].as_str().unwrap());
     for node in items(&file["nodes"]) {
         let name = node["manifest"]["metadata"]["name"].as_str().unwrap();
         cluster = cluster.node(name, node["manifest"].clone());

@@ -119,6 +119,7 @@ impl Policies {
             profiles: vec![profile],
             backoff: Backoff::default(),
             data_sources: Vec::new(),
+            kubernetes: None,
         }
     }
 }

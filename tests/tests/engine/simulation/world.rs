@@ -415,7 +415,7 @@ impl<'a> World<'a> {
                     self.requests.push(Request::Preempt(preemption));
                 }
                 Command::Report(report) => self.read(&report),
-                Command::ClearNomination(_) | Command::Shadowed(_) => {}
+                Command::ShowNode(..) | Command::ClearNomination(_) | Command::Shadowed(_) => {}
             }
         }
         // Every pod writes to the one ledger, so a reservation's write is held back until its turn.
