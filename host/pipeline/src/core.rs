@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::{Cluster, Kind, Object, Unavailable};
+use berth_cluster::{Cluster, Kind, Name, Object, Unavailable};
 
 use crate::cache::Cache;
 use crate::cycle::Cycles;
@@ -25,6 +25,8 @@ pub struct Core {
 #[derive(Default)]
 pub(crate) struct ObjectsChanged {
     pub has_changed: bool,
+    /// The namespace and the name, if it was about one object.
+    pub object: Option<(Name, Name)>,
     /// The next policy may have been waiting for this, or classes may stand for other resources now.
     pub may_change_rules: bool,
 }
@@ -81,6 +83,12 @@ impl Core {
         {
             return ObjectsChanged::default();
         }
+        let object = match &change {
+            Change::Applied(it) | Change::Deleted(it) => {
+                Some((it.namespace.clone(), it.name.clone()))
+            }
+            Change::Listed(_) => None,
+        };
         let has_changed = self.cache.change_objects(kind, change);
         if has_changed && kind.is_about_devices() {
             for framework in &mut self.profiles.frameworks {
@@ -89,6 +97,7 @@ impl Core {
         }
         ObjectsChanged {
             has_changed,
+            object,
             may_change_rules: is_first_list || kind.as_str() == Kind::DEVICE_CLASS,
         }
     }
@@ -99,6 +108,7 @@ impl Core {
         }
         ObjectsChanged {
             may_change_rules: true,
+            object: None,
             has_changed: self.cache.mark_unavailable(kind, why),
         }
     }

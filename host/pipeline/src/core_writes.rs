@@ -51,7 +51,7 @@ impl Core {
         }
         if let Some(cause) = cause {
             let lost = batch.writes.get(landed.len()..).unwrap_or_default();
-            let followers = self.writes.close_followers(lost);
+            let followers = self.writes.close_followers(&batch, lost);
             let inherited = format!("an earlier write to the same object failed: {cause}");
 
             if let Some(notice) = &mut batch.notice {

@@ -58,7 +58,9 @@ impl fmt::Display for Shortage {
 }
 
 pub(crate) fn are_needed_by(pod: &Pod, cluster: &Cluster) -> bool {
-    pod.field("spec.resourceClaims").is_some() || cluster.device_classes_of(pod).next().is_some()
+    pod.field("spec.resourceClaims")
+        .is_some_and(|json| json != "[]")
+        || cluster.device_classes_of(pod).next().is_some()
 }
 
 /// The names of the claims that the pod lists, and of those that were made from its templates.

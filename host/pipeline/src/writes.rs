@@ -5,13 +5,14 @@
 //! it takes the versions that they made, and it fails if they do.
 //!
 //! PostFilter and Unreserve write in order to free something. Later pods may be reserved on the
-//! strength of that, so their bindings wait for the outcome.
+//! strength of that, so their bindings wait for the outcome. So do their allocations of devices,
+//! which nothing could take back.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{DecodeError, Name, Pod, ResourceVersion, Time, Transaction, WriterId};
+use berth_cluster::{DecodeError, Kind, Name, Pod, ResourceVersion, Time, Transaction, WriterId};
 use berth_plugin::{ExtensionPoint, ObjectRef, ObjectWrite};
 use foldhash::HashMap;
 
@@ -86,6 +87,18 @@ pub(crate) fn lay_over(
     })
 }
 
+impl Batch {
+    fn writes_claims(&self) -> bool {
+        self.writes
+            .iter()
+            .any(|write| write.object.kind == Kind::RESOURCE_CLAIM)
+    }
+
+    fn is_reservation_of_claims(&self) -> bool {
+        self.notice.is_none() && self.writes_claims()
+    }
+}
+
 impl Writes {
     /// Batches must be added in the order in which they were laid over the cache.
     pub fn add(&mut self, batch: Batch) {
@@ -126,7 +139,10 @@ impl Writes {
         self.waiting.retain(|writer| {
             let batch = &self.open[writer];
             let has_turn = |write: &Write| self.turns[&write.object].front() == Some(writer);
-            let is_sent = batch.writes.iter().all(has_turn);
+            let frees_devices = |earlier| self.open[earlier].writes_claims();
+            let may_count_on_freeing =
+                batch.is_reservation_of_claims() && self.freeing.range(..writer).any(frees_devices);
+            let is_sent = batch.writes.iter().all(has_turn) && !may_count_on_freeing;
             if is_sent {
                 commands.push(Command::Write(batch.id.clone(), batch.writes.clone()));
             }
@@ -176,12 +192,21 @@ impl Writes {
     }
 
     /// Closes the batches that were worked out on top of a failed one's writes, and returns them.
-    pub fn close_followers(&mut self, failed: &[Write]) -> Vec<Batch> {
+    pub fn close_followers(&mut self, of: &Batch, failed: &[Write]) -> Vec<Batch> {
         let mut followers = Vec::new();
         let mut spoilt: Vec<(ObjectRef, WriterId)> = failed
             .iter()
             .map(|write| (write.object.clone(), 0))
             .collect();
+        if of.may_free && of.writes_claims() {
+            let later = self
+                .waiting
+                .range(of.id.serial..)
+                .map(|writer| &self.open[writer]);
+            for batch in later.filter(|it| it.is_reservation_of_claims()) {
+                spoilt.push((batch.writes[0].object.clone(), batch.id.serial - 1));
+            }
+        }
         while let Some((object, after)) = spoilt.pop() {
             let later = self
                 .turns

@@ -106,7 +106,11 @@ fn profile(
             lists.remove(name);
         } else if modules[name].exports(ExtensionPoint::Reserve) {
             // A pod that passed its Filter would otherwise be bound without its devices.
-            lists.reserve_where_filtering(name);
+            lists.add_beside_filter(ExtensionPoint::Reserve, name);
+            if catalog::is_stock(name, files) {
+                // Nothing else frees an allocation that holds its pod to the wrong node.
+                lists.add_beside_filter(ExtensionPoint::PostFilter, name);
+            }
         }
     }
     names.retain(|name| lists.runs(name) || successors(written).any(|it| it.name == *name));

@@ -133,10 +133,10 @@ impl<'a> Lists<'a> {
         }
     }
 
-    /// Adds a plugin to Reserve, if it is at Filter.
-    pub fn reserve_where_filtering(&mut self, name: &'a str) {
-        if self.has(ExtensionPoint::Filter, name) && !self.has(ExtensionPoint::Reserve, name) {
-            self[ExtensionPoint::Reserve].push((name, 1));
+    /// Adds a plugin to a point's list, if it is at Filter.
+    pub fn add_beside_filter(&mut self, point: ExtensionPoint, name: &'a str) {
+        if self.has(ExtensionPoint::Filter, name) && !self.has(point, name) {
+            self[point].push((name, 1));
         }
     }
 

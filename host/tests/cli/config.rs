@@ -240,6 +240,12 @@ fn every_configuration_in_the_docs_is_valid_and_warns_of_nothing() {
             .skip(1)
         {
             let (config, _) = block.split_once("```").unwrap();
+            if config.starts_with("apiVersion") && !config.contains("KubeSchedulerConfiguration") {
+                folder
+                    .berth_with_stdin(&["simulate", "-f", "-"], config)
+                    .success();
+                continue;
+            }
             // The registries of the examples do not exist, so a file stands in for each address.
             let is_address = |text: &&str| text.starts_with("oci://");
             let addresses = config.split('"').filter(is_address);

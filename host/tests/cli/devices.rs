@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use berth_tests::devices::{claim, class, slice, template, using, using_template};
-use berth_tests::objects::{Extend, node, object, pod};
+use berth_tests::objects::{Extend, list, node, object, pod};
 use berth_tests::{Devices, Generator, seeds};
 use serde_json::{Value, json};
 
 use crate::decisions::run;
+use crate::support::{Folder, placements};
 
 fn cluster() -> Vec<Value> {
     vec![
@@ -106,4 +107,28 @@ fn the_result_cache_changes_no_allocation_and_no_gpu_is_given_twice() {
         given += holders.len();
     }
     assert!(given > 20, "only {given} devices were given");
+}
+
+#[test]
+fn a_profile_without_the_plugin_binds_no_pod_that_needs_devices() {
+    let folder = Folder::new();
+    folder.write(
+        "berth.yaml",
+        "plugins: {filter: [{name: NodeResourcesFit}]}",
+    );
+    let objects = [
+        cluster(),
+        vec![claim("c", 1), pod("p", "1").spec(using("c"))],
+    ]
+    .concat();
+    let outcome = folder.berth_with_stdin(
+        &["simulate", "-o", "json", "--config=berth.yaml", "-f", "-"],
+        list(objects),
+    );
+    assert_eq!(
+        placements(&outcome),
+        [
+            "default/p: Scheduling is blocked: the pod needs devices, and its profile lacks DynamicResources"
+        ]
+    );
 }

@@ -280,6 +280,44 @@ fn an_allocation_that_is_late_can_no_longer_land_once_its_device_has_gone_to_ano
 }
 
 #[test]
+fn a_device_is_not_allocated_until_the_write_that_frees_it_has_landed() {
+    let site = site(1);
+    let (proxy, _berth) = site.start_behind_proxy();
+    site.api().create_all(claimant("p", 1));
+    site.bound("p");
+    site.api().delete(&pod("p", "1"));
+    site.api()
+        .patch(&claim("p", 1), json!({"status": {"reservedFor": null}}));
+    site.api().create_all(claimant("q", 1));
+    site.pending("q", NO_DEVICES);
+
+    let gate = Gate::default();
+    let (held, mut is_first) = (gate.clone(), true);
+    proxy.set_rule(
+        move |request| match request.path.contains("/resourceclaims/p/") {
+            true if std::mem::take(&mut is_first) => Action::Hold(held.clone()),
+            true => Action::Answer(403),
+            false => Action::Pass,
+        },
+    );
+    site.api()
+        .create_all([node("b", 128), pod("large", "100").spec(using("p"))]);
+    site.pending("large", "deallocation of ResourceClaim completed");
+    site.settle();
+    // This makes the held write fail.
+    site.api().patch(
+        &claim("p", 1),
+        json!({"metadata": {"labels": {"changed": "yes"}}}),
+    );
+    gate.open();
+    site.settle();
+    assert_eq!(
+        holders(&site),
+        BTreeMap::from([("a/gpu-0".into(), "p".into())])
+    );
+}
+
+#[test]
 fn a_new_leader_voids_the_allocation_that_the_old_one_has_on_its_way() {
     let site = site(1);
     site.configure(ELECTION);
@@ -349,7 +387,9 @@ fn jobs_fill_1600_devices_exactly_while_the_scheduler_is_killed_and_use_them_aga
     };
     api.create_all([job("first", 450), job("second", 450)]);
     eventually("the Jobs' claims", || {
-        (api.list(CLAIMS).len() == 900).then_some(())
+        let mut pods = api.list("/api/v1/pods");
+        pods.retain(|pod| pod["status"]["resourceClaimStatuses"].is_array());
+        (pods.len() == 900).then_some(())
     });
 
     // Each scheduler dies with writes on their way, and with claims and bindings at every stage.
@@ -379,8 +419,11 @@ fn jobs_fill_1600_devices_exactly_while_the_scheduler_is_killed_and_use_them_aga
     assert_eq!(holders(&site).len(), DEVICES);
     assert_each_has_its_devices(&site, &running);
 
-    for pod in &running[..100] {
-        api.patch(pod, json!({"status": {"phase": "Succeeded"}}));
+    for ending in &running[..100] {
+        api.patch(
+            &pod(name_of(ending), "1"),
+            json!({"status": {"phase": "Succeeded"}}),
+        );
     }
     let mut running = site.drained(900);
     running.retain(|pod| pod["status"]["phase"] != "Succeeded");

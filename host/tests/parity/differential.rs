@@ -76,7 +76,7 @@ fn gates(minor: u16) -> &'static [&'static str] {
 /// The cluster and its pending pods.
 fn generate(seed: u64, minor: u16) -> (Vec<Value>, Vec<Value>) {
     let mut generator = Generator::new(seed);
-    let mut objects = without_shared_exclusive_claims(generator.cluster());
+    let mut objects = without_shared_ports(without_shared_exclusive_claims(generator.cluster()));
     objects.extend((0..PODS).map(|number| generator.pod(&format!("pending-{number}"))));
     let mut cluster: Vec<_> = objects
         .into_iter()
@@ -186,6 +186,16 @@ fn without_shared_exclusive_claims(mut cluster: Vec<Value>) -> Vec<Value> {
                 .get_mut(claim)
                 .is_none_or(|is_used| !std::mem::replace(is_used, true))
         })
+    });
+    cluster
+}
+
+/// No kubelet runs two pods on one host port. kube-scheduler would preempt one and take the port for free.
+fn without_shared_ports(mut cluster: Vec<Value>) -> Vec<Value> {
+    let mut in_use = BTreeSet::new();
+    cluster.retain(|object| {
+        let port = &object["spec"]["containers"][0]["ports"][0];
+        port.is_null() || in_use.insert(format!("{} {port}", object["spec"]["nodeName"]))
     });
     cluster
 }

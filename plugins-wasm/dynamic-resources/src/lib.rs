@@ -29,7 +29,7 @@ use std::time::Duration;
 
 use berth_sdk::{
     BatchFilter, BatchScore, Nodes, Normalize, Plugin, Pod, PreEnqueue, PreFilter, Rejection,
-    Result, Verdict, Verdicts, normalize,
+    Result, Verdict, Verdicts, host, normalize,
 };
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -105,6 +105,7 @@ impl BatchFilter for DynamicResources {
         let verdict = |outcome: Outcome| match outcome {
             Outcome::Fits { .. } => Verdict::Pass,
             Outcome::Lacks(reason) => Verdict::Reject(Rejection::unresolvable(reason)),
+            Outcome::Unfinished => Verdict::Reject(unfinished()),
         };
         let mut verdicts: Verdicts = outcomes.into_iter().map(verdict).collect();
         if let Some(extended) = &needs.extended {
@@ -149,7 +150,7 @@ impl BatchScore for DynamicResources {
         let of_allocated: u32 = needs.allocated().map(claim::Claim::score).sum();
         let score = |outcome| match outcome {
             Outcome::Fits { score } => f64::from(of_allocated + score),
-            Outcome::Lacks(_) => 0.0,
+            Outcome::Lacks(_) | Outcome::Unfinished => 0.0,
         };
         Ok(self
             .outcomes(needs, nodes)?
@@ -157,6 +158,11 @@ impl BatchScore for DynamicResources {
             .map(score)
             .collect())
     }
+}
+
+/// The next attempt goes on where this one has stopped. The pause leaves the engine to other pods.
+fn unfinished() -> Rejection {
+    Rejection::unresolvable(search::TIMED_OUT).retry_at(host::now() + 30_000)
 }
 
 impl Normalize for DynamicResources {

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::rc::{Rc, Weak};
 
 use berth_sdk::{Nodes, Result};
@@ -21,8 +22,12 @@ const MAX_PROBLEMS: usize = 64;
 
 #[derive(Clone)]
 pub enum Outcome {
-    Fits { score: u32 },
+    Fits {
+        score: u32,
+    },
     Lacks(Cow<'static, str>),
+    /// The call's budget ran out before it was this node's turn.
+    Unfinished,
 }
 
 #[derive(Default)]
@@ -85,20 +90,31 @@ impl Memory {
         let stamps = nodes.integer_column(STAMPS);
         let mut fetched = Fetched::default();
         let mut budget = Budget::default();
+        // Nodes that reach the same pools have the same outcome.
+        let mut by_pools = BTreeMap::new();
         for &position in positions {
             let node = nodes.ids()[position];
             if let Some(outcome) = known.get(node, stamps[position]) {
                 outcomes[position] = outcome;
                 continue;
             }
-            let pools = self.fetch(problem.features, nodes, position, &mut fetched)?;
-            outcomes[position] = match search::run(&problem, &pools, &mut budget)? {
-                Found::Picks(picks) => Outcome::Fits {
-                    score: search::score(&problem, &picks),
-                },
-                Found::Nothing(reason) => Outcome::Lacks(reason),
+            let outcome = match by_pools.entry(nodes.field(POOLS).ids()[position]) {
+                Entry::Occupied(same) => same.into_mut(),
+                Entry::Vacant(new) => {
+                    let pools = self.fetch(problem.features, nodes, position, &mut fetched)?;
+                    new.insert(match search::run(&problem, &pools, &mut budget)? {
+                        Found::Picks(picks) => Outcome::Fits {
+                            score: search::score(&problem, &picks),
+                        },
+                        Found::Nothing(reason) => Outcome::Lacks(reason),
+                        Found::Unfinished => Outcome::Unfinished,
+                    })
+                }
             };
-            known.set(node, stamps[position], outcomes[position].clone());
+            if !matches!(outcome, Outcome::Unfinished) {
+                known.set(node, stamps[position], outcome.clone());
+            }
+            outcomes[position] = outcome.clone();
         }
         if self.problems.len() == MAX_PROBLEMS {
             self.problems.remove(0);

@@ -8,9 +8,10 @@ use berth_sdk::{Result, host, objects};
 use serde::Deserialize;
 
 use crate::amount::{Amount, Amounts};
+use crate::budget::{Exhausted, Steps};
 use crate::claim::{Allocated, CLAIM};
 use crate::features::Features;
-use crate::selector::Matches;
+use crate::selector::{self, Key, Match, Matches};
 use crate::slice::{Device, SLICE, Slice};
 
 /// An item of the host's column `devicePools`.
@@ -29,6 +30,8 @@ pub struct Inventory {
     pub driver: String,
     pub name: String,
     slices: Vec<Slice>,
+    /// How many slices each generation has.
+    generations: BTreeMap<i64, usize>,
 }
 
 /// What claims hold of a pool, by device.
@@ -36,6 +39,16 @@ pub struct Inventory {
 pub struct Usage {
     taken: BTreeSet<String>,
     shared: BTreeMap<String, Rc<Amounts>>,
+    /// By generation. They are the same for every node, so they are worked out once.
+    counters: RefCell<BTreeMap<i64, std::result::Result<Rc<Counters>, String>>>,
+}
+
+/// What allocated devices, on any node, have left of a pool's counters.
+#[derive(Default)]
+pub struct Counters {
+    /// By the counter's set and its name.
+    pub free: BTreeMap<(String, String), Amount>,
+    pub is_overdrawn: bool,
 }
 
 /// A pool as one node sees it.
@@ -43,9 +56,9 @@ pub struct Pool {
     pub inventory: Rc<Inventory>,
     pub state: State,
     pub offers: Vec<Offer>,
-    /// What allocated devices have left of each counter, by its set and its name.
-    pub counters: BTreeMap<(String, String), Amount>,
-    pub matches: RefCell<Matches>,
+    pub counters: Rc<Counters>,
+    /// Among the offers that are free, and among all.
+    matches: RefCell<[Matches; 2]>,
 }
 
 #[derive(PartialEq)]
@@ -75,8 +88,14 @@ impl Inventory {
             host::warn(&format!("the pool {driver}/{pool} is passed over: {error}"));
             Vec::new()
         });
-        slices.iter_mut().for_each(Slice::prepare);
+        slices.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let mut generations = BTreeMap::new();
+        for slice in &mut slices {
+            slice.prepare();
+            *generations.entry(slice.spec.pool.generation).or_default() += 1;
+        }
         Self {
+            generations,
             driver: driver.clone(),
             name: pool.clone(),
             slices,
@@ -118,34 +137,28 @@ impl Pool {
         features: Features,
     ) -> Option<Self> {
         let slices = &inventory.slices;
-        let is_reached = |slice: &&Slice| {
-            reached.slices.contains_key(&slice.metadata.name)
-                && (features.partitions || !slice.spec.per_device_node_selection)
+        let position_of = |name: &String| {
+            slices
+                .binary_search_by(|it| it.metadata.name.cmp(name))
+                .ok()
         };
-        let version = slices
-            .iter()
-            .filter(is_reached)
-            .map(|slice| &slice.spec.pool)
-            .max_by_key(|it| it.generation)?;
-        let is_current = |slice: &&Slice| slice.spec.pool.generation == version.generation;
-        let current: Vec<&Slice> = slices.iter().filter(is_current).collect();
-        let has_all =
-            current.iter().copied().filter(is_reached).count() == version.resource_slice_count;
-        if features.whole_pools
-            && !has_all
-            && slices
-                .iter()
-                .any(|slice| slice.spec.pool.generation > version.generation)
-        {
+        let mut own: Vec<usize> = reached.slices.keys().filter_map(position_of).collect();
+        own.retain(|it| features.partitions || !slices[*it].spec.per_device_node_selection);
+        let versions = own.iter().map(|it| &slices[*it].spec.pool);
+        let version = versions.max_by_key(|it| it.generation)?;
+        own.retain(|it| slices[*it].spec.pool.generation == version.generation);
+        let has_all = own.len() == version.resource_slice_count;
+        let is_replaced = inventory
+            .generations
+            .keys()
+            .any(|it| *it > version.generation);
+        if features.whole_pools && !has_all && is_replaced {
             return None;
         }
 
         let mut offers = Vec::new();
-        for (position, slice) in slices
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| is_current(it) && is_reached(it))
-        {
+        for position in own {
+            let slice = &slices[position];
             let only = reached.slices[&slice.metadata.name].as_ref();
             for (index, device) in slice.spec.devices.iter().enumerate() {
                 if only.is_none_or(|names| names.contains(&device.name)) {
@@ -159,16 +172,22 @@ impl Pool {
             }
         }
         let counters = if features.partitions {
-            free_counters(&current, usage)
+            let mut known = usage.counters.borrow_mut();
+            let count = || free_counters(slices, version.generation, usage);
+            known
+                .entry(version.generation)
+                .or_insert_with(count)
+                .clone()
         } else {
-            Ok(BTreeMap::new())
+            Ok(Rc::default())
         };
         let names = offers
             .iter()
             .map(|offer| &slices[offer.slice].spec.devices[offer.device].name);
         let defect = repeated(names).map(|name| format!("duplicate device name {name}"));
         // A manifest may leave the count out.
-        let is_complete = has_all || [0, current.len()].contains(&version.resource_slice_count);
+        let published = inventory.generations[&version.generation];
+        let is_complete = has_all || [0, published].contains(&version.resource_slice_count);
         let state = match defect.or(counters.as_ref().err().cloned()) {
             _ if !is_complete && features.whole_pools => State::Incomplete,
             Some(defect) => State::Invalid(defect),
@@ -181,6 +200,44 @@ impl Pool {
             counters: counters.unwrap_or_default(),
             matches: RefCell::default(),
             inventory,
+        })
+    }
+
+    /// The offers that the selectors match or fail on. Those in use count only if it `takes_any`.
+    pub fn matches(
+        &self,
+        key: Key,
+        takes_any: bool,
+        features: Features,
+        steps: &mut Steps,
+    ) -> std::result::Result<Rc<[Match]>, Exhausted> {
+        self.matches.borrow_mut()[usize::from(takes_any)].get_or_find(key, || {
+            let mut matches = Vec::new();
+            let mut first = 0;
+            for offers in self.offers.chunk_by(|a, b| a.slice == b.slice) {
+                let slice = self.slice(first);
+                let subjects = slice.spec.devices.iter().map(|device| &device.subject);
+                let mut known = slice.matches.borrow_mut();
+                for found in known
+                    .get_or_find(key, || selector::run(key, subjects, steps))?
+                    .iter()
+                {
+                    let is_ready = slice.spec.devices[found.offer]
+                        .binding_conditions
+                        .is_empty();
+                    if let Ok(position) = offers.binary_search_by_key(&found.offer, |it| it.device)
+                        && (takes_any || !offers[position].is_taken)
+                        && (features.binding_conditions || is_ready)
+                    {
+                        matches.push(Match {
+                            offer: first + position,
+                            mishap: found.mishap.clone(),
+                        });
+                    }
+                }
+                first += offers.len();
+            }
+            Ok(matches)
         })
     }
 
@@ -207,11 +264,16 @@ fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a Strin
     names.find(|name| !seen.insert(*name))
 }
 
-/// What the allocated devices, on any node, have left of each counter. An error says why the pool is invalid.
+/// An error says why the pool is invalid.
 fn free_counters(
-    slices: &[&Slice],
+    slices: &[Slice],
+    generation: i64,
     usage: &Usage,
-) -> std::result::Result<BTreeMap<(String, String), Amount>, String> {
+) -> std::result::Result<Rc<Counters>, String> {
+    let slices: Vec<&Slice> = slices
+        .iter()
+        .filter(|it| it.spec.pool.generation == generation)
+        .collect();
     let sets = || slices.iter().flat_map(|slice| &slice.spec.shared_counters);
     if let Some(name) = repeated(sets().map(|set| &set.name)) {
         return Err(format!("duplicate counter set name {name}"));
@@ -237,5 +299,6 @@ fn free_counters(
             }
         }
     }
-    Ok(free)
+    let is_overdrawn = free.values().any(|left| *left < Amount::default());
+    Ok(Rc::new(Counters { free, is_overdrawn }))
 }

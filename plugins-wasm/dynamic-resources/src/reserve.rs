@@ -50,6 +50,7 @@ impl Reserve for DynamicResources {
             .map_err(|fault| needs.blame(fault))?
         {
             Found::Picks(picks) => picks,
+            Found::Unfinished => return Ok(Reserved::Reject(crate::unfinished())),
             Found::Nothing(reason) => return Ok(Reserved::Reject(Rejection::unresolvable(reason))),
         };
         let allocation_of = |position: usize, config| Allocation {

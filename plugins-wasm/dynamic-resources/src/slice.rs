@@ -1,5 +1,6 @@
 //! ResourceSlices with their devices, and the rules that taint those.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use serde_json::Value;
 use crate::amount::Amount;
 use crate::capacity::Capacity;
 use crate::claim::{Toleration, or_default};
-use crate::selector::{Attribute, Subject};
+use crate::selector::{Attribute, Matches, Subject};
 
 pub const SLICE: &str = "resource.k8s.io/v1/ResourceSlice";
 pub const TAINT_RULE: &str = "resource.k8s.io/v1/DeviceTaintRule";
@@ -19,6 +20,9 @@ pub const TAINT_RULE: &str = "resource.k8s.io/v1/DeviceTaintRule";
 pub struct Slice {
     pub metadata: Named,
     pub spec: Spec,
+    /// Which of its devices some selectors match. That does not change as they are allocated.
+    #[serde(skip)]
+    pub matches: RefCell<Matches>,
 }
 
 #[derive(Default, Deserialize)]

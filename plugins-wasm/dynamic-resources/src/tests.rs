@@ -179,3 +179,27 @@ fn unreserve_takes_only_its_own_pod_out_of_the_claim() {
         [format!("patch-status {} default/c {patch}", claim::CLAIM)]
     );
 }
+
+#[test]
+fn a_costly_selector_is_judged_over_several_attempts() {
+    let mut cluster = cluster("1.37");
+    for number in 0..80 {
+        let name = format!("n{number}");
+        cluster = with_slice(cluster.node(&name, json!({})), &name, (&name, 1), gpus(8));
+    }
+    let costly = "lists.range(60).all(it, it >= 0)";
+    let mut cluster = wanting(
+        cluster,
+        json!({"selectors": [{"cel": {"expression": costly}}]}),
+    );
+    let plugin = plugin();
+    let mut passing = || {
+        cluster
+            .filter(&plugin, pod())
+            .iter()
+            .filter(|it| *it == "pass")
+            .count()
+    };
+    assert!((1..80).contains(&passing()));
+    assert_eq!(passing(), 80);
+}

@@ -241,7 +241,9 @@ impl Agent {
 
     fn follow_objects(&mut self, kind: &Kind, outcome: ObjectsChanged) {
         if outcome.has_changed {
-            let abandoned = self.reservations.review_waits(&mut self.core, kind);
+            let abandoned =
+                self.reservations
+                    .review_waits(&mut self.core, kind, outcome.object.as_ref());
             self.report(abandoned);
         }
         if outcome.may_change_rules {

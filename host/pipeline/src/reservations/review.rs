@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use berth_cluster::{Facets, Kind, Name, Node};
+use berth_plugin::ObjectRef;
 use foldhash::HashSet;
 
 use super::{Abandoned, Abandonment, Entry, Reservation, Reservations};
@@ -40,12 +41,26 @@ impl Reservations {
         })
     }
 
-    /// Looks again at the pods that may be waiting for an object of this kind.
+    /// Looks again at the pods that may be waiting for an object of this kind, or for the one that is named.
     #[must_use]
-    pub fn review_waits(&mut self, core: &mut Core, kind: &Kind) -> Vec<Abandoned> {
+    pub fn review_waits(
+        &mut self,
+        core: &mut Core,
+        kind: &Kind,
+        object: Option<&(Name, Name)>,
+    ) -> Vec<Abandoned> {
+        let is_it = |awaited: &ObjectRef| {
+            awaited.kind == kind.as_str()
+                && object.is_none_or(|(namespace, name)| {
+                    *awaited.namespace == **namespace && *awaited.name == **name
+                })
+        };
+        // Claims change all the time, and another pod's claim ends no transient rejection.
+        let may_end_rejection = kind.as_str() != Kind::RESOURCE_CLAIM;
         let uids = self.unsent(|entry| {
             let mut waits = entry.reservation.result.waits.iter();
-            entry.awaits_filters || waits.any(|(_, wait)| wait.object.kind == kind.as_str())
+            (entry.awaits_filters && may_end_rejection)
+                || waits.any(|(_, wait)| is_it(&wait.object))
         });
         let mut abandoned = Vec::new();
         if core

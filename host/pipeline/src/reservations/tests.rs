@@ -80,9 +80,9 @@ impl Group {
             .cache
             .cluster
             .apply_object(&Kind::parse(CONFIG_MAP).unwrap(), object);
-        let abandoned = self
-            .reservations
-            .review_waits(&mut self.core, &Kind::parse(CONFIG_MAP).unwrap());
+        let abandoned =
+            self.reservations
+                .review_waits(&mut self.core, &Kind::parse(CONFIG_MAP).unwrap(), None);
         self.describe(abandoned)
     }
 

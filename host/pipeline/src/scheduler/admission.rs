@@ -6,8 +6,10 @@ use berth_cluster::{Pod, Time};
 use berth_plugin::ExtensionPoint;
 
 use super::Scheduler;
+use crate::devices;
 use crate::framework::Sorter;
 use crate::pod_state::{LastRejection, QueuedPod};
+use crate::profiles::ProfileId;
 
 /// How long a transient hold goes unreported. Most end at once, as when a controller makes a new
 /// pod's claim, and a report would cost each such pod another write.
@@ -40,7 +42,7 @@ impl Scheduler {
         let since = self.core.cluster().generation();
         let held_by =
             |plugins| LastRejection::new(profile, ExtensionPoint::PreEnqueue, plugins, since);
-        if let Some(message) = self.why_unsupported(&queued.pod) {
+        if let Some(message) = self.why_unsupported(profile, &queued.pod) {
             let rejection = LastRejection {
                 retry_at: Time::MAX,
                 ..held_by(Vec::new())
@@ -80,7 +82,14 @@ impl Scheduler {
     }
 
     /// The message of a pod that asks for something which Berth cannot honour.
-    pub(super) fn why_unsupported(&self, pod: &Pod) -> Option<String> {
+    pub(super) fn why_unsupported(&self, profile: ProfileId, pod: &Pod) -> Option<String> {
+        let framework = &self.core.profiles.frameworks[profile];
+        let reads_claims = |plugin| framework.declared(plugin).reads_device_claims();
+        if devices::are_needed_by(pod, self.core.cluster())
+            && !framework.lists.at(ExtensionPoint::Filter).any(reads_claims)
+        {
+            return Some("Scheduling is blocked: the pod needs devices, and its profile lacks DynamicResources".into());
+        }
         let field = pod.unsupported_field(self.core.cluster().version())?;
         Some(format!(
             "Scheduling is blocked: the pod has {field}, which Berth does not support"

@@ -77,7 +77,7 @@ impl Scheduler {
         if !pod.gates.is_empty() {
             return Ok(Some(GATED.into()));
         }
-        if let Some(message) = self.why_unsupported(pod) {
+        if let Some(message) = self.why_unsupported(profile, pod) {
             return Ok(Some(message));
         }
         let cycle = self.core.cycles.start_seeded(pod, self.seed);

@@ -62,7 +62,9 @@ impl Scheduler {
 
     fn follow_objects(&mut self, kind: &Kind, outcome: ObjectsChanged) {
         if outcome.has_changed {
-            let abandoned = self.reservations.review_waits(&mut self.core, kind);
+            let abandoned =
+                self.reservations
+                    .review_waits(&mut self.core, kind, outcome.object.as_ref());
             self.retry(abandoned);
         }
         if outcome.may_change_rules {

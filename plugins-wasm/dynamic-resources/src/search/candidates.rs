@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Stop;
-use crate::budget::Budget;
+use crate::budget::Steps;
 use crate::capacity;
 use crate::claim::{Alternative, Request};
 use crate::pools::{Pool, State};
@@ -34,7 +34,7 @@ impl<'a> Slot<'a> {
     pub fn all(
         problem: &'a Problem,
         pools: &[Rc<Pool>],
-        budget: &mut Budget,
+        steps: &mut Steps,
     ) -> Result<Vec<Self>, Stop> {
         let mut slots = Vec::new();
         for (claim, open) in problem.claims.iter().enumerate() {
@@ -46,7 +46,7 @@ impl<'a> Slot<'a> {
                     options: Vec::new(),
                 };
                 for alternative in request.alternatives() {
-                    let choice = slot.choice(alternative, problem, pools, budget)?;
+                    let choice = slot.choice(alternative, problem, pools, steps)?;
                     slot.options.push(choice);
                 }
                 slots.push(slot);
@@ -60,7 +60,7 @@ impl<'a> Slot<'a> {
         alternative: &'a Alternative,
         problem: &Problem,
         pools: &[Rc<Pool>],
-        budget: &mut Budget,
+        steps: &mut Steps,
     ) -> Result<Choice<'a>, Stop> {
         let features = problem.features;
         if alternative.capacity.is_some() && !features.consumable_capacity {
@@ -82,20 +82,11 @@ impl<'a> Slot<'a> {
         };
         for pool in pools {
             let takes_any = alternative.admin_access || alternative.count().is_none();
-            let is_usable = |offer: usize| {
-                let device = pool.device(offer);
-                (takes_any || !pool.offers[offer].is_taken)
-                    && (features.binding_conditions || device.binding_conditions.is_empty())
-            };
-            let subjects = (0..pool.offers.len())
-                .filter(|offer| is_usable(*offer))
-                .map(|offer| (offer, &pool.device(offer).subject));
             let key = selector::Key {
                 class,
                 own: &alternative.selectors,
-                takes_any,
             };
-            let matches = pool.matches.borrow_mut().find(key, subjects, budget)?;
+            let matches = pool.matches(key, takes_any, features, steps)?;
             let matches = match (&pool.state, alternative.count()) {
                 (_, None) => self.all_of(&mut choice, problem, pool, &matches)?,
                 (State::Complete, _) => matches,

@@ -22,7 +22,7 @@ use crate::problem::{Fault, Problem};
 const MAX_DEVICES_IN_CLAIM: usize = 32;
 const NO_DEVICES: &str = "cannot allocate all claims";
 const INVALID_POOLS: &str = "invalid resource pools were encountered";
-const TIMED_OUT: &str = "timed out trying to allocate devices";
+pub const TIMED_OUT: &str = "timed out trying to allocate devices";
 
 /// The steps that any node gets, and those for each pair of a device and an alternative.
 const FEWEST_STEPS: u64 = 2000;
@@ -32,6 +32,8 @@ pub enum Found {
     Picks(Vec<Pick>),
     /// With the reason for the pod's message.
     Nothing(Cow<'static, str>),
+    /// Other nodes have used up the call's budget. A later call may get further.
+    Unfinished,
 }
 
 enum Stop {
@@ -62,7 +64,8 @@ pub fn run(problem: &Problem, pools: &[Rc<Pool>], budget: &mut Budget) -> Result
     let devices: usize = pools.iter().map(|pool| pool.offers.len()).sum();
     let requests = problem.claims.iter().flat_map(|claim| &claim.requests);
     let alternatives: usize = requests.map(|request| request.alternatives().len()).sum();
-    budget.start(FEWEST_STEPS + STEPS_FOR_EACH_PAIR * devices as u64 * alternatives as u64);
+    budget
+        .start_first_try(FEWEST_STEPS + STEPS_FOR_EACH_PAIR * devices as u64 * alternatives as u64);
     let mut search = Search {
         problem,
         pools,
@@ -71,11 +74,12 @@ pub fn run(problem: &Problem, pools: &[Rc<Pool>], budget: &mut Budget) -> Result
     };
     let mut found = search.solve(false);
     if matches!(found, Err(Stop::Exhausted)) {
-        search.budget.borrow();
+        search.budget.start_hard_search();
         found = search.solve(true);
     }
     match found {
         Ok(found) => Ok(found),
+        Err(Stop::Exhausted) if search.budget.was_stinted() => Ok(Found::Unfinished),
         Err(Stop::Exhausted) => Ok(Found::Nothing(TIMED_OUT.into())),
         Err(Stop::Fault(fault)) => Err(fault),
     }
@@ -92,7 +96,7 @@ pub fn score(problem: &Problem, picks: &[Pick]) -> u32 {
 impl Search<'_> {
     /// `is_hard` says that a first try has run out of steps.
     fn solve(&mut self, is_hard: bool) -> Result<Found, Stop> {
-        let slots = Slot::all(self.problem, self.pools, self.budget)?;
+        let slots = Slot::all(self.problem, self.pools, &mut self.budget.selectors)?;
         self.check_sizes(&slots)?;
         if !(is_hard && self.is_hopeless(&slots)?) && self.fill_afresh(&slots)? {
             return Ok(Found::Picks(self.picks.take()));
@@ -174,7 +178,7 @@ impl Search<'_> {
         };
         let room = MAX_DEVICES_IN_CLAIM - self.picks.count_in(slot.claim);
         for (option, choice) in slot.options.iter().enumerate() {
-            self.budget.spend(1)?;
+            self.budget.search.spend(1)?;
             if choice.obstacle.is_some() || choice.count == 0 || choice.count > room {
                 continue;
             }
@@ -226,7 +230,7 @@ impl Search<'_> {
         let mut next = None;
         let mut enough = 0;
         for (rank, position, found) in choice.from(first) {
-            self.budget.spend(1 + self.picks.len() as u64 / 4)?;
+            self.budget.search.spend(1 + self.picks.len() as u64 / 4)?;
             let pool = &self.pools[position];
             let is_faulty = found.mishap.is_some() || matches!(pool.state, State::Invalid(_));
             if is_faulty && self.picks.excludes(slot, option, position, found.offer) {
@@ -266,7 +270,7 @@ impl Search<'_> {
         let choice = &slot.options[option];
         let before = self.picks.len();
         for (_, pool, found) in choice.from(0) {
-            self.budget.spend(1 + self.picks.len() as u64 / 4)?;
+            self.budget.search.spend(1 + self.picks.len() as u64 / 4)?;
             match self.picks.check(slot, option, pool, found.offer) {
                 Ok(pick) => self.picks.push(pick),
                 Err(Refusal::Unavailable) => break,

@@ -162,13 +162,21 @@ impl<'a> Picks<'a> {
             .map(|pick| self.device(pick))
             .chain([device])
             .collect();
-        self.pools[pool].counters.iter().all(|((set, name), free)| {
+        let counters = &self.pools[pool].counters;
+        let is_covered = |set: &String, name: &String| {
             let sets = devices.iter().flat_map(|device| &device.consumes_counters);
-            let counters = sets
+            let drawn = sets
                 .filter(|it| it.name == *set)
                 .filter_map(|it| it.counters.get(name));
-            counters.fold(Amount::default(), |sum, counter| sum + counter.value) <= *free
-        })
+            let sum = drawn.fold(Amount::default(), |sum, counter| sum + counter.value);
+            counters
+                .free
+                .get(&(set.clone(), name.clone()))
+                .is_none_or(|free| sum <= *free)
+        };
+        let mut sets = device.consumes_counters.iter();
+        !counters.is_overdrawn
+            && sets.all(|set| set.counters.keys().all(|name| is_covered(&set.name, name)))
     }
 
     /// Whether a constraint still holds if the device joins those that it covers.

@@ -21,16 +21,20 @@ use cel::{
     extensions,
 };
 
-use crate::budget::{Budget, Exhausted};
+use crate::budget::{Exhausted, Steps};
 use crate::claim::Selector;
 
 const MAX_PROGRAMS: usize = 256;
-const MAX_LISTS_IN_POOL: usize = 16;
+const MAX_ANSWERS: usize = 16;
 /// The API server admits selectors that cost up to a million, and a turn of a loop costs a few.
 const MAX_ITERATIONS: u64 = 500_000;
 /// What counts as one step of a search's budget.
 const STEPS_FOR_ITERATION: u64 = 8;
 const BYTES_FOR_STEP: u64 = 16;
+/// A slice has no more devices than this.
+const MAX_RANGE: usize = 128;
+/// Functions whose work can grow with the square of the expression's size. No hook counts that work.
+const QUADRATIC: [&str; 5] = ["distinct", "range", "replace", "sets", "sort"];
 const ADVICE: &str = ". consider using CEL optional chaining (.? followed by orValue()) or guarding the check with has() for optional fields";
 
 /// A compiled expression, or why it cannot be compiled.
@@ -57,23 +61,20 @@ pub struct Mishap {
     cause: String,
 }
 
-/// Which selectors were asked, and of which of a pool's devices.
+/// The selectors of a class and of a request.
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
     pub class: &'a [Selector],
     pub own: &'a [Selector],
-    /// Whether devices that are in use were asked too.
-    pub takes_any: bool,
 }
 
-/// The latest answers for one pool.
+/// The latest answers for one list of devices.
 #[derive(Default)]
 pub struct Matches(Vec<Answer>);
 
 struct Answer {
     class: Vec<Selector>,
     own: Vec<Selector>,
-    takes_any: bool,
     matches: Rc<[Match]>,
 }
 
@@ -97,7 +98,7 @@ fn environment() -> Result<Env, DeclarationError> {
             .with_interrupt_check_frequency(1),
     );
     env.add_extension(extensions::bindings)?;
-    env.add_extension(extensions::lists)?;
+    env.add_library(extensions::Lists::default().with_max_range_size(MAX_RANGE))?;
     env.add_extension(extensions::network)?;
     env.add_extension(extensions::sets)?;
     env.add_extension(extensions::strings)?;
@@ -109,61 +110,79 @@ fn environment() -> Result<Env, DeclarationError> {
 }
 
 impl Matches {
-    /// `devices` are those that the key stands for, each with its position among the pool's offers.
-    pub fn find<'a>(
+    /// The answer that is known for the key, or else the one that `find` gives.
+    pub fn get_or_find(
         &mut self,
         key: Key,
-        devices: impl Iterator<Item = (usize, &'a Subject)>,
-        budget: &mut Budget,
+        find: impl FnOnce() -> Result<Vec<Match>, Exhausted>,
     ) -> Result<Rc<[Match]>, Exhausted> {
-        let is_it = |it: &&Answer| {
-            it.takes_any == key.takes_any && it.class == key.class && it.own == key.own
-        };
-        if let Some(known) = self.0.iter().find(is_it) {
+        if let Some(known) = self
+            .0
+            .iter()
+            .find(|it| it.class == key.class && it.own == key.own)
+        {
             return Ok(known.matches.clone());
         }
-        let selectors = || {
-            key.class
-                .iter()
-                .chain(key.own)
-                .map(|selector| &selector.cel.expression)
-        };
-        let programs: Vec<Compiled> = selectors().map(|source| compile(source)).collect();
-        let steps = selectors().map(|source| source.len() as u64).sum::<u64>() / BYTES_FOR_STEP;
-        let mut matches = Vec::new();
-        for (offer, device) in devices {
-            budget.spend(steps)?;
-            match test(&programs, device, budget)? {
-                Ok(false) => {}
-                Ok(true) => matches.push(Match {
-                    offer,
-                    mishap: None,
-                }),
-                Err(mut mishap) => {
-                    mishap.is_of_class = mishap.position < key.class.len();
-                    mishap.position = mishap
-                        .position
-                        .checked_sub(key.class.len())
-                        .unwrap_or(mishap.position);
-                    matches.push(Match {
-                        offer,
-                        mishap: Some(Rc::new(mishap)),
-                    });
-                }
-            }
-        }
-        if self.0.len() == MAX_LISTS_IN_POOL {
+        let matches: Rc<[Match]> = find()?.into();
+        if self.0.len() == MAX_ANSWERS {
             self.0.remove(0);
         }
-        let matches: Rc<[Match]> = matches.into();
         self.0.push(Answer {
             class: key.class.into(),
             own: key.own.into(),
-            takes_any: key.takes_any,
             matches: matches.clone(),
         });
         Ok(matches)
     }
+}
+
+/// Runs the selectors on each device. A match's `offer` is the device's position.
+pub fn run<'a>(
+    key: Key,
+    devices: impl Iterator<Item = &'a Subject>,
+    steps: &mut Steps,
+) -> Result<Vec<Match>, Exhausted> {
+    let selectors = key.class.iter().chain(key.own);
+    let sources: Vec<&str> = selectors
+        .map(|selector| &*selector.cel.expression)
+        .collect();
+    let mut matches = Vec::new();
+    for (offer, device) in devices.enumerate() {
+        match test(&sources, device, steps)? {
+            Ok(false) => {}
+            Ok(true) => matches.push(Match {
+                offer,
+                mishap: None,
+            }),
+            Err(mut mishap) => {
+                mishap.is_of_class = mishap.position < key.class.len();
+                mishap.position = mishap
+                    .position
+                    .checked_sub(key.class.len())
+                    .unwrap_or(mishap.position);
+                matches.push(Match {
+                    offer,
+                    mishap: Some(Rc::new(mishap)),
+                });
+            }
+        }
+    }
+    Ok(matches)
+}
+
+/// The steps of one run, and of each turn of a loop in it.
+fn prices(source: &str) -> (u64, u64) {
+    let size = source.len() as u64 / BYTES_FOR_STEP;
+    if !QUADRATIC.iter().any(|name| source.contains(name)) {
+        return (size, STEPS_FOR_ITERATION);
+    }
+    let range = if source.contains("range") {
+        MAX_RANGE as u64 / 2
+    } else {
+        0
+    };
+    let price = STEPS_FOR_ITERATION + (size * 2 + range).pow(2) / 8;
+    (price, price)
 }
 
 fn compile(source: &str) -> Compiled {
@@ -191,13 +210,16 @@ fn compile(source: &str) -> Compiled {
     })
 }
 
-/// Whether every program is true of the device. The first that is false ends the test.
+/// Whether every expression is true of the device. The first that is false ends the test.
 fn test(
-    programs: &[Compiled],
+    sources: &[&str],
     device: &Subject,
-    budget: &mut Budget,
+    steps: &mut Steps,
 ) -> Result<Result<bool, Mishap>, Exhausted> {
-    for (position, program) in programs.iter().enumerate() {
+    for (position, source) in sources.iter().enumerate() {
+        let (price_of_run, price_of_turn) = prices(source);
+        steps.spend(price_of_run)?;
+        let program = compile(source);
         let mishap = |stage, cause| {
             Ok(Err(Mishap {
                 is_of_class: false,
@@ -206,20 +228,20 @@ fn test(
                 cause,
             }))
         };
-        let (program, env) = match (&**program, ENV.with(Clone::clone)) {
+        let (program, env) = match (&*program, ENV.with(Clone::clone)) {
             (Ok(program), Ok(env)) => (program, env),
             (Err(cause), _) => return mishap("compile", cause.clone()),
             (_, Err(cause)) => return mishap("compile", cause),
         };
         let turns = Turns {
             taken: AtomicU64::new(0),
-            allowed: budget.left() / STEPS_FOR_ITERATION,
+            allowed: steps.left() / price_of_turn,
         };
         let mut context = Context::with_env(env);
         context.set_interrupt(&turns);
         context.add_variable_as_val("device", device.variable());
         let outcome = program.execute(&context);
-        budget.spend(turns.taken.load(Relaxed) * STEPS_FOR_ITERATION)?;
+        steps.spend(turns.taken.load(Relaxed) * price_of_turn)?;
         match outcome {
             Ok(Value::Bool(true)) => {}
             Ok(Value::Bool(false)) => return Ok(Ok(false)),

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::budget::Budget;
 use crate::slice::Slice;
 
 /// "true", "false", the text of its error, or "exhausted".
@@ -11,14 +12,10 @@ fn outcome(expression: &str) -> String {
     let mut slice: Slice =
         serde_json::from_value(json!({"spec": {"driver": "d", "devices": [device]}})).unwrap();
     slice.prepare();
-    let mut budget = Budget::default();
-    budget.start(100_000);
+    let mut steps = Budget::default().selectors;
+    steps.spend(steps.left() - 100_000).ok().unwrap();
     let source = expression.replace("gpu.", "device.attributes['d'].");
-    match test(
-        &[compile(&source)],
-        &slice.spec.devices[0].subject,
-        &mut budget,
-    ) {
+    match test(&[&source], &slice.spec.devices[0].subject, &mut steps) {
         Ok(Ok(matches)) => matches.to_string(),
         Ok(Err(mishap)) => mishap.describe(None),
         Err(Exhausted) => "exhausted".into(),
@@ -85,7 +82,8 @@ fn a_failure_says_what_went_wrong() {
 #[test]
 fn loops_count_against_the_budget() {
     assert_eq!(
-        outcome("lists.range(500).all(a, lists.range(500).all(b, true)) || true"),
+        outcome("lists.range(100).all(a, lists.range(100).all(b, true)) || true"),
         "exhausted"
     );
+    assert!(outcome("lists.range(900000).size() > 0").contains("runtime error"));
 }
