@@ -12,7 +12,8 @@ const PROFILE: &str = "wasm";
 ///
 /// Speed would gain them little: they skip most pods, or have their results cached, or spend their
 /// time decoding objects.
-const SMALL: [&str; 9] = [
+const SMALL: [&str; 10] = [
+    "capacity-scheduling",
     "dynamic-resources",
     "node-declared-features",
     "node-name",

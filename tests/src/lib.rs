@@ -8,6 +8,7 @@ pub mod cases;
 mod control_plane;
 pub mod devices;
 pub mod fleet;
+pub mod gangs;
 mod generator;
 pub mod guests;
 pub mod objects;

@@ -28,7 +28,10 @@ pub enum Scheduler<'a> {
 
 impl Scheduler<'_> {
     pub fn start(self, plane: &ControlPlane) -> Process {
-        let kubeconfig = plane.scheduler_kubeconfig();
+        self.start_as(plane, &plane.scheduler_kubeconfig())
+    }
+
+    pub fn start_as(self, plane: &ControlPlane, kubeconfig: &Path) -> Process {
         match self {
             Self::Berth(binary) => Process::start(
                 Command::new(binary)
@@ -38,7 +41,7 @@ impl Scheduler<'_> {
             ),
             Self::Kube { every_node } => {
                 let profile = json!({"schedulerName": "berth", "percentageOfNodesToScore": if every_node { 100 } else { 0 }});
-                plane.kube_scheduler(&kubeconfig, json!({"profiles": [profile]}), &[])
+                plane.kube_scheduler(kubeconfig, json!({"profiles": [profile]}), &[])
             }
         }
     }

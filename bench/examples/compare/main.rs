@@ -7,12 +7,14 @@
 mod figures;
 mod fleet;
 mod full;
+mod gangs;
 mod live;
 mod offline;
+mod packing;
 mod soak;
 mod usage;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use berth_bench::{SIZE, Workload};
 use berth_tests::cases::{self, Case};
@@ -43,6 +45,12 @@ struct Args {
     /// The peer and the API server, such as 1.37. It is built from source [default: 1.34]
     #[arg(long, value_name = "VERSION")]
     kubernetes: Option<String>,
+    /// The folder with nodes.csv and pods.csv of Alibaba's openb trace
+    #[arg(long, value_name = "DIR", required_if_eq("parts", "packing"))]
+    trace: Option<PathBuf>,
+    /// The first of the ten seeds of `packing`
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
     /// The length of the soak
     #[arg(long, default_value_t = 30)]
     minutes: u64,
@@ -70,6 +78,10 @@ enum Part {
     Preempt,
     /// Pods with device claims: on a control plane, and in `berth simulate` at three sizes
     Devices,
+    /// Gangs of 8, one gang of 1,000, and small pods beside 100 gangs that cannot fit
+    Gangs,
+    /// The share of GPUs that config/gpu-packing.yaml allocates, over ten seeds. It needs --trace
+    Packing,
     /// Ordinary pods beside high-priority ones that their own anti-affinity keeps pending
     Zonal,
     /// From a pod's creation to its binding, at 100 pods a second
@@ -114,6 +126,11 @@ fn main() {
             Part::Hard => args.hard(),
             Part::Preempt => args.preempt(),
             Part::Devices => args.devices(),
+            Part::Gangs => args.gangs(),
+            Part::Packing => match &args.trace {
+                Some(trace) => args.packing(trace),
+                None => println!("packing is left out, since it needs --trace\n"),
+            },
             Part::Zonal => {
                 let site = full::Site::of(&cases::ZONAL);
                 args.race(
@@ -213,6 +230,60 @@ impl Args {
                 1600,
             );
         }
+    }
+
+    fn gangs(&self) {
+        let rate = ["bindings a second"];
+        let berth = Scheduler::Berth(&self.berth);
+        self.race("gangs of 8", rate, |scheduler| {
+            gangs::drain(scheduler, true)
+        });
+        self.compare(
+            "gangs of 8, and plain pods",
+            rate,
+            [
+                ("gangs", Some(&|| gangs::drain(berth, true))),
+                ("plain", Some(&|| gangs::drain(berth, false))),
+            ],
+        );
+        let decide = |size| gangs::decide(&self.berth, size);
+        self.compare(
+            "one gang",
+            ["ms"],
+            [
+                ("1,000 pods", Some(&|| decide(1000))),
+                ("100 pods", Some(&|| decide(100))),
+            ],
+        );
+        let churn = |stuck| gangs::churn(&self.berth, stuck);
+        self.compare(
+            "gangs that cannot fit",
+            ["bindings a second", "CPU ms a pod"],
+            [
+                ("100 gangs", Some(&|| churn(100))),
+                ("none", Some(&|| churn(0))),
+            ],
+        );
+    }
+
+    fn packing(&self, trace: &Path) {
+        let configs = [
+            include_str!("../../../config/gpu-packing.yaml"),
+            include_str!("../../../config/gpu-share.yaml"),
+        ];
+        let mut figures = Figures::new(packing::MEASURES, ["GpuPacking", "the default Scores"]);
+        let mut means = [0.0; 2];
+        for seed in self.seed..self.seed + 10 {
+            for (side, config) in configs.iter().enumerate() {
+                let run = packing::run(&self.berth, trace, config, seed);
+                means[side] += run[1] / 10.0;
+                figures.add(side, run);
+            }
+        }
+        println!(
+            "packing\n{figures}  mean at 120%: {:.2} and {:.2}\n",
+            means[0], means[1]
+        );
     }
 
     fn hard(&self) {

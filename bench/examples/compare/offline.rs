@@ -49,7 +49,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn with_cluster(
+    pub fn with_cluster(
         berth: &'a Path,
         mut cluster: impl Iterator<Item = Value>,
         pods: impl Iterator<Item = Value>,
@@ -83,7 +83,8 @@ impl<'a> Input<'a> {
 
     pub fn run(&self, flags: &[&str]) -> Run {
         let (nodes_alone, _, _) = self.simulate(&["nodes.json"], flags);
-        let (seconds, peak_mib, stats) = self.simulate(&["nodes.json", "pods.json"], flags);
+        let (seconds, peak_mib, output) = self.simulate(&["nodes.json", "pods.json"], flags);
+        let stats = &output["stats"];
         assert_eq!(stats["placed"], self.pods);
         Run {
             micros_for_each_pod: (seconds - nodes_alone) * 1e6 / self.pods as f64,
@@ -95,7 +96,8 @@ impl<'a> Input<'a> {
     /// Microseconds a pod and peak MiB. The time is that of scheduling alone, since reading a full
     /// cluster takes far longer.
     pub fn schedule(&self) -> [f64; 2] {
-        let (_, peak_mib, stats) = self.simulate(&["nodes.json", "pods.json"], &[]);
+        let (_, peak_mib, output) = self.simulate(&["nodes.json", "pods.json"], &[]);
+        let stats = &output["stats"];
         assert_eq!(stats["placed"], self.pods);
         [
             stats["schedulingSeconds"].as_f64().unwrap() * 1e6 / self.pods as f64,
@@ -103,7 +105,12 @@ impl<'a> Input<'a> {
         ]
     }
 
-    /// Returns the seconds that it took, its peak MiB, and the `stats` of its output.
+    pub fn placements(&self, flags: &[&str]) -> Vec<Value> {
+        let (_, _, mut output) = self.simulate(&["nodes.json", "pods.json"], flags);
+        serde_json::from_value(output["placements"].take()).unwrap()
+    }
+
+    /// Returns the seconds that it took, its peak MiB, and its output.
     fn simulate(&self, files: &[&str], flags: &[&str]) -> (f64, f64, Value) {
         let mut command = Command::new(self.berth);
         command
@@ -123,7 +130,7 @@ impl<'a> Input<'a> {
         (
             started.elapsed().as_secs_f64(),
             peak_mib,
-            serde_json::from_slice::<Value>(&output).unwrap()["stats"].take(),
+            serde_json::from_slice(&output).unwrap(),
         )
     }
 }

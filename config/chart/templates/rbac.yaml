@@ -50,6 +50,15 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [update, patch]
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh]
+    resources: [podgroups/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list, watch]
   {{- end }}
   {{- with .Values.rbac.extraRules }}{{ toYaml . | nindent 2 }}{{ end }}
 ---

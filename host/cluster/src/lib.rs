@@ -13,8 +13,8 @@ pub use cache::{
     Work, WriterId,
 };
 pub use model::{
-    AffinityTerm, DecodeError, Edit, Kind, Labels, Node, Object, Path, Pod, Resources, Selector,
-    TermKind,
+    AffinityTerm, DecodeError, Edit, GroupApi, GroupKey, Kind, Labels, Node, Object, Path, Pod,
+    PodGroup, Resources, Selector, TermKind,
 };
 pub use reads::{DeclarationError, Declarations, ReadLog, Reader, Refusal};
 pub use version::{Feature, KubernetesVersion, VersionError};

@@ -43,7 +43,7 @@ macro_rules! features {
 features! {
     /// Tolerations with `Gt` and `Lt`. The gate is off by default, but no pod has them unless it is on.
     TaintTolerationComparisonOperators since 35,
-    /// Pods that name their group. This gate too decides whether any pod can.
+    /// Pods that name a Workload, as in 1.35 alone. This gate too decides whether any pod can.
     GenericWorkload since 35,
     /// A pod that waits before its binding shows its node in `status.nominatedNodeName`.
     NominatedNodeNameForExpectation since 35,

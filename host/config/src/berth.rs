@@ -13,8 +13,8 @@ use crate::role::{addresses, or_default, parallelism};
 use crate::settings::{self, Settings};
 use crate::source::Source;
 use crate::{
-    Config, Entry, Error, MultiCluster, Named, Place, Point, ProfileConfig, Role, Sampling, data,
-    election, version,
+    Config, Entry, Error, Gangs, MultiCluster, Named, Place, Point, ProfileConfig, Role, Sampling,
+    data, election, version,
 };
 
 /// Keys that have no default for all profiles.
@@ -44,6 +44,7 @@ struct File {
     profiles: Vec<Profile>,
     data_sources: Vec<data::Written>,
     kubernetes_version: Value,
+    gangs: Option<Gangs>,
     remote_clusters: BTreeMap<String, Remote>,
     submit_pod_listen_on: Vec<String>,
     parallel_node_samplers: u32,
@@ -134,6 +135,7 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
         }
     }
 
+    config.gangs = file.gangs.unwrap_or_default();
     config.kubernetes = version::convert(&file.kubernetes_version, &root)?;
     config.election = take(&mut file.leader_election).convert(&root.key("leaderElection"))?;
     config.data_sources =

@@ -9,15 +9,19 @@ use crate::model::{
 };
 use crate::source::Source;
 use crate::{
-    Config, Entry, Error, Named, Place, PluginConfig, Point, ProfileConfig, Sampling, election,
-    version,
+    Config, Entry, Error, Gangs, Named, Place, PluginConfig, Point, ProfileConfig, Sampling,
+    election, version,
 };
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
+const COSCHEDULING: &str = "Coscheduling";
+const CAPACITY_SCHEDULING: &str = "CapacityScheduling";
 /// Part of the host, and always on.
 const BUILT_IN: [&str; 2] = ["SchedulingGates", "DefaultBinder"];
-const FOR_POD_GROUPS: [&str; 3] = [
+/// The host does their work, for all profiles alike.
+const FOR_POD_GROUPS: [&str; 4] = [
+    COSCHEDULING,
     "GangScheduling",
     "TopologyPlacementGenerator",
     "PodGroupPodsCount",
@@ -43,8 +47,9 @@ struct File {
     extenders: Vec<IgnoredAny>,
     client_connection: Connection,
     leader_election: election::Written,
-    /// Berth's own key.
+    // These two are Berth's own.
     kubernetes_version: Value,
+    gangs: Option<Gangs>,
     /// It is for pod groups, as are the extension points that have "placement" in their names.
     percentage_of_placements_to_score: Option<u32>,
     // These tune only kube-scheduler's own process.
@@ -156,6 +161,7 @@ pub(crate) fn convert(Source { value, root }: Source) -> Result<Config, Error> {
             place.error("it has no effect; Berth limits its requests in flight, not their rate"),
         );
     }
+    config.gangs = file.gangs.unwrap_or_default();
     config.kubernetes = version::convert(&file.kubernetes_version, &root)?;
     config.election = file.leader_election.convert(&root.key("leaderElection"))?;
 
@@ -265,6 +271,10 @@ impl KubeProfile {
             if name == DYNAMIC_RESOURCES && has_default_timeouts(&args) {
                 // Without a configuration to check, the module is compiled only when a pod needs it.
                 continue;
+            } else if name == COSCHEDULING {
+                warnings.push(place.key("args").error(
+                    "they have no effect; a gang is placed whole, and never waits in Permit",
+                ));
             } else if name == PREEMPTION {
                 let search: PreemptionArgs = place.key("args").decode(&args.into())?;
                 profile.preemption = profile.preemption.and(Some(search));
@@ -298,7 +308,7 @@ impl Plugins {
         warnings: &mut Vec<Error>,
     ) -> Result<(), Error> {
         for (key, set, valid) in [
-            ("permit", &self.permit, &FOR_POD_GROUPS[..1]),
+            ("permit", &self.permit, &FOR_POD_GROUPS[..2]),
             (
                 "preBind",
                 &self.pre_bind,
@@ -373,18 +383,25 @@ impl Plugins {
         ] {
             let (enabled, disabled) =
                 set.entries(point, &place.key(point.map_or("multiPoint", Point::key)))?;
-            for Entry { plugin, .. } in enabled.iter().filter(|it| is_for_pod_groups(it)) {
+            for Entry { plugin, .. } in disabled.iter().filter(|it| is_for_pod_groups(it)) {
                 warnings.push(
                     plugin
                         .place
-                        .error("it has no effect; a pod that names a group waits, and says why"),
+                        .error("it has no effect; `gangs: {enabled: false}` turns gangs off"),
                 );
             }
-            profile.enabled.extend(
-                enabled
-                    .into_iter()
-                    .filter(|it| !is_native(it) && !is_for_pod_groups(it)),
-            );
+            let enabled = enabled
+                .into_iter()
+                .filter(|it| !is_native(it) && !is_for_pod_groups(it));
+            for entry in enabled.filter_map(at_its_point_in_berth) {
+                if !profile
+                    .enabled
+                    .iter()
+                    .any(|it| (&it.plugin.name, it.point) == (&entry.plugin.name, entry.point))
+                {
+                    profile.enabled.push(entry);
+                }
+            }
             profile.disabled.extend(disabled.into_iter().filter(|it| {
                 !is_native(it) && !is_for_pod_groups(it) && !REMOVED.contains(&&*it.plugin.name)
             }));
@@ -407,6 +424,21 @@ fn is_native(entry: &Entry) -> bool {
         Some(Point::PreEnqueue) => ["SchedulingGates", PREEMPTION].contains(&name),
         Some(Point::PostFilter) => name == PREEMPTION,
         Some(_) => false,
+    }
+}
+
+/// scheduler-plugins' CapacityScheduling has a PreFilter with no Filter, and keeps its sums in Reserve.
+fn at_its_point_in_berth(entry: Entry) -> Option<Entry> {
+    match entry
+        .point
+        .filter(|_| entry.plugin.name == CAPACITY_SCHEDULING)
+    {
+        Some(Point::PreFilter) => Some(Entry {
+            point: Some(Point::Filter),
+            ..entry
+        }),
+        Some(Point::Reserve) => None,
+        _ => Some(entry),
     }
 }
 

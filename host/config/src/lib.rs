@@ -6,6 +6,7 @@ mod agent;
 mod berth;
 mod data;
 mod election;
+mod gangs;
 mod kube;
 mod model;
 mod multi_cluster;
@@ -20,6 +21,7 @@ mod version;
 pub use agent::{AGENT_SCHEDULER_NAME, default_agent};
 pub use data::{DataSource, Origin};
 pub use election::Election;
+pub use gangs::Gangs;
 pub use model::{
     Config, DEFAULT_PROFILE, DYNAMIC_RESOURCES, Entry, Grants, Limits, OnFailure, PluginConfig,
     Point, PreemptionArgs, ProfileConfig, Sampling, module_name,

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::data::DataSource;
 use crate::election::Election;
+use crate::gangs::Gangs;
 use crate::role::Role;
 use crate::source::{Error, Named, Place};
 
@@ -29,6 +30,7 @@ pub struct Config {
     pub data_sources: Vec<DataSource>,
     /// The version of Kubernetes to decide as. None follows the cluster's.
     pub kubernetes: Option<KubernetesVersion>,
+    pub gangs: Gangs,
     /// What the file says to no effect.
     pub warnings: Vec<Error>,
     /// A warning that the file's default differs from kube-scheduler's. A flag makes it moot.
@@ -234,6 +236,7 @@ impl Default for Config {
             election: Election::default(),
             data_sources: Vec::new(),
             kubernetes: None,
+            gangs: Gangs::default(),
             warnings: Vec::new(),
             election_warning: None,
         }

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use berth_cluster::{DecodeError, Name, Pod};
+use berth_cluster::{DecodeError, GroupApi, Name, Pod};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -73,6 +73,10 @@ pub enum InvalidPod {
         "spec.{0}: Berth does not support this across clusters; create the pod in one cluster instead"
     )]
     NeedsOneCluster(&'static str),
+    #[error(
+        "{0}: Berth does not place a gang across clusters; create its pods in one cluster instead"
+    )]
+    InGang(&'static str),
     #[error("metadata.{0}: it is required")]
     MissingName(&'static str),
     #[error("metadata.{0}: no cluster takes such a name")]
@@ -155,6 +159,13 @@ impl Submission {
         let is_set = |field: &&str| !spec[field].is_null() && spec[field] != json!([]);
         if let Some(field) = OF_ONE_CLUSTER.into_iter().find(is_set) {
             return Err(InvalidPod::NeedsOneCluster(field));
+        }
+        let metadata = &self.0["metadata"];
+        if !is_unset(&metadata["labels"]["scheduling.x-k8s.io/pod-group"]) {
+            return Err(InvalidPod::InGang(GroupApi::SchedulerPlugins.pod_field()));
+        }
+        if !is_unset(&metadata["annotations"]["scheduling.k8s.io/group-name"]) {
+            return Err(InvalidPod::InGang(GroupApi::Volcano.pod_field()));
         }
         Ok(PodKey {
             namespace: self.path_segment("namespace")?,

@@ -3,8 +3,10 @@
 use std::sync::{Arc, LazyLock};
 
 use berth_cluster::{Name, Pod};
+use berth_pipeline::GroupRef;
 use http::StatusCode;
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::api::{Api, escaped};
@@ -19,9 +21,20 @@ const MAX_INSTANCE_BYTES: usize = 128;
 static HOST: LazyLock<String> =
     LazyLock::new(|| std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string()));
 
-/// An event about a pod, ready to be written.
+/// The object that an event is about.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Regarding {
+    api_version: &'static str,
+    kind: &'static str,
+    namespace: Name,
+    name: Name,
+    uid: Name,
+}
+
+/// An event about a pod or its group, ready to be written.
 pub struct PodEvent {
-    pod: Arc<Pod>,
+    regarding: Regarding,
     scheduler: Name,
     /// The type, the reason and the action.
     kind: [&'static str; 3],
@@ -69,13 +82,45 @@ impl PodEvent {
         }
     }
 
-    fn new(pod: Arc<Pod>, kind: [&'static str; 3], mut note: String) -> Self {
+    pub fn ignored_fields(group: GroupRef, scheduler: Name, message: String) -> Self {
+        let regarding = Regarding {
+            api_version: group.kind.trim_end_matches("/PodGroup"),
+            kind: "PodGroup",
+            namespace: group.key.namespace.clone(),
+            name: group.key.name.clone(),
+            uid: group.uid,
+        };
+        Self::about(
+            regarding,
+            scheduler,
+            ["Warning", "IgnoredFields", "Scheduling"],
+            message,
+        )
+    }
+
+    fn new(pod: Arc<Pod>, kind: [&'static str; 3], note: String) -> Self {
+        let regarding = Regarding {
+            api_version: "v1",
+            kind: "Pod",
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+        };
+        Self::about(regarding, pod.scheduler_name.clone(), kind, note)
+    }
+
+    fn about(
+        regarding: Regarding,
+        scheduler: Name,
+        kind: [&'static str; 3],
+        mut note: String,
+    ) -> Self {
         if note.len() > MAX_NOTE_BYTES {
             note.replace_range(note.floor_char_boundary(MAX_NOTE_BYTES - 4).., " ...");
         }
         Self {
-            scheduler: pod.scheduler_name.clone(),
-            pod,
+            scheduler,
+            regarding,
             kind,
             note,
             time: Timestamp::now(),
@@ -85,15 +130,15 @@ impl PodEvent {
 
     pub async fn write(&self, api: &Api) -> Result<(), Error> {
         let Self {
-            pod,
+            regarding,
             scheduler,
             kind: [r#type, reason, action],
             note,
             time,
             suffix,
         } = self;
-        let prefix =
-            pod.name[..pod.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['-', '.']);
+        let prefix = regarding.name[..regarding.name.floor_char_boundary(MAX_PREFIX_BYTES)]
+            .trim_end_matches(['-', '.']);
         let instance = format!("{scheduler}-{}", *HOST);
         let event = json!({
             "apiVersion": "events.k8s.io/v1",
@@ -106,13 +151,13 @@ impl PodEvent {
             "note": note,
             "reportingController": scheduler,
             "reportingInstance": instance[..instance.floor_char_boundary(MAX_INSTANCE_BYTES)],
-            "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "regarding": regarding,
         });
         match api
             .create(
                 &format!(
                     "/apis/events.k8s.io/v1/namespaces/{}/events",
-                    escaped(&pod.namespace)
+                    escaped(&regarding.namespace)
                 ),
                 &event,
             )

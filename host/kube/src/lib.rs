@@ -14,6 +14,7 @@ mod error;
 mod events;
 mod feed;
 mod gateway;
+mod groups;
 mod inbox;
 mod lease;
 mod link;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use berth_cluster::{Name, Pod, Time};
+use berth_cluster::{GroupKey, Name, Pod, Time};
 use berth_monitor::Monitor;
-use berth_pipeline::{Binding, Command, Event, Preemption, Reason, Report};
+use berth_pipeline::{
+    Binding, Change, Command, Event, GroupCommand, GroupRef, Preemption, Reason, Report,
+};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, mpsc};
@@ -19,7 +21,7 @@ use crate::binding::{self, Outcome};
 use crate::events::PodEvent;
 use crate::inbox::Inbox;
 use crate::writes::Writer;
-use crate::{preemption, status};
+use crate::{groups, preemption, status};
 
 /// The engine pauses at these backlogs. A short one keeps an urgent pod from queueing behind thousands.
 const MAX_ACTIONS: usize = 256;
@@ -35,6 +37,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// A write that only informs people.
 enum Note {
     Event(PodEvent),
+    GroupStatus(GroupRef, Value),
     Status {
         pod: Arc<Pod>,
         serial: u64,
@@ -143,6 +146,17 @@ impl Outbox {
                     .record_preemption(preemption.victims.len());
                 self.act(async move { this.preempt(preemption).await });
             }
+            Command::Group(GroupCommand::SetStatus(group, patch)) => {
+                self.note(Note::GroupStatus(group, patch))
+            }
+            Command::Group(GroupCommand::Warn {
+                group,
+                scheduler,
+                message,
+            }) => self.record(PodEvent::ignored_fields(group, scheduler, message)),
+            Command::Group(GroupCommand::FindSucceeded(group)) => {
+                self.act(async move { this.find_succeeded(&group).await })
+            }
             Command::Shadowed(finding) => self.monitor.record_finding(&finding),
             Command::ClearNomination(pod) => self.note_status(pod, StatusChange::Nomination(None)),
             Command::ShowNode(pod, node) => {
@@ -213,6 +227,8 @@ impl Outbox {
             match preemption::delete_victim(&self.api, victim, pod).await {
                 Ok(false) => {}
                 Ok(true) => {
+                    // A gang's other members go with it, wherever they are.
+                    let node = victim.node_name.as_ref().unwrap_or(node);
                     tracing::info!(%pod, %victim, node = &**node, "preempted");
                     self.record(PodEvent::preempted(victim.clone(), pod, node));
                 }
@@ -221,6 +237,20 @@ impl Outbox {
                     return Some(Event::PreemptionFailed(preemption, cause.into()));
                 }
             }
+        }
+        None
+    }
+
+    async fn find_succeeded(&self, group: &GroupKey) -> Option<Event> {
+        let _slot = self.action_slots.acquire().await;
+        match persist(NOTE_PATIENCE, || groups::find_succeeded(&self.api, group)).await {
+            Ok(pods) => {
+                let events = pods.into_iter().map(|pod| Event::Pod(Change::Applied(pod)));
+                self.inbox.send(events.collect()).await;
+            }
+            Err(error) => self
+                .api
+                .complain("cannot list a gang's finished pods", &error),
         }
         None
     }
@@ -243,7 +273,7 @@ impl Outbox {
         self.notes.fetch_add(1, SeqCst);
         let queue = match note {
             Note::Event(_) => &self.event_queue,
-            Note::Status { .. } => &self.status_queue,
+            Note::Status { .. } | Note::GroupStatus(..) => &self.status_queue,
         };
         // The receiver lives as long as the runtime.
         let _ = queue.send((Instant::now(), note));
@@ -272,6 +302,9 @@ impl Outbox {
     async fn write_note(&self, note: Note, patience: Duration) {
         let written = match &note {
             Note::Event(event) => persist(patience, || event.write(&self.api)).await,
+            Note::GroupStatus(group, patch) => {
+                persist(patience, || groups::write_status(&self.api, group, patch)).await
+            }
             Note::Status {
                 pod,
                 serial,
@@ -291,10 +324,10 @@ impl Outbox {
             }
         };
         if let Err(error) = written {
-            let what = if matches!(note, Note::Event(_)) {
-                "an event"
-            } else {
-                "a pod's status"
+            let what = match note {
+                Note::Event(_) => "an event",
+                Note::GroupStatus(..) => "a PodGroup's status",
+                Note::Status { .. } => "a pod's status",
             };
             self.api.complain(&format!("cannot write {what}"), &error);
         }

@@ -68,6 +68,12 @@ impl Reader {
         }
     }
 
+    /// Whether the server says that it has no such kind.
+    pub fn lacks(&self, kind: &Kind) -> bool {
+        let found = self.runtime.block_on(Resource::discover(&self.api, kind));
+        found.is_err_and(|error| error.is(StatusCode::NOT_FOUND))
+    }
+
     /// Maps the JSON of each object. A kind that the server lacks has none, and finished pods are left out.
     pub fn list<T>(&self, kind: &Kind, map: impl Fn(&str) -> Option<T>) -> anyhow::Result<Vec<T>> {
         let query = if *kind == Kind::pod() { UNFINISHED } else { "" };

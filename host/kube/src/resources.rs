@@ -78,6 +78,13 @@ impl Resource {
         }
     }
 
+    pub fn pod_groups(kind: &str) -> Self {
+        Self {
+            group_path: format!("/apis/{}", kind.trim_end_matches("/PodGroup")),
+            plural: "podgroups".into(),
+        }
+    }
+
     /// A kind that the server does not have gives a 404.
     pub async fn discover(api: &Api, kind: &Kind) -> Result<Self, Error> {
         let version = kind.api_version();

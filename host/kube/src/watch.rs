@@ -200,6 +200,8 @@ impl<S: Subject> Watch<S> {
             return;
         }
         match why {
+            // One line at start-up speaks for all of these.
+            Unavailable::Absent if kind.is_pod_group() => {}
             Unavailable::Absent => tracing::info!(
                 kind = name,
                 "the server has no such kind, so it counts as empty"

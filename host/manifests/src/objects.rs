@@ -10,7 +10,12 @@ use crate::inventory::{Inventory, Item};
 use crate::json::set_default;
 
 /// The kinds that this crate or a stock plugin reads, each with whether it is namespaced.
-pub const KNOWN_KINDS: [(&str, bool); 26] = [
+pub const KNOWN_KINDS: [(&str, bool); 31] = [
+    ("scheduling.k8s.io/v1alpha2/PodGroup", true),
+    ("scheduling.k8s.io/v1beta1/PodGroup", true),
+    ("scheduling.volcano.sh/v1beta1/PodGroup", true),
+    ("scheduling.x-k8s.io/v1alpha1/ElasticQuota", true),
+    ("scheduling.x-k8s.io/v1alpha1/PodGroup", true),
     ("v1/Pod", true),
     ("v1/Node", false),
     ("v1/Namespace", false),

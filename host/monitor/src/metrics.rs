@@ -100,6 +100,7 @@ metrics! {
     leading: Gauges = Family::default(), "leader_election_master_status", "1 on the replica that leads";
     blocked: Gauges = Family::default(),
         "berth_pods_blocked_by_plugin", "Pending pods for which a cluster autoscaler sees room";
+    gangs: Gauges = Family::default(), "berth_waiting_gangs", "Gangs that lack their minimum, by cause";
     pub(crate) running: Gauges = Family::default(), "berth_plugin_info", "1 for each version that runs";
     pub(crate) failures: Counters = Family::default(), "berth_plugin_failures", "Calls with no usable answer";
     pub(crate) cache_hits: Counters = Family::default(),
@@ -254,6 +255,11 @@ impl Metrics {
         for (kind, count) in [("nodes", nodes), ("pods", pods), ("assumed_pods", assumed)] {
             self.cache_size
                 .get_or_create(&labels([("type", kind)]))
+                .set(*count as i64);
+        }
+        for (cause, count) in &stats.waiting_gangs {
+            self.gangs
+                .get_or_create(&labels([("cause", cause)]))
                 .set(*count as i64);
         }
         for ((queue, event), count) in &stats.arrivals.0 {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_pipeline::Engine;
+use berth_cluster::{GroupApi, Kind, Unavailable};
+use berth_pipeline::{Core, Engine};
 
 use crate::Monitor;
 
@@ -46,11 +47,27 @@ impl Publisher {
         }
         if is_news {
             self.monitor.set_ready(true);
+            announce_pod_groups(engine.core());
             tracing::info!(
                 nodes = engine.core().cluster().node_count(),
                 "the cache is whole"
             );
         }
         self.is_stale.then(|| self.rested - started)
+    }
+}
+
+/// Says which APIs for gangs the server has.
+fn announce_pod_groups(core: &Core) {
+    if !core.watched_kinds().iter().any(Kind::is_pod_group) {
+        return;
+    }
+    let is_served =
+        |kind: &&str| core.cluster().objects().unavailable(kind) != Some(Unavailable::Absent);
+    match &*Vec::from_iter(GroupApi::all_kinds().filter(is_served)) {
+        [] => tracing::info!(
+            "the server has no PodGroup API, so there are no gangs until it gets one"
+        ),
+        kinds => tracing::info!(kinds = kinds.join(", "), "scheduling gangs"),
     }
 }

@@ -42,6 +42,14 @@ impl Changes {
         self.facets.intersects(Facet::Identity)
     }
 
+    /// Whether some node may have more room, or be in another rack.
+    pub fn may_help_a_gang(&self) -> bool {
+        !self.freed.is_empty()
+            || self
+                .facets
+                .intersects(Facets::from(Facet::Labels) | Facet::Allocatable)
+    }
+
     /// Whether they could end a rejection by a plugin that declares these reads.
     pub fn concern(&self, declared: &Declarations) -> bool {
         declared.could_be_helped(self.facets, false)

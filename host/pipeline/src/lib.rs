@@ -6,7 +6,8 @@
 //! - `framework`: the running plugins of one profile, and `evaluate`, which filters and scores;
 //! - [`berth_cluster::Transaction`]: tentative changes, for nominated pods, preemption and Reserve;
 //! - `reservations`: each pod from the choice of its node until it is seen bound;
-//! - `scheduler`: the queue, waking and nominations.
+//! - `scheduler`: the queue, waking and nominations;
+//! - `gangs`: the members of each PodGroup, which `scheduler/gang` places together.
 //!
 //! The [`Agent`], the multi-cluster [`Evaluator`] and the [`Simulator`] drive the same parts.
 
@@ -19,6 +20,7 @@ mod devices;
 mod drivers;
 mod engine;
 mod framework;
+mod gangs;
 mod kinds;
 mod messages;
 mod node_set;
@@ -40,12 +42,12 @@ pub use drivers::{
 pub use engine::Engine;
 pub use framework::{NodeVerdict, Refusal, ReserveResult, Verdict};
 pub use messages::{
-    Attempt, Binding, Cause, Change, Command, Event, Finding, Opinion, Outcome, Preemption, Reason,
-    Report, ReservationId, Write, WriteFailure,
+    Attempt, Binding, Cause, Change, Command, Event, Finding, GroupCommand, GroupRef, Opinion,
+    Outcome, Preemption, Reason, Report, ReservationId, Write, WriteFailure,
 };
 pub use policy::{
-    Backoff, CandidateSearch, DataSource, Enabled, Options, Origin, PluginId, PluginLists,
-    PluginSpec, Policy, Profile, Sampling, Shadow,
+    Backoff, CandidateSearch, DataSource, Enabled, GangSettings, Options, Origin, PluginId,
+    PluginLists, PluginSpec, Policy, Profile, Sampling, Shadow,
 };
 pub use profiles::Profiles;
 pub use scheduler::{Explanation, GATED, Objections, Scheduler};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use berth_cluster::{
-    Edit, Kind, KubernetesVersion, Name, Node, Object, Pod, ResourceVersion, Time, Unavailable,
+    Edit, GroupKey, Kind, KubernetesVersion, Name, Node, Object, Pod, ResourceVersion, Time,
+    Unavailable,
 };
 use berth_plugin::ObjectRef;
 
@@ -63,6 +64,29 @@ pub enum Command {
     ClearNomination(Arc<Pod>),
     /// Only to be logged and counted.
     Shadowed(Finding),
+    Group(GroupCommand),
+}
+
+/// Something to do about a PodGroup.
+pub enum GroupCommand {
+    /// Send this merge patch to its status. It names a version, and a conflict needs no answer.
+    SetStatus(GroupRef, serde_json::Value),
+    /// Tell people in an event.
+    Warn {
+        group: GroupRef,
+        scheduler: Name,
+        message: String,
+    },
+    /// Send an [`Event::Pod`] for each of its pods that has succeeded, which the watch leaves out.
+    FindSucceeded(Arc<GroupKey>),
+}
+
+/// A PodGroup that exists.
+#[derive(Clone)]
+pub struct GroupRef {
+    pub kind: &'static str,
+    pub key: Arc<GroupKey>,
+    pub uid: Name,
 }
 
 /// Names one reservation, or one call that asked for writes, so that a late reply ends no newer one.
@@ -127,8 +151,10 @@ pub enum Reason {
     Unschedulable,
     /// Something failed, as opposed to the pod not fitting.
     SchedulerError,
-    /// A PreEnqueue plugin holds the pod back.
+    /// A PreEnqueue plugin holds the pod back, or its gang is not complete.
     SchedulingGated,
+    /// A plugin that declares `quota` has rejected it, whatever the node.
+    QuotaExceeded,
 }
 
 /// The victims that must leave a node for a pod to fit there.

@@ -3,6 +3,7 @@
 //! `docs/architecture.md` has a diagram of its states.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_cluster::{Generation, Name, Pod, ReadLog, Time};
 
@@ -11,9 +12,12 @@ use berth_plugin::ExtensionPoint;
 use crate::policy::PluginId;
 use crate::profiles::ProfileId;
 
+/// A rejected pod is attempted at least this often, in case a plugin's declarations are wrong.
+pub(crate) const LONGEST_UNSCHEDULABLE: Duration = Duration::from_secs(300);
+
 /// Where a pod is on its way to a node.
 ///
-/// The queue holds it in the first five states, and the reservations in the last four.
+/// The queue holds it in the first six states, and the reservations in the last four.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum PodState {
     /// It has scheduling gates, or belongs to another scheduler.
@@ -26,6 +30,8 @@ pub(crate) enum PodState {
     Backoff,
     /// Its last attempt failed, or PreEnqueue holds it back. It waits for a change that could help, or else for this time.
     Unschedulable { until: Time },
+    /// It waits with its gang, for which another member stands in the queue.
+    InGang,
     /// It is in its scheduling cycle.
     InFlight,
     /// It has a node, and the writes that Reserve asked for are under way.
@@ -44,6 +50,8 @@ pub(crate) struct QueuedPod {
     pub state: PodState,
     /// Its place among the pods of its priority.
     pub order: u64,
+    /// It goes before the others of its priority, since its gang holds room.
+    pub goes_first: bool,
     pub queued_at: Time,
     pub attempts: u32,
     /// The state of the cluster at its last attempt.
@@ -79,6 +87,8 @@ pub(crate) struct LastRejection {
     pub point: ExtensionPoint,
     /// A PreFilter rejected the pod, whatever the node.
     pub is_outright: bool,
+    /// It is that of the pod's whole gang, which only a whole attempt can look at again.
+    pub is_of_gang: bool,
     /// When the rejection was last known to stand.
     pub since: Generation,
     /// What it rests on, if it is by Filters.
@@ -94,6 +104,11 @@ pub(crate) struct LastRejection {
 }
 
 impl LastRejection {
+    /// Whether the Filters that rejected the pod can tell by themselves if that still stands.
+    pub fn can_be_rechecked(&self) -> bool {
+        self.point == ExtensionPoint::Filter && !self.is_of_gang
+    }
+
     /// A rejection that stands as of `since`, until something changes.
     pub fn new(
         profile: ProfileId,
@@ -107,6 +122,7 @@ impl LastRejection {
             custom_blockers: Vec::new(),
             point,
             is_outright: false,
+            is_of_gang: false,
             since,
             reads: ReadLog::default(),
             class: 0,
@@ -123,6 +139,7 @@ impl QueuedPod {
             pod,
             state: PodState::InFlight,
             order,
+            goes_first: false,
             queued_at: now,
             attempts: 0,
             attempted_at: Generation::default(),
@@ -143,6 +160,23 @@ impl QueuedPod {
         self.last_rejection
             .as_ref()
             .is_some_and(|it| it.point == ExtensionPoint::PreEnqueue)
+    }
+
+    /// Its priority, or just above that if it goes first.
+    pub fn rank(&self) -> i32 {
+        self.pod.priority.saturating_add(self.goes_first.into())
+    }
+
+    /// Whether the message is worth sending. If so, it counts as sent.
+    pub fn is_news(&mut self, message: &str, now: Time) -> bool {
+        let is_repeat = self
+            .reported
+            .as_ref()
+            .is_some_and(|(last, time)| last == message && now < *time + LONGEST_UNSCHEDULABLE);
+        if !is_repeat {
+            self.reported = Some((message.into(), now));
+        }
+        !is_repeat
     }
 
     pub fn note_failure_on(&mut self, node: Name) {

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use berth_cluster::{Kind, KubernetesVersion, Name};
+use berth_cluster::{GroupApi, Kind, KubernetesVersion, Name};
 use berth_plugin::{ExtensionPoint, OnFailure, Plugin};
 
 use crate::kinds::{KindsRead, Need};
@@ -17,6 +17,14 @@ pub struct Policy {
     pub data_sources: Vec<DataSource>,
     /// The version to decide as. None follows the API server.
     pub kubernetes: Option<KubernetesVersion>,
+    /// None places the pods of a group one by one.
+    pub gangs: Option<GangSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GangSettings {
+    /// How long a gang lacks room before freed room is held for it.
+    pub hold_room_after: Duration,
 }
 
 /// Outside data, which the driver polls and gives to the engine as the objects of one kind.
@@ -137,6 +145,11 @@ impl Policy {
     pub(crate) fn kinds(&self) -> KindsRead {
         let mut kinds = KindsRead::default();
         kinds.add(Kind::namespace(), Need::ENGINE);
+        if self.gangs.is_some() {
+            for kind in GroupApi::all_kinds().filter_map(Kind::parse) {
+                kinds.add(kind, Need::ENGINE);
+            }
+        }
         for profile in &self.profiles {
             for (id, spec) in profile.plugins.iter().enumerate() {
                 let need = Need {

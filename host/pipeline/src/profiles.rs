@@ -8,7 +8,7 @@ use berth_plugin::{ExtensionPoint, Plugin};
 use crate::cache::Listed;
 use crate::framework::Framework;
 use crate::kinds::KindsRead;
-use crate::policy::{Backoff, DataSource, PluginId, Policy};
+use crate::policy::{Backoff, DataSource, GangSettings, PluginId, Policy};
 
 /// A profile's position in the policy in force. A reload voids it.
 pub(crate) type ProfileId = usize;
@@ -17,6 +17,7 @@ pub(crate) type ProfileId = usize;
 pub struct Profiles {
     pub(crate) frameworks: Vec<Framework>,
     pub(crate) backoff: Backoff,
+    pub(crate) gangs: Option<GangSettings>,
     /// The QueueSort plugin. All profiles share the queue, so the first that has one decides.
     pub(crate) sorter: Option<(ProfileId, PluginId)>,
     data_sources: Vec<DataSource>,
@@ -51,6 +52,7 @@ impl Profiles {
             kinds,
             sorter,
             backoff: policy.backoff,
+            gangs: policy.gangs,
             data_sources: policy.data_sources,
             frameworks: policy.profiles.into_iter().map(start).collect(),
             next: None,

@@ -15,6 +15,8 @@ pub struct Stats {
     pub rejected: BTreeMap<(Name, Name), usize>,
     /// Likewise, those that kube-scheduler's own plugins would place.
     pub blocked_by_custom: BTreeMap<(Name, Name), usize>,
+    /// The gangs that wait, by what for. Every cause is there.
+    pub waiting_gangs: BTreeMap<&'static str, usize>,
     pub nodes: usize,
     /// Bound and assumed pods.
     pub pods: usize,

@@ -84,7 +84,10 @@ impl Placements {
             Command::Report(report) => self.settle(&report.pod, None, Some(report.message)),
             Command::Preempt(preemption) => self.record_preemption(&preemption),
             Command::Shadowed(finding) => self.record_finding(finding),
-            Command::Write(..) | Command::ShowNode(..) | Command::ClearNomination(_) => {}
+            Command::Write(..)
+            | Command::ShowNode(..)
+            | Command::ClearNomination(_)
+            | Command::Group(_) => {}
         }
     }
 

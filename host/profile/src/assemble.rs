@@ -6,7 +6,7 @@ use berth_cluster::KubernetesVersion;
 use berth_config::{
     self as config, Config, DYNAMIC_RESOURCES, Point, PreemptionArgs, ProfileConfig, Role,
 };
-use berth_pipeline::{Backoff, CandidateSearch, Policy, Profile, Sampling};
+use berth_pipeline::{Backoff, CandidateSearch, GangSettings, Policy, Profile, Sampling};
 use berth_plugin::ExtensionPoint;
 
 use crate::catalog::{self, Files};
@@ -62,6 +62,9 @@ pub fn assemble(
         backoff,
         data_sources: data::sources(config)?,
         kubernetes: config.kubernetes,
+        gangs: (config.gangs.enabled && config.role == Role::SingleCluster).then(|| GangSettings {
+            hold_room_after: config.gangs.hold_room_after(),
+        }),
     };
     if let Some(version) = config
         .kubernetes

@@ -14,6 +14,7 @@ const CLASS: &str = "storage.k8s.io/v1/StorageClass";
 pub fn settings(plugin: &str) -> Settings {
     let (read, write): (&[&str], &[&str]) = match module_name(plugin) {
         DYNAMIC_RESOURCES => return for_devices(),
+        "CapacityScheduling" => (&["scheduling.x-k8s.io/v1alpha1/ElasticQuota"], &[]),
         "InterPodAffinity" => (&["v1/Namespace"], &[]),
         "NodePrice" => (&["v1/ConfigMap"], &[]),
         "NodeVolumeLimits" => (

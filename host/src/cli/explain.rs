@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use berth_cluster::{Kind, Name, Node, Object, Pod};
+use berth_cluster::{Kind, Name, Node, Object, Pod, Unavailable};
 use berth_kube::Reader;
 use berth_pipeline::{Change, Device, Event, Explanation, NodeVerdict, Shortage, Verdict};
 use berth_preview::{PluginFailures, Survey};
@@ -72,6 +72,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
     };
     let mut simulator = offline.simulator;
+    // A member's outcome depends on the others of its gang.
+    for pod in offline.pending.iter().filter(|pod| pod.group.is_some()) {
+        simulator.apply(Event::Pod(Change::Applied(pod.clone())), offline.now);
+    }
     let is_live = args.pod.is_some();
     let is_json = args.input.output == Format::Json;
     if offline.pending.is_empty() {
@@ -155,6 +159,10 @@ impl Args {
                     tracing::warn!("{error:#}; devices are left out");
                     Ok(Vec::new())
                 }
+                Err(error) if kind.is_pod_group() && pod.group.is_none() => {
+                    tracing::warn!("{error:#}; gangs are left out");
+                    Ok(Vec::new())
+                }
                 listed => listed,
             },
         };
@@ -166,9 +174,17 @@ impl Args {
                 pod.scheduler_name
             );
         }
-        // Other pending pods matter only if they are nominated, since room is then kept for them.
+        for kind in offline.simulator.core().watched_kinds() {
+            if kind.is_pod_group() && reader.lacks(&kind) {
+                offline
+                    .simulator
+                    .apply(Event::Unavailable(kind, Unavailable::Absent), offline.now);
+            }
+        }
+        // Other pending pods matter only if they are of its gang, or if room is kept for them.
         for other in offline.pending.drain(..) {
-            if other.nominated_node.is_some() {
+            if other.nominated_node.is_some() || (other.group.is_some() && other.group == pod.group)
+            {
                 let event = Event::Pod(Change::Applied(other));
                 offline.simulator.apply(event, offline.now);
             }

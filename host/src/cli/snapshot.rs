@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use berth_cluster::Kind;
+use berth_cluster::{GroupApi, Kind};
 use berth_kube::Reader;
 use berth_pipeline::Origin;
 
@@ -41,12 +41,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let reader = Reader::connect(kubeconfig.as_deref())?;
     let version = reader.version();
     let mut kinds = policy.watched_kinds(version.unwrap_or_default());
-    // Rights that were enough before the cluster had devices stay enough.
-    kinds.retain(|kind| !kind.is_about_devices());
+    // Rights that were enough before the cluster had devices or gangs stay enough.
+    kinds.retain(|kind| !kind.is_about_devices() && !kind.is_pod_group());
     kinds.extend([Kind::node(), Kind::pod(), Kind::disruption_budget()]);
     // Another policy may be simulated on the snapshot, so more is saved if it can be listed.
-    let optional =
-        berth_profile::default_kinds().chain(FOR_NEW_PODS.into_iter().filter_map(Kind::parse));
+    let further = FOR_NEW_PODS.into_iter().chain(GroupApi::all_kinds());
+    let optional = berth_profile::default_kinds().chain(further.filter_map(Kind::parse));
     let optional: BTreeSet<_> = optional.filter(|kind| !kinds.contains(kind)).collect();
 
     let record = version.map(berth_manifests::version_record);

@@ -43,7 +43,7 @@ fn every_example_is_valid_and_warns_of_nothing() {
 }
 
 /// The rows of `config check`, with single spaces.
-fn checked(config: &str) -> (Vec<String>, String) {
+pub fn checked(config: &str) -> (Vec<String>, String) {
     let folder = Folder::new();
     folder.write("berth.yaml", config);
     let outcome = folder.berth(&["config", "check", "berth.yaml"]);
@@ -159,11 +159,11 @@ fn what_kube_scheduler_would_accept_or_read_otherwise_is_a_warning() {
         "{KUBE}profiles:
 - plugins:
     score: {{disabled: [{{name: NodeResourcesLeastAllocated}}]}}
-    permit: {{disabled: [{{name: Coscheduling}}]}}"
+    permit: {{disabled: [{{name: Approval}}]}}"
     ));
     for expected in [
         "berth.yaml:5: profiles[0].plugins.score.disabled[0]: there is no plugin `NodeResourcesLeastAllocated`",
-        "berth.yaml:6: profiles[0].plugins.permit.disabled[0]: `Coscheduling` does not run here",
+        "berth.yaml:6: profiles[0].plugins.permit.disabled[0]: `Approval` does not run here",
         "leaderElection.leaderElect: it is not set, which kube-scheduler takes as true",
     ] {
         assert!(warnings.contains(expected), "{warnings}");

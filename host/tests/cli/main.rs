@@ -4,6 +4,7 @@
 mod config;
 mod decisions;
 mod devices;
+mod gangs;
 mod inputs;
 mod plugins;
 mod preview;

@@ -35,16 +35,16 @@ fn a_newer_rule_counts_from_its_version_and_gets_a_warning_before_it() {
 }
 
 #[test]
-fn a_pod_of_a_group_waits_and_says_why() {
-    let member = pod("p", "1").spec(json!({"schedulingGroup": {"podGroupName": "job"}}));
+fn a_pod_that_names_a_workload_waits_and_says_why() {
+    let member = pod("p", "1").spec(json!({"workloadRef": {"name": "job", "podGroup": "workers"}}));
     let outcome = run(
-        &["simulate", "-o", "json", "--kubernetes=1.37"],
+        &["simulate", "-o", "json", "--kubernetes=1.35"],
         [node("a", 4), member],
     );
     assert_eq!(
         placements(&outcome),
         [
-            "default/p: Scheduling is blocked: the pod has spec.schedulingGroup, which Berth does not support"
+            "default/p: Scheduling is blocked: the pod has spec.workloadRef, which Berth does not support"
         ]
     );
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use berth_tests::gangs::{Flavour, install_definitions};
 use berth_tests::guests::probe;
 use berth_tests::objects::{Extend, node, object, pod};
 use berth_tests::{ControlPlane, Process, devices, eventually, free_port, write_kubeconfig};
@@ -210,6 +211,17 @@ fn the_charts_account_can_lead_schedule_preempt_and_bind_volumes_and_little_else
         trainer,
     ]);
     assert_eq!(site.bound("trainer"), "b");
+    install_definitions(site.api());
+    let group = Flavour::Volcano.group("job", 1);
+    site.api().create_all([
+        group.clone(),
+        Flavour::Volcano.join(pod("worker", "0"), "job"),
+    ]);
+    eventually("the group's phase", || {
+        site.api()
+            .current(&group)
+            .filter(|it| it["status"]["phase"] == "Running")
+    });
     assert!(![leader.log(), standby.log()].concat().contains("forbidden"));
 
     for (verb, resource) in [

@@ -7,6 +7,7 @@ mod devices;
 mod election;
 mod faults;
 mod fleet;
+mod gangs;
 mod inspection;
 mod languages;
 mod link;

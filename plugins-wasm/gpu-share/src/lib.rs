@@ -1,21 +1,15 @@
 //! Lets pods share GPUs. A pod asks for a fraction of one, and Reserve picks the device.
 //!
-//! What is in use is read from the annotations of the node's pods, so no state can be lost.
+//! It takes the fullest device with room, which keeps whole devices free for pods that need them.
 
-use berth_sdk::k8s::Quantity;
+use berth_sdk::gpus::{DEVICE, Gpus, SHARE, parse_share};
 use berth_sdk::{
     BatchFilter, Node, Nodes, Plugin, Pod, PreFilter, Rejection, Reservation, Reserve, Reserved,
     Result, Verdict, Verdicts,
 };
 use serde::Deserialize;
 
-const SHARE: &str = "berth.dev/gpu-share";
-const DEVICE: &str = "berth.dev/gpu-device";
-const SHARES_IN_USE: &str =
-    "pods:metadata.annotations[berth.dev/gpu-share],metadata.annotations[berth.dev/gpu-device]";
 const NO_ROOM: &str = "node(s) had no GPU with enough free share";
-/// Shares are whole millionths, so that ten tenths fill a device exactly.
-const WHOLE: u64 = 1_000_000;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,10 +57,10 @@ impl BatchFilter for GpuShare {
 
     fn filter_batch(&self, share: &Option<u64>, pod: &Pod, nodes: &Nodes) -> Result<Verdicts> {
         let judge = |node| {
-            let devices = self.devices(pod, node)?;
+            let gpus = self.gpus(pod, node)?;
             Ok(match share {
-                Some(share) => Verdict::require(devices.pick(*share).is_some(), NO_ROOM),
-                None => Verdict::require(devices.unused >= 0, "node(s) had too few unshared GPUs"),
+                Some(share) => Verdict::require(gpus.fullest_for(*share).is_some(), NO_ROOM),
+                None => Verdict::require(gpus.unused() >= 0, "node(s) had too few unshared GPUs"),
             })
         };
         nodes.iter().map(judge).collect()
@@ -78,9 +72,9 @@ impl Reserve for GpuShare {
         let Some(share) = pod.annotation(SHARE) else {
             return Ok(Reserved::Accept(Reservation::default()));
         };
-        let devices = self.devices(pod, node)?;
+        let gpus = self.gpus(pod, node)?;
         Ok(
-            match parse_share(share).and_then(|share| devices.pick(share)) {
+            match parse_share(share).and_then(|share| gpus.fullest_for(share)) {
                 Some(device) => {
                     Reserved::Accept(Reservation::default().annotate(DEVICE, device.to_string()))
                 }
@@ -91,80 +85,12 @@ impl Reserve for GpuShare {
 }
 
 impl GpuShare {
-    fn devices(&self, pod: &Pod, node: Node) -> Result<Devices> {
-        let unused = node
-            .free(&self.resource)
-            .saturating_sub(pod.request(&self.resource));
-        let mut devices = Devices {
-            count: node.allocatable(&self.resource),
-            unused,
-            shared: Vec::new(),
-        };
-        let Some(rows) = node.field(SHARES_IN_USE) else {
-            return Ok(devices);
-        };
-        let rows: Vec<(serde_json::Value, Option<String>)> = serde_json::from_str(rows)?;
-        let mut unassigned = Vec::new();
-        for (share, device) in rows {
-            // A share that cannot be read might be all of the device.
-            let share = share.as_str().and_then(parse_share).unwrap_or(WHOLE);
-            match device.and_then(|device| device.parse().ok()) {
-                Some(device) => devices.charge(device, share),
-                None => unassigned.push(share),
-            }
-        }
-        // A nominated pod has no device yet, and room must be kept for it all the same.
-        for share in unassigned {
-            devices.charge(devices.pick(share).unwrap_or(devices.count), share);
-        }
-        Ok(devices)
+    /// The node's GPUs, less those that the pod requests whole.
+    fn gpus(&self, pod: &Pod, node: Node) -> Result<Gpus> {
+        let mut gpus = Gpus::of(node, &self.resource)?;
+        gpus.take_whole(pod.request(&self.resource));
+        Ok(gpus)
     }
-}
-
-struct Devices {
-    count: i64,
-    /// Neither shared nor requested whole.
-    unused: i64,
-    /// Each shared device, with the share in use.
-    shared: Vec<(i64, u64)>,
-}
-
-impl Devices {
-    /// The fullest device with room, which keeps whole devices free for pods that need them.
-    fn pick(&self, share: u64) -> Option<i64> {
-        let has_room = |(device, used): &&(i64, u64)| {
-            (0..self.count).contains(device) && used + share <= WHOLE
-        };
-        let fullest = self
-            .shared
-            .iter()
-            .filter(has_room)
-            .max_by_key(|(device, used)| (*used, -device));
-        let fresh = || {
-            (0..self.count).find(|device| self.shared.iter().all(|(shared, _)| shared != device))
-        };
-        match fullest {
-            Some((device, _)) => (self.unused >= 0).then_some(*device),
-            None => fresh().filter(|_| self.unused > 0),
-        }
-    }
-
-    fn charge(&mut self, device: i64, share: u64) {
-        match self.shared.iter_mut().find(|(shared, _)| *shared == device) {
-            Some((_, used)) => *used += share,
-            None => {
-                self.shared.push((device, share));
-                self.unused = self.unused.saturating_sub(1);
-            }
-        }
-    }
-}
-
-/// Rounds up, less what the binary fraction adds.
-fn parse_share(text: &str) -> Option<u64> {
-    let Quantity(share) =
-        Quantity::parse(text).filter(|Quantity(share)| *share > 0.0 && *share <= 1.0)?;
-    Some(((share * WHOLE as f64 - 1e-6).ceil() as u64).max(1))
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ mod reservation;
 mod verdict;
 mod victims;
 
+pub mod gpus;
 pub mod host;
 pub mod k8s;
 pub mod normalize;

@@ -3,6 +3,7 @@
 
 mod cache;
 mod fuzz;
+mod gangs;
 mod nominations;
 mod pipeline;
 mod points;

@@ -7,8 +7,8 @@ use std::{fs, io};
 
 use berth_cluster::{Edit, Kind, Node, Object, Pod, Time};
 use berth_pipeline::{
-    Binding, Change, Command, Engine, Event, Options, Policy, Preemption, Reason, ReservationId,
-    Scheduler,
+    Binding, Change, Command, Engine, Event, GroupCommand, Options, Policy, Preemption, Reason,
+    ReservationId, Scheduler,
 };
 use berth_profile::{Loader, Sources};
 use berth_tests::objects::{Extend, kind_of};
@@ -88,6 +88,8 @@ pub struct Rig {
     /// The version that each write so far has named.
     pub versions_named: Vec<Option<String>>,
     pub preemptions: Vec<Preemption>,
+    /// Each status that a PodGroup has been sent.
+    pub statuses: Vec<Value>,
 }
 
 impl Rig {
@@ -101,6 +103,7 @@ impl Rig {
             writing: Vec::new(),
             versions_named: Vec::new(),
             preemptions: Vec::new(),
+            statuses: Vec::new(),
         };
         rig.send(Event::Node(Change::Listed(Vec::new())));
         rig.send(Event::Pod(Change::Listed(Vec::new())));
@@ -211,6 +214,7 @@ impl Rig {
                         Reason::Unschedulable => "reject",
                         Reason::SchedulerError => "fail",
                         Reason::SchedulingGated => "hold",
+                        Reason::QuotaExceeded => "limit",
                     },
                     it.pod.name,
                     it.message
@@ -231,6 +235,14 @@ impl Rig {
                 format!("shadow {} on {}: {:?}", it.plugin, it.pod.name, it.opinion)
             }
             Command::ShowNode(pod, node) => format!("show {} {node}", pod.name),
+            Command::Group(GroupCommand::SetStatus(group, patch)) => {
+                self.statuses.push(patch["status"].clone());
+                format!("status {}", group.key.name)
+            }
+            Command::Group(GroupCommand::Warn { group, message, .. }) => {
+                format!("warn {}: {message}", group.key.name)
+            }
+            Command::Group(GroupCommand::FindSucceeded(group)) => format!("seek {}", group.name),
             Command::ClearNomination(pod) => format!("clear {}", pod.name),
             Command::Write(reservation_id, writes) => {
                 self.writing.push(reservation_id);

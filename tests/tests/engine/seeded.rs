@@ -15,11 +15,13 @@ use crate::rig::{Files, Rig};
 const EVERY_PLUGIN: &str = "
 plugins:
   extends: default
-  filter: [{name: GpuShare}, {name: NodePrice}, {name: ResourcesFit}, {name: GeoLocation}, {name: BatteryLevel}]
-  reserve: [{name: GpuShare}]
+  filter: [{name: GpuShare}, {name: NodePrice}, {name: ResourcesFit}, {name: GeoLocation}, {name: BatteryLevel},
+           {name: CapacityScheduling}]
+  sort: {name: DominantResourceFairness}
+  reserve: [{name: GpuShare}, {name: GpuPacking}]
   score: [{name: NodePrice}, {name: LeastRequestedPriority}, {name: BalancedResourceAllocation},
           {name: DumbSpreadingPriority}, {name: ServiceSpreadingPriority}, {name: ResourcesFit},
-          {name: LeastRecentlyUsedNode}]
+          {name: LeastRecentlyUsedNode}, {name: GpuPacking}]
 pluginsConfig: [{name: NodePrice, config: {label: pool}}]";
 
 struct World {

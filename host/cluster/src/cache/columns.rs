@@ -82,6 +82,8 @@ pub(crate) enum Source<'a> {
     Devices,
     /// `pods:FIELD,FIELD`
     Pods { fields: &'a str },
+    /// `census:FIELD,FIELD`
+    Census { fields: &'a str },
     /// `objects:KIND@INDEX:FIELD,FIELD`
     Objects {
         kind: &'a str,
@@ -94,6 +96,8 @@ impl<'a> ValueColumn<'a> {
     pub fn new(name: &'a str) -> Self {
         let source = if let Some(fields) = name.strip_prefix("pods:") {
             Source::Pods { fields }
+        } else if let Some(fields) = name.strip_prefix("census:") {
+            Source::Census { fields }
         } else if let Some(rest) = name.strip_prefix("objects:") {
             let (subject, fields) = rest.split_once(':').unwrap_or((rest, ""));
             let (kind, index) = subject.split_once('@').unwrap_or((subject, ""));
@@ -121,6 +125,7 @@ impl<'a> ValueColumn<'a> {
         match self.source {
             Source::Node => Facet::of_path(self.name),
             Source::Pods { .. } => Facet::Pods,
+            Source::Census { .. } => Facet::Census,
             Source::Objects { .. } => Facet::Objects,
             Source::Devices => Facet::Labels,
         }
@@ -137,7 +142,7 @@ impl<'a> ValueColumn<'a> {
 }
 
 /// The comma-separated `fields` as a JSON array. There is no row if the first is absent.
-fn row_of<'a>(fields: &str, read: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+pub(super) fn row_of<'a>(fields: &str, read: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
     let mut cells = fields.split(',').map(read);
     let mut row = vec![cells.next()??];
     row.extend(cells.map(|cell| cell.unwrap_or("null")));
@@ -231,8 +236,10 @@ impl Cluster {
 
     /// The id of the column's value for each node in scope. Equal values have equal ids.
     pub fn values(&mut self, name: ValueColumn, scope: Scope) -> Arc<[u32]> {
-        if let Source::Devices = name.source {
-            return self.device_pools(scope);
+        match name.source {
+            Source::Devices => return self.device_pools(scope),
+            Source::Census { fields } => return self.census_column(name.name, fields, scope),
+            _ => {}
         }
         self.columns.values.read(name.name, |column| {
             for of_removed_node in column.cells.iter().skip(self.nodes.len()) {
@@ -290,6 +297,44 @@ impl Cluster {
             column.synced = self.history.now();
             scope.gather(&column.cells)
         })
+    }
+
+    /// Every node has the same value.
+    fn census_column(&mut self, name: &str, fields: &str, scope: Scope) -> Arc<[u32]> {
+        let edition = vec![vec![self.census.edition]];
+        let is_current = self
+            .columns
+            .values
+            .read(name, |column| column.stamps == edition);
+        let new = (!is_current).then(|| self.take_census(fields));
+        let id = self.columns.values.read(name, |column| {
+            if let Some(text) = new {
+                column.interner = Interner::default();
+                column.cells = [column.interner.acquire(Some(&text))].into();
+                column.stamps = edition;
+            }
+            column.cells[0]
+        });
+        let count = match scope {
+            Scope::Batch(batch) => batch.len(),
+            Scope::Cluster => self.nodes.len(),
+        };
+        vec![id; count].into()
+    }
+
+    /// What each node has left of a resource, and never less than nothing.
+    pub fn free(&mut self, resource: &str) -> Vec<i64> {
+        let [total, used] = ["allocatable", "requested"].map(|family| {
+            let name = format!("{family}[{resource}]");
+            IntegerColumn::parse(&name)
+                .map(|column| self.integers(column, Scope::Cluster))
+                .unwrap_or_default()
+        });
+        total
+            .iter()
+            .zip(&*used)
+            .map(|(total, used)| total.saturating_sub(*used).max(0))
+            .collect()
     }
 
     /// The value behind an id that `values` returned.

@@ -30,10 +30,12 @@ pub enum Facet {
     Vacated,
     /// The inter-pod affinity terms of the node's pods.
     Terms,
+    /// The count of all pods by sort. It belongs to no node, and is kept with the first.
+    Census,
 }
 
 impl Facet {
-    pub(super) const COUNT: usize = Self::Terms as usize + 1;
+    pub(super) const COUNT: usize = Self::Census as usize + 1;
 
     /// The parts of the Node object that have a facet narrower than `Object`.
     pub(crate) const PATHS: [(&str, Self); 5] = [

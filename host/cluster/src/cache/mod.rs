@@ -3,6 +3,7 @@
 //! This file has its fields and the questions that span them. The methods that change it are in
 //! `nodes`, `pods` and `objects`, and a [`Transaction`] changes it tentatively.
 
+mod census;
 mod columns;
 mod device_classes;
 mod devices;
@@ -77,6 +78,7 @@ pub struct Cluster {
     usage: Option<Box<usage::Usage>>,
     /// The nominated pods with their nodes, by UID.
     nominees: BTreeMap<Name, (Arc<Pod>, Name)>,
+    census: census::Census,
     images: images::Images,
     /// None until a plugin asks about the nodes' volumes.
     volumes: Option<Box<volumes::Volumes>>,

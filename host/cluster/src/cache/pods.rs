@@ -49,6 +49,7 @@ impl Cluster {
     pub fn assume(&mut self, pod: Arc<Pod>, node: Name) {
         if self.placement(&pod.uid).is_none_or(|known| known.assumed) {
             let assumed = true;
+            self.age_census();
             self.place(Placement { pod, node, assumed }, Lasting);
         }
     }
@@ -59,6 +60,7 @@ impl Cluster {
             && let Some(id) = self.node_id(&node)
         {
             self.note_creation(id, &pod);
+            self.age_census();
         }
         let assumed = false;
         self.place(Placement { pod, node, assumed }, Lasting)
@@ -75,7 +77,7 @@ impl Cluster {
 
     /// Removes a bound or assumed pod, and returns where it was.
     pub fn remove_pod(&mut self, uid: &str) -> Option<Placement> {
-        self.unplace(uid, Lasting)
+        self.unplace(uid, Lasting).inspect(|_| self.age_census())
     }
 
     /// Records that room which was kept for a nominated pod is free, which no total shows.

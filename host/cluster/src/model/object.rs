@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::decode::Decoder;
 use super::document::{Document, descend, unquoted};
-use super::{DecodeError, Labels, Path};
+use super::{DecodeError, GroupApi, Labels, Path};
 use crate::Name;
 
 /// An API version and a kind, written `v1/ConfigMap` or `storage.k8s.io/v1/StorageClass`.
@@ -50,6 +50,11 @@ impl Kind {
     /// Whether it is one of the kinds of dynamic resource allocation.
     pub fn is_about_devices(&self) -> bool {
         self.api_version() == "resource.k8s.io/v1"
+    }
+
+    /// Whether it is the PodGroup of one of the APIs for gangs.
+    pub fn is_pod_group(&self) -> bool {
+        GroupApi::of_kind(&self.0).is_some()
     }
 
     /// None unless the text has the form `VERSION/Kind` or `GROUP/VERSION/Kind`.

@@ -16,7 +16,7 @@ use super::decode::{Decoder, or_default};
 use super::document::{Document, Text, descend, unquoted};
 use super::requests::Requests;
 use super::storage::Storage;
-use super::{AffinityTerm, DecodeError, Labels, Path, Resources};
+use super::{AffinityTerm, DecodeError, GroupKey, Labels, Path, Resources};
 use crate::{Feature, KubernetesVersion, Name};
 
 /// A pod's JSON, with the fields that the scheduler itself needs decoded.
@@ -39,6 +39,8 @@ pub struct Pod {
     /// Whether it has Succeeded or Failed, and so takes up no room any more.
     pub finished: bool,
     pub started: Option<jiff::Timestamp>,
+    /// The PodGroup that it names.
+    pub group: Option<Arc<GroupKey>>,
     /// The names of its `schedulingGates`.
     pub gates: Vec<String>,
     /// Its effective requests, with init containers, sidecars and overhead counted.
@@ -164,6 +166,7 @@ impl Pod {
                 "Succeeded" | "Failed"
             ),
             started: decoder.read("status", "startTime"),
+            group: GroupKey::of_pod(&document, &namespace).map(Arc::new),
             gates: decoder
                 .read::<Vec<Gate>>("spec", "schedulingGates")
                 .into_iter()
@@ -212,6 +215,10 @@ impl Pod {
     /// In Unix nanoseconds. A pod that has not started counts as the youngest.
     pub fn start_time(&self) -> i128 {
         self.started.map_or(i128::MAX, |time| time.as_nanosecond())
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.finished && self.field("status.phase").as_deref() == Some("Succeeded")
     }
 
     pub fn labels(&self) -> &Labels {
@@ -273,11 +280,8 @@ impl Pod {
 
     /// A field that bears on its placement in this version, and that Berth cannot honour.
     pub fn unsupported_field(&self, version: KubernetesVersion) -> Option<&'static str> {
-        if !version.has(Feature::GenericWorkload) {
-            return None;
-        }
-        let mut fields = ["spec.schedulingGroup", "spec.workloadRef"].into_iter();
-        fields.find(|path| self.document.get(Path::new(path)).is_some())
+        let is_set = self.document.member("spec", "workloadRef").is_some();
+        (is_set && version.has(Feature::GenericWorkload)).then_some("spec.workloadRef")
     }
 
     /// The pod as it was before it had a node.

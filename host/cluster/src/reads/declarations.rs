@@ -30,6 +30,8 @@ pub struct Declarations {
     pub feasible: bool,
     /// Whether its Score and Reserve use nothing that its PreFilter leaves in the guest.
     pub no_cycle_state: bool,
+    /// Whether its PreFilter rejects pods for a limit that no further node would lift.
+    pub is_quota: bool,
     /// Whether it reads the column that says when each node last got a pod.
     pub last_pod_added: bool,
     pub(super) time: bool,
@@ -71,7 +73,9 @@ impl Declarations {
         }
         let mut parsed = Self {
             written: declarations.to_vec(),
-            everything: declarations.iter().all(|text| text == NO_CYCLE_STATE),
+            everything: declarations
+                .iter()
+                .all(|text| [NO_CYCLE_STATE, "quota"].contains(&&**text)),
             ..Self::default()
         };
         for text in declarations {
@@ -90,6 +94,7 @@ impl Declarations {
             "*" => self.everything = true,
             "feasible" => self.feasible = true,
             NO_CYCLE_STATE => self.no_cycle_state = true,
+            "quota" => self.is_quota = true,
             "time" => self.time = true,
             "random" => self.random = true,
             _ => return self.add_scoped(text),
@@ -125,8 +130,10 @@ impl Declarations {
                 None => return Err("names no kind; write it like objects:v1/ConfigMap"),
             },
             _ => {
-                return Err("is not *, feasible, no-cycle-state, time or random, \
-                            nor starts with pod:, node:, cluster:, objects: or only-if:");
+                return Err(
+                    "is not *, feasible, no-cycle-state, quota, time or random, \
+                            nor starts with pod:, node:, cluster:, objects: or only-if:",
+                );
             }
         }
         Ok(())

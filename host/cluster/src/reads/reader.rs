@@ -114,6 +114,7 @@ impl<'a> Reader<'a> {
         match column.source {
             Source::Node => self.log.note_field("node", name),
             Source::Devices => _ = self.devices(all_nodes)?,
+            Source::Census { .. } => _ = self.record(Facet::Census, true),
             Source::Pods { fields } => fields
                 .split(',')
                 .for_each(|path| self.log.note_field("pod", path)),
@@ -323,6 +324,7 @@ impl<'a> Reader<'a> {
             Source::Node => {}
             Source::Devices => return self.require_column("metadata.labels", all_nodes),
             Source::Pods { .. } => return self.require_derived("pods", Facet::Pods, all_nodes),
+            Source::Census { .. } => return self.require_derived("pods", Facet::Pods, true),
             Source::Objects { kind, index, .. } => {
                 return self.require_index(kind, index, all_nodes);
             }

@@ -189,6 +189,7 @@ impl EngineDriver {
                 Command::Preempt(_)
                 | Command::ShowNode(..)
                 | Command::ClearNomination(_)
+                | Command::Group(_)
                 | Command::Shadowed(_) => {
                     continue;
                 }

@@ -65,6 +65,7 @@ impl Simulator {
     pub fn step(&mut self, now: Time) -> Option<Vec<Command>> {
         let scheduler = &mut self.scheduler;
         scheduler.core.cycles.advance_to(now);
+        scheduler.review_gangs();
         // Unschedulable pods get another look only once every other pod has had its turn.
         if !scheduler.queue.has_work() {
             for queued in scheduler.take_concerned_pods() {
@@ -78,12 +79,15 @@ impl Simulator {
             // Sorting may have failed the last pods.
             return Some(scheduler.take_commands()).filter(|commands| !commands.is_empty());
         };
-        let reservation = scheduler.schedule_one(queued);
-        settle_writes(&mut scheduler.core, reservation.as_ref());
+        let reservations = scheduler.schedule(queued);
+        settle_writes(&mut scheduler.core, &reservations);
 
         let mut commands = scheduler.take_commands();
-        // The pod stays assumed.
-        commands.extend(reservation.map(|reservation| Command::Bind(reservation.binding())));
+        // The pods stay assumed.
+        for reservation in reservations {
+            scheduler.gangs.note_bound(reservation.uid());
+            commands.push(Command::Bind(reservation.binding()));
+        }
         if let Some(attempt) = scheduler.take_attempt()
             && attempt.is_worth_repeating
         {
@@ -92,9 +96,14 @@ impl Simulator {
         for command in &commands {
             if let Command::Preempt(preemption) = command {
                 for victim in &preemption.victims {
+                    let node = scheduler
+                        .core
+                        .cluster()
+                        .placement(&victim.uid)
+                        .map(|it| it.node.clone());
                     scheduler.remove_pod(&victim.uid);
                     devices::release(victim, &mut scheduler.core.cache);
-                    detach_volumes(&mut scheduler.core.cache, victim, &preemption.node);
+                    detach_volumes(&mut scheduler.core.cache, victim, &node.unwrap_or_default());
                 }
             }
         }
@@ -157,13 +166,13 @@ impl Simulator {
     }
 }
 
-/// Runs PostBind for a pod that was placed, and treats every write so far as done.
-fn settle_writes(core: &mut Core, reservation: Option<&Reservation>) {
-    if let Some(Reservation {
+/// Runs PostBind for the pods that were placed, and treats every write so far as done.
+fn settle_writes(core: &mut Core, reservations: &[Reservation]) {
+    for Reservation {
         queued,
         node,
         result,
-    }) = reservation
+    } in reservations
     {
         for object in &result.written {
             core.cache.cluster.settle_writes(object.key());

@@ -58,6 +58,16 @@ impl Decision {
         }
     }
 
+    /// Puts the nodes on which the pod has failed behind the others. The latest failure comes last.
+    pub fn demote(&mut self, failed: &[NodeId]) {
+        let failed = Vec::from_iter(failed.iter().filter(|node| self.feasible.contains(**node)));
+        // If every node has failed, the one that failed longest ago gets its turn.
+        let spared = usize::from(failed.len() == self.feasible.len());
+        for node in failed.into_iter().skip(spared) {
+            self.ranking.demote(*node);
+        }
+    }
+
     /// The decision in a form that can be serialised, and that outlasts changes to the cluster.
     pub fn verdicts(&self, cluster: &Cluster) -> Vec<NodeVerdict> {
         let mut verdicts: Vec<(NodeId, Verdict)> = Vec::new();

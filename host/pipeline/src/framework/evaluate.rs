@@ -57,6 +57,36 @@ pub(crate) enum Shortlist {
     },
 }
 
+impl Shortlist {
+    /// Which of the feasible nodes are worth scoring, if the profile scores at most `count`.
+    pub fn of(
+        feasible: &NodeSet,
+        nominated: Option<NodeId>,
+        failed: &[NodeId],
+        count: usize,
+    ) -> Self {
+        if let Some(node) = nominated
+            && feasible.contains(node)
+            && !failed.contains(&node)
+        {
+            // The pod's victims left in order to make room there.
+            Self::Only(node)
+        } else if feasible.len() == 1
+            && let Some(node) = feasible.iter().next()
+        {
+            Self::Only(node)
+        } else if !failed.is_empty() {
+            // A sample might hold only nodes that have failed already.
+            Self::All
+        } else {
+            Self::InTurn {
+                among: feasible.clone(),
+                count,
+            }
+        }
+    }
+}
+
 impl Framework {
     /// Runs PreFilter and Filter, and then Score on the nodes that `shortlist` picks.
     ///

@@ -1,6 +1,7 @@
 //! What evicting pods from one node would do.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, NodeId, Pod, Transaction};
@@ -9,8 +10,10 @@ use ordered_float::OrderedFloat;
 
 use super::budgets::Budgets;
 use super::evictable::{Evictable, remove_evictable};
+use super::gangs::Fates;
 use crate::cycle::CycleContext;
 use crate::framework::{Framework, RejectedNodes};
+use crate::gangs::{Gangs, Key};
 use crate::nominations::Nominations;
 use crate::policy::{PluginId, PluginLists};
 
@@ -32,7 +35,7 @@ pub(super) enum DryRun {
 #[derive(Clone)]
 pub(crate) struct Candidate {
     pub node: NodeId,
-    /// The most important first.
+    /// The most important first, and then those of their gangs on other nodes.
     pub victims: Vec<Arc<Pod>>,
     /// How many of them overdraw a disruption budget.
     pub(super) violations: usize,
@@ -57,14 +60,44 @@ pub(super) struct Outlook {
 }
 
 impl Trial<'_> {
-    /// Takes every pod that may be evicted off the node, and then puts back each one that can stay.
+    /// Chooses victims, and chooses again for as long as they would cut a gang below its minimum.
     pub fn select_victims(
         &mut self,
         cluster: &mut Cluster,
         budgets: &Budgets,
+        gangs: &Gangs,
+        may_go_whole: &mut BTreeMap<Key, bool>,
+    ) -> Result<DryRun, Failure> {
+        let mut fates = Fates::new(gangs, &self.cycle.pod);
+        loop {
+            let mut candidate = match self.select_on_node(cluster, budgets, &fates)? {
+                DryRun::Fits(candidate) => candidate,
+                other => return Ok(other),
+            };
+            if let Some(gang) = fates.first_cut(&candidate.victims, cluster) {
+                fates.settle(gang, self.framework, cluster, self.cycle, may_go_whole)?;
+                continue;
+            }
+            let elsewhere = fates.doomed_elsewhere(&cluster.node(self.node).name, cluster);
+            if !elsewhere.is_empty() {
+                candidate.victims.extend(elsewhere);
+                let violations = budgets.violations(candidate.victims.iter());
+                candidate.violations = violations.into_iter().filter(|it| *it).count();
+            }
+            return Ok(DryRun::Fits(candidate));
+        }
+    }
+
+    /// Takes every pod that may be evicted off the node, and then puts back each one that can stay.
+    fn select_on_node(
+        &mut self,
+        cluster: &mut Cluster,
+        budgets: &Budgets,
+        fates: &Fates,
     ) -> Result<DryRun, Failure> {
         let mut emptied = cluster.begin();
-        let mut removed = remove_evictable(self.framework, &mut emptied, self.cycle, self.node)?;
+        let mut removed =
+            remove_evictable(self.framework, &mut emptied, self.cycle, self.node, fates)?;
         if removed.is_empty() {
             return Ok(DryRun::NoneEvictable);
         }
@@ -78,10 +111,11 @@ impl Trial<'_> {
         removed.sort_by(Evictable::most_important_first);
         let violates = budgets.violations(removed.iter().map(|it| &it.placement.pod));
         // Pods that a budget protects get the first chance to stay.
-        let mut turns: Vec<usize> = (0..removed.len()).collect();
+        let (mut victims, mut turns): (Vec<usize>, Vec<usize>) = (0..removed.len())
+            .partition(|position| fates.is_doomed(&removed[*position].placement.pod));
         turns.sort_by_key(|position| !violates[*position]);
 
-        let mut victims = self.reprieve(&mut emptied, &removed, &turns, !transient.is_empty())?;
+        victims.extend(self.reprieve(&mut emptied, &removed, &turns, !transient.is_empty())?);
         if victims.is_empty() {
             return Ok(match transient.into_iter().next() {
                 Some(first) => DryRun::Rejected {

@@ -1,10 +1,11 @@
 //! Which of a node's pods may be evicted, and which of those should stay if they can.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
 use berth_cluster::{Name, NodeId, Placement, Transaction};
 use berth_plugin::Failure;
 
+use super::gangs::Fates;
 use crate::cycle::CycleContext;
 use crate::framework::Framework;
 
@@ -13,15 +14,21 @@ pub(super) struct Evictable {
     pub placement: Placement,
     /// 0 unless plugins choose the victims.
     pub cost: f64,
+    is_vital: bool,
 }
 
 impl Evictable {
+    /// Among pods of one priority, those that would take their gangs with them come first.
     pub fn most_important_first(&self, other: &Self) -> Ordering {
         let by_priority = || {
-            self.placement
-                .pod
-                .importance()
-                .cmp(&other.placement.pod.importance())
+            let [a, b] = [self, other].map(|it| {
+                (
+                    Reverse(it.placement.pod.priority),
+                    !it.is_vital,
+                    it.placement.pod.importance(),
+                )
+            });
+            a.cmp(&b)
         };
         other.cost.total_cmp(&self.cost).then_with(by_priority)
     }
@@ -33,26 +40,31 @@ pub(super) fn remove_evictable(
     transaction: &mut Transaction,
     cycle: &mut CycleContext,
     node: NodeId,
+    fates: &Fates,
 ) -> Result<Vec<Evictable>, Failure> {
     let pods = transaction.pods_on(node);
     let mut chosen: Vec<(Name, f64)> = Vec::new();
     if framework.victim_choosers.is_empty() {
         let outranked = pods
             .iter()
-            .filter(|other| other.priority < cycle.pod.priority);
+            .filter(|other| other.priority < cycle.pod.priority && !fates.is_spared(other));
         chosen.extend(outranked.map(|other| (other.uid.clone(), 0.0)));
     } else if !pods.is_empty() {
-        let pods = transaction.eviction_order(node);
+        let mut pods = transaction.eviction_order(node);
+        pods.retain(|pod| !fates.is_spared(pod));
         let costs = framework.eviction_costs(transaction, cycle, node, &pods)?;
-        chosen.extend(
-            pods.iter()
-                .zip(costs)
-                .filter_map(|(pod, cost)| Some((pod.uid.clone(), cost?))),
-        );
+        chosen.extend(pods.iter().zip(costs).filter_map(|(pod, cost)| {
+            Some((
+                pod.uid.clone(),
+                cost.or(fates.is_doomed(pod).then_some(0.0))?,
+            ))
+        }));
     }
     let remove = |(uid, cost): (Name, f64)| {
+        let placement = transaction.remove_pod(&uid)?;
         Some(Evictable {
-            placement: transaction.remove_pod(&uid)?,
+            is_vital: fates.is_vital(&placement.pod),
+            placement,
             cost,
         })
     };

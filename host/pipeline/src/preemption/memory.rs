@@ -3,6 +3,7 @@
 //! Pods that are alike get the same dry run on a node, until the node changes or something else that
 //! the Filters read does. The replicas of a workload therefore pay for one search between them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Facet, Generation, NodeId, Pod, ReadLog};
@@ -10,6 +11,7 @@ use foldhash::HashMap;
 
 use super::budgets::Budgets;
 use super::dry_run::DryRun;
+use crate::gangs::Key;
 use crate::profiles::ProfileId;
 
 const MAX_CLASSES: usize = 16;
@@ -29,6 +31,8 @@ pub(super) struct DryRuns {
     /// None if no other pod may use them.
     class: Option<(ProfileId, Vec<u8>)>,
     pub by_node: HashMap<NodeId, Arc<DryRun>>,
+    /// Whether all of a gang may be evicted. It holds for one search.
+    pub may_go_whole: BTreeMap<Key, bool>,
     pub reads: ReadLog,
     synced: Generation,
 }
@@ -53,7 +57,11 @@ impl Memory {
         };
         let facets = known.reads.local | Facet::Pods | Facet::Identity;
         cluster.changed_nodes(facets, known.synced, |node| _ = known.by_node.remove(&node));
-        DryRuns { synced, ..known }
+        DryRuns {
+            synced,
+            may_go_whole: BTreeMap::new(),
+            ..known
+        }
     }
 
     /// Forgets the choices of victims that a changed budget may bear on.

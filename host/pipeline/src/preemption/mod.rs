@@ -6,6 +6,7 @@
 mod budgets;
 mod dry_run;
 mod evictable;
+mod gangs;
 mod memory;
 mod nominee;
 
@@ -22,6 +23,7 @@ use self::dry_run::{DryRun, Trial};
 use self::memory::DryRuns;
 use crate::cycle::CycleContext;
 use crate::framework::{Diagnosis, Framework, summary};
+use crate::gangs::Gangs;
 use crate::nominations::Nominations;
 use crate::policy::{CandidateSearch, PluginId};
 use crate::profiles::ProfileId;
@@ -53,6 +55,7 @@ pub(crate) struct Search<'a> {
     pub memory: &'a mut Memory,
     pub cycle: &'a mut CycleContext,
     pub nominations: &'a Nominations,
+    pub gangs: &'a Gangs,
     /// Victims whose deletion was ordered, and may not show yet.
     pub pending_victims: &'a HashSet<Name>,
     /// The nodes on which the pod has failed, the latest last.
@@ -170,7 +173,11 @@ impl Search<'_> {
         known: &mut DryRuns,
     ) -> Result<Arc<DryRun>, Failure> {
         // Which nominees are rivals differs even between pods that are alike.
-        let is_shared = self.nominations.on(&cluster.node(node).name).is_empty();
+        let has_nominees = !self.nominations.on(&cluster.node(node).name).is_empty();
+        // Evicting a member of a gang depends on its members elsewhere.
+        let has_gangs =
+            !self.gangs.is_empty() && cluster.pods_on(node).iter().any(|pod| pod.group.is_some());
+        let is_shared = !has_nominees && !has_gangs;
         if is_shared && let Some(dry_run) = known.by_node.get(&node) {
             return Ok(dry_run.clone());
         }
@@ -180,7 +187,12 @@ impl Search<'_> {
             nominations: self.nominations,
             node,
         };
-        let dry_run = Arc::new(trial.select_victims(cluster, &self.memory.budgets)?);
+        let dry_run = Arc::new(trial.select_victims(
+            cluster,
+            &self.memory.budgets,
+            self.gangs,
+            &mut known.may_go_whole,
+        )?);
         if is_shared {
             known.by_node.insert(node, dry_run.clone());
         }

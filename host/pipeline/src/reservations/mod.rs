@@ -321,8 +321,10 @@ impl Reservations {
 
     fn bind_group_if_ready(&mut self, core: &mut Core, uid: &Name) {
         let group = self.entries[uid].group.clone();
+        // Members mostly get ready in order, so the last is the likeliest not to be.
         if !group
             .iter()
+            .rev()
             .all(|uid| self.state_of(uid) == Some(PodState::Ready))
         {
             return;

@@ -27,6 +27,7 @@ impl Group {
             backoff: Backoff::default(),
             data_sources: Vec::new(),
             kubernetes: None,
+            gangs: None,
         };
         let mut core = Core::new(
             policy,

@@ -25,6 +25,8 @@ pub(super) struct InFlight {
     pub profile: ProfileId,
     pub cycle: CycleContext,
     pub work_before: Work,
+    /// The label by which its gang keeps it on some of the nodes, and how many those are.
+    pub domain: Option<(String, usize)>,
     /// Breaks ties, and picks where a search for victims starts.
     random: fastrand::Rng,
 }
@@ -66,6 +68,7 @@ impl Scheduler {
         Some(InFlight {
             cycle: cycles.start(&pod),
             work_before: self.core.cache.cluster.work,
+            domain: None,
             queued,
             profile,
             random,
@@ -74,6 +77,11 @@ impl Scheduler {
 
     pub(super) fn filter_and_score(&mut self, attempt: &mut InFlight) -> Result<Decision, Failure> {
         let InFlight { queued, cycle, .. } = attempt;
+        let confines = self.confines_of(&queued.pod);
+        attempt.domain = confines
+            .required
+            .as_ref()
+            .map(|(label, nodes)| (label.clone(), nodes.len()));
         let Core {
             cache, profiles, ..
         } = &mut self.core;
@@ -81,7 +89,9 @@ impl Scheduler {
         let plugins = framework.lists.clone();
         let request = Request {
             plugins: &plugins,
-            nodes: Nodes::All,
+            nodes: confines
+                .required
+                .map_or(Nodes::All, |(_, nodes)| Nodes::Among(nodes)),
             nominations: Some(&self.nominations),
             // If Reserve refuses the pod again, it has to know which Filters to wait on.
             detail: if queued.rejections > 0 {
@@ -100,13 +110,19 @@ impl Scheduler {
         let mut decision =
             framework.evaluate(&mut cache.cluster, cycle, request, |cluster, feasible| {
                 failed = failed_among(feasible, queued, cluster);
-                shortlist(feasible, nominated, &failed, count)
+                let near = confines
+                    .preferred
+                    .map(|near| near.without(&near.without(feasible)));
+                let among = near
+                    .filter(|near| !near.is_empty() && failed.is_empty() && nominated.is_none());
+                Shortlist::of(
+                    among.as_ref().unwrap_or(feasible),
+                    nominated,
+                    &failed,
+                    count,
+                )
             })?;
-        // If every node has failed, the one that failed longest ago gets its turn.
-        let spared = usize::from(failed.len() == decision.feasible.len());
-        for node in failed.into_iter().skip(spared) {
-            decision.ranking.demote(node);
-        }
+        decision.demote(&failed);
         Ok(decision)
     }
 
@@ -121,6 +137,7 @@ impl Scheduler {
             memory: &mut self.past_searches,
             cycle: &mut attempt.cycle,
             nominations: &self.nominations,
+            gangs: &self.gangs,
             pending_victims: &self.pending_victims,
             failed_nodes: &attempt.queued.failed_nodes,
         };
@@ -232,32 +249,4 @@ fn failed_among(feasible: &NodeSet, queued: &QueuedPod, cluster: &Cluster) -> Ve
         .iter()
         .filter_map(|name| cluster.node_id(name));
     failed.filter(|node| feasible.contains(*node)).collect()
-}
-
-/// Which of the feasible nodes are worth scoring, if the profile scores at most `count`.
-fn shortlist(
-    feasible: &NodeSet,
-    nominated: Option<NodeId>,
-    failed: &[NodeId],
-    count: usize,
-) -> Shortlist {
-    if let Some(node) = nominated
-        && feasible.contains(node)
-        && !failed.contains(&node)
-    {
-        // The pod's victims left in order to make room there.
-        Shortlist::Only(node)
-    } else if feasible.len() == 1
-        && let Some(node) = feasible.iter().next()
-    {
-        Shortlist::Only(node)
-    } else if !failed.is_empty() {
-        // A sample might hold only nodes that have failed already.
-        Shortlist::All
-    } else {
-        Shortlist::InTurn {
-            among: feasible.clone(),
-            count,
-        }
-    }
 }

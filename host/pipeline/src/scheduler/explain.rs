@@ -69,7 +69,8 @@ impl Scheduler {
                     },
                 })
             });
-        explained.unwrap_or_else(Explanation::pending)
+        let alone = explained.unwrap_or_else(Explanation::pending);
+        self.explain_in_gang(pod, alone)
     }
 
     /// Why the pod would not be attempted at all.
@@ -93,12 +94,14 @@ impl Scheduler {
         random: &mut fastrand::Rng,
     ) -> Result<Explanation, Failure> {
         let mut ties = random.fork();
+        self.review_gangs();
+        let domain = self.confines_of(pod).required;
         let mut cycle = self.core.cycles.start_seeded(pod, random.u64(..));
         let framework = &mut self.core.profiles.frameworks[profile];
         let cluster = &mut self.core.cache.cluster;
         let request = Request {
             plugins: &framework.lists.clone(),
-            nodes: Nodes::All,
+            nodes: domain.map_or(Nodes::All, |(_, nodes)| Nodes::Among(nodes)),
             nominations: Some(&self.nominations),
             detail: Detail::Everything,
         };
@@ -120,6 +123,7 @@ impl Scheduler {
             memory: &mut self.past_searches,
             cycle: &mut cycle,
             nominations: &self.nominations,
+            gangs: &self.gangs,
             pending_victims: &self.pending_victims,
             failed_nodes: &[],
         };

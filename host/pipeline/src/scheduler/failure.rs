@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Pod, Time, Unavailable};
+use berth_cluster::{NodeId, Pod, Time, Unavailable};
 
 use berth_plugin::{ExtensionPoint, Failure};
 
@@ -17,14 +17,11 @@ use crate::core::Core;
 use crate::framework::{Decision, Detail, Diagnosis, Nodes, Request};
 use crate::messages::{Attempt, Cause, Command, Outcome, Preemption, Reason, Report};
 use crate::node_set::NodeSet;
-use crate::pod_state::{LastRejection, PodState, QueuedPod};
+use crate::pod_state::{LONGEST_UNSCHEDULABLE, LastRejection, PodState, QueuedPod};
 use crate::policy::PluginId;
-use crate::preemption::{Candidate, PostFilter};
+use crate::preemption::PostFilter;
 use crate::profiles::ProfileId;
 use crate::reservations::{Abandoned, Abandonment};
-
-/// A rejected pod is attempted at least this often, in case a plugin's declarations are wrong.
-const LONGEST_UNSCHEDULABLE: Duration = Duration::from_secs(300);
 
 /// How long a nominated pod waits for what its victims used, such as a volume that does not detach.
 const LONGEST_RELEASE: Duration = Duration::from_secs(120);
@@ -38,7 +35,13 @@ impl Scheduler {
         post_filter: PostFilter,
     ) {
         let diagnosis = &decision.diagnosis;
-        let mut message = diagnosis.message(self.core.cluster().node_count());
+        let mut message = match &attempt.domain {
+            Some((label, nodes)) => format!(
+                "The pod must stay in its gang's {label}, where {}",
+                diagnosis.message(*nodes)
+            ),
+            None => diagnosis.message(self.core.cluster().node_count()),
+        };
         let of_preemption = post_filter.message(self.core.cluster());
         let mut rejection = self.rejection_by_filters(&mut attempt, diagnosis);
         let mut queued = attempt.queued;
@@ -47,7 +50,7 @@ impl Scheduler {
         match post_filter {
             PostFilter::Found(candidate) => {
                 rejection.custom_blockers.clear();
-                self.preempt(&queued.pod, candidate);
+                self.preempt(&queued.pod, candidate.node, candidate.victims);
             }
             PostFilter::Ineligible { .. } => {}
             PostFilter::AwaitsRelease => {
@@ -222,6 +225,14 @@ impl Scheduler {
         for Abandoned { mut queued, cause } in abandoned {
             // The driver may have written a condition of its own meanwhile.
             queued.reported = None;
+            if let Some(gang) = &queued.pod.group {
+                // The rest of its gang is bound, or about to be. So the first retry comes at once.
+                let is_left_behind = queued.state == PodState::Binding;
+                queued.goes_first |= is_left_behind;
+                if is_left_behind && queued.errors == 0 {
+                    self.gangs.touch(gang);
+                }
+            }
             self.handle_error(queued, &cause);
         }
     }
@@ -231,6 +242,9 @@ impl Scheduler {
         let Preemption { pod, node, victims } = preemption;
         for victim in victims {
             self.pending_victims.remove(&victim.uid);
+            if let Some(placement) = self.core.cache.cluster.placement(&victim.uid) {
+                self.gangs.note_pod(&placement.pod, self.core.cycles.now());
+            }
         }
         if self.nominations.node_of(&pod.uid) == Some(node)
             && let Some(mut queued) = self.queue.remove(&pod.uid)
@@ -317,13 +331,7 @@ impl Scheduler {
     }
 
     fn report_once(&mut self, queued: &mut QueuedPod, message: String) {
-        let now = self.now();
-        let is_repeat = queued
-            .reported
-            .as_ref()
-            .is_some_and(|(last, time)| *last == message && now < *time + LONGEST_UNSCHEDULABLE);
-        if !is_repeat {
-            queued.reported = Some((message.clone(), now));
+        if queued.is_news(&message, self.now()) {
             let report = self.report(queued, message);
             self.core.commands.push(Command::Report(report));
         }
@@ -331,8 +339,12 @@ impl Scheduler {
 
     fn report(&self, queued: &QueuedPod, message: String) -> Report {
         let mut custom_blockers = Vec::new();
+        let mut is_over_quota = false;
         if let Some(rejection) = &queued.last_rejection {
             let framework = &self.core.profiles.frameworks[rejection.profile];
+            let mut plugins = rejection.plugins.iter();
+            is_over_quota =
+                rejection.is_outright && plugins.any(|plugin| framework.declared(*plugin).is_quota);
             let blockers = rejection.custom_blockers.iter();
             custom_blockers.extend(blockers.map(|plugin| framework.name_of(*plugin).clone()));
         }
@@ -341,6 +353,7 @@ impl Scheduler {
             reason: match queued.last_rejection {
                 None => Reason::SchedulerError,
                 Some(_) if queued.is_held() => Reason::SchedulingGated,
+                Some(_) if is_over_quota => Reason::QuotaExceeded,
                 Some(_) => Reason::Unschedulable,
             },
             message,
@@ -392,8 +405,8 @@ impl Scheduler {
     }
 
     /// Nominates the pod, and orders its victims off the node.
-    fn preempt(&mut self, pod: &Arc<Pod>, candidate: Candidate) {
-        let node = self.core.cluster().node(candidate.node).name.clone();
+    pub(super) fn preempt(&mut self, pod: &Arc<Pod>, node: NodeId, victims: Vec<Arc<Pod>>) {
+        let node = self.core.cluster().node(node).name.clone();
         self.drop_nomination(&pod.uid);
         for nominee in self.nominations.on(&node).to_vec() {
             if nominee.priority < pod.priority {
@@ -403,11 +416,13 @@ impl Scheduler {
             }
         }
         self.nominate(pod.clone(), node.clone());
+        if victims.is_empty() {
+            return;
+        }
 
         // A victim that was never sent to the node only has to give its room back.
         let is_unsent = |victim: &Arc<Pod>| self.reservations.can_withdraw(&victim.uid);
-        let (unsent, victims): (Vec<_>, Vec<_>) =
-            candidate.victims.into_iter().partition(is_unsent);
+        let (unsent, victims): (Vec<_>, Vec<_>) = victims.into_iter().partition(is_unsent);
         for victim in unsent {
             let cause = Abandonment::Preempted(pod.clone());
             let abandoned = self
@@ -415,8 +430,10 @@ impl Scheduler {
                 .abandon(&mut self.core, &victim.uid, cause);
             self.retry(abandoned);
         }
-        self.pending_victims
-            .extend(victims.iter().map(|victim| victim.uid.clone()));
+        for victim in &victims {
+            self.pending_victims.insert(victim.uid.clone());
+            self.gangs.note_victim(victim);
+        }
         let pod = pod.clone();
         self.core
             .commands

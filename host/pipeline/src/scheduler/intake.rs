@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Facet, Kind, Name, Pod};
+use berth_cluster::{Facet, GroupApi, GroupKey, Kind, Name, Pod};
 
 use super::Scheduler;
 use crate::cache::{PodList, PodUpdate};
@@ -61,6 +61,21 @@ impl Scheduler {
     }
 
     fn follow_objects(&mut self, kind: &Kind, outcome: ObjectsChanged) {
+        if let Some(api) = GroupApi::of_kind(kind.as_str()) {
+            let (objects, now) = (self.core.cache.cluster.objects(), self.core.cycles.now());
+            match outcome.object.clone() {
+                Some((namespace, name)) => self.gangs.note_object(
+                    GroupKey {
+                        api,
+                        namespace,
+                        name,
+                    },
+                    objects,
+                    now,
+                ),
+                None => self.gangs.note_all_objects(objects, now),
+            }
+        }
         if outcome.has_changed {
             let abandoned =
                 self.reservations
@@ -80,6 +95,8 @@ impl Scheduler {
         self.retry(abandoned);
         // No rejection under the old rules says anything about the new ones.
         self.past_searches = Memory::default();
+        self.gangs
+            .note_all_objects(self.core.cache.cluster.objects(), self.core.cycles.now());
         let uids: Vec<Name> = self.queue.uids().cloned().collect();
         for uid in uids {
             self.wake(&uid);
@@ -105,6 +122,9 @@ impl Scheduler {
     }
 
     fn apply_pod(&mut self, pod: Pod) {
+        if !self.pending_victims.contains(&pod.uid) {
+            self.gangs.note_pod(&pod, self.now());
+        }
         match PodUpdate::of(pod) {
             PodUpdate::Gone(uid) => self.remove_pod(&uid),
             PodUpdate::Bound(pod, node) => {
@@ -159,7 +179,19 @@ impl Scheduler {
     /// Queues a pod for a full attempt, unless it is gated or another scheduler's.
     pub(super) fn enqueue(&mut self, mut queued: QueuedPod, event: &'static str) {
         queued.last_rejection = None;
-        if queued.pod.gates.is_empty() && self.core.profiles.find(&queued.pod).is_some() {
+        match queued.pod.group.clone() {
+            Some(gang) if self.is_eligible(&queued.pod) => self.join_gang(&gang, queued),
+            _ => self.activate_alone(queued, event),
+        }
+    }
+
+    /// Whether it has no gates, and a profile here.
+    pub(super) fn is_eligible(&self, pod: &Pod) -> bool {
+        pod.gates.is_empty() && self.core.profiles.find(pod).is_some()
+    }
+
+    pub(super) fn activate_alone(&mut self, queued: QueuedPod, event: &'static str) {
+        if self.is_eligible(&queued.pod) {
             self.queue.activate(queued, self.now(), event);
         } else {
             self.queue.insert(queued, PodState::Gated);
@@ -168,6 +200,7 @@ impl Scheduler {
 
     pub(crate) fn remove_pod(&mut self, uid: &str) {
         self.queue.remove(uid);
+        self.gangs.forget_pod(uid);
         self.drop_nomination(uid);
         self.pending_victims.remove(uid);
         let abandoned = self.reservations.remove_pod(&mut self.core, uid);

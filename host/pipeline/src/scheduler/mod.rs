@@ -4,12 +4,14 @@
 //! - `admission` has what comes before an attempt: QueueSort and PreEnqueue.
 //! - `attempt` has the cycle's steps, and `failure` what follows when there is no node.
 //! - `intake` takes in events, and `waking` decides which unschedulable pods they could help.
+//! - `gang` has the cycle of a PodGroup, whose pods are placed together.
 //! - `pacing` bounds the work that is spent on those, and `precedence` keeps that from costing them room.
 
 mod admission;
 mod attempt;
 mod explain;
 mod failure;
+mod gang;
 mod intake;
 mod line;
 mod pacing;
@@ -29,6 +31,7 @@ use self::pacing::Pacing;
 use self::queue::Queue;
 use crate::core::Core;
 use crate::engine::Engine;
+use crate::gangs::{Gangs, Obstacle};
 use crate::messages::{Attempt, Command, Event};
 use crate::nominations::Nominations;
 use crate::pod_state::PodState;
@@ -44,6 +47,7 @@ pub struct Scheduler {
     pub(crate) queue: Queue,
     reservations: Reservations,
     nominations: Nominations,
+    pub(crate) gangs: Gangs,
     /// Victims whose deletion was ordered, until the watch shows them gone.
     pending_victims: HashSet<Name>,
     past_searches: Memory,
@@ -60,6 +64,7 @@ impl Scheduler {
             queue: Queue::default(),
             reservations: Reservations::default(),
             nominations: Nominations::default(),
+            gangs: Gangs::default(),
             pending_victims: HashSet::default(),
             past_searches: Memory::default(),
             pacing: Some(Pacing::default()),
@@ -76,6 +81,7 @@ impl Scheduler {
         let deadlines = [
             self.queue.next_timer(),
             self.next_round_of_waking(),
+            self.gangs.next_review(),
             self.reservations.next_deadline(&self.core),
         ];
         deadlines.into_iter().flatten().min()
@@ -127,9 +133,19 @@ impl Engine for Scheduler {
             &self.queue.arrivals,
         );
         stats.queues = self.queue.lengths();
+        stats.waiting_gangs = Obstacle::ALL.map(|it| (it.name(), 0)).into();
+        for (obstacle, _) in self.gangs.all().filter_map(|gang| gang.obstacle.as_ref()) {
+            *stats.waiting_gangs.entry(obstacle.name()).or_default() += 1;
+        }
         for queued in self.queue.pods() {
             if !queued.pod.gates.is_empty() && self.core.profiles.find(&queued.pod).is_some() {
                 stats.gated += 1;
+            }
+            if queued.state == PodState::InGang {
+                match self.gangs.obstacle_of(&queued.pod) {
+                    None | Some(Obstacle::Group | Obstacle::Pods) => stats.gated += 1,
+                    Some(_) => stats.queues.unschedulable += 1,
+                }
             }
             if queued.is_held() {
                 stats.gated += 1;

@@ -3,23 +3,33 @@
 //! Rounds of waking are paced, and a woken pod may be backing off. Without this, a newcomer could
 //! slip in ahead of either.
 
-use berth_cluster::{Facets, Name};
-use berth_plugin::ExtensionPoint;
+use berth_cluster::{Facets, Name, NodeId};
 
 use super::Scheduler;
 use super::attempt::InFlight;
 use super::waiters::{Group, GroupKey};
 use super::waking::refilter;
 use crate::framework::Decision;
-use crate::pod_state::PodState;
+use crate::pod_state::{PodState, QueuedPod};
 
 impl Scheduler {
     /// Queues a pod of a higher priority for an attempt, if one may now fit. Returns whether it has.
     pub(super) fn wake_outranking_pod(&mut self, attempt: &InFlight, decision: &Decision) -> bool {
+        let is_outranked = self
+            .queue
+            .waiters
+            .above(attempt.queued.rank())
+            .next()
+            .is_some();
+        is_outranked && self.wake_outranking(&attempt.queued, Self::first_choice(attempt, decision))
+    }
+
+    /// Likewise for a pod that is about to take this node, or for a gang, which may take any.
+    pub(super) fn wake_outranking(&mut self, taker: &QueuedPod, node: Option<NodeId>) -> bool {
         if self.pacing.is_none() {
             return false;
         }
-        for (key, uid) in self.concerned_waiters(attempt, decision) {
+        for (key, uid) in self.concerned_waiters(taker, node) {
             if self.may_fit(&uid)
                 && let Some(mut queued) = self.queue.remove(&uid)
             {
@@ -44,27 +54,22 @@ impl Scheduler {
     }
 
     /// One pod of each group that has not seen some of what the attempt is about to take, in turn.
-    fn concerned_waiters(&self, attempt: &InFlight, decision: &Decision) -> Vec<(GroupKey, Name)> {
-        let mut outranking = self
-            .queue
-            .waiters
-            .above(attempt.queued.pod.priority)
-            .peekable();
-        let Some(node) = outranking
-            .peek()
-            .and_then(|_| Self::first_choice(attempt, decision))
-        else {
+    fn concerned_waiters(&self, taker: &QueuedPod, node: Option<NodeId>) -> Vec<(GroupKey, Name)> {
+        let Some(profile) = self.core.profiles.find(&taker.pod) else {
             return Vec::new();
         };
+        let outranking = self.queue.waiters.above(taker.rank());
         let cluster = self.core.cluster();
-        let framework = &self.core.profiles.frameworks[attempt.profile];
-        let freed_at = cluster.last_change_on(node, Facets::ROOM);
+        let framework = &self.core.profiles.frameworks[profile];
         let is_concerned = |(key, group): &(&GroupKey, &Group)| {
+            let has_room_changed = match node {
+                Some(node) => cluster.last_change_on(node, Facets::ROOM) > group.looked_at,
+                None => cluster.has_changed(Facets::ROOM, group.looked_at),
+            };
             // Some room belongs to no node, such as a quota's or a licence's.
             let is_shared =
                 |plugin: &_| framework.rests_on_change(*plugin, cluster, group.looked_at);
-            freed_at > group.looked_at
-                || (key.is_class_of(attempt.profile) && group.plugins.iter().any(is_shared))
+            has_room_changed || (key.is_class_of(profile) && group.plugins.iter().any(is_shared))
         };
         // An attempt that asks for writes changes the cluster itself, and would be woken without end.
         let is_rested = |(_, uid): &&(u64, Name)| {
@@ -92,7 +97,7 @@ impl Scheduler {
         let Some(rejection) = queued
             .last_rejection
             .as_ref()
-            .filter(|it| it.point == ExtensionPoint::Filter)
+            .filter(|it| it.can_be_rechecked())
         else {
             return true;
         };

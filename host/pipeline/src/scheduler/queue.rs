@@ -8,7 +8,7 @@ use berth_cluster::{Name, Pod, Time};
 use berth_plugin::Failure;
 use foldhash::HashMap;
 
-use super::line::Line;
+use super::line::{Line, Place};
 use super::waiters::Waiters;
 use crate::framework::Sorter;
 use crate::pod_state::{PodState, QueuedPod};
@@ -20,12 +20,14 @@ const MAX_RECHECKS_IN_A_ROW: u32 = 8;
 /// UIDs, with the pod whose time comes soonest first.
 type ByTime = BTreeMap<(Time, u64), Name>;
 
-/// Each pod is in `pods`, and in the index for its state, unless it is gated.
+/// Each pod is in `pods`, and in the index for its state, unless it is gated or in a gang.
 #[derive(Default)]
 pub(crate) struct Queue {
     pub arrivals: Arrivals,
     pub(super) waiters: Waiters,
     pods: HashMap<Name, QueuedPod>,
+    /// The pods that are due and go first, whatever a QueueSort plugin would say.
+    first: BTreeMap<Place, Name>,
     active: Line,
     rechecks: Line,
     backoff: ByTime,
@@ -48,7 +50,7 @@ impl Queue {
 
     /// Queues a pod for its next look. `event` is the cause, as the metrics name it.
     pub fn activate(&mut self, queued: QueuedPod, now: Time, event: &'static str) {
-        let (state, queue) = if queued.backoff_ends > now {
+        let (state, queue) = if queued.backoff_ends > now && !queued.goes_first {
             (PodState::Backoff, "backoff")
         } else if queued.last_rejection.is_some() {
             (PodState::Recheck, "active")
@@ -63,6 +65,9 @@ impl Queue {
         let uid = queued.pod.uid.clone();
         let by_priority = (Reverse(queued.pod.priority), queued.order);
         match state {
+            PodState::Active | PodState::Recheck if queued.goes_first => {
+                _ = self.first.insert(by_priority, uid.clone())
+            }
             PodState::Active => self.active.insert(by_priority, uid.clone()),
             PodState::Recheck => self.rechecks.insert(by_priority, uid.clone()),
             PodState::Backoff => {
@@ -88,6 +93,9 @@ impl Queue {
         self.waiters.remove(&queued);
         let by_priority = (Reverse(queued.pod.priority), queued.order);
         match queued.state {
+            PodState::Active | PodState::Recheck if queued.goes_first => {
+                _ = self.first.remove(&by_priority)
+            }
             PodState::Active => self.active.remove(by_priority),
             PodState::Recheck => self.rechecks.remove(by_priority),
             PodState::Backoff => _ = self.backoff.remove(&(queued.backoff_ends, queued.order)),
@@ -127,7 +135,9 @@ impl Queue {
 
     /// Takes the pod that is to be looked at next.
     pub fn pop(&mut self) -> Option<QueuedPod> {
-        let next = if self.is_turn_of_recheck() {
+        let next = if let Some(uid) = self.first_in_turn() {
+            Some(uid)
+        } else if self.is_turn_of_recheck() {
             self.rechecks_in_a_row = self.rechecks_in_a_row.saturating_add(1);
             self.rechecks.head().map(|head| head.uid)
         } else {
@@ -144,6 +154,17 @@ impl Queue {
         Some(queued)
     }
 
+    /// A pod that goes first, unless one of a higher priority is due.
+    fn first_in_turn(&self) -> Option<&Name> {
+        let ((Reverse(priority), _), uid) = self.first.first_key_value()?;
+        let mut heads = [&self.active, &self.rechecks]
+            .into_iter()
+            .filter_map(Line::head);
+        heads
+            .all(|head| self.pods[head.uid].pod.priority <= *priority)
+            .then_some(uid)
+    }
+
     fn is_turn_of_recheck(&self) -> bool {
         match (self.rechecks.head(), self.active.head()) {
             (None, _) => false,
@@ -158,15 +179,25 @@ impl Queue {
 
     /// Whether `pop` would return a pod.
     pub fn has_work(&self) -> bool {
-        self.active.len() + self.rechecks.len() + self.backoff.len() > 0
+        self.first.len() + self.active.len() + self.rechecks.len() + self.backoff.len() > 0
+    }
+
+    pub fn len(&self) -> usize {
+        self.pods.len()
     }
 
     pub fn lengths(&self) -> QueueLengths {
+        let first_active = self
+            .first
+            .values()
+            .filter(|uid| self.pods[*uid].state == PodState::Active)
+            .count();
         QueueLengths {
-            active: self.active.len(),
+            active: self.active.len() + first_active,
             backoff: self.backoff.len(),
             // Most rechecks leave their pod unschedulable.
-            unschedulable: self.unschedulable.len() + self.rechecks.len(),
+            unschedulable: self.unschedulable.len() + self.rechecks.len() + self.first.len()
+                - first_active,
         }
     }
 

@@ -20,6 +20,7 @@ impl Scheduler {
         let timed_out = self.reservations.expire_waits(&mut self.core);
         self.retry(timed_out);
         self.wake_on_changes();
+        self.review_gangs();
 
         if self.core.writes.is_backed_up() || self.reservations.is_backed_up() {
             return false;
@@ -29,16 +30,26 @@ impl Scheduler {
         let Some(queued) = self.queue.pop() else {
             return false;
         };
-        if let Some(reservation) = self.schedule_one(queued) {
+        let reservations = self.schedule(queued);
+        if !reservations.is_empty() {
             // The binding cycle: writes, waits and the binding go on while other pods are scheduled.
-            let abandoned = self.reservations.start(&mut self.core, vec![reservation]);
+            let abandoned = self.reservations.start(&mut self.core, reservations);
             self.retry(abandoned);
         }
         true
     }
 
+    /// Attempts the pod, or the gang that it stands for.
+    pub(crate) fn schedule(&mut self, mut queued: QueuedPod) -> Vec<Reservation> {
+        if let Some(gang) = self.short_gang_of(&queued.pod) {
+            return self.schedule_gang(&gang, queued);
+        }
+        queued.goes_first = false;
+        Vec::from_iter(self.schedule_one(queued))
+    }
+
     /// The scheduling cycle. It assumes the pod on a node, or else puts it back in the queue.
-    pub(crate) fn schedule_one(&mut self, queued: QueuedPod) -> Option<Reservation> {
+    fn schedule_one(&mut self, queued: QueuedPod) -> Option<Reservation> {
         // A pod that was rejected before goes no further while that rejection stands.
         let queued = self.recheck(queued)?;
         // PreEnqueue may hold it back, which counts as no attempt.

@@ -107,13 +107,13 @@ impl Group {
 
 fn key_of(queued: &QueuedPod) -> Option<GroupKey> {
     let alike = match &queued.last_rejection {
-        Some(it) if it.point == ExtensionPoint::Filter => Alike::Class(it.profile, it.class),
-        Some(it) if it.point == ExtensionPoint::Reserve => Alike::Alone(queued.order),
+        Some(it) if it.can_be_rechecked() => Alike::Class(it.profile, it.class),
+        Some(it) if it.point != ExtensionPoint::PreEnqueue => Alike::Alone(queued.order),
         None if queued.state == PodState::Backoff => Alike::Alone(queued.order),
         _ => return None,
     };
     Some(GroupKey {
-        priority: Reverse(queued.pod.priority),
+        priority: Reverse(queued.rank()),
         alike,
     })
 }

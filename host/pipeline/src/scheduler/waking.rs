@@ -74,6 +74,7 @@ impl Scheduler {
             changes.include_node_set()
                 || rejection.plugins.iter().any(concerns)
                 || self.nominations.node_of(&queued.pod.uid).is_some()
+|| (rejection.is_of_gang && !queued.is_held() && changes.may_help_a_gang())
                 // Preemption starts only once no node is feasible, which any change may bring about.
                 || (rejection.point == ExtensionPoint::Reserve && may_preempt(framework, self.core.cluster(), &queued.pod))
         };
@@ -95,7 +96,7 @@ impl Scheduler {
         };
         let mut cycle = self.core.cycles.start(&queued.pod);
         cycle.is_recheck = true;
-        if rejection.point != ExtensionPoint::Filter {
+        if !rejection.can_be_rechecked() {
             return Some(queued);
         }
         let until = match self.look_again(&queued, &mut rejection, &mut cycle) {
@@ -126,6 +127,7 @@ impl Scheduler {
             memory: &mut self.past_searches,
             cycle,
             nominations: &self.nominations,
+            gangs: &self.gangs,
             pending_victims: &self.pending_victims,
             failed_nodes: &queued.failed_nodes,
         };

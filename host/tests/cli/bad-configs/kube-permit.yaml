@@ -3,4 +3,4 @@ kind: KubeSchedulerConfiguration
 profiles:
   - plugins:
       permit:
-        enabled: [{name: Coscheduling}]
+        enabled: [{name: Approval}]

@@ -156,6 +156,10 @@ fn bad_requests_get_errors_that_name_the_cause() {
         (pod("a", "much"), "requests"),
         (pod("a", "1").on("n0"), "spec.nodeName"),
         (
+            berth_tests::gangs::Flavour::Volcano.member("job", 0),
+            "does not place a gang across clusters",
+        ),
+        (
             pod("a", "1").spec(berth_tests::devices::using("c")),
             "spec.resourceClaims: Berth does not support this across clusters",
         ),

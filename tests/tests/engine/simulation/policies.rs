@@ -120,6 +120,7 @@ impl Policies {
             backoff: Backoff::default(),
             data_sources: Vec::new(),
             kubernetes: None,
+            gangs: None,
         }
     }
 }

@@ -415,7 +415,10 @@ impl<'a> World<'a> {
                     self.requests.push(Request::Preempt(preemption));
                 }
                 Command::Report(report) => self.read(&report),
-                Command::ShowNode(..) | Command::ClearNomination(_) | Command::Shadowed(_) => {}
+                Command::ShowNode(..)
+                | Command::ClearNomination(_)
+                | Command::Shadowed(_)
+                | Command::Group(_) => {}
             }
         }
         // Every pod writes to the one ledger, so a reservation's write is held back until its turn.
