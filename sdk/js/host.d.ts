@@ -26,6 +26,7 @@ export function setHost(next: Host): void;
  * @property {(verb: string, kind: string, namespace: string, name: string, body: string) => void} write
  * @property {() => number} now
  * @property {() => bigint} random
+ * @property {(name: string) => boolean} feature
  */
 /** @type {Host} */
 export let host: Host;
@@ -63,4 +64,5 @@ export type Host = {
     write: (verb: string, kind: string, namespace: string, name: string, body: string) => void;
     now: () => number;
     random: () => bigint;
+    feature: (name: string) => boolean;
 };

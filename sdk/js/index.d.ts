@@ -208,4 +208,4 @@ import { Pod } from "./views.js";
 export { Node, Pod };
 export { isTolerated, matchesLabels, matchesNode, parseQuantity, repels } from "./rules.js";
 export { Selection, allNodes, nominatedPods, requested, termsSelectingPod } from "./views.js";
-export { createObject, deleteObject, findObjects, getObject, now, patchObject, patchStatus, random, selectObjects } from "./world.js";
+export { createObject, deleteObject, findObjects, getObject, now, patchObject, patchStatus, feature, random, selectObjects } from "./world.js";

@@ -2,11 +2,13 @@
 export class Cluster {
     /**
      * @param {TestNode[]} nodes
-     * @param {{objects?: Record<string, any>[], now?: Date}} [rest] the objects are written as in manifests
+     * @param {{objects?: Record<string, any>[], now?: Date, kubernetes?: string}} [rest]
+     *   the objects are written as in manifests, and `kubernetes` is the version to decide as
      */
-    constructor(nodes: TestNode[], { objects, now }?: {
+    constructor(nodes: TestNode[], { objects, now, kubernetes }?: {
         objects?: Record<string, any>[];
         now?: Date;
+        kubernetes?: string;
     });
     /**
      * What the last call asked for, each as "VERB KIND NAMESPACE/NAME BODY".
@@ -16,6 +18,7 @@ export class Cluster {
     nodes: TestNode[];
     objects: Record<string, any>[];
     now: Date;
+    kubernetes: string;
     /**
      * The pod's key.
      * @param {Plugin} plugin

@@ -49,6 +49,12 @@ export function deleteObject(object: ObjectRef): void;
 export function now(): Date;
 /** 64 bits drawn from the scheduler's seed. Reads "random". */
 export function random(): bigint;
+/**
+ * Whether the version of Kubernetes that Berth decides as has a feature, such as "DRADeviceTaints".
+ * It needs no declaration. The answer changes when the cluster is upgraded, so ask for each pod.
+ * @param {string} name
+ */
+export function feature(name: string): boolean;
 export type ObjectRef = {
     kind: string;
     namespace: string;
