@@ -56,6 +56,10 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh]
     resources: [podgroups/status]
     verbs: [patch]
+  # Older definitions of Volcano's PodGroup have no status subresource.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [patch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas]
     verbs: [list, watch]

@@ -269,13 +269,22 @@ impl Pod {
 
     /// Whether it is a DaemonSet's or a static pod, and so could run on no other node.
     pub fn belongs_to_node(&self) -> bool {
-        let Some(json) = self.document.member("metadata", "ownerReferences") else {
-            return false;
-        };
-        let owners: Vec<Value> = serde_json::from_str(json).unwrap_or_default();
-        owners
+        self.owners()
             .iter()
             .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
+    }
+
+    /// The UID of the object that made it.
+    pub fn controller(&self) -> Option<Name> {
+        let owners = self.owners();
+        let controller = owners.iter().find(|owner| owner["controller"] == true)?;
+        controller["uid"].as_str().map(Name::from)
+    }
+
+    fn owners(&self) -> Vec<Value> {
+        let json = self.document.member("metadata", "ownerReferences");
+        json.and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
     }
 
     /// A field that bears on its placement in this version, and that Berth cannot honour.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_cluster::{
-    Cluster, Generation, GroupApi, GroupKey, Name, Object, Objects, Placement, PodGroup,
+    Cluster, Generation, GroupApi, GroupKey, Name, Object, Objects, Placement, Pod, PodGroup,
     ResourceVersion, Time, Unavailable,
 };
 
@@ -23,8 +23,10 @@ pub(crate) struct Gang {
     pub unbound: BTreeSet<Name>,
     /// The unbound ones that wait with the gang, and not each on its own.
     pub set_aside: BTreeSet<Name>,
-    /// Each with the time at which it started.
-    pub(super) succeeded: BTreeMap<Name, Option<jiff::Timestamp>>,
+    /// Each with the time at which it started, and its controller.
+    pub(super) succeeded: BTreeMap<Name, (Option<jiff::Timestamp>, Option<Name>)>,
+    /// Those of the current job's pods.
+    pub(super) controllers: BTreeSet<Option<Name>>,
     /// The watch leaves out finished pods, so the driver has to be asked for them.
     pub has_sought_succeeded: bool,
     /// When its latest pod came, or else its group.
@@ -111,16 +113,35 @@ impl Gang {
         }
     }
 
+    /// The first pod of a new job ends the history of the last one.
+    pub(super) fn admit(&mut self, pod: &Pod, now: Time) {
+        let controller = pod.controller();
+        if self.has_no_pods() && !self.controllers.contains(&controller) {
+            self.controllers.clear();
+            self.succeeded
+                .retain(|_, (_, earlier)| *earlier == controller);
+        }
+        self.controllers.insert(controller);
+        self.unbound.insert(pod.uid.clone());
+        self.scheduler_name = Some(pod.scheduler_name.clone());
+        self.last_arrival = now;
+        self.never_fits_since = None;
+    }
+
     pub fn has_no_pods(&self) -> bool {
         self.bound.is_empty() && self.unbound.is_empty()
     }
 
-    /// Those that started before the group existed were an earlier group's.
+    /// Those that started before the group existed were an earlier group's, and those of another
+    /// controller were an earlier job's.
     pub fn succeeded(&self) -> usize {
         let created = self.group().and_then(|group| group.created);
         self.succeeded
             .values()
-            .filter(|started| started.is_none() || **started >= created)
+            .filter(|(started, _)| started.is_none() || *started >= created)
+            .filter(|(_, controller)| {
+                self.controllers.is_empty() || self.controllers.contains(controller)
+            })
             .count()
     }
 

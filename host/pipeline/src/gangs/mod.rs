@@ -71,17 +71,13 @@ impl Gangs {
         if pod.has_succeeded() {
             self.touch(key)
                 .succeeded
-                .insert(pod.uid.clone(), pod.started);
+                .insert(pod.uid.clone(), (pod.started, pod.controller()));
         }
         if is_leaving {
             return;
         }
         if self.key_of.insert(pod.uid.clone(), key.clone()).is_none() {
-            let gang = self.touch(key);
-            gang.unbound.insert(pod.uid.clone());
-            gang.scheduler_name = Some(pod.scheduler_name.clone());
-            gang.last_arrival = now;
-            gang.never_fits_since = None;
+            self.touch(key).admit(pod, now);
         }
         if pod.node_name.is_some() {
             self.note_bound(&pod.uid);

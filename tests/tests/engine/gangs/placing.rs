@@ -6,6 +6,7 @@ use berth_cluster::{Kind, Unavailable};
 use berth_pipeline::{Engine, Event};
 use berth_tests::devices;
 use berth_tests::gangs::Flavour;
+use berth_tests::gangs::quota;
 use berth_tests::objects::{Extend, HOSTNAME, node, pod};
 use serde_json::json;
 
@@ -325,4 +326,73 @@ fn a_gangs_work_grows_with_its_size_and_gangs_that_cannot_fit_stay_within_their_
     }
     let cost = (rig.engine.core().cluster().work - before).cost();
     assert!(cost < seconds(1), "{cost:?} of ten seconds");
+}
+
+#[test]
+fn a_gang_that_would_borrow_reclaims_nothing() {
+    let mut rig = rig(QUOTAS, &[20]);
+    rig.apply([quota("a", 10, 20), quota("b", 10, 20)]);
+    rig.apply(in_namespace(API.gang("first", 12), "a")).run();
+    confirm_all(&mut rig);
+    let commands = rig.apply(in_namespace(API.gang("second", 12), "b")).run();
+    assert_eq!((victims(&commands), bound(&commands)), (vec![], vec![]));
+
+    let commands = rig.apply(in_namespace(API.gang("owed", 10), "b")).run();
+    assert_eq!(victims(&commands).len(), 12);
+}
+
+#[test]
+fn a_job_that_reuses_a_group_does_not_count_the_successes_of_the_last() {
+    let members = |job: &str| {
+        let owner = json!({"metadata": {"ownerReferences": [{"kind": "Job", "uid": job, "controller": true}]}});
+        let member = |number| {
+            API.join(pod(&format!("{job}-{number}"), "1"), "nightly")
+                .with(owner.clone())
+        };
+        (0..4).map(member).collect::<Vec<_>>()
+    };
+    let succeeded = || {
+        let ended = json!({"status": {"phase": "Succeeded"}});
+        members("monday")
+            .into_iter()
+            .map(move |it| it.on("n0").with(ended.clone()))
+    };
+    let mut rig = rig("{}", &[3]);
+    rig.apply([API.group("nightly", 4)])
+        .apply(succeeded())
+        .run();
+    assert!(bound(&rig.apply(members("tuesday")).run()).is_empty());
+    assert!(bound(&rig.apply(succeeded()).run_for(seconds(30))).is_empty());
+    assert_eq!(
+        bound(&rig.apply([node("n1", 1)]).run_for(seconds(30))).len(),
+        4
+    );
+}
+
+#[test]
+fn a_replacement_may_use_room_that_is_held_for_a_gang_which_waits_for_its_own_to_end() {
+    let mut rig = rig("gangs: {holdRoomAfterSeconds: 10}", &[2, 2]);
+    rig.apply(API.gang("running", 4)).run();
+    let lost = confirm_all(&mut rig).remove(0);
+    rig.apply(API.gang("starving", 4)).run_for(seconds(60));
+    let commands = rig
+        .delete(lost)
+        .apply([API.member("running", 4)])
+        .run_for(seconds(30));
+    assert_eq!(bound(&commands), ["running-4"]);
+}
+
+#[test]
+fn replacements_that_arrive_one_after_another_are_tried_together() {
+    let mut rig = rig("{}", &[4]);
+    rig.apply(API.gang("job", 4)).run();
+    for lost in confirm_all(&mut rig).into_iter().take(3) {
+        rig.delete(lost);
+    }
+    let mut commands = rig.apply([pod("other", "1").on("n0")]).run();
+    for number in 4..7 {
+        commands.extend(rig.apply([API.member("job", number)]).run_for(seconds(1)));
+    }
+    commands.extend(rig.run_for(seconds(30)));
+    assert!(bound(&commands).is_empty(), "{commands:?}");
 }

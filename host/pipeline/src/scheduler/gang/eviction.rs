@@ -82,6 +82,9 @@ impl Planner<'_> {
         let Some(candidate) = self.search(cluster, member, &diagnosis)? else {
             return Ok(false);
         };
+        if !self.may_evict_for_all(cluster, member, &candidate, trial)? {
+            return Ok(false);
+        }
         let mut step = cluster.begin();
         for victim in &candidate.victims {
             step.remove_pod(&victim.uid);
@@ -95,6 +98,50 @@ impl Planner<'_> {
         step.commit();
         victims.extend(candidate.victims);
         Ok(true)
+    }
+
+    /// Asks the Victims plugins again, with the members that are still to come as nominees.
+    /// Otherwise a gang could reclaim quota with its first members, and borrow it with the rest.
+    fn may_evict_for_all(
+        &mut self,
+        cluster: &mut Cluster,
+        member: usize,
+        candidate: &Candidate,
+        trial: &Trial,
+    ) -> Result<bool, Failure> {
+        if self.framework.victim_choosers.is_empty() {
+            return Ok(true);
+        }
+        let members = &self.roster.members;
+        let mut to_come: Vec<Arc<Pod>> = members.iter().map(|it| it.pod.clone()).collect();
+        to_come.remove(member);
+        to_come.retain(|pod| cluster.placement(&pod.uid).is_none());
+        to_come.truncate(trial.lacking.total.saturating_sub(1));
+
+        let node = cluster.node(candidate.node).name.clone();
+        for pod in &to_come {
+            cluster.add_nominee(pod.clone(), node.clone());
+        }
+        let mut cycle = self.cycle_of(member);
+        let mut verdict = Ok(true);
+        for victim in &candidate.victims {
+            let placement = cluster.placement(&victim.uid);
+            if let (Ok(true), Some(node)) =
+                (&verdict, placement.and_then(|it| cluster.node_id(&it.node)))
+            {
+                let costs = self.framework.eviction_costs(
+                    cluster,
+                    &mut cycle,
+                    node,
+                    std::slice::from_ref(victim),
+                );
+                verdict = costs.map(|costs| costs[0].is_some());
+            }
+        }
+        for pod in &to_come {
+            cluster.remove_nominee(&pod.uid);
+        }
+        verdict
     }
 
     fn search(

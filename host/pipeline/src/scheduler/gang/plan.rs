@@ -1,5 +1,7 @@
 //! What should become of a gang. Only a gang that fits changes anything, and only if it is asked to.
 
+use std::sync::Arc;
+
 use berth_cluster::{Cluster, Facet, Facets, Name, NodeId, Placement, Pod};
 use berth_plugin::{ExtensionPoint, Failure};
 
@@ -55,11 +57,13 @@ impl Scheduler {
         let is_starving = self.is_starving(roster);
 
         // The members would otherwise be in each other's way. They remember their nodes.
+        let mut pods: Vec<Arc<Pod>> = roster.members.iter().map(|it| it.pod.clone()).collect();
+        pods.extend(self.holders_that_yield_to(roster));
         let cluster = &mut self.core.cache.cluster;
         let mut nominated = Vec::new();
-        for member in &roster.members {
-            let node = self.nominations.remove(cluster, &member.pod.uid);
-            nominated.extend(node.map(|node| (member.pod.clone(), node)));
+        for pod in pods {
+            let node = self.nominations.remove(cluster, &pod.uid);
+            nominated.extend(node.map(|node| (pod, node)));
         }
         let mut planner = Planner {
             roster,
@@ -75,6 +79,18 @@ impl Scheduler {
             self.nominations.insert(cluster, pod, node);
         }
         plan
+    }
+
+    /// A starving gang may be waiting for this one to end, which it cannot do while it lacks members.
+    fn holders_that_yield_to(&self, roster: &Roster) -> Vec<Arc<Pod>> {
+        let Some((holder, priority)) = &self.gangs.holder else {
+            return Vec::new();
+        };
+        if roster.settled() == 0 || *priority > roster.members[0].pod.priority {
+            return Vec::new();
+        }
+        let members = self.waiting_members(holder);
+        members.iter().map(|it| it.pod.clone()).collect()
     }
 
     /// The gang's victims that are still there. After a restart, only their nodes tell.

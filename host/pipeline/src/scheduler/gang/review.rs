@@ -81,7 +81,9 @@ impl Scheduler {
         gang.has_started =
             !gang.bound.is_empty() && (had_started || gang.has_minimum() || is_shown());
         // Only Volcano's group has a phase for a job that has ended.
-        if had_started && gang.has_no_pods() && key.api == GroupApi::Volcano {
+        let has_ended = had_started && gang.has_no_pods() && key.api == GroupApi::Volcano;
+        let is_ours = |name| self.core.profiles.scheduler_names().contains(name);
+        if has_ended && gang.scheduler_name.as_ref().is_some_and(is_ours) {
             self.seek_succeeded(key);
         }
     }

@@ -18,7 +18,7 @@ use crate::pod_state::{LONGEST_UNSCHEDULABLE, LastRejection, PodState};
 use crate::policy::PluginId;
 
 /// A controller creates a gang's pods one after another. Until it pauses, those that exist say nothing.
-const QUIET_START: Duration = Duration::from_secs(2);
+pub(super) const QUIET_START: Duration = Duration::from_secs(2);
 /// Every member repeats its gang's counts, so a new count waits this long for each pending pod.
 const PAUSE_FOR_EACH_POD: Duration = Duration::from_millis(20);
 /// What the host spends on one member and one node, which is not counted as work.
