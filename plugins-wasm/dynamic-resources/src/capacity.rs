@@ -1,10 +1,14 @@
 //! Consumable capacity: how much of a device a request takes.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use crate::amount::{Amount, Amounts};
 use crate::claim::Alternative;
-use crate::slice::Device;
+
+/// Those of one device, by name.
+pub type Capacities = BTreeMap<String, Capacity>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,13 +35,9 @@ struct Range {
 }
 
 /// What a request takes of each of a device's capacities. None if even an unused device is too small.
-pub fn share(request: &Alternative, device: &Device) -> Option<Amounts> {
+pub fn share(request: &Alternative, capacities: &Capacities) -> Option<Amounts> {
     let wanted = request.capacity.as_ref().map(|it| &it.requests);
-    if wanted.is_some_and(|wanted| {
-        wanted
-            .keys()
-            .any(|name| !device.capacity.contains_key(name))
-    }) {
+    if wanted.is_some_and(|wanted| wanted.keys().any(|name| !capacities.contains_key(name))) {
         return None;
     }
     let take = |(name, capacity): (&String, &Capacity)| {
@@ -46,12 +46,12 @@ pub fn share(request: &Alternative, device: &Device) -> Option<Amounts> {
             .contains(&amount)
             .then(|| (name.clone(), amount))
     };
-    device.capacity.iter().map(take).collect()
+    capacities.iter().map(take).collect()
 }
 
 /// Whether a device can hold all of these shares at once.
-pub fn holds(device: &Device, shares: &[&Amounts]) -> bool {
-    device.capacity.iter().all(|(name, capacity)| {
+pub fn holds(capacities: &Capacities, shares: &[&Amounts]) -> bool {
+    capacities.iter().all(|(name, capacity)| {
         let amounts = shares.iter().filter_map(|share| share.get(name));
         amounts.fold(Amount::default(), |sum, amount| sum + *amount) <= capacity.value
     })

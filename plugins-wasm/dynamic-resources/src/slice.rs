@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::amount::Amount;
-use crate::capacity::Capacity;
+use crate::capacity::Capacities;
 use crate::claim::{Toleration, or_default};
 use crate::selector::{Attribute, Matches, Subject};
 
@@ -74,7 +74,7 @@ pub struct Device {
     attributes: BTreeMap<String, Attribute>,
     #[serde(skip)]
     pub subject: Subject,
-    pub capacity: BTreeMap<String, Capacity>,
+    pub capacity: Capacities,
     pub allow_multiple_allocations: bool,
     pub consumes_counters: Vec<CounterSet>,
     pub taints: Vec<Taint>,

@@ -132,7 +132,7 @@ impl<'a> Slot<'a> {
                 return Err(self.blame(choice.alternative, problem, pool, found.offer, mishap));
             }
             if !problem.features.consumable_capacity
-                || capacity::share(choice.alternative, pool.device(found.offer)).is_some()
+                || capacity::share(choice.alternative, &pool.device(found.offer).capacity).is_some()
             {
                 all.push(found.clone());
             }

@@ -96,14 +96,15 @@ impl<'a> Picks<'a> {
 
         let mut share = None;
         if is_shareable || (features.consumable_capacity && alternative.capacity.is_some()) {
-            let wanted = capacity::share(alternative, device).ok_or(Refusal::Unavailable)?;
+            let wanted =
+                capacity::share(alternative, &device.capacity).ok_or(Refusal::Unavailable)?;
             let mut shares = vec![&wanted];
             shares.extend(usage.shared.as_deref());
             shares.extend(
                 self.of_device(pool, offer)
                     .filter_map(|pick| pick.share.as_ref()),
             );
-            if !capacity::holds(device, &shares) {
+            if !capacity::holds(&device.capacity, &shares) {
                 return Err(Refusal::Unavailable);
             }
             share = is_shareable.then_some(wanted);

@@ -7,17 +7,20 @@
 //! - `roster` gathers the members that can be tried, and `plan` says what should become of them.
 //! - `trial` places them one by one, within the domains that `topology` offers.
 //! - `eviction` and `holding` find room that is not free yet.
-//! - `setback` tells the members why they wait.
+//! - `remedy` acts on that, `shortfall` words the `setback`, and `waiting` tells the members.
 
 mod eviction;
 mod explain;
 mod holding;
 mod plan;
+mod remedy;
 mod review;
 mod roster;
 mod setback;
+mod shortfall;
 mod topology;
 mod trial;
+mod waiting;
 
 use self::plan::Plan;
 use self::roster::Roster;
