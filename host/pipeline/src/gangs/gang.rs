@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_cluster::{
     Cluster, Generation, GroupApi, GroupKey, Name, Object, Objects, Placement, Pod, PodGroup,
@@ -9,6 +10,9 @@ use berth_cluster::{
 };
 
 use crate::messages::Reason;
+
+/// A controller creates a gang's pods one after another. Until it pauses, those that exist say nothing.
+pub(crate) const QUIET_START: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Gang {
@@ -31,6 +35,8 @@ pub(crate) struct Gang {
     pub has_sought_succeeded: bool,
     /// When its latest pod came, or else its group.
     pub last_arrival: Time,
+    /// How many pods have joined it while it ran, each soon after the last.
+    replacements_in_a_row: usize,
 
     /// Something has happened that calls for an attempt.
     pub is_due: bool,
@@ -124,8 +130,17 @@ impl Gang {
         self.controllers.insert(controller);
         self.unbound.insert(pod.uid.clone());
         self.scheduler_name = Some(pod.scheduler_name.clone());
+        if !self.has_started || now >= self.last_arrival + QUIET_START {
+            self.replacements_in_a_row = 0;
+        }
+        self.replacements_in_a_row += usize::from(self.has_started);
         self.last_arrival = now;
         self.never_fits_since = None;
+    }
+
+    /// Whether more replacements are likely to follow, as when all its workers restart.
+    pub fn is_being_replaced(&self, now: Time) -> bool {
+        self.replacements_in_a_row > 1 && now < self.last_arrival + QUIET_START
     }
 
     pub fn has_no_pods(&self) -> bool {

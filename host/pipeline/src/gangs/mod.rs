@@ -6,7 +6,7 @@
 mod gang;
 mod status;
 
-pub(crate) use gang::{Gang, Lookup, Obstacle};
+pub(crate) use gang::{Gang, Lookup, Obstacle, QUIET_START};
 pub(crate) use status::status_patch;
 
 use std::collections::BTreeSet;

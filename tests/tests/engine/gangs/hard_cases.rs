@@ -188,10 +188,7 @@ fn case_8_a_replacement_does_not_wait_for_members_that_are_done() {
     for member in &members[..3] {
         rig.delete(member.clone());
     }
-    assert_eq!(
-        rig.apply([API.member("job", 4)]).run_for(seconds(3)),
-        ["bind job-4 n0"]
-    );
+    assert_eq!(rig.apply([API.member("job", 4)]).run(), ["bind job-4 n0"]);
 
     // With no member left, only the finished pods can tell this from a gang that starts afresh.
     let last = confirm_all(&mut rig).remove(0);

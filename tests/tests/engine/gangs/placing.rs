@@ -383,7 +383,7 @@ fn a_replacement_may_use_room_that_is_held_for_a_gang_which_waits_for_its_own_to
 }
 
 #[test]
-fn replacements_that_arrive_one_after_another_are_tried_together() {
+fn replacements_that_follow_the_first_closely_are_tried_together() {
     let mut rig = rig("{}", &[4]);
     rig.apply(API.gang("job", 4)).run();
     for lost in confirm_all(&mut rig).into_iter().take(3) {
@@ -394,5 +394,5 @@ fn replacements_that_arrive_one_after_another_are_tried_together() {
         commands.extend(rig.apply([API.member("job", number)]).run_for(seconds(1)));
     }
     commands.extend(rig.run_for(seconds(30)));
-    assert!(bound(&commands).is_empty(), "{commands:?}");
+    assert_eq!(bound(&commands), ["job-4"]);
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use berth_cluster::{NodeId, Pod, PodGroup};
 
 use super::Scheduler;
-use super::setback::{QUIET_START, Setback};
+use super::setback::Setback;
 use crate::gangs::{Key, Lookup, Obstacle};
 use crate::pod_state::QueuedPod;
 use crate::profiles::ProfileId;
@@ -117,8 +117,8 @@ impl Scheduler {
             .filter(|it| self.core.profiles.find(&it.pod) == Some(profile));
         let members: Vec<Member> = own.map(|queued| self.member(queued, &group)).collect();
         // Members that have ended leave no trace, so a gang that runs waits only while more arrive.
-        let is_quiet = self.pacing.is_none() || self.now() >= gang.last_arrival + QUIET_START;
-        if gang.has_started && is_quiet {
+        let awaits_more = self.pacing.is_some() && gang.is_being_replaced(self.now());
+        if gang.has_started && !awaits_more {
             demand.total = demand.total.min(members.len());
         }
         let unready = gang.unbound.len() + gang.bound.len() - placed_on.len() - members.len();

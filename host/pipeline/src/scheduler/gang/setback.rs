@@ -1,15 +1,10 @@
 //! Why an attempt placed no member.
 
-use std::time::Duration;
-
 use berth_cluster::Time;
 use berth_plugin::Failure;
 
 use crate::gangs::{Key, Obstacle};
 use crate::policy::PluginId;
-
-/// A controller creates a gang's pods one after another. Until it pauses, those that exist say nothing.
-pub(super) const QUIET_START: Duration = Duration::from_secs(2);
 
 /// Why a gang waits, and for what.
 pub(super) struct Setback {

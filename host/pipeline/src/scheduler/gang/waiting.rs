@@ -6,8 +6,8 @@ use berth_cluster::{Name, Time, Work};
 use berth_plugin::ExtensionPoint;
 
 use super::Scheduler;
-use super::setback::{QUIET_START, Setback};
-use crate::gangs::{Key, Obstacle};
+use super::setback::Setback;
+use crate::gangs::{Key, Obstacle, QUIET_START};
 use crate::messages::{Command, Outcome, Report};
 use crate::pod_state::{LONGEST_UNSCHEDULABLE, LastRejection, PodState};
 
