@@ -386,7 +386,9 @@ fn a_replacement_may_use_room_that_is_held_for_a_gang_which_waits_for_its_own_to
 fn replacements_that_follow_the_first_closely_are_tried_together() {
     let mut rig = rig("{}", &[4]);
     rig.apply(API.gang("job", 4)).run();
-    for lost in confirm_all(&mut rig).into_iter().take(3) {
+    let members = confirm_all(&mut rig);
+    rig.run();
+    for lost in members.into_iter().take(3) {
         rig.delete(lost);
     }
     let mut commands = rig.apply([pod("other", "1").on("n0")]).run();
