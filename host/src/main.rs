@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
+use self::cli::fail_on::Found;
 use self::cli::{Cli, LogFormat};
 
 #[global_allocator]
@@ -19,24 +20,26 @@ fn main() -> ExitCode {
         log_format,
     } = Cli::parse();
     log_to_stderr(command.is_long_running(), log_format);
-    match command.run() {
-        Ok(()) => ExitCode::SUCCESS,
-        // The reader has all it wants, as in `berth simulate | head`.
-        Err(error) if error.is::<cli::output::Closed>() => ExitCode::SUCCESS,
-        Err(error) if log_format == LogFormat::Json => {
-            tracing::error!("{error:#}");
-            ExitCode::FAILURE
-        }
-        Err(error) => {
-            // With standard error closed too, the exit status is all that is left.
-            let _ = writeln!(
-                io::stderr(),
-                "error: {}",
-                cli::output::escape_lines(&format!("{error:#}"))
-            );
-            ExitCode::FAILURE
-        }
+    let error = match command.run() {
+        // A reader that closes the pipe has all it wants, as in `berth simulate | head`.
+        Err(error) if !error.is::<cli::output::Closed>() => error,
+        _ => return ExitCode::SUCCESS,
+    };
+    if log_format == LogFormat::Json {
+        tracing::error!("{error:#}");
+    } else {
+        // With standard error closed too, the exit status is all that is left.
+        let message = format!("{error:#}");
+        let _ = writeln!(
+            io::stderr(),
+            "error: {}",
+            cli::output::escape_lines(&message)
+        );
     }
+    if error.is::<Found>() {
+        return Found::EXIT_STATUS.into();
+    }
+    ExitCode::FAILURE
 }
 
 /// A server's log has times and sources. A command that just ends prints only warnings, plainly.

@@ -1,7 +1,6 @@
 //! The objects of the input, by kind and name. Each remembers its file and line for messages.
 
-use std::collections::HashMap;
-
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -63,6 +62,16 @@ impl Item {
         Ok(value)
     }
 
+    pub fn without_uid(&self) -> Result<Self, Error> {
+        let mut value = self.value()?;
+        set(&mut value, &["metadata", "uid"], Value::Null);
+        drop_nulls(&mut value);
+        Ok(Self {
+            json: value.to_string(),
+            ..self.clone()
+        })
+    }
+
     /// An object that a controller would make for this one. Its errors point at this one's line.
     pub fn dependent(&self, kind: &str, name: &str, mut value: Value) -> Self {
         set(&mut value, &["metadata", "namespace"], &*self.namespace);
@@ -116,6 +125,11 @@ impl Inventory {
 
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Item> + use<'_> {
         self.kinds.get(kind).into_iter().flat_map(IndexMap::values)
+    }
+
+    /// In alphabetical order.
+    pub fn kinds(&self) -> BTreeSet<&str> {
+        self.kinds.keys().map(String::as_str).collect()
     }
 
     /// Removes the items of a kind, and returns them.

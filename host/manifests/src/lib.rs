@@ -2,12 +2,13 @@
 //!
 //! Manifests lack what a live cluster would add, so this crate stands in for that. `documents`
 //! splits files into objects, `workloads` and `claims` make what controllers would, and `admission`
-//! and `objects` fill in the API server's defaults.
+//! and `objects` fill in the API server's defaults. `gaps` warns of what none of them models.
 
 mod admission;
 mod claims;
 mod documents;
 mod error;
+mod gaps;
 mod inventory;
 mod json;
 mod objects;
@@ -20,6 +21,7 @@ pub use admission::apply_defaults;
 pub use error::Error;
 pub use version::version_record;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use berth_cluster::{Kind, KubernetesVersion, Node, Object, Pod};
@@ -43,15 +45,22 @@ impl Manifests {
     pub fn read(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut inventory = Inventory::default();
         documents::read(paths, &mut |item| inventory.add(item))?;
-        let nodes = inventory
+        gaps::warn_of_unmodelled_kinds(&inventory);
+        let nodes: Vec<Node> = inventory
             .take("v1/Node")
             .map(|item| objects::node(&item))
             .collect::<Result<_, _>>()?;
 
         let admission = Admission::new(&inventory)?;
         let mut pods = Vec::new();
+        let mut uids = HashSet::new();
         for item in inventory.take("v1/Pod") {
-            let pod = claims::make(admission.admit(&item)?, &item, &mut inventory)?;
+            let mut pod = admission.admit(&item)?;
+            // The API server gives each copy of a manifest a UID of its own.
+            if !uids.insert(pod.uid.clone()) {
+                pod = admission.admit(&item.without_uid()?)?;
+            }
+            let pod = claims::make(pod, &item, &mut inventory)?;
             pods.push((item.order, pod));
         }
         for item in workloads::expand(&mut inventory, pods.iter().map(|(_, pod)| pod))? {
@@ -60,6 +69,7 @@ impl Manifests {
         }
         pods.sort_by_key(|(order, _)| *order);
         let pods: Vec<_> = pods.into_iter().map(|(_, pod)| pod).collect();
+        gaps::warn_of_missing_nodes(&pods, &nodes);
         objects::add_namespaces(&mut inventory, &pods);
         Ok(Self {
             nodes,

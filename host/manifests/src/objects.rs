@@ -1,5 +1,6 @@
 //! The defaults that a cluster gives to nodes and other objects. Those for pods are in `admission`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use berth_cluster::{Kind, Node, Object, Pod};
@@ -139,13 +140,16 @@ fn check_text_maps(value: &Value, kind: &str) -> Result<(), NotAString> {
     Ok(())
 }
 
+/// Of several, the newest counts, and then the first by name. One that is yet to be created is the newest.
 fn default_storage_class(inventory: &Inventory) -> Result<Option<&str>, Error> {
-    let mut default = None;
+    let mut defaults = Vec::new();
     for class in inventory.all("storage.k8s.io/v1/StorageClass") {
-        let annotations = &class.value()?["metadata"]["annotations"];
-        if annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
-            default = Some(&*class.name);
+        let metadata = &class.value()?["metadata"];
+        if metadata["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true" {
+            // The API server writes times in UTC, so they sort as text.
+            let created = metadata["creationTimestamp"].as_str().map(String::from);
+            defaults.push((created.is_none(), created, Reverse(&*class.name)));
         }
     }
-    Ok(default)
+    Ok(defaults.into_iter().max().map(|(_, _, Reverse(name))| name))
 }

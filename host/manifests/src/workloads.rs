@@ -19,6 +19,7 @@ const REPLICA_SET: &str = "apps/v1/ReplicaSet";
 const STATEFUL_SET: &str = "apps/v1/StatefulSet";
 const JOB: &str = "batch/v1/Job";
 const TEMPLATE_HASH: &str = "pod-template-hash";
+const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 const MAX_NEW_PODS: usize = 1_000_000;
 
 /// The fields of all four kinds. Each has only some of them.
@@ -34,6 +35,7 @@ struct Workload {
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     labels: Labels,
+    resource_version: Option<Value>,
     owner_references: Vec<Owner>,
     deletion_timestamp: Option<Value>,
 }
@@ -48,6 +50,7 @@ struct Spec {
     volume_claim_templates: Vec<Value>,
     parallelism: Option<u32>,
     completions: Option<u32>,
+    completion_mode: String,
     suspend: bool,
 }
 
@@ -254,6 +257,14 @@ impl<'p> Expansion<'_, 'p> {
         let adopted = workload
             .selector()
             .map_or(0, |selector| self.orphans.adopt(&item.namespace, selector));
+        // A workload that does not come from the cluster may differ from the one that made its pods.
+        let is_written = workload.metadata.resource_version.is_none();
+        if is_written && owned + adopted > 0 && item.kind != JOB {
+            item.warn(format!(
+                "its {} existing pods stay as they are, since rollouts and scaling down are not simulated",
+                owned + adopted
+            ));
+        }
         // A StatefulSet goes through all its ordinals, and skips those whose pods exist.
         if item.kind == STATEFUL_SET {
             wanted
@@ -369,6 +380,15 @@ impl<'p> Expansion<'_, 'p> {
             self.inventory
                 .add_if_absent(item.dependent("v1/PersistentVolumeClaim", name, claim))
         };
+        if workload.spec.completion_mode == "Indexed" {
+            for map in ["labels", "annotations"] {
+                set(
+                    &mut pod,
+                    &["metadata", map, COMPLETION_INDEX],
+                    number.to_string(),
+                );
+            }
+        }
         if item.kind == STATEFUL_SET {
             set(
                 &mut pod,
@@ -385,6 +405,9 @@ impl<'p> Expansion<'_, 'p> {
             let volume = template["metadata"]["name"].as_str().unwrap_or_default();
             let claim = format!("{volume}-{name}");
             add_claim(&claim, template.clone());
+            if let Some(Value::Array(volumes)) = pod.pointer_mut("/spec/volumes") {
+                volumes.retain(|other| other["name"] != volume);
+            }
             append(
                 &mut pod,
                 &["spec", "volumes"],

@@ -9,6 +9,7 @@ mod completions;
 mod config;
 mod election;
 mod explain;
+pub mod fail_on;
 mod offline;
 pub mod output;
 mod plugin;

@@ -17,6 +17,7 @@ use berth_profile::Loader;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
+use super::fail_on::{self, Finding};
 use super::offline::{self, Offline};
 use super::output::{self, Format};
 use super::policy::SourceArgs;
@@ -41,6 +42,14 @@ pub struct Args {
     /// Also write one self-contained page
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Exit with the status 3 if any of these occurs
+    #[arg(
+        long,
+        value_name = "FINDINGS",
+        value_delimiter = ',',
+        conflicts_with = "watch"
+    )]
+    fail_on: Vec<Finding>,
     /// Keep running, and simulate again whenever a module or the configuration changes
     #[arg(long)]
     watch: bool,
@@ -60,6 +69,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     anyhow::ensure!(
         !args.watch || !args.input.reads_standard_input(),
         "--watch cannot read standard input again"
+    );
+    let is_comparison = args.reschedule || args.second_policy().is_some();
+    anyhow::ensure!(
+        is_comparison || !args.fail_on.iter().any(|it| it.needs_comparison()),
+        "--fail-on stopped-fitting and moved need --against, --against-plugin-dir or --reschedule"
     );
     let (loader, policy, manifests) = args.input.load()?;
     args.show(policy, manifests)?;
@@ -122,6 +136,19 @@ impl Args {
     fn show_comparison(&self, before: &Side, after: &Side) -> anyhow::Result<()> {
         self.write_report(Some(before), after)?;
         let comparison = Comparison::new(before, after);
+        let verdict = fail_on::check(&self.fail_on, &after.outcome, Some(&comparison));
+        let printed = self.print_compared(before, after, comparison);
+        // The verdict stands even if the reader has closed the pipe.
+        verdict?;
+        printed
+    }
+
+    fn print_compared(
+        &self,
+        before: &Side,
+        after: &Side,
+        comparison: Comparison,
+    ) -> anyhow::Result<()> {
         if self.input.output == Format::Table {
             return print_comparison(&comparison, [&before.label, &after.label]);
         }
@@ -183,10 +210,12 @@ impl Args {
     }
 
     fn print(&self, outcome: &Outcome) -> anyhow::Result<()> {
-        match self.input.output {
+        let printed = match self.input.output {
             Format::Json => output::print_json(outcome),
             Format::Table => print_placements(outcome),
-        }
+        };
+        fail_on::check(&self.fail_on, outcome, None)?;
+        printed
     }
 }
 

@@ -10,3 +10,4 @@ mod plugins;
 mod preview;
 mod support;
 mod versions;
+mod what_if;
