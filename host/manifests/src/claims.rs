@@ -1,4 +1,4 @@
-//! Makes the claims for volumes and devices that controllers would make from a pending pod's templates.
+//! Makes the ResourceClaims that the cluster's controller would make from a pending pod's templates.
 
 use berth_cluster::{Kind, Pod};
 use serde_json::{Value, json};
@@ -9,35 +9,7 @@ use crate::json::{append, set};
 
 /// Returns the pod with its new claims recorded in its status. `item` is where the pod was written.
 pub fn make(pod: Pod, item: &Item, inventory: &mut Inventory) -> Result<Pod, Error> {
-    if pod.node_name.is_some() {
-        return Ok(pod);
-    }
-    make_for_volumes(&pod, item, inventory);
-    make_for_devices(pod, item, inventory)
-}
-
-fn make_for_volumes(pod: &Pod, item: &Item, inventory: &mut Inventory) {
-    let volumes = pod
-        .field("spec.volumes")
-        .filter(|it| it.contains("ephemeral"));
-    let volumes: Option<Vec<Value>> = volumes.and_then(|it| serde_json::from_str(&it).ok());
-    for volume in volumes.into_iter().flatten() {
-        let Some(mut claim) = volume["ephemeral"].get("volumeClaimTemplate").cloned() else {
-            continue;
-        };
-        let owner = json!([{"uid": &*pod.uid, "controller": true}]);
-        set(&mut claim, &["metadata", "ownerReferences"], owner);
-        let name = format!(
-            "{}-{}",
-            pod.name,
-            volume["name"].as_str().unwrap_or_default()
-        );
-        inventory.add_if_absent(item.dependent("v1/PersistentVolumeClaim", &name, claim));
-    }
-}
-
-fn make_for_devices(pod: Pod, item: &Item, inventory: &mut Inventory) -> Result<Pod, Error> {
-    if pod.field("spec.resourceClaims").is_none() {
+    if pod.node_name.is_some() || pod.field("spec.resourceClaims").is_none() {
         return Ok(pod);
     }
     let mut manifest: Value =

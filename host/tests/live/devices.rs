@@ -219,9 +219,13 @@ fn a_failing_selector_and_an_exploding_search_cost_their_own_pods_alone() {
             pod(&name, "1").spec(using(&name)),
         ]);
     }
+    let selector = match ControlPlane::minor_version() {
+        ..37 => "selector #0".into(),
+        _ => format!("selector #0 on device {DRIVER}/a/gpu-0"),
+    };
     let verdict = site.pending(
         "bad-19",
-        "claim default/bad-19: selector #0: CEL runtime error",
+        &format!("claim default/bad-19: {selector}: CEL runtime error"),
     );
     assert_eq!(verdict["reason"], "SchedulerError");
     site.pending("hard", "1 timed out trying to allocate devices");
