@@ -325,12 +325,8 @@ fn a_device_is_not_allocated_until_the_write_that_frees_it_has_landed() {
 fn a_new_leader_voids_the_allocation_that_the_old_one_has_on_its_way() {
     let site = site(1);
     site.configure(ELECTION);
-    let (proxy, gate) = (Proxy::start(&site.plane), Gate::default());
-    let held = gate.clone();
-    proxy.set_rule(move |request| match allocates(request) {
-        true => Action::Hold(held.clone()),
-        false => Action::Pass,
-    });
+    let proxy = Proxy::start(&site.plane);
+    let gate = hold_allocations(&proxy);
     let mut first = site.replica(&proxy.kubeconfig, &["--identity=first"]);
     first.process.wait_for_log("leading", 1);
     let _second = site.replica(&site.plane.scheduler_kubeconfig(), &["--identity=second"]);
@@ -353,12 +349,7 @@ fn a_new_leader_voids_the_allocation_that_the_old_one_has_on_its_way() {
 fn a_reload_does_not_forget_the_allocations_that_are_on_their_way() {
     let site = site(1);
     let (proxy, mut berth) = site.start_behind_proxy();
-    let gate = Gate::default();
-    let held = gate.clone();
-    proxy.set_rule(move |request| match allocates(request) {
-        true => Action::Hold(held.clone()),
-        false => Action::Pass,
-    });
+    let gate = hold_allocations(&proxy);
     site.api().create_all(claimant("p", 1));
     wait_for_allocation_request(&proxy);
     site.configure("plugins: {extends: default}\npluginsConfig: [{name: DynamicResources, config: {bindingTimeout: 5m}}]");
@@ -530,6 +521,17 @@ fn a_snapshot_and_a_live_explanation_have_the_devices() {
 
 fn is_for_placement(request: &Request) -> bool {
     request.is_binding() || (request.method == "PATCH" && request.path.contains("/resourceclaims/"))
+}
+
+/// Keeps every allocation from the API server until the gate is opened.
+fn hold_allocations(proxy: &Proxy) -> Gate {
+    let gate = Gate::default();
+    let held = gate.clone();
+    proxy.set_rule(move |request| match allocates(request) {
+        true => Action::Hold(held.clone()),
+        false => Action::Pass,
+    });
+    gate
 }
 
 fn wait_for_allocation_request(proxy: &Proxy) {
