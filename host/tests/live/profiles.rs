@@ -1,13 +1,17 @@
 //! Several teams' policies in one scheduler.
 
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use berth_plugin::Runtime;
 use berth_tests::eventually;
 use berth_tests::guests::{REJECT_ALL, handwritten};
 use berth_tests::objects::{Extend, node, pod};
 use serde_json::{Value, json};
+use walkdir::WalkDir;
 
-use crate::site::Site;
+use crate::site::{Site, succeed};
 
 fn pod_of(team: &str, name: &str) -> Value {
     pod(name, "1").spec(json!({"schedulerName": team}))
@@ -55,13 +59,25 @@ fn each_profile_has_its_own_source_shadow_and_rollback_under_one_name() {
     site.pending("job", "1 closed");
 }
 
+/// Puts a named pipe where the cache keeps this module's code, and returns the pipe and the code.
+/// Compiling the module then lasts until the test writes to the pipe, however fast the machine is.
+fn cache_as_pipe(cache: &Path, wasm: &[u8]) -> (PathBuf, Vec<u8>) {
+    Runtime::new(Some(cache)).unwrap().compile(wasm).unwrap();
+    let entries = WalkDir::new(cache.join("modules")).min_depth(2);
+    let mut files = entries.into_iter().flatten().map(|it| it.into_path());
+    // Wasmtime's own bookkeeping has extensions.
+    let file = files.find(|file| file.extension().is_none()).unwrap();
+    let code = fs::read(&file).unwrap();
+    fs::remove_file(&file).unwrap();
+    succeed(Command::new("mkfifo").arg(&file));
+    (file, code)
+}
+
 #[test]
 fn a_module_that_is_being_compiled_shows_in_the_log_and_the_list_even_at_start_up() {
     let site = Site::new();
-    // Many branches make it slow to compile, and a port makes it new to the cache.
-    let branch = "(if (local.get $i) (then (i32.store (local.get $i) (local.get $nodes))))";
-    let unique = format!("(drop (i32.const {}))", site.plane.port());
-    let slow = handwritten("filter", &(branch.repeat(30_000) + &unique));
+    let slow = handwritten("filter", "");
+    let (pipe, code) = cache_as_pipe(&site.path("state/compiled"), &slow);
     site.install("Slow", &slow);
     let mut berth = site.spawn_replica(&site.plane.scheduler_kubeconfig(), &["--state-dir=state"]);
     berth.process.wait_for_log("still compiling a module", 1);
@@ -72,6 +88,7 @@ fn a_module_that_is_being_compiled_shows_in_the_log_and_the_list_even_at_start_u
         "{listed}"
     );
     assert_eq!(berth.plugin("Slow")["compiling"]["digest"], digest);
+    fs::write(pipe, code).unwrap();
     berth.process.wait_for_log("finished compiling a module", 1);
     eventually("the end of it", || {
         berth.plugin("Slow")["compiling"].is_null().then_some(())
