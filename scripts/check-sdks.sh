@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Lints, type-checks and unit-tests the SDKs that are not Rust, with their templates, examples and conformance policies.
-# Each is checked as an author gets it, with the generated bindings. Usage: check-sdks.sh BERTH NPM_FOLDER
+# Each is checked as an author gets it, with the generated bindings. The dashboard's script is checked too.
+# Usage: check-sdks.sh BERTH NPM_FOLDER
 set -euo pipefail
 
 berth=$(realpath "$1")
@@ -71,3 +72,10 @@ for entry in go:pod-state python:target-load ts:preemption-toleration c:qos-sort
     (cd "$work/${entry#*:}" && "check_${entry%:*}")
 done
 zig fmt --check "$root/sdk/examples/raw"
+
+echo "Checking the dashboard's script"
+mkdir "$work/dashboard" && cd "$work/dashboard"
+cp "$root/host/dashboard/page/script.js" "$root/eslint.config.js" . && ln -s "$npm_folder/node_modules" .
+# The type checker knows a browser's globals, and finds any other name.
+eslint --rule 'no-undef: off' script.js
+tsc --allowJs --checkJs --strict --target es2023 --lib es2023,dom --types "" --noEmit script.js

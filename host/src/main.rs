@@ -8,8 +8,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use self::cli::fail_on::Found;
-use self::cli::{Cli, LogFormat};
+use self::cli::{Cli, Found, LogFormat};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

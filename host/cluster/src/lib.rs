@@ -13,8 +13,8 @@ pub use cache::{
     Work, WriterId,
 };
 pub use model::{
-    AffinityTerm, DecodeError, Edit, GroupApi, GroupKey, Kind, Labels, Node, Object, Path, Pod,
-    PodGroup, Resources, Selector, TermKind,
+    AffinityTerm, DecodeError, Edit, GroupApi, GroupKey, Kind, Labels, Node, Object, Owner, Path,
+    Pod, PodGroup, Reach, Resources, Selector, TermKind,
 };
 pub use reads::{DeclarationError, Declarations, ReadLog, Reader, Refusal};
 pub use version::{Feature, KubernetesVersion, VersionError};

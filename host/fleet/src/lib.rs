@@ -9,15 +9,17 @@
 //! `docs/rest-api.md` describes it. Start reading at `scheduler/attempt.rs` and `agent/commit.rs`.
 
 pub mod agent;
-mod credentials;
 mod engine_thread;
 mod in_flight;
 mod random;
 pub mod scheduler;
-mod server;
 mod submission;
 mod wire;
 
 pub use engine_thread::Reload;
 pub use random::unique_number;
-pub use server::{Security, is_loopback};
+
+const REST_API: berth_server::Service = berth_server::Service {
+    name: "the REST API",
+    power: "run pods",
+};

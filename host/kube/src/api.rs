@@ -50,10 +50,11 @@ impl Api {
     /// Without a file: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub async fn connect(
         kubeconfig: Option<&Path>,
+        context: Option<&str>,
         monitor: Option<Arc<Monitor>>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            link: Link::open(kubeconfig, monitor).await?,
+            link: Link::open(kubeconfig, context, monitor).await?,
             timeout: TIMEOUT,
             term: None,
         })

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::{Kind, Pod};
-use berth_monitor::{Monitor, Publisher};
-use berth_pipeline::{Attempt, Engine, Policy, Scheduler};
+use berth_monitor::{Journal, Monitor, Publisher};
+use berth_pipeline::{Attempt, Engine, Policy, Question, Scheduler};
 use tokio::runtime::Runtime;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -31,6 +31,9 @@ pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
     pub election: Option<Election>,
     pub monitor: Arc<Monitor>,
+    pub journal: Option<Arc<Journal>>,
+    /// The leader answers these between two steps. The sender must limit how much of its time they take.
+    pub questions: mpsc::Receiver<Question>,
 }
 
 /// A connection to a cluster, ready to run a scheduler on it.
@@ -53,6 +56,8 @@ struct Driver {
     outbox: Arc<Outbox>,
     monitor: Arc<Monitor>,
     publisher: Publisher,
+    journal: Option<Arc<Journal>>,
+    questions: mpsc::Receiver<Question>,
 }
 
 /// What the driver's loop does beside keeping the cache warm.
@@ -81,6 +86,8 @@ impl Connection {
             kubeconfig,
             election,
             monitor,
+            journal,
+            questions,
         }: Settings,
     ) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -90,7 +97,7 @@ impl Connection {
             .build()?;
         let (driver, lease) = runtime.block_on(async {
             let signals = Signals::catch()?;
-            let mut api = Api::connect(kubeconfig.as_deref(), Some(monitor.clone())).await?;
+            let mut api = Api::connect(kubeconfig.as_deref(), None, Some(monitor.clone())).await?;
             let lease = election.map(|election| Lease::guarding(&mut api, election, &monitor));
             let feed = Feed::start(api.clone(), INBOX_BATCHES);
             let outbox = Outbox::start(api.clone(), feed.inbox.clone(), monitor.clone());
@@ -103,6 +110,8 @@ impl Connection {
                     outbox,
                     monitor,
                     publisher,
+                    journal,
+                    questions,
                 },
                 lease,
             ))
@@ -128,6 +137,9 @@ impl Connection {
             mut driver,
             lease,
         } = self;
+        if driver.journal.is_some() {
+            engine.keep_testimonies();
+        }
         let outcome = runtime.block_on(async {
             driver.feed.follow_kinds(&engine);
             let Some(lease) = lease else {
@@ -138,6 +150,9 @@ impl Connection {
             driver.run_elected(&mut engine, lease).await
         });
         runtime.shutdown_background();
+        if let Some(journal) = &driver.journal {
+            journal.save();
+        }
         outcome
     }
 }
@@ -241,6 +256,8 @@ impl Driver {
     ) -> Option<T> {
         let mut until = std::pin::pin!(until);
         let leads = mode == Mode::Lead;
+        self.monitor.set_leading(leads);
+        let mut question = None;
         while !self.signals.has_come() {
             let has_news = self.feed.apply_waiting(engine);
             if mode == Mode::StandByUntilReady && engine.core().is_ready() {
@@ -250,6 +267,11 @@ impl Driver {
             let is_paused = leads && self.outbox.is_full();
             let has_worked = leads && !is_paused && self.step(engine);
             let until_publishing = self.publisher.publish(engine, has_news || has_worked);
+            // It comes after a step, which has brought the engine's clock up to date.
+            if let Some(question) = question.take().or_else(|| self.questions.try_recv().ok()) {
+                self.monitor.unobserved(|| question(engine));
+                continue;
+            }
             if has_worked {
                 continue;
             }
@@ -263,6 +285,7 @@ impl Driver {
                     self.feed.apply(engine, events);
                     self.publisher.note_change();
                 }
+                Some(asked) = self.questions.recv() => question = Some(asked),
                 () = self.outbox.drained(), if is_paused => {}
                 () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
@@ -285,7 +308,11 @@ impl Driver {
             None if has_worked => metrics.record_recheck(),
             None => {}
         }
-        for command in engine.take_commands() {
+        let commands = engine.take_commands();
+        if let Some(journal) = &self.journal {
+            journal.note_step(engine, &commands);
+        }
+        for command in commands {
             self.outbox.dispatch(command, (now, started));
         }
         has_worked

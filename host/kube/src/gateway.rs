@@ -37,7 +37,7 @@ impl Gateway {
         requests_at_once: usize,
         monitor: Arc<Monitor>,
     ) -> anyhow::Result<Self> {
-        let api = Api::connect(kubeconfig, Some(monitor)).await?;
+        let api = Api::connect(kubeconfig, None, Some(monitor)).await?;
         Ok(Self {
             api,
             writer: Writer::default(),

@@ -26,11 +26,11 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let api = runtime.block_on(Api::connect(kubeconfig, None))?;
+        let api = runtime.block_on(Api::connect(kubeconfig, context, None))?;
         Ok(Self { runtime, api })
     }
 

@@ -24,11 +24,14 @@ use crate::yaml::Json;
 const MAX_FILE_BYTES: u64 = 4 << 30;
 const MAX_LIST_DEPTH: usize = 8;
 
-/// Hands each object to `sink`, in the order of the input.
-pub fn read(paths: &[PathBuf], sink: &mut dyn FnMut(Item)) -> Result<(), Error> {
+/// Hands each object to `sink`, in the order of the input. `namespace` is for those that state none.
+pub fn read(paths: &[PathBuf], namespace: &str, sink: &mut dyn FnMut(Item)) -> Result<(), Error> {
     let mut reader = Reader {
         file: "".into(),
+        namespace,
         in_folder: false,
+        in_list: false,
+        passed_over: None,
         generated_names: 0,
         sink,
     };
@@ -41,6 +44,12 @@ pub fn read(paths: &[PathBuf], sink: &mut dyn FnMut(Item)) -> Result<(), Error> 
         };
         for file in &files {
             reader.read_file(file)?;
+            if let Some(line) = reader.passed_over.take() {
+                tracing::warn!(
+                    "{}",
+                    reader.error(line, "passed over, since it has no kind")
+                );
+            }
         }
     }
     Ok(())
@@ -79,8 +88,13 @@ fn files_under(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 
 struct Reader<'a> {
     file: Arc<str>,
+    namespace: &'a str,
     /// Whether the file was found in a folder, where YAML that is no manifest is common.
     in_folder: bool,
+    /// Whether the document in hand is an item of a Kubernetes list, and so must be an object.
+    in_list: bool,
+    /// The line of the file's first document that is no object.
+    passed_over: Option<u64>,
     /// Counts the objects that had only a `generateName`, to give each a name of its own.
     generated_names: usize,
     sink: &'a mut dyn FnMut(Item),
@@ -139,6 +153,7 @@ impl Reader<'_> {
             file: self.file.clone(),
             cause: cause.into(),
         })?;
+        let text = without_logs(text);
 
         if !text.trim_start().starts_with(['{', '[']) {
             let documents = self.parse_yaml(&text)?;
@@ -189,7 +204,9 @@ impl Reader<'_> {
     fn parse_yaml(&self, text: &str) -> Result<Vec<Spanned<Json>>, Error> {
         let options = serde_saphyr::options! {
             budget: text::yaml_budget(text),
-            strict_booleans: true,
+            // kubectl reads YAML 1.1, in which `yes` is true and `0644` is octal.
+            strict_booleans: false,
+            legacy_octal_numbers: true,
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             with_snippet: false,
         };
@@ -223,12 +240,17 @@ impl Reader<'_> {
         } else {
             Ok(Header::default())
         };
-        let header: Header = header.map_err(|error| self.error(line, cause_of(error)))?;
+        let may_be_anything = self.in_folder && !self.in_list;
+        let header: Header = match header {
+            Ok(header) => header,
+            Err(_) if may_be_anything && !json.contains("\"metadata\"") => Header::default(),
+            Err(error) => return Err(self.error(line, cause_of(error))),
+        };
         let kind = match (&header.api_version, &header.kind, implied) {
             (Some(version), Some(kind), _) => format!("{version}/{kind}"),
             (_, _, Some(implied)) => implied.to_owned(),
-            (_, None, _) if self.in_folder && depth == 0 => {
-                tracing::warn!("{}", self.error(line, "passed over, since it has no kind"));
+            (_, None, _) if may_be_anything => {
+                self.passed_over.get_or_insert(line);
                 return Ok(());
             }
             _ => {
@@ -242,7 +264,10 @@ impl Reader<'_> {
             (Some(item_kind), Some(items)) if depth < MAX_LIST_DEPTH => {
                 // A plain `v1/List` implies nothing about its items.
                 let implied = (!item_kind.ends_with('/')).then_some(item_kind);
-                self.document(items.get(), implied, lines, depth + 1)
+                let was_in_list = std::mem::replace(&mut self.in_list, true);
+                self.document(items.get(), implied, lines, depth + 1)?;
+                self.in_list = was_in_list;
+                Ok(())
             }
             // A source of outside data may have a name such as PriceList.
             (Some(_), None) if !kind.starts_with(Kind::DATA_API_VERSION) => Ok(()),
@@ -282,7 +307,7 @@ impl Reader<'_> {
 
         let written_namespace = metadata.namespace.unwrap_or_default();
         let namespace = match is_namespaced {
-            Some(true) if written_namespace.is_empty() => "default".into(),
+            Some(true) if written_namespace.is_empty() => self.namespace.into(),
             Some(false) => String::new(),
             _ => written_namespace.clone(),
         };
@@ -303,6 +328,7 @@ impl Reader<'_> {
             file: self.file.clone(),
             line,
             order: 0,
+            replaced: None,
         };
         // Rewriting the JSON is slow, and most objects of a snapshot do not need it.
         if !is_complete || json.contains("null") {
@@ -327,6 +353,27 @@ impl Reader<'_> {
             cause: cause.into(),
         }
     }
+}
+
+/// Blanks the containers' logs, which `kubectl cluster-info dump` puts between its lists.
+fn without_logs(text: String) -> String {
+    const START: &str = "\n==== START logs for container ";
+    const END: &str = "==== END logs for container ";
+    if !text.contains(START) {
+        return text;
+    }
+    let mut kept = String::with_capacity(text.len());
+    let mut is_in_log = false;
+    for line in text.lines() {
+        is_in_log |= line.starts_with(&START[1..]);
+        if !is_in_log {
+            kept.push_str(line);
+        }
+        kept.push('\n');
+        // A log need not end with a line break.
+        is_in_log &= !line.contains(END);
+    }
+    kept
 }
 
 /// The known kind that was probably meant: the same name in another API version, or a similar

@@ -3,12 +3,25 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use berth_cluster::Kind;
 use indexmap::IndexMap;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use crate::error::{Cause, Error};
 use crate::json::{drop_nulls, set};
+
+/// What the cluster has added to an object of these kinds outlasts `kubectl apply`, and matters.
+const MERGED_KINDS: [&str; 7] = [
+    "v1/Pod",
+    "v1/Node",
+    "v1/PersistentVolume",
+    "v1/PersistentVolumeClaim",
+    "v1/ResourceQuota",
+    "batch/v1/Job",
+    Kind::RESOURCE_CLAIM,
+];
 
 /// One object as it was written.
 #[derive(Clone, Default)]
@@ -23,6 +36,8 @@ pub struct Item {
     pub line: u64,
     /// Its position in the whole input.
     pub order: usize,
+    /// The first version of it in the input, if this one replaces that.
+    pub replaced: Option<Arc<Item>>,
 }
 
 impl Item {
@@ -62,10 +77,26 @@ impl Item {
         Ok(value)
     }
 
-    pub fn without_uid(&self) -> Result<Self, Error> {
+    /// Whether it comes from a cluster, and so has been through admission and its controllers.
+    pub fn is_stored(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            resource_version: Option<IgnoredAny>,
+        }
+        self.json.contains("\"resourceVersion\"")
+            && serde_json::from_str::<Object>(&self.json)
+                .is_ok_and(|it| it.metadata.resource_version.is_some())
+    }
+
+    /// A copy with a JSON merge patch applied.
+    pub fn patched(&self, patch: &Value) -> Result<Self, Error> {
         let mut value = self.value()?;
-        set(&mut value, &["metadata", "uid"], Value::Null);
-        drop_nulls(&mut value);
+        json_patch::merge(&mut value, patch);
         Ok(Self {
             json: value.to_string(),
             ..self.clone()
@@ -84,6 +115,7 @@ impl Item {
             file: self.file.clone(),
             line: self.line,
             order: self.order,
+            replaced: None,
         }
     }
 }
@@ -100,20 +132,34 @@ impl Inventory {
     pub fn add(&mut self, mut item: Item) {
         self.added += 1;
         item.order = self.added;
-        let items = self.kinds.entry(item.kind.clone()).or_default();
-        if let Some(earlier) = items.get(&(item.namespace.clone(), item.name.clone())) {
+        if let Some(earlier) = self.get(&item.kind, &item.namespace, &item.name) {
             item.order = earlier.order;
-            if earlier.json != item.json {
+            let is_applied = earlier.is_stored() && !item.is_stored();
+            if is_applied
+                && MERGED_KINDS.contains(&&*item.kind)
+                && let Ok(merged) = item.value().and_then(|it| earlier.patched(&it))
+            {
+                item.json = merged.json;
+            }
+            if !is_applied && earlier.json != item.json {
                 let Item { file, line, .. } = earlier;
                 item.warn(format!("this replaces the one at {file}:{line}"));
             }
+            let first = earlier.replaced.clone();
+            item.replaced = first.or_else(|| Some(earlier.clone().into()));
         }
+        self.put(item);
+    }
+
+    /// Stores what a controller has made or changed.
+    pub fn put(&mut self, item: Item) {
+        let items = self.kinds.entry(item.kind.clone()).or_default();
         items.insert((item.namespace.clone(), item.name.clone()), item);
     }
 
     pub fn add_if_absent(&mut self, item: Item) {
         if self.get(&item.kind, &item.namespace, &item.name).is_none() {
-            self.add(item);
+            self.put(item);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use berth_cluster::{Kind, Node, Object, Pod};
+use berth_cluster::{Kind, Node, Object};
 use serde_json::{Value, json};
 
 use crate::error::Error;
@@ -11,7 +11,7 @@ use crate::inventory::{Inventory, Item};
 use crate::json::set_default;
 
 /// The kinds that this crate or a stock plugin reads, each with whether it is namespaced.
-pub const KNOWN_KINDS: [(&str, bool); 31] = [
+pub const KNOWN_KINDS: [(&str, bool); 36] = [
     ("scheduling.k8s.io/v1alpha2/PodGroup", true),
     ("scheduling.k8s.io/v1beta1/PodGroup", true),
     ("scheduling.volcano.sh/v1beta1/PodGroup", true),
@@ -25,10 +25,15 @@ pub const KNOWN_KINDS: [(&str, bool); 31] = [
     ("v1/PersistentVolume", false),
     ("v1/PersistentVolumeClaim", true),
     ("v1/ReplicationController", true),
+    ("v1/ResourceQuota", true),
     ("v1/Service", true),
+    ("apps/v1/DaemonSet", true),
     ("apps/v1/Deployment", true),
     ("apps/v1/ReplicaSet", true),
     ("apps/v1/StatefulSet", true),
+    ("autoscaling/v1/HorizontalPodAutoscaler", true),
+    ("autoscaling/v2/HorizontalPodAutoscaler", true),
+    ("batch/v1/CronJob", true),
     ("batch/v1/Job", true),
     ("node.k8s.io/v1/RuntimeClass", false),
     ("policy/v1/PodDisruptionBudget", true),
@@ -43,6 +48,11 @@ pub const KNOWN_KINDS: [(&str, bool); 31] = [
     ("storage.k8s.io/v1/CSIStorageCapacity", true),
     ("storage.k8s.io/v1/StorageClass", false),
     ("storage.k8s.io/v1/VolumeAttachment", false),
+];
+
+const DEFAULT_CLASS_KEYS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
 ];
 
 /// What a kubelet reports unless told otherwise.
@@ -74,8 +84,7 @@ pub fn node(item: &Item) -> Result<Node, Error> {
 }
 
 /// Adds each namespace that has pods but no object, since namespace selectors need one.
-pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
-    let names: BTreeSet<_> = pods.iter().map(|pod| &*pod.namespace).collect();
+pub fn add_namespaces(inventory: &mut Inventory, names: BTreeSet<&str>) {
     for name in names {
         let json = json!({"metadata": {"name": name}}).to_string();
         inventory.add_if_absent(Item {
@@ -87,32 +96,24 @@ pub fn add_namespaces(inventory: &mut Inventory, pods: &[Pod]) {
     }
 }
 
-/// Decodes the objects of one kind, with their defaults.
-pub fn of_kind(inventory: &Inventory, kind: &str) -> Result<Vec<Object>, Error> {
-    let default_class = if kind == "v1/PersistentVolumeClaim" {
-        default_storage_class(inventory)?
-    } else {
-        None
-    };
-    let object = |item: &Item| {
-        let mut value = item.value()?;
-        match kind {
-            "v1/Namespace" => set_default(
-                &mut value,
-                &["metadata", "labels", "kubernetes.io/metadata.name"],
-                &*item.name,
-            ),
-            "v1/PersistentVolume" => set_default(&mut value, &["status", "phase"], "Available"),
-            // A claim that comes from a cluster has been given any default class already.
-            "v1/PersistentVolumeClaim" if value["metadata"]["resourceVersion"].is_null() => {
-                set_default(&mut value, &["spec", "storageClassName"], default_class);
-            }
-            _ => {}
+/// Decodes an object, with its defaults. `default_class` is for a claim that names no class.
+pub fn decode(item: &Item, default_class: Option<&str>) -> Result<Object, Error> {
+    let mut value = item.value()?;
+    match &*item.kind {
+        "v1/Namespace" => set_default(
+            &mut value,
+            &["metadata", "labels", "kubernetes.io/metadata.name"],
+            &*item.name,
+        ),
+        "v1/PersistentVolume" => set_default(&mut value, &["status", "phase"], "Available"),
+        // A claim that comes from a cluster has been given any default class already.
+        "v1/PersistentVolumeClaim" if value["metadata"]["resourceVersion"].is_null() => {
+            set_default(&mut value, &["spec", "storageClassName"], default_class);
         }
-        check_text_maps(&value, kind).map_err(|cause| item.error(cause))?;
-        Object::parse(&value.to_string()).map_err(|error| item.error(error))
-    };
-    inventory.all(kind).map(object).collect()
+        _ => {}
+    }
+    check_text_maps(&value, &item.kind).map_err(|cause| item.error(cause))?;
+    Object::parse(&value.to_string()).map_err(|error| item.error(error))
 }
 
 /// Finds unquoted numbers and booleans in maps of strings. They are a common slip in YAML, and
@@ -141,15 +142,21 @@ fn check_text_maps(value: &Value, kind: &str) -> Result<(), NotAString> {
 }
 
 /// Of several, the newest counts, and then the first by name. One that is yet to be created is the newest.
-fn default_storage_class(inventory: &Inventory) -> Result<Option<&str>, Error> {
+pub fn default_storage_class(inventory: &Inventory) -> Result<Option<String>, Error> {
     let mut defaults = Vec::new();
     for class in inventory.all("storage.k8s.io/v1/StorageClass") {
         let metadata = &class.value()?["metadata"];
-        if metadata["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true" {
+        if DEFAULT_CLASS_KEYS
+            .iter()
+            .any(|key| metadata["annotations"][key] == "true")
+        {
             // The API server writes times in UTC, so they sort as text.
             let created = metadata["creationTimestamp"].as_str().map(String::from);
             defaults.push((created.is_none(), created, Reverse(&*class.name)));
         }
     }
-    Ok(defaults.into_iter().max().map(|(_, _, Reverse(name))| name))
+    Ok(defaults
+        .into_iter()
+        .max()
+        .map(|(_, _, Reverse(name))| name.into()))
 }

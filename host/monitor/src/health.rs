@@ -9,6 +9,7 @@ use berth_plugin::{ExtensionPoint, Failure, Observer};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
+use crate::plugins::Cost;
 use crate::{Monitor, labels, lock};
 
 const FAILURES_IN_A_ROW: u32 = 3;
@@ -28,6 +29,7 @@ pub struct Health {
     recent: [AtomicU32; ExtensionPoint::ALL.len()],
     timers: [OnceLock<Histogram>; ExtensionPoint::ALL.len()],
     cache_hits: Counter,
+    cost: Arc<Cost>,
     trouble: Mutex<Option<Trouble>>,
     is_proof_taken: AtomicBool,
 }
@@ -44,6 +46,7 @@ impl Health {
         // An alert on an increase needs the zero before it.
         monitor.metrics.rollbacks.get_or_create_owned(&key);
         let cache_hits = monitor.metrics.cache_hits.get_or_create_owned(&key);
+        let cost = lock(&monitor.plugins).cost_of(&plugin);
 
         Self {
             plugin,
@@ -53,6 +56,7 @@ impl Health {
             recent: Default::default(),
             timers: Default::default(),
             cache_hits,
+            cost,
             trouble: Mutex::new(None),
             is_proof_taken: AtomicBool::new(false),
         }
@@ -98,6 +102,10 @@ impl Observer for Health {
         took: Duration,
         failure: Option<&Failure>,
     ) {
+        if self.monitor.explaining.load(Relaxed) {
+            return;
+        }
+        self.cost.add(took);
         let metrics = &self.monitor.metrics;
         metrics.note_call(point, took, failure.is_some());
         let recent = self.recent[point as usize].load(Relaxed) << 1 | u32::from(failure.is_some());

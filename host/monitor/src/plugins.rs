@@ -1,6 +1,9 @@
 //! The plugins that run, and what has gone wrong with each.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use berth_pipeline::{Finding, Opinion, Profiles};
 use berth_plugin::Failure;
@@ -11,7 +14,16 @@ use crate::{Monitor, labels, lock};
 
 const MAX_FINDINGS_A_SECOND: u32 = 100;
 
-/// An item of `GET /plugins`.
+/// The answer to `GET /plugins`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PluginList {
+    pub plugins: Vec<PluginState>,
+    /// Why the configuration file that is on offer does not run.
+    pub config_error: Option<String>,
+}
+
+/// One plugin of the list.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PluginState {
@@ -28,6 +40,32 @@ pub struct PluginState {
     pub last_load_error: Option<String>,
     /// The version that is to run once it has been compiled.
     pub compiling: Option<Compiling>,
+    /// How often this version has been called, and how long that has taken.
+    pub calls: u64,
+    pub seconds: f64,
+    /// For a shadow: the decisions that it has seen, and those that it would have changed.
+    pub compared: u64,
+    pub disagreements: u64,
+    pub last_disagreement: Option<String>,
+}
+
+/// What the calls of a plugin's running version have taken.
+#[derive(Default)]
+pub(crate) struct Cost {
+    calls: AtomicU64,
+    nanoseconds: AtomicU64,
+}
+
+impl Cost {
+    pub fn add(&self, took: Duration) {
+        self.calls.fetch_add(1, Relaxed);
+        self.nanoseconds.fetch_add(took.as_nanos() as u64, Relaxed);
+    }
+
+    fn reset(&self) {
+        self.calls.store(0, Relaxed);
+        self.nanoseconds.store(0, Relaxed);
+    }
 }
 
 /// A module that is being compiled.
@@ -49,6 +87,7 @@ pub struct LoadError {
 #[derive(Default)]
 pub(crate) struct PluginTable {
     running: BTreeMap<String, PluginState>,
+    costs: BTreeMap<String, Arc<Cost>>,
     load_errors: Vec<LoadError>,
     compiling: BTreeMap<String, Compiling>,
     /// False until the first policy is shown, whose plugins do not count as reloaded.
@@ -68,6 +107,26 @@ impl PluginTable {
         }
         self.findings_in_second = self.findings_in_second.saturating_add(1);
         self.findings_in_second <= MAX_FINDINGS_A_SECOND
+    }
+
+    pub fn cost_of(&mut self, plugin: &str) -> Arc<Cost> {
+        self.costs.entry(plugin.into()).or_default().clone()
+    }
+
+    fn note_finding(&mut self, finding: &Finding) {
+        let Some(state) = self.running.get_mut(&*finding.plugin) else {
+            return;
+        };
+        state.compared += u64::from(finding.opinion != Opinion::Skipped);
+        if let Opinion::Differs { node, reason } = &finding.opinion {
+            let [enforced, own] =
+                [&finding.enforced, node].map(|it| it.as_deref().unwrap_or("no node"));
+            state.disagreements += 1;
+            state.last_disagreement = Some(format!(
+                "{}: {own} in place of {enforced} ({reason})",
+                finding.pod
+            ));
+        }
     }
 
     pub fn note_failure(&mut self, failure: &Failure) {
@@ -131,6 +190,9 @@ impl Monitor {
                 continue;
             }
             self.count_reload(name, "success", table.has_begun);
+            if table.has_begun {
+                table.cost_of(name).reset();
+            }
             let state = PluginState {
                 name: name.into(),
                 digest: Some(digest.into()),
@@ -188,10 +250,15 @@ impl Monitor {
             .inc();
     }
 
-    /// The plugins, and what is wrong with the configuration file.
-    pub(crate) fn plugins(&self) -> (Vec<PluginState>, Option<String>) {
+    pub fn plugins(&self) -> PluginList {
         let table = lock(&self.plugins);
         let mut plugins = table.running.clone();
+        for (name, state) in &mut plugins {
+            if let Some(cost) = table.costs.get(name) {
+                state.calls = cost.calls.load(Relaxed);
+                state.seconds = Duration::from_nanos(cost.nanoseconds.load(Relaxed)).as_secs_f64();
+            }
+        }
         let mut config_error = None;
         let unloaded = |name: &String| PluginState {
             name: name.clone(),
@@ -213,19 +280,21 @@ impl Monitor {
             };
             error.get_or_insert_with(|| message.clone());
         }
-        (plugins.into_values().collect(), config_error)
+        PluginList {
+            plugins: plugins.into_values().collect(),
+            config_error,
+        }
     }
 
     /// Counts what a shadow made of a decision, and logs it if it would have decided otherwise.
-    pub fn record_finding(
-        &self,
-        Finding {
+    pub fn record_finding(&self, finding: &Finding) {
+        lock(&self.plugins).note_finding(finding);
+        let Finding {
             plugin,
             pod,
             enforced,
             opinion,
-        }: &Finding,
-    ) {
+        } = finding;
         let result = match opinion {
             Opinion::Agrees => "same",
             Opinion::Differs { node: None, .. } => "unschedulable",

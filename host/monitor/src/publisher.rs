@@ -1,59 +1,99 @@
 //! Copies an engine's counts and plugins to the monitor, often enough to be current and seldom enough to be cheap.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_cluster::{GroupApi, Kind, Unavailable};
 use berth_pipeline::{Core, Engine};
 
-use crate::Monitor;
+use crate::{Monitor, lock};
 
 /// Counting walks the pending pods, so each count is followed by a rest of this many times its length.
 const REST_FACTOR: u32 = 100;
-const SHORTEST_REST: Duration = Duration::from_millis(5);
 
-/// Copies an engine's state to the monitor, at a cost of a hundredth of its time.
+/// Copies an engine's state to the monitor, at a cost of a hundredth of its time for each part.
 pub struct Publisher {
     monitor: Arc<Monitor>,
+    counts: Pace,
+    overview: Pace,
+}
+
+/// When one part is next due.
+struct Pace {
     is_stale: bool,
     rested: Instant,
+    rest: RangeInclusive<Duration>,
+}
+
+impl Pace {
+    fn new(rest: RangeInclusive<Duration>) -> Self {
+        Self {
+            is_stale: true,
+            rested: Instant::now(),
+            rest,
+        }
+    }
+
+    /// Returns how soon to call again, if it is left stale.
+    fn run_if_due(&mut self, now: Instant, work: impl FnOnce()) -> Option<Duration> {
+        if self.is_stale && now >= self.rested {
+            let started = Instant::now();
+            work();
+            let rest = started.elapsed() * REST_FACTOR;
+            self.rested = started + rest.clamp(*self.rest.start(), *self.rest.end());
+            self.is_stale = false;
+        }
+        self.is_stale.then(|| self.rested - now)
+    }
 }
 
 impl Publisher {
     pub fn new(monitor: Arc<Monitor>) -> Self {
         Self {
             monitor,
-            is_stale: true,
-            rested: Instant::now(),
+            counts: Pace::new(Duration::from_millis(5)..=Duration::from_secs(1)),
+            overview: Pace::new(Duration::from_millis(500)..=Duration::from_secs(5)),
         }
     }
 
     pub fn note_change(&mut self) {
-        self.is_stale = true;
+        self.counts.is_stale = true;
+        self.overview.is_stale = true;
     }
 
     /// Returns how soon to call again, if a change is left unpublished.
     pub fn publish(&mut self, engine: &impl Engine, has_changed: bool) -> Option<Duration> {
-        self.is_stale |= has_changed;
-        // A standby that catches up stays ready, or a rolling update would stall.
-        let is_news = engine.core().is_ready() && !self.monitor.is_ready();
-        let started = Instant::now();
-        if is_news || self.is_stale && started >= self.rested {
-            self.monitor.metrics.record_stats(&engine.stats());
-            self.monitor.follow_plugins(engine.core().profiles());
-            self.rested = started
-                + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, Duration::from_secs(1));
-            self.is_stale = false;
+        if has_changed {
+            self.note_change();
         }
+        let monitor = &self.monitor;
+        let now = Instant::now();
+        // A standby that catches up stays ready, or a rolling update would stall.
+        let is_news = engine.core().is_ready() && !monitor.is_ready();
         if is_news {
-            self.monitor.set_ready(true);
+            self.counts.is_stale = true;
+            self.counts.rested = now;
+        }
+        let until_counts = self.counts.run_if_due(now, || {
+            monitor.metrics.record_stats(&engine.stats());
+            monitor.follow_plugins(engine.core().profiles());
+        });
+        let until_overview = self.overview.run_if_due(now, || {
+            let is_shown = lock(&monitor.overview).is_some();
+            if let Some(overview) = is_shown.then(|| engine.overview()).flatten() {
+                *lock(&monitor.overview) = Some(overview.into());
+            }
+        });
+        if is_news {
+            monitor.set_ready(true);
             announce_pod_groups(engine.core());
             tracing::info!(
                 nodes = engine.core().cluster().node_count(),
                 "the cache is whole"
             );
         }
-        self.is_stale.then(|| self.rested - started)
+        until_counts.into_iter().chain(until_overview).min()
     }
 }
 

@@ -58,9 +58,6 @@ async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
 }
 
 async fn plugins(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    let (plugins, config_error) = monitor.plugins();
-    (
-        [(CONTENT_TYPE, "application/json")],
-        json!({"plugins": plugins, "configError": config_error}).to_string(),
-    )
+    let list = json!(monitor.plugins()).to_string();
+    ([(CONTENT_TYPE, "application/json")], list)
 }

@@ -24,7 +24,7 @@ pub struct Device {
 }
 
 /// A request for devices, of a pod that fits nowhere.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Shortage {
     /// None for an extended resource, whose claim is made only once the pod has a node.
     pub claim: Option<String>,

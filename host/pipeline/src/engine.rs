@@ -4,6 +4,7 @@ use berth_cluster::Time;
 
 use crate::core::Core;
 use crate::messages::{Command, Event};
+use crate::overview::Overview;
 use crate::stats::Stats;
 
 /// Something that follows a cluster through events, and acts on it through commands.
@@ -19,4 +20,9 @@ pub trait Engine {
 
     /// Counts for the metrics. This takes time in proportion to the pending pods.
     fn stats(&self) -> Stats;
+
+    /// What the live page shows. None for an engine that has no queue of its own to show.
+    fn overview(&self) -> Option<Overview> {
+        None
+    }
 }

@@ -25,6 +25,7 @@ mod kinds;
 mod messages;
 mod node_set;
 mod nominations;
+mod overview;
 mod pod_state;
 mod policy;
 mod preemption;
@@ -40,15 +41,18 @@ pub use drivers::{
     Agent, CommitError, Draw, Evaluation, Evaluator, ReserveError, Sample, Simulator, Strategy,
 };
 pub use engine::Engine;
-pub use framework::{NodeVerdict, Refusal, ReserveResult, Verdict};
+pub use framework::{
+    Candidate, Evidence, NodeVerdict, PolicySummary, Refusal, ReserveResult, RuledOut, Verdict,
+};
 pub use messages::{
     Attempt, Binding, Cause, Change, Command, Event, Finding, GroupCommand, GroupRef, Opinion,
     Outcome, Preemption, Reason, Report, ReservationId, Write, WriteFailure,
 };
+pub use overview::Overview;
 pub use policy::{
     Backoff, CandidateSearch, DataSource, Enabled, GangSettings, Options, Origin, PluginId,
     PluginLists, PluginSpec, Policy, Profile, Sampling, Shadow,
 };
 pub use profiles::Profiles;
-pub use scheduler::{Explanation, GATED, Objections, Scheduler};
+pub use scheduler::{Explanation, GATED, Objections, Question, Scheduler, Testimony};
 pub use stats::{Arrivals, QueueLengths, Stats};

@@ -6,7 +6,8 @@ use berth_cluster::Name;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::{Outcome, Usage};
+use crate::outcome::{Outcome, Placement};
+use crate::usage::Usage;
 
 /// One of the two things compared: what a policy made of the input, or the input as it is.
 pub struct Side {
@@ -33,6 +34,8 @@ pub struct Comparison<'a> {
 #[derive(Serialize)]
 pub struct Change<'a> {
     pub pod: &'a str,
+    #[serde(skip)]
+    pub placement: &'a Placement,
     pub from: Option<&'a Name>,
     pub to: Option<&'a Name>,
     /// Why it has no node now.
@@ -62,6 +65,7 @@ impl<'a> Comparison<'a> {
             let to = placement.node.as_ref();
             let change = Change {
                 pod: &placement.pod,
+                placement,
                 from,
                 to,
                 message: placement.message.as_deref(),
@@ -112,7 +116,9 @@ impl<'a> Comparison<'a> {
 impl Side {
     /// Its totals and its usage, each with a label, for tables.
     pub fn figures(&self) -> Vec<(String, String)> {
-        let Outcome { placements, stats } = &self.outcome;
+        let Outcome {
+            placements, stats, ..
+        } = &self.outcome;
         let victims = placements.iter().map(|it| it.victims.len()).sum();
         let pods = [
             ("pods placed", stats.placed),

@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 
 use berth_cluster::Name;
-use berth_pipeline::Simulator;
 use berth_plugin::Failures;
 use serde::{Serialize, Serializer};
 
@@ -14,11 +13,10 @@ use serde::{Serialize, Serializer};
 pub struct PluginFailures(BTreeMap<Name, Failures>);
 
 impl PluginFailures {
-    /// Those since the last time that they were taken.
-    pub fn take(simulator: &mut Simulator) -> Self {
+    pub fn new(taken: Vec<Failures>) -> Self {
         let mut by_plugin = BTreeMap::<Name, Failures>::new();
         // Several profiles may run one plugin.
-        for failures in simulator.take_failures() {
+        for failures in taken {
             by_plugin
                 .entry(failures.first.plugin.clone())
                 .and_modify(|earlier| earlier.count += failures.count)
@@ -33,6 +31,11 @@ impl PluginFailures {
 
     pub fn total(&self) -> u64 {
         self.0.values().map(|failures| failures.count).sum()
+    }
+
+    pub fn counts(&self) -> BTreeMap<Name, u64> {
+        let counts = self.0.iter().map(|(plugin, it)| (plugin.clone(), it.count));
+        counts.collect()
     }
 
     /// One sentence for each plugin.
@@ -52,10 +55,6 @@ impl PluginFailures {
 
 impl Serialize for PluginFailures {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(
-            self.0
-                .iter()
-                .map(|(plugin, failures)| (plugin, failures.count)),
-        )
+        self.counts().serialize(serializer)
     }
 }

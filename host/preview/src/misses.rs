@@ -4,26 +4,28 @@
 use std::collections::BTreeMap;
 
 use berth_cluster::{Cluster, Name, Node, NodeId, Pod};
-use berth_pipeline::{Objections, Simulator};
-use serde::Serialize;
+use berth_manifests::{untolerated, written};
+use berth_pipeline::Objections;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::amounts::written;
 
 /// How many nodes get advice.
 const NEAREST: usize = 3;
 
 /// Why a pod does not fit. Unlike a scheduling cycle, it asks every Filter about every node.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Survey {
     pub filters: Vec<Filter>,
+    /// Those that hold whatever the node. They are not repeated in `nearest_misses`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub obstacles: Vec<Obstacle>,
     pub nearest_misses: Vec<Miss>,
 }
 
 /// One Filter's verdict, on its own.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Filter {
     pub plugin: Name,
@@ -31,19 +33,22 @@ pub struct Filter {
     pub rejects: usize,
     /// How many of those no other Filter rejects.
     pub alone_rejects: usize,
+    /// Whether it rejects the pod whatever the node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rejects_pod: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }
 
 /// A node that the pod nearly fits.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Miss {
     pub node: Name,
     pub obstacles: Vec<Obstacle>,
 }
 
 /// One reason for which a Filter rejects a node, with advice on removing it.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Obstacle {
     pub plugin: Name,
     pub reason: String,
@@ -54,37 +59,94 @@ pub struct Obstacle {
 type Reasons<'a> = Vec<(&'a Name, &'a str)>;
 
 impl Survey {
-    pub fn of(simulator: &mut Simulator, pod: &Pod) -> Self {
-        let objections = simulator.survey(pod);
-        let cluster = simulator.core().cluster();
-        let by_node = reasons_by_node(&objections, cluster.node_count());
+    pub fn new(cluster: &Cluster, pod: &Pod, objections: &[Objections]) -> Self {
+        let by_node = reasons_by_node(objections.iter(), cluster.node_count());
+        let filters = objections
+            .iter()
+            .map(|it| Filter::new(it, &by_node))
+            .collect();
+        let mut obstacles: Vec<Obstacle> = Vec::new();
+        for objection in objections.iter().filter(|it| is_about_pod(it)) {
+            let plugin = &objection.plugin;
+            for reason in reasons_of(objection) {
+                let remedy = remedy_for_pod(pod, plugin, reason);
+                if obstacles.iter().all(|earlier| earlier.remedy != remedy) {
+                    obstacles.push(Obstacle {
+                        plugin: plugin.clone(),
+                        reason: reason.clone(),
+                        remedy,
+                    });
+                }
+            }
+        }
+        let about_nodes = objections.iter().filter(|it| !is_about_pod(it));
+        let by_node = reasons_by_node(about_nodes, cluster.node_count());
         Self {
-            filters: objections
-                .iter()
-                .map(|it| Filter::new(it, &by_node))
-                .collect(),
+            filters,
+            obstacles,
             nearest_misses: nearest_misses(cluster, pod, &by_node),
         }
     }
 }
 
+fn reasons_of(objections: &Objections) -> impl Iterator<Item = &String> {
+    objections
+        .groups
+        .iter()
+        .flatten()
+        .flat_map(|(reasons, _)| reasons)
+}
+
+/// Whether a Filter has the same to say of every node, because it is the pod that it rejects.
+fn is_about_pod(objections: &Objections) -> bool {
+    objections.is_outright || reasons_of(objections).any(|reason| missing_claim(reason).is_some())
+}
+
+/// The name in a reason that ends as `persistentvolumeclaim "data" not found` does.
+fn missing_claim(reason: &str) -> Option<&str> {
+    let (kind, name) = reason.strip_suffix("\" not found")?.rsplit_once(" \"")?;
+    (kind.ends_with("claim") || kind.ends_with("claim.resource.k8s.io")).then_some(name)
+}
+
+fn remedy_for_pod(pod: &Pod, plugin: &str, reason: &str) -> String {
+    match missing_claim(reason) {
+        Some(name) => format!("create the claim {name} in the namespace {}", pod.namespace),
+        None if reason.contains("unbound immediate") => {
+            "have a volume made for the claim, or give it a class that waits for its first consumer"
+                .into()
+        }
+        None if reason.contains("ephemeral volume controller") => {
+            "wait for kube-controller-manager to create the claim".into()
+        }
+        None => general_remedy(plugin),
+    }
+}
+
+fn general_remedy(plugin: &str) -> String {
+    format!("meet the rule of {plugin}, or change its configuration")
+}
+
 impl Filter {
     fn new(objections: &Objections, by_node: &[Reasons]) -> Self {
-        let Objections { plugin, groups } = objections;
+        let Objections { plugin, groups, .. } = objections;
         let rejected = groups.iter().flatten().flat_map(|(_, nodes)| nodes);
         let is_alone = |node: NodeId| by_node[node as usize].iter().all(|(by, _)| *by == plugin);
         Self {
             plugin: plugin.clone(),
             rejects: rejected.clone().count(),
             alone_rejects: rejected.filter(|node| is_alone(**node)).count(),
+            rejects_pod: is_about_pod(objections),
             failure: groups.as_ref().err().map(|failure| failure.cause.clone()),
         }
     }
 }
 
-fn reasons_by_node(objections: &[Objections], node_count: usize) -> Vec<Reasons<'_>> {
+fn reasons_by_node<'a>(
+    objections: impl Iterator<Item = &'a Objections>,
+    node_count: usize,
+) -> Vec<Reasons<'a>> {
     let mut by_node = vec![Reasons::new(); node_count];
-    for Objections { plugin, groups } in objections {
+    for Objections { plugin, groups, .. } in objections {
         for (reasons, nodes) in groups.iter().flatten() {
             for node in nodes {
                 by_node[*node as usize].extend(reasons.iter().map(|reason| (plugin, &**reason)));
@@ -218,27 +280,21 @@ impl RejectedNode<'_> {
             "VolumeBinding" | "VolumeZone" => {
                 "give the claim a volume that the node can reach".into()
             }
-            plugin => format!("meet the rule of {plugin}, or change its configuration"),
+            plugin => general_remedy(plugin),
         }
     }
 
     /// The taints that keep the pod off the node, written as `kubectl taint` takes them.
     fn untolerated_taints(&self) -> Vec<String> {
-        let tolerations: Vec<Value> = decoded(self.pod.field("spec.tolerations").as_deref());
-        let taints: Vec<Value> = decoded(self.node.field("spec.taints").as_deref());
-        let mut untolerated = Vec::new();
-        for taint in &taints {
-            let effect = text(taint, "effect");
-            if effect == "PreferNoSchedule" || tolerations.iter().any(|it| tolerates(it, taint)) {
-                continue;
-            }
-            let key = text(taint, "key");
-            untolerated.push(match text(taint, "value") {
-                "" => format!("{key}:{effect}"),
-                value => format!("{key}={value}:{effect}"),
-            });
-        }
-        untolerated
+        let tolerations: Value = decoded(self.pod.field("spec.tolerations").as_deref());
+        let written = |taint: &Value| match ["key", "value", "effect"].map(|key| text(taint, key)) {
+            [key, "", effect] => format!("{key}:{effect}"),
+            [key, value, effect] => format!("{key}={value}:{effect}"),
+        };
+        untolerated(self.node, &tolerations)
+            .iter()
+            .map(written)
+            .collect()
     }
 
     /// The entries of the pod's `nodeSelector` that the node lacks.
@@ -253,12 +309,6 @@ impl RejectedNode<'_> {
             .map(|(key, value)| format!("{key}={value}"))
             .collect()
     }
-}
-
-fn tolerates(toleration: &Value, taint: &Value) -> bool {
-    let is_equal = |key| text(toleration, key) == text(taint, key);
-    let covers = |key| text(toleration, key).is_empty() || is_equal(key);
-    covers("key") && covers("effect") && (toleration["operator"] == "Exists" || is_equal("value"))
 }
 
 /// A string member, or "" if there is none.

@@ -1,9 +1,9 @@
 //! The HTML page of `berth simulate --report`. It has no script, and fetches nothing.
 
+use berth_manifests::written;
 use indexmap::{IndexMap, IndexSet};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::amounts::written;
 use crate::usage::NodeUsage;
 use crate::{Comparison, Side};
 

@@ -1,9 +1,10 @@
 //! How full the nodes are, and how well each workload's replicas are spread.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use berth_cluster::{Cluster, Name, NodeId, Pod};
-use serde::{Deserialize, Serialize};
+use berth_pipeline::Simulator;
+use serde::Serialize;
 
 const ZONE: &str = "metadata.labels[topology.kubernetes.io/zone]";
 
@@ -11,7 +12,11 @@ const ZONE: &str = "metadata.labels[topology.kubernetes.io/zone]";
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
+    /// Those with a pod that could run elsewhere.
     pub nodes_in_use: usize,
+    /// The sum of their prices, if NodePrice runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     /// CPU, memory, and whatever else a placed pod asks for.
     pub resources: Vec<Resource>,
     /// The share of a workload's replicas on the node that has most, averaged over workloads.
@@ -40,11 +45,33 @@ pub struct NodeUsage {
     pub name: Name,
     pub zone: String,
     pub pods: usize,
+    pub is_in_use: bool,
     /// For each resource, what is requested and what is allocatable.
     pub amounts: BTreeMap<String, (i64, i64)>,
 }
 
+/// What each node costs, by name.
+pub struct Prices(HashMap<Name, f64>);
+
+impl Prices {
+    /// The plugin NodePrice has the prices as its raw scores.
+    pub fn of(simulator: &mut Simulator) -> Option<Self> {
+        let any_pod = Pod::parse(r#"{"metadata": {"name": "prices"}}"#).ok()?;
+        let prices = simulator.raw_scores("NodePrice", &any_pod)?;
+        Some(Self(prices.into_iter().collect()))
+    }
+}
+
 impl Usage {
+    pub fn set_cost(&mut self, Prices(prices): &Prices) {
+        let in_use = self.nodes.iter().filter(|node| node.is_in_use);
+        self.cost = Some(
+            in_use
+                .filter_map(|node| prices.get(&node.name))
+                .fold(0.0, |sum, it| sum + it),
+        );
+    }
+
     pub fn of(cluster: &Cluster) -> Self {
         let requested = cluster
             .placements()
@@ -61,7 +88,8 @@ impl Usage {
             concentration(cluster, |id| &nodes[id as usize].zone).filter(|_| has_zones);
         nodes.sort_by(|a, b| (&a.zone, &a.name).cmp(&(&b.zone, &b.name)));
         Self {
-            nodes_in_use: nodes.iter().filter(|node| node.pods > 0).count(),
+            nodes_in_use: nodes.iter().filter(|node| node.is_in_use).count(),
+            cost: None,
             resources: names
                 .iter()
                 .map(|name| Resource::over(&nodes, name))
@@ -76,6 +104,10 @@ impl Usage {
     pub fn figures(&self) -> Vec<(String, String)> {
         let in_use = format!("{} of {}", self.nodes_in_use, self.nodes.len());
         let mut figures = vec![("nodes in use".to_owned(), in_use)];
+        figures.extend(
+            self.cost
+                .map(|cost| ("cost of the nodes in use".into(), format!("{cost:.2}"))),
+        );
         let mut add = |label: String, percent: f64| figures.push((label, format!("{percent:.1}%")));
         for resource in &self.resources {
             let name = &resource.name;
@@ -114,6 +146,7 @@ impl NodeUsage {
             name: node.name.clone(),
             zone: node.field(ZONE).unwrap_or_default().into(),
             pods: cluster.pods_on(id).len(),
+            is_in_use: is_in_use(cluster, id),
             amounts,
         }
     }
@@ -147,6 +180,14 @@ impl Resource {
     }
 }
 
+/// A DaemonSet's or a static pod goes when its node does, so it is no reason to keep the node.
+fn is_in_use(cluster: &Cluster, node: NodeId) -> bool {
+    cluster
+        .pods_on(node)
+        .iter()
+        .any(|pod| !pod.belongs_to_node())
+}
+
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     (count > 0.0).then(|| sum / count)
@@ -173,19 +214,7 @@ fn concentration<'a>(cluster: &Cluster, domain_of: impl Fn(NodeId) -> &'a str) -
 /// A pod's namespace, with its owner or else its application label. None for a DaemonSet's or a
 /// static pod, whose spread is not the scheduler's choice.
 fn workload_of(pod: &Pod) -> Option<(Name, String)> {
-    #[derive(Deserialize)]
-    struct Owner {
-        kind: String,
-        name: String,
-    }
-    let owners = pod
-        .field("metadata.ownerReferences")
-        .and_then(|json| serde_json::from_str::<Vec<Owner>>(&json).ok());
-    let owner = owners
-        .into_iter()
-        .flatten()
-        .next()
-        .map(|Owner { kind, name }| format!("{kind}/{name}"));
+    let owner = pod.owner().map(|it| format!("{}/{}", it.kind, it.name));
     let label = || {
         pod.field("metadata.labels[app.kubernetes.io/name]")
             .or_else(|| pod.field("metadata.labels[app]"))

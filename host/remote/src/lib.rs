@@ -33,10 +33,9 @@ pub fn download(
     })
 }
 
-/// A small page from an address that the user typed, which may be plain HTTP anywhere.
-pub fn get(url: &str) -> anyhow::Result<Vec<u8>> {
-    let page = block_on(web::download(&url.parse()?, None, 16 << 20))?;
-    Ok(page.map(|page| page.bytes).unwrap_or_default())
+/// A page from an address that the user typed, which may be plain HTTP anywhere.
+pub fn get(url: &str, bearer_token: Option<&str>) -> anyhow::Result<Page> {
+    block_on(fetch(url, bearer_token, 256 << 20))
 }
 
 /// Publishes a module, with `name` as the title of its layer.

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             election: election.election(loader.config()),
         }
     } else {
-        ClusterSource::Simulated(Manifests::read(&files)?)
+        ClusterSource::Simulated(Manifests::read(&files)?.into())
     };
     let settings = Settings {
         config,

@@ -95,7 +95,7 @@ fn warn_of_flags(role: &Role) {
     };
     for address in addresses
         .iter()
-        .filter(|address| !berth_fleet::is_loopback(address))
+        .filter(|address| !berth_server::is_loopback(address))
     {
         let needs = format!(
             "{} is off loopback, so starting needs --token-file or --insecure-no-auth",

@@ -1,15 +1,18 @@
 //! The commands, one file each, which parse flags, call the other crates and print.
 //!
-//! `policy`, `offline`, `server` and `election` hold the flags that several commands share, and
-//! `output` does the printing. Doc comments on clap's types and their fields are the text of
+//! `policy`, `offline`, `cluster`, `client`, `server`, `dashboard` and `election` hold the flags that
+//! several commands share, and `output` does the printing. Doc comments on clap's types and their fields are the text of
 //! `--help`.
 
 mod agent;
+mod capacity;
+mod client;
+mod cluster;
 mod completions;
 mod config;
+mod dashboard;
 mod election;
 mod explain;
-pub mod fail_on;
 mod offline;
 pub mod output;
 mod plugin;
@@ -18,6 +21,9 @@ mod run;
 mod server;
 mod simulate;
 mod snapshot;
+mod why;
+
+pub use simulate::Found;
 
 use clap::CommandFactory;
 
@@ -58,8 +64,12 @@ pub enum Command {
     Agent(agent::Args),
     /// Schedule the pending pods of manifest files, with no cluster
     Simulate(simulate::Args),
-    /// Show each plugin's verdict on a live pod or on the pending pods of files, placing nothing
+    /// Count how many more replicas fit, or how many more nodes the pending pods need
+    Capacity(capacity::Args),
+    /// Show each plugin's verdict on a pod, a workload or all pending pods, placing nothing
     Explain(explain::Args),
+    /// Show the decisions that a scheduler has recorded on a pod
+    Why(why::Args),
     /// Save what the scheduler reads from a cluster, without likely secrets, as input for -f
     Snapshot(snapshot::Args),
     /// Check a configuration
@@ -76,7 +86,9 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Simulate(args) => simulate::run(args),
+            Self::Capacity(args) => capacity::run(args),
             Self::Explain(args) => explain::run(args),
+            Self::Why(args) => why::run(args),
             Self::Snapshot(args) => snapshot::run(args),
             Self::Config(args) => config::run(args),
             Self::Plugin(args) => plugin::run(args),

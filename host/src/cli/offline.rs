@@ -1,4 +1,4 @@
-//! What `berth simulate` and `berth explain` share: their input flags, and a simulator filled with
+//! What `simulate`, `capacity` and `explain` share: their input flags, and a simulator filled with
 //! that input.
 
 use std::path::PathBuf;
@@ -6,8 +6,9 @@ use std::thread;
 use std::time::SystemTime;
 
 use berth_cluster::{Kind, Node, Object, Pod, Time};
-use berth_manifests::Manifests;
+use berth_manifests::{Manifests, Purpose};
 use berth_pipeline::{Change, Event, Policy, Simulator};
+use berth_preview::Simulation;
 use berth_profile::Loader;
 
 use super::output::Format;
@@ -18,6 +19,9 @@ pub struct Args {
     /// Manifests: files, folders, or - for standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
+    /// The namespace of what is named on the command line, and of manifests that state none
+    #[arg(short, long)]
+    pub namespace: Option<String>,
     /// Breaks ties between nodes
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -37,10 +41,10 @@ pub struct Offline {
 
 impl Args {
     /// Compiles the plugins and reads the manifests side by side, since both are slow.
-    pub fn load(&self) -> anyhow::Result<(Loader, Policy, Manifests)> {
+    pub fn load(&self, purpose: Purpose) -> anyhow::Result<(Loader, Policy, Manifests)> {
         thread::scope(|scope| {
             let loading = scope.spawn(|| self.policy.load());
-            let manifests = self.read();
+            let manifests = self.read(purpose);
             let (loader, policy) = loading
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
@@ -48,20 +52,42 @@ impl Args {
         })
     }
 
-    pub fn read(&self) -> anyhow::Result<Manifests> {
-        let manifests = Manifests::read(&self.files)?;
+    pub fn read(&self, purpose: Purpose) -> anyhow::Result<Manifests> {
+        let namespace = self.namespace.as_deref().unwrap_or("default");
+        let manifests = Manifests::read_for(purpose, &self.files, namespace)?;
         if manifests.nodes.is_empty() {
             tracing::warn!("the input has no nodes; add some, such as those from `berth snapshot`");
         }
         Ok(manifests)
     }
 
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     pub fn reads_standard_input(&self) -> bool {
         self.files.iter().any(|file| file == "-")
     }
 
-    /// Starts a simulator on the cluster that the manifests describe.
-    pub fn start(&self, mut policy: Policy, mut manifests: Manifests) -> anyhow::Result<Offline> {
+    /// Starts a simulator and the controllers. The pending pods have yet to be submitted.
+    pub fn start_simulation(
+        &self,
+        policy: Policy,
+        mut manifests: Manifests,
+    ) -> anyhow::Result<(Simulation, Vec<Pod>)> {
+        let Offline {
+            simulator,
+            pending,
+            now,
+        } = self.start(policy, &mut manifests)?;
+        Ok((
+            Simulation::new(simulator, manifests.controllers, &manifests.deleted, now),
+            pending,
+        ))
+    }
+
+    /// Starts a simulator on the cluster that the manifests describe, and takes their nodes and pods.
+    pub fn start(&self, mut policy: Policy, manifests: &mut Manifests) -> anyhow::Result<Offline> {
         policy.kubernetes = policy.kubernetes.or(manifests.version);
         manifests.warn_of_newer_than(policy.kubernetes.unwrap_or_default());
         let nodes = std::mem::take(&mut manifests.nodes);

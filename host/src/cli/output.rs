@@ -9,6 +9,10 @@ use berth_cluster::Name;
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
 
+/// A table stops at this many rows, unless `--all` is given.
+pub const SCREENFUL: usize = 20;
+const NAMES_SHOWN: usize = 3;
+
 /// A value of `--output`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -34,6 +38,15 @@ pub fn with_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyh
 /// Prints a table or a line of text.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
     with_stdout(|out| writeln!(out, "{text}"))
+}
+
+/// Prints sentences that may hold names and messages, one to a line.
+pub fn print_lines(lines: impl IntoIterator<Item = String>) -> anyhow::Result<()> {
+    with_stdout(|out| {
+        lines
+            .into_iter()
+            .try_for_each(|line| writeln!(out, "{}", escape(&line)))
+    })
 }
 
 /// Prints one JSON document on one line, as it is produced.
@@ -99,6 +112,28 @@ pub fn list(items: &[String]) -> String {
     } else {
         items.join(", ")
     }
+}
+
+/// The first few of `count` names, and how many more there are.
+pub fn some_of(names: impl IntoIterator<Item = impl Display>, count: usize) -> String {
+    let shown: Vec<_> = names
+        .into_iter()
+        .take(NAMES_SHOWN)
+        .map(|it| it.to_string())
+        .collect();
+    match count.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A number with its noun, as in "1 pod" and "2 pods".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn short_digest(digest: &str) -> String {
+    digest.chars().take("sha256:".len() + 12).collect()
 }
 
 /// A cell with a pod's node, written as kubectl does if it has none.

@@ -7,9 +7,9 @@ use berth_config::{MultiCluster, Role};
 use berth_kube::{Connection, Settings};
 use berth_monitor::Monitor;
 use berth_pipeline::{Policy, Scheduler};
-
 use berth_profile::{Loader, Rollback};
 
+use super::dashboard::DashboardArgs;
 use super::election::ElectionArgs;
 use super::server::{SecurityArgs, ServerArgs, follow};
 
@@ -19,7 +19,12 @@ pub struct Args {
     server: ServerArgs,
     #[command(flatten)]
     election: ElectionArgs,
-    #[command(flatten, next_help_heading = "The REST API of multiCluster mode")]
+    #[command(flatten)]
+    dashboard: DashboardArgs,
+    #[command(
+        flatten,
+        next_help_heading = "The dashboard, and the REST API of multiCluster mode"
+    )]
     security: SecurityArgs,
 }
 
@@ -40,13 +45,25 @@ fn run_on_one(
     monitor: Arc<Monitor>,
 ) -> anyhow::Result<()> {
     ensure!(
-        !args.security.is_given(),
-        "tokens and TLS are for the REST API, which only multiCluster mode has"
+        !args.security.is_given() || args.dashboard.is_given(),
+        "tokens and TLS are for --dashboard, and for the REST API, which only multiCluster mode has"
     );
+    let journal = args
+        .dashboard
+        .journal(args.server.state_dir.as_deref(), &monitor)?;
+    let (asker, questions) = berth_dashboard::questions();
+    let sources = berth_dashboard::Sources {
+        monitor: monitor.clone(),
+        journal: journal.clone(),
+        questions: Some(asker),
+    };
+    args.dashboard.serve(args.security.into(), sources)?;
     let connection = Connection::connect(Settings {
         kubeconfig: args.server.kubeconfig(&loader),
         election: args.election.election(loader.config()),
         monitor,
+        journal,
+        questions,
     })?;
     let handle = connection.handle();
     let reload = move |policy, rollbacks: Vec<Rollback>| {
@@ -69,6 +86,10 @@ fn run_on_many(
     ensure!(
         args.election.election(loader.config()).is_none(),
         "a multi-cluster scheduler has no election: it alone owns its --state-dir"
+    );
+    ensure!(
+        !args.dashboard.is_given(),
+        "--dashboard shows one cluster, and multiCluster mode has none; its REST API says where each pod went"
     );
     let state_dir = args
         .server

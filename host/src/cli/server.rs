@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use berth_fleet::{Reload, Security, unique_number};
+use berth_fleet::{Reload, unique_number};
 use berth_monitor::Monitor;
 use berth_pipeline::{Options, Policy};
 use berth_profile::{Loader, Sources};
+use berth_server::Security;
 
 use super::election::ElectionArgs;
 use super::policy::PolicyArgs;
@@ -21,7 +22,7 @@ pub struct ServerArgs {
     /// Serve /healthz, /readyz, /metrics and /plugins here, as in 127.0.0.1:10259
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Keep the last good modules, downloads, compiled code and, in multiCluster mode, the pods here
+    /// Keep the last good modules, downloads, compiled code, decisions and, in multiCluster mode, the pods here
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
     #[command(flatten)]
@@ -39,7 +40,7 @@ pub struct SecurityArgs {
     /// The certificate's PEM key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Listen off loopback without tokens, so that anyone who reaches the address can run pods
+    /// Listen off loopback without tokens, so that anyone who reaches the address can use it
     #[arg(long, conflicts_with = "token_file")]
     insecure_no_auth: bool,
 }

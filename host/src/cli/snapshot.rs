@@ -5,26 +5,26 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use berth_cluster::{GroupApi, Kind};
-use berth_kube::Reader;
 use berth_pipeline::Origin;
 
+use super::cluster::ClusterArgs;
 use super::output;
 use super::policy::SourceArgs;
 
-/// No plugin reads these kinds, but they give defaults and claims to new pods that are simulated beside
+/// No plugin reads these kinds, but they give defaults, bounds and claims to new pods that are simulated beside
 /// the snapshot.
-const FOR_NEW_PODS: [&str; 4] = [
+const FOR_NEW_PODS: [&str; 5] = [
     "scheduling.k8s.io/v1/PriorityClass",
     "node.k8s.io/v1/RuntimeClass",
     "v1/LimitRange",
+    "v1/ResourceQuota",
     Kind::RESOURCE_CLAIM_TEMPLATE,
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
     /// Write it here, and not to standard output
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -35,10 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (loader, policy) = args.sources.load()?;
-    let kubeconfig = args
-        .kubeconfig
-        .or_else(|| loader.config().kubeconfig.clone());
-    let reader = Reader::connect(kubeconfig.as_deref())?;
+    let reader = args.cluster.connect(&loader)?;
     let version = reader.version();
     let mut kinds = policy.watched_kinds(version.unwrap_or_default());
     // Rights that were enough before the cluster had devices or gangs stay enough.

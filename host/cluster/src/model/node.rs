@@ -106,6 +106,15 @@ impl Node {
         self.document.get(Path::new(path))
     }
 
+    pub fn labels(&self) -> Labels {
+        Decoder::new(&self.document).read("metadata", "labels")
+    }
+
+    /// A copy with a JSON merge patch applied.
+    pub fn patched(&self, patch: &serde_json::Value) -> Result<Self, DecodeError> {
+        Self::parse(&self.document.patched(patch)?)
+    }
+
     /// A copy that has this label too.
     pub fn with_label(&self, key: &str, value: &str) -> Result<Self, DecodeError> {
         let patched = self

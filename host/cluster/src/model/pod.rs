@@ -16,7 +16,7 @@ use super::decode::{Decoder, or_default};
 use super::document::{Document, Text, descend, unquoted};
 use super::requests::Requests;
 use super::storage::Storage;
-use super::{AffinityTerm, DecodeError, GroupKey, Labels, Path, Resources};
+use super::{AffinityTerm, DecodeError, GroupKey, Labels, Owner, Path, Resources, qos};
 use crate::{Feature, KubernetesVersion, Name};
 
 /// A pod's JSON, with the fields that the scheduler itself needs decoded.
@@ -240,6 +240,7 @@ impl Pod {
         }
         match self.document.get(path) {
             None if path.eq(["metadata", "namespace"]) => Some("\"default\""),
+            None if path.eq(["status", "qosClass"]) => Some(qos::class_of(&self.document)),
             json => json,
         }
     }
@@ -281,6 +282,19 @@ impl Pod {
         controller["uid"].as_str().map(Name::from)
     }
 
+    /// The object that made it, by kind and name.
+    pub fn owner(&self) -> Option<Owner> {
+        let json = self.document.member("metadata", "ownerReferences")?;
+        Owner::chief(serde_json::from_str(json).ok()?)
+    }
+
+    /// Whether it is on a node, and no kubelet says that it is not ready.
+    pub fn is_ready(&self) -> bool {
+        let conditions: Vec<Condition> = Decoder::new(&self.document).read("status", "conditions");
+        let is_unready = |it: &Condition| it.r#type.0 == "Ready" && it.status.0 != "True";
+        self.node_name.is_some() && !conditions.iter().any(is_unready)
+    }
+
     fn owners(&self) -> Vec<Value> {
         let json = self.document.member("metadata", "ownerReferences");
         json.and_then(|json| serde_json::from_str(json).ok())
@@ -314,7 +328,8 @@ impl Pod {
         self.patched(&json!({"metadata": {"annotations": annotations}}))
     }
 
-    fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
+    /// A copy with a JSON merge patch applied.
+    pub fn patched(&self, patch: &Value) -> Result<Self, DecodeError> {
         Self::decode(&self.document.patched(patch)?, KubernetesVersion::OLDEST)
     }
 }
@@ -395,6 +410,28 @@ mod tests {
             r#"[{"ip":"::","protocol":"UDP","port":2},{"ip":"0.0.0.0","protocol":"TCP","port":3}]"#;
         assert_eq!(field(spec, "hostPorts").unwrap(), expected);
         assert_eq!(field(json!({"containers": [{}]}), "hostPorts"), None);
+    }
+
+    #[test]
+    fn a_pod_without_a_status_has_the_qos_class_that_it_would_be_given() {
+        let both = json!({"cpu": 1, "memory": "1Gi"});
+        let same = json!({"requests": {"cpu": "1000m", "memory": "1024Mi"}, "limits": both});
+        let gpu = json!({"requests": {"cpu": "0", "a/gpu": 1}});
+        for (spec, expected) in [
+            (json!({"containers": [{"resources": gpu}]}), "BestEffort"),
+            (
+                json!({"containers": [{"resources": {"requests": both}}]}),
+                "Burstable",
+            ),
+            (json!({"containers": [{"resources": same}]}), "Guaranteed"),
+            (
+                json!({"containers": [{"resources": same}], "initContainers": [{}]}),
+                "Burstable",
+            ),
+            (json!({"containers": [{}], "resources": same}), "Guaranteed"),
+        ] {
+            assert_eq!(field(spec, "status.qosClass").unwrap(), expected);
+        }
     }
 
     #[test]

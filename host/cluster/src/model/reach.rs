@@ -9,7 +9,7 @@ const NAME: &str = "metadata.name";
 
 /// A set of nodes: those that meet every condition of at least one term.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Reach(pub Vec<Vec<Condition>>);
+pub struct Reach(pub(crate) Vec<Vec<Condition>>);
 
 /// A requirement on one field of a node.
 #[derive(Debug, PartialEq, Eq, Hash, Deserialize)]

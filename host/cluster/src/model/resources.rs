@@ -20,6 +20,11 @@ impl Resources {
             .map_or(0, |(_, amount)| amount)
     }
 
+    /// A quantity such as `500m`, in the unit of this resource. None if it is not one.
+    pub fn amount(resource: &str, quantity: &str) -> Option<i64> {
+        Some(Quantity::parse(quantity).ok()?.amount(resource))
+    }
+
     /// In order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         self.0.iter().map(|(name, amount)| (&**name, *amount))

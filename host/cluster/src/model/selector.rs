@@ -89,6 +89,17 @@ impl From<Written> for Selector {
 }
 
 impl Selector {
+    /// Reads one as `kubectl -l` takes it, such as `zone in (a,b),!spot`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut is_in_list = false;
+        let parts = text.split(|c| {
+            is_in_list = c == '(' || (is_in_list && c != ')');
+            c == ',' && !is_in_list
+        });
+        let requirements = parts.map(Requirement::parse).collect::<Option<_>>()?;
+        Some(Self { requirements })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.requirements.is_empty()
     }
@@ -110,6 +121,39 @@ impl Selector {
 }
 
 impl Requirement {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (key, operator, values) = if let Some((key, value)) = text.split_once("!=") {
+            (key, Operator::NotIn, Some(value))
+        } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
+            (key, Operator::In, Some(value))
+        } else if let Some((head, list)) = text.split_once('(') {
+            let values = Some(list.strip_suffix(')')?);
+            match head.trim_end().rsplit_once(' ')? {
+                (key, "in") => (key, Operator::In, values),
+                (key, "notin") => (key, Operator::NotIn, values),
+                _ => return None,
+            }
+        } else if let Some(key) = text.strip_prefix('!') {
+            (key, Operator::DoesNotExist, None)
+        } else {
+            (text, Operator::Exists, None)
+        };
+        let key = key.trim();
+        let values = values.into_iter().flat_map(|list| list.split(','));
+        let values: Vec<Box<str>> = values.map(|value| value.trim().into()).collect();
+        let is_plain = |text: &str| {
+            text.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        };
+        let is_valid = !key.is_empty() && is_plain(key) && values.iter().all(|it| is_plain(it));
+        is_valid.then(|| Self {
+            key: key.into(),
+            operator,
+            values,
+        })
+    }
+
     fn matches(&self, labels: &Labels) -> bool {
         let value = labels.get(&self.key);
         let is_listed = || self.values.iter().any(|listed| Some(&**listed) == value);
@@ -127,6 +171,34 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+
+    #[test]
+    fn a_selector_is_read_as_kubectl_reads_it() {
+        let labels: Labels = from_value(json!({"a.b/zone": "x", "spot": ""})).unwrap();
+        let matches = |text| Selector::parse(text).map(|it| it.matches(&labels));
+        for text in [
+            "a.b/zone=x",
+            "a.b/zone == x, spot",
+            "a.b/zone in (y, x),!gpu",
+            "spot=",
+        ] {
+            assert_eq!(matches(text), Some(true), "{text}");
+        }
+        for text in ["a.b/zone!=x", "a.b/zone notin (x,y)", "spot,gpu", "!spot"] {
+            assert_eq!(matches(text), Some(false), "{text}");
+        }
+        for text in [
+            "",
+            "=x",
+            "spot,",
+            "zone in (x",
+            "zone is (x)",
+            "zone x",
+            "a=b=c",
+        ] {
+            assert_eq!(matches(text), None, "{text}");
+        }
+    }
 
     #[test]
     fn each_operator_treats_an_absent_label_as_kubernetes_does() {

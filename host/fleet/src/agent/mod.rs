@@ -27,6 +27,7 @@ use berth_kube::{Election, Feed, Gateway, Lease, Signals};
 use berth_manifests::Manifests;
 use berth_monitor::Monitor;
 use berth_pipeline::{Event, Policy};
+use berth_server::{Security, Server};
 use tokio::sync::Semaphore;
 
 use self::backend::Backend;
@@ -37,7 +38,6 @@ use self::simulated::SimulatedCluster;
 use self::tickets::Tickets;
 use crate::engine_thread::{Handle, Reload, io_runtime};
 use crate::in_flight::InFlight;
-use crate::server::{Security, Server};
 
 /// With this many under way, further commits are answered with 503.
 const MAX_COMMITS: usize = 4096;
@@ -58,7 +58,7 @@ pub enum ClusterSource {
         election: Option<Election>,
     },
     /// One in memory, which starts as these manifests describe it.
-    Simulated(Manifests),
+    Simulated(Box<Manifests>),
 }
 
 /// What the requests share.
@@ -95,7 +95,7 @@ pub fn run<T>(
         security,
         monitor,
     } = settings;
-    let server = Server::new(&config.listen, security)?;
+    let server = Server::new(crate::REST_API, &config.listen, security)?;
     let runtime = io_runtime()?;
     let (handle, calls) = Handle::<EngineDriver>::new();
     let reloads = handle.clone();
@@ -141,7 +141,7 @@ async fn connect(
             Ok((Backend::Real(gateway), feed, lease))
         }
         ClusterSource::Simulated(manifests) => {
-            let (cluster, feed) = SimulatedCluster::start(manifests, config.update_queue).await;
+            let (cluster, feed) = SimulatedCluster::start(*manifests, config.update_queue).await;
             Ok((Backend::Simulated(cluster), feed, None))
         }
     }

@@ -7,6 +7,7 @@ use axum::extract::{FromRequestParts, Path, State};
 use axum::response::{IntoResponse, Response};
 use berth_cluster::Name;
 use berth_pipeline::Strategy;
+use berth_server::{Api, ApiError, NoRoute, json_response, methods};
 use bytes::Bytes;
 use futures::future::join_all;
 use http::StatusCode;
@@ -19,7 +20,6 @@ use super::ClusterAgent;
 use super::commit_request::CommitRequest;
 use super::failure::{CommitFailure, FailureKind};
 use super::samples::{SampleBody, SampleError};
-use crate::server::{Api, ApiError, NoRoute, json_response, methods};
 use crate::wire::{COMMIT_FAILED, Committed, CommittedExtension, MAX_BATCH_LEN, Timings};
 
 const STATUS: &str = "/samples/status";

@@ -38,6 +38,7 @@ use berth_config::{MultiCluster, Sampler};
 use berth_kube::Signals;
 use berth_monitor::Monitor;
 use berth_pipeline::Policy;
+use berth_server::{Security, Server};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
@@ -50,7 +51,6 @@ use self::remote::RemoteAgent;
 use self::store::Store;
 use crate::engine_thread::{Handle, Reload, io_runtime};
 use crate::in_flight::InFlight;
-use crate::server::{Security, Server};
 
 /// How long a shutdown waits for commits. One that takes longer is settled after the next start.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -95,7 +95,7 @@ pub fn run<T>(
         security,
         monitor,
     } = settings;
-    let server = Server::new(&config.listen, security)?;
+    let server = Server::new(crate::REST_API, &config.listen, security)?;
     let metrics = Metrics::register(&monitor);
     let mut agents = Vec::new();
     for cluster in &config.clusters {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Path, RawQuery, State};
 use axum::response::Response;
+use berth_server::{Api, ApiError, json_response, methods, raw_json_response};
 use bytes::Bytes;
 use http::StatusCode;
 use serde_json::json;
@@ -12,7 +13,6 @@ use serde_json::json;
 use super::MultiClusterScheduler;
 use super::ledger::LedgerError;
 use super::queued_pod::QueuedPod;
-use crate::server::{Api, ApiError, json_response, methods, raw_json_response};
 use crate::submission::PodKey;
 
 const STATUS: &str = "/status";

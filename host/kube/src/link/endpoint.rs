@@ -17,7 +17,7 @@ use tower::{BoxError, ServiceBuilder};
 use super::credential::Credential;
 use super::proxy;
 
-/// A kubeconfig's current context, or the pod's service account. It is read once, so that a change
+/// A kubeconfig's context, or the pod's service account. It is read once, so that a change
 /// of context cannot move a running scheduler to another cluster.
 pub struct Endpoint {
     pub config: kube::Config,
@@ -26,13 +26,21 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// Without a file: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
-    pub fn find(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn find(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let chosen = |mut file: Kubeconfig| {
+            file.current_context = context.map(String::from).or(file.current_context);
+            current_context(file)
+        };
         let (mut config, proxy_url) = match kubeconfig {
             Some(path) => Kubeconfig::read_from(path)
-                .and_then(current_context)
+                .and_then(chosen)
                 .with_context(|| format!("cannot use the kubeconfig {}", path.display()))?,
-            None => match default_kubeconfig().and_then(current_context) {
+            None => match default_kubeconfig().and_then(chosen) {
                 Ok(found) => found,
+                // The pod's own cluster is not the one that was asked for.
+                Err(error) if context.is_some() => {
+                    return Err(error).context("cannot use --context");
+                }
                 Err(error) => {
                     let in_cluster = kube::Config::incluster().map_err(|_| error);
                     (

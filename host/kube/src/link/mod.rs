@@ -63,9 +63,10 @@ impl Link {
     /// A `monitor` is told whether the server can be reached.
     pub async fn open(
         kubeconfig: Option<&Path>,
+        context: Option<&str>,
         monitor: Option<Arc<Monitor>>,
     ) -> anyhow::Result<Arc<Self>> {
-        let endpoint = Endpoint::find(kubeconfig)?;
+        let endpoint = Endpoint::find(kubeconfig, context)?;
         let server = endpoint.config.cluster_url.to_string();
         let proxy = endpoint.proxy.as_ref().map(|proxy| proxy.uri().to_string());
         tracing::info!(server, proxy, "connecting");

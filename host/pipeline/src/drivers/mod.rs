@@ -5,6 +5,7 @@ mod capacity;
 mod evaluator;
 mod sampling;
 mod simulator;
+mod volumes;
 
 pub use agent::{Agent, CommitError};
 pub use evaluator::{Evaluation, Evaluator, ReserveError};

@@ -6,19 +6,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Kind, Pod, Time};
+use berth_cluster::{Name, Pod, Time};
 use berth_plugin::Failures;
-use serde_json::Value;
 
-use crate::cache::Cache;
+use super::volumes::{detach_volumes, provision_shared};
 use crate::core::Core;
 use crate::devices::{self, Device, Shortage};
 use crate::engine::Engine;
-use crate::framework::Framework;
 use crate::messages::{Change, Command, Event};
 use crate::policy::{Backoff, Options, Policy};
 use crate::reservations::Reservation;
-use crate::scheduler::{Explanation, Objections, Scheduler};
+use crate::scheduler::{Explanation, Scheduler};
 
 /// With no backoff, a pod whose failed attempts keep changing the cluster would otherwise never rest.
 const MAX_REMEDIES: u32 = 10;
@@ -96,18 +94,61 @@ impl Simulator {
         for command in &commands {
             if let Command::Preempt(preemption) = command {
                 for victim in &preemption.victims {
-                    let node = scheduler
-                        .core
-                        .cluster()
-                        .placement(&victim.uid)
-                        .map(|it| it.node.clone());
-                    scheduler.remove_pod(&victim.uid);
-                    devices::release(victim, &mut scheduler.core.cache);
-                    detach_volumes(&mut scheduler.core.cache, victim, &node.unwrap_or_default());
+                    self.delete(&victim.uid);
                 }
             }
         }
         Some(commands)
+    }
+
+    /// Takes a pod out of the queue or off its node, and frees its devices and volumes.
+    ///
+    /// Returns the pod, if it was on a node.
+    pub fn delete(&mut self, uid: &str) -> Option<Arc<Pod>> {
+        let placement = self.core().cluster().placement(uid).cloned();
+        self.scheduler.remove_pod(uid);
+        let placement = placement?;
+        let cache = &mut self.scheduler.core.cache;
+        devices::release(&placement.pod, cache);
+        detach_volumes(cache, &placement.pod, &placement.node);
+        Some(placement.pod)
+    }
+
+    /// Scores no node from now on, for a question that does not ask where pods go.
+    pub fn stop_ranking(&mut self) {
+        for framework in &mut self.scheduler.core.profiles.frameworks {
+            framework.stop_ranking();
+        }
+    }
+
+    /// The scheduler within, for what it offers to people.
+    pub fn scheduler(&mut self) -> &mut Scheduler {
+        &mut self.scheduler
+    }
+
+    /// Lends the scheduler for questions about a pod, with random numbers that are not its own.
+    pub fn ask<T>(
+        &mut self,
+        pod: &Pod,
+        question: impl FnOnce(&mut Scheduler, &Arc<Pod>, &mut fastrand::Rng) -> T,
+    ) -> T {
+        let pod = self.adopted(pod);
+        question(&mut self.scheduler, &pod, &mut self.random)
+    }
+
+    /// What one Score plugin gives each node before it is normalised. None if it does not run or skips the pod.
+    pub fn raw_scores(&mut self, plugin: &str, pod: &Pod) -> Option<Vec<(Name, f64)>> {
+        let Core {
+            cache,
+            profiles,
+            cycles,
+            ..
+        } = &mut self.scheduler.core;
+        let cycle = cycles.start_seeded(&Arc::new(pod.clone()), 0);
+        let mut frameworks = profiles.frameworks.iter_mut();
+        let scores = frameworks.find_map(|it| it.raw_scores(&mut cache.cluster, &cycle, plugin))?;
+        let names = cache.cluster.nodes().map(|node| node.name.clone());
+        Some(names.zip(scores).collect())
     }
 
     /// See [`Scheduler::explain`].
@@ -116,15 +157,9 @@ impl Simulator {
         self.scheduler.explain(&pod, &mut self.random)
     }
 
-    /// See [`Scheduler::survey`].
-    pub fn survey(&mut self, pod: &Pod) -> Vec<Objections> {
-        let pod = self.adopted(pod);
-        self.scheduler.survey(&pod, &mut self.random)
-    }
-
-    /// Whether the pod has device claims, or requests a resource that a device class stands for.
+    /// See [`Scheduler::needs_devices`].
     pub fn needs_devices(&self, pod: &Pod) -> bool {
-        devices::are_needed_by(pod, self.core().cluster())
+        self.scheduler.needs_devices(pod)
     }
 
     /// The devices that a placed pod has been given.
@@ -143,10 +178,9 @@ impl Simulator {
         devices::release(pod, &mut self.scheduler.core.cache);
     }
 
-    /// The calls that have failed since this was last asked, by plugin. Shadows are included.
+    /// See [`Scheduler::take_failures`].
     pub fn take_failures(&mut self) -> Vec<Failures> {
-        let frameworks = self.scheduler.core.profiles.frameworks.iter_mut();
-        frameworks.flat_map(Framework::take_failures).collect()
+        self.scheduler.take_failures()
     }
 
     /// Hands a pod that names no profile to the first one. Plugins still see its own manifest.
@@ -176,6 +210,7 @@ fn settle_writes(core: &mut Core, reservations: &[Reservation]) {
     {
         for object in &result.written {
             core.cache.cluster.settle_writes(object.key());
+            provision_shared(&mut core.cache, object);
         }
         let placed = core
             .cluster()
@@ -189,44 +224,6 @@ fn settle_writes(core: &mut Core, reservations: &[Reservation]) {
         for write in &batch.writes {
             core.cache.cluster.settle_writes(write.object.key());
             core.note_written(&write.object);
-        }
-    }
-}
-
-/// Deletes an evicted pod's VolumeAttachments, as the cluster's controller soon would.
-fn detach_volumes(cache: &mut Cache, victim: &Pod, node: &str) {
-    let claims = victim.field("claims").unwrap_or_default();
-    let claims: Vec<Value> = serde_json::from_str(&claims).unwrap_or_default();
-    let Some(kind) = Kind::parse("storage.k8s.io/v1/VolumeAttachment") else {
-        return;
-    };
-    for name in claims.iter().filter_map(|claim| claim["name"].as_str()) {
-        let objects = cache.cluster.objects();
-        let claim = objects.get("v1/PersistentVolumeClaim", &victim.namespace, name);
-        let Some(volume) = claim.and_then(|claim| claim.field("spec.volumeName")) else {
-            continue;
-        };
-        let matching = vec![
-            (
-                "spec.source.persistentVolumeName".into(),
-                volume.into_owned(),
-            ),
-            ("spec.nodeName".into(), node.into()),
-        ];
-        let found = cache
-            .cluster
-            .find_objects(kind.as_str(), matching, "metadata.name".into());
-        let found: Vec<String> = serde_json::from_str(&found).unwrap_or_default();
-        let named = |name: &String| {
-            cache
-                .cluster
-                .objects()
-                .get(kind.as_str(), "", name)
-                .cloned()
-        };
-        let attachment = found.first().and_then(named);
-        if let Some(attachment) = attachment {
-            cache.change_objects(&kind, Change::Deleted(attachment));
         }
     }
 }

@@ -3,7 +3,7 @@
 use berth_cluster::{Cluster, Name, NodeId};
 use indexmap::IndexMap;
 use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::diagnosis::Diagnosis;
 use super::ranking::Ranking;
@@ -28,14 +28,16 @@ pub(crate) struct PluginScores {
 }
 
 /// One node's part of a decision. It serialises as an item of `nodes` in `berth explain -o json`.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Deserialize)]
 pub struct NodeVerdict {
     pub name: Name,
+    #[serde(flatten)]
     pub verdict: Verdict,
 }
 
 /// What the plugins made of one node.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(untagged)]
 pub enum Verdict {
     Feasible {
         /// By plugin. They are normalised, and not weighted.
@@ -43,6 +45,7 @@ pub enum Verdict {
         total: f64,
     },
     Rejected {
+        #[serde(rename = "rejectedBy")]
         by: Name,
         reasons: Vec<String>,
     },

@@ -7,6 +7,7 @@ mod decision;
 mod dependence;
 mod diagnosis;
 mod evaluate;
+mod evidence;
 mod filter;
 mod notices;
 mod queueing;
@@ -24,6 +25,7 @@ pub(crate) use decision::Decision;
 pub use decision::{NodeVerdict, Verdict};
 pub(crate) use diagnosis::{Diagnosis, RejectedNodes, summary};
 pub(crate) use evaluate::{Detail, Nodes, Request, Shortlist};
+pub use evidence::{Candidate, Evidence, PolicySummary, RuledOut};
 pub(crate) use queueing::{Keyed, SortKey, Sorter};
 pub use reserve::{Refusal, ReserveResult};
 pub(crate) use shadows::Enforced;
@@ -42,6 +44,8 @@ pub(crate) struct Framework {
     pub scheduler_name: Name,
     /// Shared, so that a caller can hold it while the plugins run.
     pub lists: Arc<PluginLists>,
+    /// What a record of a decision says of it.
+    pub summary: Arc<PolicySummary>,
     pub check_conflicts: Vec<PluginId>,
     pub commit_candidates: usize,
     pub sampling: Sampling,
@@ -85,6 +89,7 @@ impl Framework {
             .at(ExtensionPoint::PostFilter)
             .filter(chooses_victims)
             .collect();
+        let summary = Arc::new(PolicySummary::of(&profile));
         let plugins = profile
             .plugins
             .into_iter()
@@ -98,6 +103,7 @@ impl Framework {
         Self {
             scheduler_name: profile.scheduler_name,
             lists: Arc::new(profile.lists),
+            summary,
             check_conflicts: profile.check_conflicts,
             commit_candidates: profile.commit_candidates,
             sampling: profile.sampling,
@@ -128,6 +134,12 @@ impl Framework {
             let is_shadow = self.shadows.iter().any(|shadow| shadow.plugin == id);
             (&running.plugin, is_shadow)
         })
+    }
+
+    /// Takes the Score plugins out, so that each pod gets any node that it fits.
+    pub fn stop_ranking(&mut self) {
+        Arc::make_mut(&mut self.lists)[ExtensionPoint::Score].clear();
+        self.sampling = Sampling::BasisPoints(1);
     }
 
     /// Drops every cached result, since the rules behind them have changed.

@@ -45,14 +45,37 @@ impl Ranking {
 
     /// The best node that was not taken yet. Ties are broken at random.
     pub fn take_best(&mut self, random: &mut fastrand::Rng) -> Option<NodeId> {
+        let position = self.best(random)?;
+        self.totals[position] = TAKEN;
+        Some(self.nodes[position])
+    }
+
+    /// The position of the node that `take_best` would take.
+    pub fn best(&self, random: &mut fastrand::Rng) -> Option<usize> {
         let best = largest(&self.totals);
         if best == TAKEN {
             return None;
         }
         let winner = random.usize(..count_equal(&self.totals, best));
-        let position = nth_equal(&self.totals, best, winner)?;
-        self.totals[position] = TAKEN;
-        Some(self.nodes[position])
+        nth_equal(&self.totals, best, winner)
+    }
+
+    /// The positions of the best node, and of so many of the next best.
+    pub fn leaders(&self, random: &mut fastrand::Rng, others: usize) -> Vec<usize> {
+        let Some(best) = self.best(random) else {
+            return Vec::new();
+        };
+        let mut leaders = vec![best];
+        let mut to_beat = TAKEN;
+        for (position, total) in self.totals.iter().enumerate() {
+            if *total > to_beat && position != best {
+                let rank = leaders.partition_point(|it| self.totals[*it] >= *total);
+                leaders.insert(rank, position);
+                leaders.truncate(1 + others);
+                to_beat = leaders.get(others).map_or(TAKEN, |last| self.totals[*last]);
+            }
+        }
+        leaders
     }
 }
 
@@ -100,7 +123,9 @@ mod tests {
         };
         ranking.demote(6);
         let mut random = fastrand::Rng::with_seed(1);
+        let leaders = ranking.leaders(&mut random.clone(), 2);
         let mut order: Vec<_> = std::iter::from_fn(|| ranking.take_best(&mut random)).collect();
+        assert_eq!(leaders, [order[0] as usize, 13, 20]);
         assert_eq!(order.pop(), Some(6));
         assert!(order.is_sorted_by(|a, b| total(*a) >= total(*b)));
         assert!(!order[..40].is_sorted(), "ties are shuffled");

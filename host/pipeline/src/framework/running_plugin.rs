@@ -24,6 +24,8 @@ pub(crate) struct RunningPlugin {
     cache: ResultCache,
     /// The serial of the cycle for whose pod the cache's class was selected.
     selected_for: u64,
+    /// The serial of the last cycle in which it gave scores.
+    scored_in: u64,
     /// Kept only so that its allocation is reused.
     key: Vec<u8>,
     last_normalized: Normalized,
@@ -47,6 +49,7 @@ impl RunningPlugin {
             failure_logged_at: None,
             cache: ResultCache::default(),
             selected_for: 0,
+            scored_in: 0,
             key: Vec::new(),
             last_normalized: Normalized::default(),
         }
@@ -144,6 +147,7 @@ impl RunningPlugin {
                 .collect()
         };
         if !self.plugin.module().exports(ExtensionPoint::Normalize) {
+            self.scored_in = cycle.serial;
             return Ok(Some(raw));
         }
         // Normalising sees only the raw scores, and those of taints or affinity seldom change.
@@ -155,7 +159,28 @@ impl RunningPlugin {
                 (*raw).clone_into(&mut last.raw);
             }
         }
+        self.scored_in = cycle.serial;
         Ok(Some(last.scores.as_slice().into()))
+    }
+
+    /// What the last call of `score` gave the node at this position of its list, if that was in this cycle.
+    pub fn last_score(&self, cycle: &CycleContext, node: NodeId, position: usize) -> Option<f64> {
+        let score = if self.plugin.module().exports(ExtensionPoint::Normalize) {
+            self.last_normalized.scores.get(position)
+        } else {
+            self.cache.class.scores.cells.get(node as usize)
+        };
+        score.copied().filter(|_| self.scored_in == cycle.serial)
+    }
+
+    /// Every node's score before it is normalised. None if the plugin skips the pod, or fails.
+    pub fn raw_scores(&mut self, cluster: &mut Cluster, cycle: &CycleContext) -> Option<Vec<f64>> {
+        let nodes = NodeSet::all(cluster.node_count());
+        let is_scored = self
+            .fill_raw_scores(cluster, cycle, &nodes, &nodes.to_vec())
+            .ok()?;
+        let cells = self.cache.class.scores.cells.get(..nodes.len())?;
+        is_scored.then(|| cells.to_vec())
     }
 
     /// Makes sure that the nodes' raw scores are known. Returns false if PreScore skips the pod.

@@ -51,4 +51,17 @@ impl Framework {
         }
         Ok(ranking)
     }
+
+    /// See [`Simulator::raw_scores`](crate::Simulator::raw_scores).
+    pub fn raw_scores(
+        &mut self,
+        cluster: &mut Cluster,
+        cycle: &CycleContext,
+        name: &str,
+    ) -> Option<Vec<f64>> {
+        // With several profiles, a plugin is named `NAME@PROFILE`.
+        let is_named = |plugin: &usize| self.name_of(*plugin).split('@').next() == Some(name);
+        let plugin = self.lists.at(ExtensionPoint::Score).find(is_named)?;
+        self.plugins[plugin].raw_scores(cluster, cycle)
+    }
 }

@@ -43,6 +43,10 @@ impl Gangs {
         self.by_key.get_mut(key)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Gang)> {
+        self.by_key.iter()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Gang> {
         self.by_key.values()
     }

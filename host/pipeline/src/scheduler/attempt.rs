@@ -6,11 +6,12 @@ use berth_cluster::{Cluster, Facet, Name, NodeId, Work};
 use berth_plugin::Failure;
 
 use super::Scheduler;
+use super::witness::latest;
 use crate::core::Core;
 use crate::cycle::CycleContext;
 use crate::framework::{
     Decision, Detail, Diagnosis, Enforced, Nodes, Refusal, RejectedNodes, Request, ReserveResult,
-    Shortlist,
+    RuledOut, Shortlist,
 };
 use crate::messages::{Command, Outcome};
 use crate::node_set::NodeSet;
@@ -28,7 +29,7 @@ pub(super) struct InFlight {
     /// The label by which its gang keeps it on some of the nodes, and how many those are.
     pub domain: Option<(String, usize)>,
     /// Breaks ties, and picks where a search for victims starts.
-    random: fastrand::Rng,
+    pub random: fastrand::Rng,
 }
 
 /// Why Reserve gave an attempt no node.
@@ -94,7 +95,7 @@ impl Scheduler {
                 .map_or(Nodes::All, |(_, nodes)| Nodes::Among(nodes)),
             nominations: Some(&self.nominations),
             // If Reserve refuses the pod again, it has to know which Filters to wait on.
-            detail: if queued.rejections > 0 {
+            detail: if queued.rejections > 0 || self.testimonies.is_some() {
                 Detail::Rejections
             } else {
                 Detail::Outcome
@@ -123,6 +124,11 @@ impl Scheduler {
                 )
             })?;
         decision.demote(&failed);
+        self.witness(attempt, &decision);
+        // What was asked for only to be recorded must not change what follows.
+        if attempt.queued.rejections == 0 && !decision.feasible.is_empty() {
+            decision.diagnosis = Diagnosis::default();
+        }
         Ok(decision)
     }
 
@@ -150,10 +156,8 @@ impl Scheduler {
 
     /// The node that `reserve_best` will offer first.
     pub(super) fn first_choice(attempt: &InFlight, decision: &Decision) -> Option<NodeId> {
-        decision
-            .ranking
-            .clone()
-            .take_best(&mut attempt.random.clone())
+        let position = decision.ranking.best(&mut attempt.random.clone())?;
+        Some(decision.ranking.nodes[position])
     }
 
     pub(super) fn run_shadows(&mut self, attempt: &mut InFlight, decision: &Decision) {
@@ -204,12 +208,19 @@ impl Scheduler {
             match framework.reserve(&mut cache.cluster, cycles, writes, &queued.pod, node) {
                 Ok(result) => return Ok((name, result)),
                 Err(Refusal::Failed(failure)) => return Err(Refused::Failed(failure)),
-                Err(Refusal::Rejected(plugin, rejection)) => diagnosis.groups.push(RejectedNodes {
-                    plugin,
-                    plugin_name: framework.name_of(plugin).clone(),
-                    rejection,
-                    nodes: vec![node],
-                }),
+                Err(Refusal::Rejected(plugin, rejection)) => {
+                    let rejected = RejectedNodes {
+                        plugin,
+                        plugin_name: framework.name_of(plugin).clone(),
+                        rejection,
+                        nodes: vec![node],
+                    };
+                    if let Some(testimony) = latest(&mut self.testimonies) {
+                        let refusal = RuledOut::of(&rejected, &cache.cluster);
+                        testimony.evidence.rejections.push(refusal);
+                    }
+                    diagnosis.groups.push(rejected);
+                }
             }
             queued.note_failure_on(name);
         }
@@ -238,6 +249,9 @@ impl Scheduler {
             None => {}
         }
         self.note_attempt(&queued, Outcome::Placed);
+        if let Some(testimony) = latest(&mut self.testimonies) {
+            testimony.node = Some(node.clone());
+        }
         Reservation::assume(&mut self.core, queued, node, result)
     }
 }

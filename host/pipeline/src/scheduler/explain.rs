@@ -5,11 +5,11 @@
 use std::sync::Arc;
 
 use berth_cluster::{Name, NodeId, Pod};
-use berth_plugin::{ExtensionPoint, Failure};
+use berth_plugin::{ExtensionPoint, Failure, Failures};
 
 use super::Scheduler;
-use crate::devices::Device;
-use crate::framework::{Detail, NodeVerdict, Nodes, Request, Shortlist};
+use crate::devices::{self, Device};
+use crate::framework::{Detail, Framework, NodeVerdict, Nodes, Request, Shortlist};
 use crate::messages::Preemption;
 use crate::policy::PluginLists;
 use crate::preemption::{PostFilter, Search};
@@ -17,6 +17,9 @@ use crate::profiles::ProfileId;
 
 /// The API server's message for a pod with scheduling gates.
 pub const GATED: &str = "Scheduling is blocked due to non-empty scheduling gates";
+
+/// Something that another thread wants to know of a running scheduler. It must change nothing.
+pub type Question = Box<dyn FnOnce(&mut Scheduler) + Send>;
 
 /// Where a pod would go and why, or why it would stay pending.
 #[derive(Default)]
@@ -36,11 +39,13 @@ pub struct Explanation {
 pub struct Objections {
     pub plugin: Name,
     /// Empty if every node passes.
-    pub groups: Result<Vec<RuledOut>, Failure>,
+    pub groups: Result<Vec<Objection>, Failure>,
+    /// Whether it rejects the pod whatever the node.
+    pub is_outright: bool,
 }
 
 /// Reasons, and the nodes that they hold for.
-type RuledOut = (Vec<String>, Vec<NodeId>);
+type Objection = (Vec<String>, Vec<NodeId>);
 
 impl Explanation {
     fn pending(message: impl ToString) -> Self {
@@ -71,6 +76,45 @@ impl Scheduler {
             });
         let alone = explained.unwrap_or_else(Explanation::pending);
         self.explain_in_gang(pod, alone)
+    }
+
+    /// Answers a question as if the pod were on no node.
+    pub fn without_pod<T>(&mut self, uid: &str, question: impl FnOnce(&mut Self) -> T) -> T {
+        self.review_gangs();
+        let mut cluster = std::mem::take(&mut self.core.cache.cluster);
+        let mut transaction = cluster.begin();
+        transaction.remove_pod(uid);
+        // The transaction borrows the cluster, so that is lent back for as long as the question takes.
+        std::mem::swap(&mut *transaction, &mut self.core.cache.cluster);
+        let answer = question(self);
+        std::mem::swap(&mut *transaction, &mut self.core.cache.cluster);
+        drop(transaction);
+        self.core.cache.cluster = cluster;
+        answer
+    }
+
+    /// The pending pods, and then the others, each with the node that it is bound to or assumed on.
+    pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, Option<&Name>)> {
+        let placed = self
+            .core
+            .cluster()
+            .placements()
+            .map(|it| (&it.pod, Some(&it.node)));
+        self.queue
+            .pods()
+            .map(|queued| (&queued.pod, None))
+            .chain(placed)
+    }
+
+    /// Whether the pod has device claims, or requests a resource that a device class stands for.
+    pub fn needs_devices(&self, pod: &Pod) -> bool {
+        devices::are_needed_by(pod, self.core.cluster())
+    }
+
+    /// The calls that have failed since this was last asked, by plugin. Shadows are included.
+    pub fn take_failures(&mut self) -> Vec<Failures> {
+        let frameworks = self.core.profiles.frameworks.iter_mut();
+        frameworks.flat_map(Framework::take_failures).collect()
     }
 
     /// Why the pod would not be attempted at all.
@@ -156,6 +200,7 @@ impl Scheduler {
                 detail: Detail::Rejections,
             };
             let decision = framework.filter(&mut self.core.cache.cluster, &mut cycle, request);
+            let is_outright = decision.as_ref().is_ok_and(|it| it.diagnosis.is_outright);
             let groups = decision.map(|decision| {
                 let groups = decision.diagnosis.groups.into_iter();
                 groups
@@ -165,6 +210,7 @@ impl Scheduler {
             objections.push(Objections {
                 plugin: framework.name_of(plugin).clone(),
                 groups,
+                is_outright,
             });
         }
         objections

@@ -5,6 +5,7 @@
 //! - `attempt` has the cycle's steps, and `failure` what follows when there is no node.
 //! - `intake` takes in events, and `waking` decides which unschedulable pods they could help.
 //! - `gang` has the cycle of a PodGroup, whose pods are placed together.
+//! - `explain`, `witness` and `overview` show people what it does, and change nothing.
 //! - `pacing` bounds the work that is spent on those, and `precedence` keeps that from costing them room.
 
 mod admission;
@@ -14,6 +15,7 @@ mod failure;
 mod gang;
 mod intake;
 mod line;
+mod overview;
 mod pacing;
 mod precedence;
 mod queue;
@@ -21,8 +23,10 @@ mod schedule_one;
 mod shortages;
 mod waiters;
 mod waking;
+mod witness;
 
-pub use explain::{Explanation, GATED, Objections};
+pub use explain::{Explanation, GATED, Objections, Question};
+pub use witness::Testimony;
 
 use berth_cluster::{Kind, Name, Time};
 use foldhash::HashSet;
@@ -34,6 +38,7 @@ use crate::engine::Engine;
 use crate::gangs::{Gangs, Obstacle};
 use crate::messages::{Attempt, Command, Event};
 use crate::nominations::Nominations;
+use crate::overview::Overview;
 use crate::pod_state::PodState;
 use crate::policy::{Options, Policy};
 use crate::preemption::Memory;
@@ -54,6 +59,8 @@ pub struct Scheduler {
     /// None if time does not pass, as in a simulation.
     pub(crate) pacing: Option<Pacing>,
     last_attempt: Option<Attempt>,
+    /// None unless the driver records decisions.
+    testimonies: Option<Vec<Testimony>>,
     seed: u64,
 }
 
@@ -69,6 +76,7 @@ impl Scheduler {
             past_searches: Memory::default(),
             pacing: Some(Pacing::default()),
             last_attempt: None,
+            testimonies: None,
             seed: options.seed,
         }
     }
@@ -124,6 +132,10 @@ impl Engine for Scheduler {
 
     fn core(&self) -> &Core {
         &self.core
+    }
+
+    fn overview(&self) -> Option<Overview> {
+        Some(self.gather_overview())
     }
 
     fn stats(&self) -> Stats {

@@ -1,21 +1,23 @@
 //! `berth plugin list`: the plugins that a configuration could use, or those that a scheduler runs.
 
-use anyhow::Context;
-use berth_monitor::PluginState;
+use berth_monitor::PluginList;
 use berth_plugin::ExtensionPoint;
 use berth_profile::Listing;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use crate::cli::client::ClientArgs;
 use crate::cli::output::{self, Format};
 use crate::cli::policy::SourceArgs;
 
 #[derive(clap::Args)]
+#[command(mut_arg("server", |server| server
+    .help("Ask the scheduler that has this --listen or --dashboard address")
+    .conflicts_with_all(["config", "plugin_dir"])))]
 pub struct Args {
     #[command(flatten)]
     sources: SourceArgs,
-    /// Ask the scheduler that has this --listen address
-    #[arg(long, value_name = "ADDR", conflicts_with_all = ["config", "plugin_dir"])]
-    server: Option<String>,
+    #[command(flatten)]
+    client: ClientArgs,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }
@@ -31,18 +33,11 @@ struct Row {
     digest: String,
 }
 
-/// A scheduler's answer to `GET /plugins`.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Running {
-    plugins: Vec<PluginState>,
-    config_error: Option<String>,
-}
-
 pub fn run(args: Args) -> anyhow::Result<()> {
-    match &args.server {
-        Some(server) => list_running(server, args.output),
-        None => list_available(&args.sources, args.output),
+    if args.client.is_given() {
+        list_running(&args.client, args.output)
+    } else {
+        list_available(&args.sources, args.output)
     }
 }
 
@@ -87,29 +82,11 @@ fn list_available(sources: &SourceArgs, format: Format) -> anyhow::Result<()> {
     output::print(table)
 }
 
-/// The URL of `/plugins`, from a URL, `HOST:PORT` or `:PORT`.
-fn plugins_url(server: &str) -> String {
-    let scheme = if server.contains("://") {
-        ""
-    } else {
-        "http://"
-    };
-    let host = if server.starts_with(':') {
-        "127.0.0.1"
-    } else {
-        ""
-    };
-    format!("{scheme}{host}{}/plugins", server.trim_end_matches('/'))
-}
-
-fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
-    let url = plugins_url(server);
-    let reply = berth_remote::get(&url).with_context(|| format!("cannot ask {server}"))?;
-    let Running {
+fn list_running(client: &ClientArgs, format: Format) -> anyhow::Result<()> {
+    let PluginList {
         plugins,
         config_error,
-    } = serde_json::from_slice(&reply)
-        .with_context(|| format!("{server} does not answer as Berth does"))?;
+    } = client.get("plugins", &[])?;
     if let Some(cause) = &config_error {
         tracing::warn!(cause, "the scheduler has refused its configuration");
     }
@@ -128,7 +105,7 @@ fn list_running(server: &str, format: Format) -> anyhow::Result<()> {
     ])
     .align_right(4..5);
     for plugin in plugins {
-        let shorten = |digest: String| digest.chars().take("sha256:".len() + 12).collect();
+        let shorten = |digest: String| output::short_digest(&digest);
         let cells = [
             Some(plugin.name),
             plugin.mode,

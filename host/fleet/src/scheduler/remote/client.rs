@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use berth_config::{Named, RemoteCluster};
 use berth_monitor::{Labels, labels};
+use berth_server::{READ_TIMEOUT, Reloading, Tokens, certificates};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
@@ -16,9 +17,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use url::{Host, Url};
 
-use crate::credentials::{Reloading, Tokens, certificates};
 use crate::scheduler::metrics::Metrics;
-use crate::server::READ_TIMEOUT;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

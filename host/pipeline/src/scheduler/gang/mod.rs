@@ -65,6 +65,7 @@ impl Scheduler {
                 queued.attempts = queued.attempts.saturating_add(1);
                 queued.last_rejection = None;
                 let node = self.core.cluster().node(seat.node).name.clone();
+                self.testify(&queued.pod, seat.evidence);
                 reservations.push(self.assume(queued, node, seat.result));
             }
         }

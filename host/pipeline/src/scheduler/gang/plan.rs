@@ -73,6 +73,7 @@ impl Scheduler {
             gangs: &self.gangs,
             past_searches: &mut self.past_searches,
             pending_victims: &self.pending_victims,
+            is_witnessed: may_commit && self.testimonies.is_some(),
         };
         let plan = planner.plan(cluster, may_commit, &leaving, is_starving);
         for (pod, node) in nominated {

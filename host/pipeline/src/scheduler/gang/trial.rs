@@ -9,7 +9,8 @@ use foldhash::HashSet;
 use super::roster::{Demand, Roster};
 use crate::cycle::{CycleContext, Cycles};
 use crate::framework::{
-    Detail, Diagnosis, Framework, Nodes, Refusal, RejectedNodes, Request, ReserveResult, Shortlist,
+    Detail, Diagnosis, Evidence, Framework, Nodes, Refusal, RejectedNodes, Request, ReserveResult,
+    Shortlist,
 };
 use crate::gangs::Gangs;
 use crate::node_set::NodeSet;
@@ -30,6 +31,8 @@ pub(super) struct Planner<'a> {
     pub gangs: &'a Gangs,
     pub past_searches: &'a mut Memory,
     pub pending_victims: &'a HashSet<Name>,
+    /// Whether each seat is to have its evidence.
+    pub is_witnessed: bool,
 }
 
 /// How far one try has got.
@@ -47,6 +50,7 @@ pub(super) struct Seat {
     pub member: usize,
     pub node: NodeId,
     pub result: ReserveResult,
+    pub evidence: Evidence,
 }
 
 impl Trial {
@@ -90,6 +94,7 @@ impl Planner<'_> {
             member,
             node,
             result,
+            ..
         } in trial.seats.iter().rev()
         {
             let (pod, node) = (
@@ -202,7 +207,11 @@ impl Planner<'_> {
             plugins: &self.framework.lists.clone(),
             nodes: Nodes::Among(among.clone()),
             nominations: Some(self.nominations),
-            detail: Detail::Outcome,
+            detail: if self.is_witnessed {
+                Detail::Rejections
+            } else {
+                Detail::Outcome
+            },
         };
         let count = self.framework.sampling.size(cluster.node_count());
         let mut decision =
@@ -213,11 +222,20 @@ impl Planner<'_> {
         decision.demote(&member.failed);
 
         let mut ties = fastrand::Rng::with_seed(member.seed);
+        let evidence =
+            (self.is_witnessed).then(|| self.framework.evidence(cluster, &cycle, &decision, &ties));
+        // What was asked for only to be recorded must not change what follows.
+        if !decision.feasible.is_empty() {
+            decision.diagnosis = Diagnosis::default();
+        }
         while let Some(node) = decision.ranking.take_best(&mut ties) {
-            match self.seat_on(cluster, position, node, trial)? {
-                None => return Ok(None),
-                Some(rejected) => decision.diagnosis.groups.push(rejected),
-            }
+            let Some(rejected) = self.seat_on(cluster, position, node, trial)? else {
+                if let Some((seat, evidence)) = trial.seats.last_mut().zip(evidence) {
+                    seat.evidence = evidence;
+                }
+                return Ok(None);
+            };
+            decision.diagnosis.groups.push(rejected);
         }
         Ok(Some(decision.diagnosis))
     }
@@ -263,6 +281,7 @@ impl Planner<'_> {
             member,
             node,
             result,
+            evidence: Evidence::default(),
         });
         Ok(None)
     }
