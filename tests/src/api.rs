@@ -171,12 +171,15 @@ impl Api {
     /// A patch with a `status` goes to that subresource.
     #[track_caller]
     pub fn patch(&self, object: &Value, patch: Value) {
-        let subresource = if patch.get("status").is_some() {
-            "/status"
-        } else {
-            ""
-        };
-        self.must(Method::PATCH, &(path_of(object) + subresource), &patch);
+        self.must(Method::PATCH, &path_to_patch(object, &patch), &patch);
+    }
+
+    /// As `patch`, for an object that may be gone.
+    pub fn try_patch(&self, object: &Value, patch: Value) -> Option<Value> {
+        let path = path_to_patch(object, &patch);
+        RUNTIME
+            .block_on(self.call(Method::PATCH, &path, &patch))
+            .ok()
     }
 
     /// At once, since no kubelet is there to finish a graceful deletion.
@@ -225,4 +228,13 @@ fn path_of(object: &Value) -> String {
         collection_of(object),
         object["metadata"]["name"].as_str().unwrap()
     )
+}
+
+fn path_to_patch(object: &Value, patch: &Value) -> String {
+    let subresource = if patch.get("status").is_some() {
+        "/status"
+    } else {
+        ""
+    };
+    path_of(object) + subresource
 }

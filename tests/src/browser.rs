@@ -17,6 +17,10 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(page: &Path) -> Self {
+        Self::visit(&format!("file://{}", page.display()), false)
+    }
+
+    pub fn visit(page: &str, is_dark: bool) -> Self {
         let (home, port) = (TempDir::new().unwrap(), free_port());
         let mut driver = Command::new("geckodriver");
         driver
@@ -33,7 +37,8 @@ impl Browser {
                 .arg(bin.join("FirefoxApp/firefox"));
         }
         let driver = Process::start(&mut driver, &home.path().join("geckodriver.log"));
-        let options = json!({"capabilities": {"alwaysMatch": {"moz:firefoxOptions": {"args": ["-headless"]}}}});
+        let prefs = json!({"layout.css.prefers-color-scheme.content-override": u8::from(!is_dark)});
+        let options = json!({"capabilities": {"alwaysMatch": {"moz:firefoxOptions": {"args": ["-headless"], "prefs": prefs}}}});
         let url = format!("http://127.0.0.1:{port}/session");
         let reply = eventually("geckodriver", || web::request("POST", &url, &options));
         assert_eq!(reply.status, 200, "{}", reply.text);
@@ -46,7 +51,7 @@ impl Browser {
             _driver: driver,
             _home: home,
         };
-        browser.command("url", json!({"url": format!("file://{}", page.display())}));
+        browser.command("url", json!({"url": page}));
         browser
     }
 
@@ -67,20 +72,35 @@ impl Browser {
         serde_json::from_value(self.evaluate(&texts)).unwrap()
     }
 
+    /// Waits until an element that matches has this text, and returns all of its text.
+    #[track_caller]
+    pub fn wait_for(&self, selector: &str, text: &str) -> String {
+        eventually(&format!("{text:?} in {selector}"), || {
+            self.texts(selector)
+                .into_iter()
+                .find(|it| it.contains(text))
+        })
+    }
+
     pub fn click(&self, selector: &str) {
+        self.command(&format!("{}/click", self.find(selector)), json!({}));
+    }
+
+    pub fn type_in(&self, selector: &str, text: &str) {
+        self.command(
+            &format!("{}/value", self.find(selector)),
+            json!({"text": text}),
+        );
+    }
+
+    /// The route of the first element that matches.
+    fn find(&self, selector: &str) -> String {
         let found = self.command(
             "element",
             json!({"using": "css selector", "value": selector}),
         );
-        let element = found
-            .as_object()
-            .unwrap()
-            .values()
-            .next()
-            .unwrap()
-            .as_str()
-            .unwrap();
-        self.command(&format!("element/{element}/click"), json!({}));
+        let id = found.as_object().unwrap().values().next().unwrap();
+        format!("element/{}", id.as_str().unwrap())
     }
 
     #[track_caller]

@@ -111,17 +111,17 @@ fn warn_once<'a>(mut items: impl Iterator<Item = &'a Item>, gap: &str) {
     }
 }
 
-pub fn warn_of_missing_nodes(pods: &[Pod], nodes: &[Node]) {
+pub fn warn_of_missing_nodes<'a>(pods: impl Iterator<Item = &'a Pod>, nodes: &[Node]) {
     let known: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
     let mut lost: BTreeMap<&str, usize> = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| !pod.finished) {
+    for pod in pods.filter(|pod| !pod.finished) {
         if let Some(node) = pod.node_name.as_ref().filter(|it| !known.contains(it)) {
             *lost.entry(node).or_default() += 1;
         }
     }
     if let Some((first, _)) = lost.first_key_value() {
         tracing::warn!(
-            "pods are bound to nodes that the input lacks, such as {first}, and are not placed again (pods: {}, nodes: {})",
+            "pods are bound to nodes that the input lacks, such as {first}; only those whose templates are in the input are made again (pods: {}, nodes: {})",
             lost.values().sum::<usize>(),
             lost.len()
         );

@@ -65,7 +65,7 @@ impl Manifests {
             .collect::<Result<_, _>>()?;
         let version = version::recorded(&inventory)?;
         let (controllers, pods, deleted) = controllers::start(inventory, &nodes, purpose)?;
-        gaps::warn_of_missing_nodes(&pods, &nodes);
+        gaps::warn_of_missing_nodes(pods.iter().chain(&deleted), &nodes);
         gaps::warn_of_unchecked_rules(controllers.inventory(), &pods);
         Ok(Self {
             nodes,

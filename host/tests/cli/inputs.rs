@@ -282,7 +282,7 @@ fn a_kind_that_was_probably_mistyped_is_passed_over_with_a_warning() {
         "apps/v1beta1/Deployment",
         "v1/Secret",
         "v1/ServiceAccount",
-        "batch/v1/CronJob",
+        "v1/Event",
     ];
     let outcome = simulate(list(kinds.map(|kind| object(kind, "x", json!({})))));
     assert!(placements(&outcome).is_empty() && outcome.stderr.contains("v1/Nodes is not v1/Node"));

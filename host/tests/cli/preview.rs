@@ -82,7 +82,7 @@ fn a_comparison_shows_what_moves_what_stops_fitting_and_how_usage_changes() {
     for row in [
         "default/web-1 a b",
         "replicas that share one node 50.0% 100.0%",
-        "nodes in use 2 of 2 2 of 2",
+        "nodes in use 2 of 2 1 of 2",
     ] {
         assert!(rows.contains(&row.into()), "{rows:#?}");
     }

@@ -2,12 +2,16 @@
 #![expect(clippy::unwrap_used, reason = "a broken set-up should fail the test")]
 
 mod chart;
+mod controllers;
 mod credentials;
+mod dashboard;
+mod decisions;
 mod devices;
 mod election;
 mod faults;
 mod fleet;
 mod gangs;
+mod guide;
 mod inspection;
 mod languages;
 mod link;

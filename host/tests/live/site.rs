@@ -94,6 +94,16 @@ impl Site {
         replica
     }
 
+    /// As `replica`, with the address of its dashboard.
+    pub fn with_dashboard(&self, flags: &[&str]) -> (Replica, String) {
+        let address = format!("127.0.0.1:{}", free_port());
+        let flags = [&["--dashboard", &address], flags].concat();
+        (
+            self.replica(&self.plane.admin_kubeconfig(), &flags),
+            address,
+        )
+    }
+
     pub fn spawn_replica(&self, kubeconfig: &Path, flags: &[&str]) -> Replica {
         let port = free_port();
         Replica {

@@ -174,6 +174,8 @@ fn current_template(
         }
         JOB | CRON_JOB => {
             let uid = uid.map_or_else(|| template.hash(), String::from);
+            // A CronJob's run is a Job of the same name.
+            template.set_owner(JOB, &item.name, head.metadata.uid.as_deref());
             job::add_labels(&mut template.pod, &item.name, &uid);
         }
         _ => {}

@@ -29,6 +29,7 @@ const AUTOSCALERS: [&str; 2] = [
 pub struct Setup<'a> {
     nodes: &'a [Node],
     node_names: Arc<[Name]>,
+    known_nodes: HashSet<&'a str>,
     /// The namespace and the name of each pod that is neither finished nor terminating.
     live_names: HashSet<[&'a str; 2]>,
     /// The fewest and the most replicas that an autoscaler allows, by namespace, kind and name.
@@ -64,6 +65,7 @@ impl<'a> Setup<'a> {
         Ok(Self {
             nodes,
             node_names: nodes.iter().map(|node| node.name.clone()).collect(),
+            known_nodes: nodes.iter().map(|node| &*node.name).collect(),
             live_names: live.map(|pod| [&*pod.namespace, &*pod.name]).collect(),
             bounds,
             new_pods: 0,
@@ -109,7 +111,12 @@ impl<'a> Setup<'a> {
         let mut replicas = Replicas::with_slots(slots);
         for ((pod, slot), revision) in pods.iter().zip(slot_of_pod).zip(history.revisions) {
             let is_ready = pod.is_ready();
-            match slot {
+            // The cluster deletes the pods of a node that is gone.
+            let is_lost = pod
+                .node_name
+                .as_ref()
+                .is_some_and(|node| !self.known_nodes.contains(&**node));
+            match slot.filter(|_| !is_lost || history.template.is_none()) {
                 Some(slot) => replicas.insert(
                     pod.uid.clone(),
                     Replica {

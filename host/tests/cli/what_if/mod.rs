@@ -1,189 +1,195 @@
-//! `simulate` models its input or names it, and `--fail-on` turns its findings into an exit status.
+//! The questions that start with "what if": `simulate` models its input or names it.
 
-use berth_tests::guests;
-use berth_tests::objects::{Extend, HOSTNAME, list, node, object, pod};
+mod admission;
+mod capacity;
+mod drain;
+mod explain;
+mod fail_on;
+mod tables;
+mod workloads;
+
+use std::fs;
+
+use berth_tests::objects::{Extend, list, node, object, pod};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Outcome, placements};
+use crate::support::{Folder, Outcome, checkout};
 
-fn simulate(objects: impl IntoIterator<Item = Value>, flags: &[&str]) -> Outcome {
-    let args = [&["simulate", "-o=json", "-f=-"], flags].concat();
+fn berth(command: &str, objects: impl IntoIterator<Item = Value>, flags: &[&str]) -> Outcome {
+    let args = [&[command, "-f=-"], flags].concat();
     Folder::new().berth_with_stdin(&args, list(objects))
 }
 
-fn template() -> Value {
-    json!({"metadata": {"labels": {"app": "web"}}, "spec": pod("", "1")["spec"]})
+fn simulate(objects: impl IntoIterator<Item = Value>, flags: &[&str]) -> Outcome {
+    berth("simulate", objects, &[&["-o=json"], flags].concat())
 }
 
-fn workload(kind: &str, spec: Value) -> Value {
-    let common = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template()});
-    object(kind, "web", json!({"spec": common})).spec(spec)
+fn template(cpu: &str) -> Value {
+    json!({"metadata": {"labels": {"app": "web"}}, "spec": pod("", cpu)["spec"]})
 }
 
-fn default_class(name: &str, created: &str, mode: &str) -> Value {
-    let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});
-    let metadata = json!({"annotations": annotations, "creationTimestamp": created});
-    let rest =
-        json!({"metadata": metadata, "provisioner": "disk.example.com", "volumeBindingMode": mode});
-    object("storage.k8s.io/v1/StorageClass", name, rest)
+/// It is named `web`, and each of its pods requests this much CPU.
+fn workload(kind: &str, cpu: &str, spec: Value) -> Value {
+    let common = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template(cpu)});
+    object(
+        kind,
+        "web",
+        json!({"metadata": {"namespace": "default"}, "spec": common}),
+    )
+    .spec(spec)
 }
 
-fn classes() -> [Value; 2] {
-    [
-        default_class("current", "2026-06-01T00:00:00Z", "WaitForFirstConsumer"),
-        default_class("legacy", "2020-01-01T00:00:00Z", "Immediate"),
-    ]
+/// A running pod of the Deployment `web`, as its template of one CPU makes it.
+fn replica(number: usize, node: &str) -> Value {
+    let owner = json!({"kind": "ReplicaSet", "name": "web-old", "controller": true});
+    pod(&format!("web-old-{number}"), "1")
+        .label("app", "web")
+        .label("pod-template-hash", "old")
+        .with(json!({"metadata": {"ownerReferences": [owner]}}))
+        .on(node)
 }
 
-fn claim() -> Value {
-    let spec =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    json!({"metadata": {"name": "data"}, "spec": spec})
+fn daemon(name: &str, cpu: &str, node: &str) -> Value {
+    let owner = json!({"kind": "DaemonSet", "name": "logs", "controller": true});
+    pod(name, cpu)
+        .on(node)
+        .with(json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+fn quota(hard: Value) -> Value {
+    object("v1/ResourceQuota", "q", json!({"spec": {"hard": hard}}))
 }
 
 #[test]
-fn what_makes_or_blocks_pods_and_is_not_modelled_is_named() {
-    let running = pod("old", "1").label("app", "web").on("a");
+fn each_recorded_case_comes_out_right() {
+    let cases: Vec<_> = fs::read_dir(checkout("host/tests/cli/what_if/cases"))
+        .unwrap()
+        .flatten()
+        .collect();
+    assert_eq!(cases.len(), 18);
+    for folder in cases.iter().map(|entry| entry.path()) {
+        let case: Value = serde_json::from_slice(&fs::read(folder.join("case")).unwrap()).unwrap();
+        let scratch = Folder::new();
+        let mut command = scratch.command(&["simulate", "-o=json"]);
+        let outcome = Outcome::of(
+            command
+                .args(case["simulate"].as_str().unwrap().split(' '))
+                .current_dir(&folder),
+        );
+        let result = outcome.json();
+        let placements = result["placements"].as_array().unwrap().iter();
+        let victims: Vec<_> = placements
+            .filter_map(|it| it["victims"].as_array())
+            .flatten()
+            .collect();
+        for (key, expected) in case.as_object().unwrap() {
+            let is_right = match &**key {
+                "why" | "simulate" => true,
+                "placed" | "unschedulable" => {
+                    let found = &result["stats"][key];
+                    found == expected || expected.as_array().is_some_and(|any| any.contains(found))
+                }
+                "victims" => json!(victims) == *expected,
+                "warning" => outcome.stderr.contains(expected.as_str().unwrap()),
+                "nodesInUse" => result["comparison"]["after"][key] == *expected,
+                _ => result["comparison"][key] == *expected,
+            };
+            assert!(is_right, "{key} in {case}\n{result}\n{}", outcome.stderr);
+        }
+    }
+}
+
+#[test]
+fn what_makes_changes_or_blocks_pods_and_is_not_modelled_is_named() {
+    let named = |kind, rest| object(kind, "x", rest);
+    let restricted = object("v1/Namespace", "default", json!({}))
+        .label("pod-security.kubernetes.io/enforce", "restricted");
+    let claims =
+        json!({"spec": {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "1Gi"}}]}});
     let cases = [
         (
-            workload("apps/v1/DaemonSet", json!({})),
-            "DaemonSet web: this kind is not simulated",
-        ),
-        (
-            object(
-                "batch/v1/CronJob",
-                "c",
-                json!({"spec": {"jobTemplate": {"spec": {"template": template()}}}}),
-            ),
-            "CronJob c: this kind is not simulated",
-        ),
-        (
-            object(
+            named(
                 "kubeflow.org/v1/PyTorchJob",
-                "t",
-                json!({"spec": {"workers": [{"template": template()}]}}),
+                json!({"spec": {"workers": [{"template": template("1")}]}}),
             ),
-            "PyTorchJob t: this kind is not simulated",
+            "PyTorchJob x: this kind is not simulated",
         ),
         (
-            object("v1/ResourceQuota", "q", json!({})),
-            "pods are not checked against it",
+            named("autoscaling/v2/HorizontalPodAutoscaler", json!({})),
+            "and no load",
         ),
+        (
+            named("autoscaling.k8s.io/v1/VerticalPodAutoscaler", json!({})),
+            "changes no requests",
+        ),
+        (
+            named(
+                "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration",
+                json!({}),
+            ),
+            "webhooks are not called",
+        ),
+        (
+            named(
+                "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy",
+                json!({}),
+            ),
+            "refuses no pod",
+        ),
+        (restricted, "pod security level"),
+        (
+            quota(json!({"requests.storage": "1Gi"})),
+            "only pods are checked",
+        ),
+        (named("v1/LimitRange", claims), "and no claims"),
         (
             pod("stray", "1").on("gone"),
             "nodes that the input lacks, such as gone",
         ),
         (
-            workload("apps/v1/Deployment", json!({})),
-            "rollouts and scaling down are not simulated",
+            pod("q", "1").spec(json!({"runtimeClassName": "vm"})),
+            "no RuntimeClass vm",
+        ),
+        (
+            pod("q", "1").spec(json!({"priorityClassName": "top"})),
+            "no PriorityClass top",
         ),
     ];
     for (object, warning) in cases {
-        let outcome = simulate([node("a", 4), running.clone(), object], &[]);
+        let outcome = simulate([node("a", 4), pod("p", "1"), object], &[]);
         outcome.success();
-        assert!(outcome.stderr.contains(warning), "{}", outcome.stderr);
+        assert!(
+            outcome.stderr.contains(warning),
+            "{warning}: {}",
+            outcome.stderr
+        );
     }
-    let stored = workload("apps/v1/Deployment", json!({}))
-        .with(json!({"metadata": {"resourceVersion": "7"}}));
-    let inert = object("v1/PodTemplate", "t", json!({"template": template()}));
-    assert_eq!(
-        simulate([node("a", 4), running, stored, inert], &[]).stderr,
-        ""
-    );
+    let inert = object("v1/PodTemplate", "t", json!({"template": template("1")}));
+    let modelled = [
+        node("a", 4),
+        workload("apps/v1/DaemonSet", "1", json!({})),
+        quota(json!({"pods": 9})),
+        inert,
+    ];
+    assert_eq!(simulate(modelled, &[]).stderr, "");
 }
 
 #[test]
-fn copies_of_a_pod_with_one_uid_each_take_room() {
-    let copy = |name| pod(name, "1").with(json!({"metadata": {"uid": "same"}}));
-    let outcome = simulate([node("a", 2), copy("p"), copy("q"), copy("r")], &[]);
-    assert_eq!(
-        placements(&outcome),
-        [
-            "default/p a",
-            "default/q a",
-            "default/r: 0/1 nodes are available: 1 Insufficient cpu."
-        ]
-    );
-}
-
-#[test]
-fn a_claim_gets_the_newest_default_class() {
-    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
-    let pod = pod("p", "1").spec(json!({"volumes": [volume]}));
-    let claim = object("v1/PersistentVolumeClaim", "data", claim());
-    let outcome = simulate([node("a", 4), pod, claim].into_iter().chain(classes()), &[]);
-    assert_eq!(placements(&outcome), ["default/p a"]);
-}
-
-#[test]
-fn a_claim_template_replaces_the_volume_of_its_name() {
-    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "missing"}});
-    let spec =
-        json!({"volumeClaimTemplates": [claim()], "template": {"spec": {"volumes": [volume]}}});
-    let set = workload("apps/v1/StatefulSet", spec);
-    let outcome = simulate([node("a", 4), set].into_iter().chain(classes()), &[]);
-    assert_eq!(placements(&outcome), ["default/web-0 a"]);
-}
-
-#[test]
-fn an_indexed_jobs_pods_have_their_index_as_a_label() {
-    let second = json!({"matchLabels": {"batch.kubernetes.io/job-completion-index": "1"}});
-    let terms = json!([{"topologyKey": HOSTNAME, "labelSelector": second}]);
-    let affinity = json!({"podAffinity": {berth_tests::objects::REQUIRED: terms}});
-    let job = workload(
-        "batch/v1/Job",
-        json!({"completionMode": "Indexed", "completions": 2, "parallelism": 2}),
-    );
-    let follower = pod("follower", "1").spec(json!({"affinity": affinity}));
-    assert_eq!(
-        placements(&simulate([node("a", 4), job, follower], &[])),
-        ["default/web-0 a", "default/web-1 a", "default/follower a"]
-    );
-}
-
-#[test]
-fn fail_on_gives_the_status_3_only_for_what_it_names_and_still_prints_the_result() {
-    let crowded = || [node("a", 1), pod("p", "1"), pod("q", "1")];
-    let failed = simulate(crowded(), &["--fail-on=plugin-failure,unschedulable"]);
-    assert_eq!(failed.code, Some(3));
-    assert_eq!(
-        failed.stderr,
-        "error: --fail-on found unschedulable pods: 1\n"
-    );
-    assert!(failed.stdout.contains("Insufficient cpu"));
-    simulate(crowded(), &["--fail-on=plugin-failure"]).success();
-    let refused = simulate(crowded(), &["--fail-on=moved"]);
-    assert!(refused.failure().contains("--against"));
-
-    let status = |other_node, finding| {
-        let input = [node("a", 1), other_node, pod("p", "2").on("a")];
-        simulate(input, &["--reschedule", "--fail-on", finding]).code
+fn yaml_is_read_as_kubectl_reads_it() {
+    let input = |priority, flag| {
+        let pods = format!(
+            "- {{apiVersion: v1, kind: Pod, metadata: {{name: first}}, spec: {{priority: 9, containers: [{{name: c}}]}}}}
+- {{apiVersion: v1, kind: Pod, metadata: {{name: second}}, spec: {{priority: {priority}, containers: [{{name: c}}]}}}}
+- {{apiVersion: v1, kind: Node, metadata: {{name: a}}, spec: {{unschedulable: {flag}}}, status: {{capacity: {{pods: 1}}}}}}"
+        );
+        let outcome = Folder::new().berth_with_stdin(&["simulate", "-o=json", "-f=-"], pods);
+        let result = outcome.json();
+        (
+            result["placements"][0]["pod"].clone(),
+            result["stats"]["placed"].clone(),
+        )
     };
-    for (cpus, occurs, other) in [
-        (2, "moved", "stopped-fitting"),
-        (1, "stopped-fitting", "moved"),
-    ] {
-        assert_eq!(status(node("b", cpus), occurs), Some(3), "{occurs}");
-        assert_eq!(status(node("b", cpus), other), Some(0), "{other}");
-    }
-}
-
-#[test]
-fn a_filter_that_panics_fails_the_check() {
-    let folder = Folder::new();
-    folder.write(
-        "plugins/Broken.wasm",
-        guests::handwritten("filter", "unreachable"),
-    );
-    folder.write("berth.yaml", "plugins: {extends: default, autoload: true}");
-    folder.write("in.json", list([node("a", 4), pod("p", "1")]));
-    let outcome = folder.berth(&[
-        "simulate",
-        "-f=in.json",
-        "--config=berth.yaml",
-        "--plugin-dir=plugins",
-        "--fail-on=plugin-failure",
-    ]);
-    assert_eq!(outcome.code, Some(3), "{}", outcome.stderr);
-    assert!(outcome.stderr.contains("plugin failures: "));
+    assert_eq!(input("010", "off"), (json!("default/first"), json!(1)));
+    assert_eq!(input("1_0", "No"), (json!("default/second"), json!(1)));
+    assert_eq!(input("0x1", "y"), (json!("default/first"), json!(0)));
 }
