@@ -55,6 +55,13 @@ plugins:
   # A Secret of type kubernetes.io/dockerconfigjson, for oci:// sources.
   registrySecret: ""
 
+# The live page, and the record of decisions for `berth why`. They listen on the pod's loopback, for `kubectl port-forward`.
+dashboard:
+  enabled: false
+  port: 8080
+  # The size of the record, in the state folder.
+  decisionsMiB: 64
+
 # The volume source of each pod's state folder. The default, an emptyDir, outlives a container and not its pod.
 stateVolume: {}
 

@@ -19,11 +19,23 @@ pub const STALLED: Duration = Duration::from_secs(120);
 /// kube-scheduler drops events under load, so silence must end the wait for them.
 const NO_MORE_EVENTS: Duration = Duration::from_secs(3);
 
+/// Those of [`drain`].
+pub const MEASURES: [&str; 4] = [
+    "bindings a second",
+    "CPU ms a pod",
+    "peak MiB",
+    "with events",
+];
+
 /// The scheduler under test.
 #[derive(Clone, Copy)]
 pub enum Scheduler<'a> {
     Berth(&'a Path),
-    Kube { every_node: bool },
+    /// Berth with a state folder and a dashboard, so that it records its decisions.
+    Recording(&'a Path),
+    Kube {
+        every_node: bool,
+    },
 }
 
 impl Scheduler<'_> {
@@ -36,6 +48,14 @@ impl Scheduler<'_> {
             Self::Berth(binary) => Process::start(
                 Command::new(binary)
                     .args(["run", "--kubeconfig"])
+                    .arg(kubeconfig),
+                &plane.folder().join("berth.log"),
+            ),
+            Self::Recording(binary) => Process::start(
+                Command::new(binary)
+                    .args(["run", "--dashboard=127.0.0.1:0", "--state-dir"])
+                    .arg(plane.folder().join("state"))
+                    .arg("--kubeconfig")
                     .arg(kubeconfig),
                 &plane.folder().join("berth.log"),
             ),
@@ -61,7 +81,7 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     let plane = ControlPlane::start();
     plane.api.create_all(nodes(SIZE));
     // The first start of a new build compiles its plugins, and later ones do not.
-    if let Scheduler::Berth(_) = scheduler {
+    if let Scheduler::Berth(_) | Scheduler::Recording(_) = scheduler {
         scheduler
             .start(&plane)
             .wait_for_log("the cache is whole", 1);

@@ -11,6 +11,7 @@ mod gangs;
 mod live;
 mod offline;
 mod packing;
+mod questions;
 mod soak;
 mod usage;
 
@@ -82,6 +83,10 @@ enum Part {
     Gangs,
     /// The share of GPUs that config/gpu-packing.yaml allocates, over ten seeds. It needs --trace
     Packing,
+    /// A backlog with and without the record of decisions and the dashboard
+    Record,
+    /// `berth capacity` and `simulate --drain` on 5,000 nodes, and on a tenth
+    Questions,
     /// Ordinary pods beside high-priority ones that their own anti-affinity keeps pending
     Zonal,
     /// From a pod's creation to its binding, at 100 pods a second
@@ -131,6 +136,12 @@ fn main() {
                 Some(trace) => args.packing(trace),
                 None => println!("packing is left out, since it needs --trace\n"),
             },
+            Part::Record => {
+                for workload in args.chosen(&[Workload::Basic, Workload::Mixed]) {
+                    args.record(workload);
+                }
+            }
+            Part::Questions => args.questions(),
             Part::Zonal => {
                 let site = full::Site::of(&cases::ZONAL);
                 args.race(
@@ -191,14 +202,33 @@ impl Args {
         );
     }
 
+    fn record(&self, workload: Workload) {
+        let drain = |scheduler| live::drain(scheduler, workload, SIZE);
+        self.compare(
+            &format!("record, {workload}"),
+            live::MEASURES,
+            [
+                ("with", Some(&|| drain(Scheduler::Recording(&self.berth)))),
+                ("without", Some(&|| drain(Scheduler::Berth(&self.berth)))),
+            ],
+        );
+    }
+
+    fn questions(&self) {
+        let [large, small] =
+            [SIZE, SIZE / 10].map(|nodes| questions::Cluster::new(&self.berth, nodes));
+        self.compare(
+            "questions, in seconds",
+            questions::MEASURES,
+            [
+                ("5,000 nodes", Some(&|| large.ask())),
+                ("500 nodes", Some(&|| small.ask())),
+            ],
+        );
+    }
+
     fn live(&self, workload: Workload) {
-        let measures = [
-            "bindings a second",
-            "CPU ms a pod",
-            "peak MiB",
-            "with events",
-        ];
-        self.race(&format!("live, {workload}"), measures, |scheduler| {
+        self.race(&format!("live, {workload}"), live::MEASURES, |scheduler| {
             live::drain(scheduler, workload, SIZE)
         });
     }

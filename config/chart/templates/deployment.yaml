@@ -63,6 +63,13 @@ spec:
             - --plugin-dir=/etc/berth/plugins
             - --state-dir=/var/lib/berth
             - --listen=:{{ .Values.probePort }}
+            {{- if .Values.dashboard.enabled }}
+            {{- if $apiPort }}{{ fail "dashboard.enabled is for the role singleCluster" }}{{ end }}
+            - --dashboard=127.0.0.1:{{ .Values.dashboard.port }}
+            - --decisions-size={{ .Values.dashboard.decisionsMiB }}
+            {{- else if not $apiPort }}
+            - --decisions-size=0
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
           env:
             - name: POD_NAME

@@ -15,11 +15,11 @@
  *   compared: number, disagreements: number, lastDisagreement: ?string}} PluginState
  * @typedef {{isReady: boolean, isLeading: boolean, apiServerFault: ?string, recordFault: ?string,
  *   configError: ?string, plugins: PluginState[], overviewVersion: number}} Status
- * @typedef {{time: string, node: ?string, message: ?string, feasible: number, profile: string,
+ * @typedef {{time: string, node: ?string, message: ?string, ranked: number, profile: string,
  *   policy: Record<string, string>, weights: Record<string, number>, nominatedNode?: string, victims?: string[],
  *   candidates: {name: string, total: number, scores: Record<string, number>}[],
  *   rejections: {plugin: string, reason: string, nodes: number, examples: string[]}[],
- *   shadows?: {plugin: string, agrees: boolean, node: ?string, reason?: string}[]}} Decision
+ *   shadows?: {plugin: string, agrees: boolean, failed?: boolean, node: ?string, reason?: string}[]}} Decision
  * @typedef {Node | string} Content
  */
 
@@ -228,14 +228,15 @@ function decisionArticle(decision) {
   if (scorers.length > 0) {
     const rows = scorers.map((plugin) => [plugin, count(weights[plugin]), ...candidates.map((it) => it.scores[plugin].toFixed(1))]);
     rows.push(["Total", "", ...candidates.map((it) => it.total.toFixed(1))]);
-    parts.push(table([`Best of ${count(decision.feasible)} that fit`, "#Weight", ...candidates.map((it) => `#${it.name}`)], rows));
+    parts.push(table([`Best of ${count(decision.ranked)} scored`, "#Weight", ...candidates.map((it) => `#${it.name}`)], rows));
   }
   if (rejections.length > 0) {
     const rows = rejections.map((it) => [count(it.nodes), it.plugin, it.reason, it.examples.join(", ")]);
     parts.push(table(["#Nodes", "Rejected by", "Reason", "Such as"], rows));
   }
   for (const shadow of decision.shadows ?? []) {
-    const opinion = shadow.agrees ? "agrees" : `would choose ${shadow.node ?? "no node"}: ${shadow.reason}`;
+    const dissent = shadow.failed ? "fails" : `would choose ${shadow.node ?? "no node"}`;
+    const opinion = shadow.agrees ? "agrees" : `${dissent}: ${shadow.reason}`;
     parts.push(element("p", `The shadow ${shadow.plugin} ${opinion}.`));
   }
   const digests = Object.entries(decision.policy).map(([plugin, version]) => [plugin, digest(version)]);

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 /// After each answer, the engine is left alone for this many times as long as that took.
 const REST_FACTOR: u32 = 9;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Asker {
@@ -50,10 +51,10 @@ impl Asker {
             // The lock goes with the question, so that a client cannot skip the rest by hanging up.
             let timed = move |scheduler: &mut Scheduler| {
                 let started = Instant::now();
-                if scheduler.core().is_ready() {
+                if scheduler.core().is_ready() && !reply.is_closed() {
                     let _ = reply.send(question(scheduler));
                 }
-                *rested = Instant::now() + started.elapsed() * REST_FACTOR;
+                *rested = Instant::now() + LONGEST_REST.min(started.elapsed() * REST_FACTOR);
             };
             questions.send(Box::new(timed)).await.ok()?;
             answer.await.ok()

@@ -150,8 +150,8 @@ impl Connection {
             driver.run_elected(&mut engine, lease).await
         });
         runtime.shutdown_background();
-        if let Some(journal) = &driver.journal {
-            journal.save();
+        if let Some(journal) = driver.journal {
+            journal.finish();
         }
         outcome
     }
@@ -269,7 +269,7 @@ impl Driver {
             let until_publishing = self.publisher.publish(engine, has_news || has_worked);
             // It comes after a step, which has brought the engine's clock up to date.
             if let Some(question) = question.take().or_else(|| self.questions.try_recv().ok()) {
-                self.monitor.unobserved(|| question(engine));
+                self.monitor.unobserved(|| engine.answer(question));
                 continue;
             }
             if has_worked {

@@ -44,11 +44,16 @@ struct Status {
     disruptions_allowed: Option<i32>,
 }
 
-pub fn all<'a>(inventory: &Inventory, pods: &'a [Pod]) -> Result<Vec<Budget<'a>>, Error> {
+/// `has_shrunk` says that pods have gone since the budgets' statuses were written.
+pub fn all<'a>(
+    inventory: &Inventory,
+    pods: &'a [Pod],
+    has_shrunk: bool,
+) -> Result<Vec<Budget<'a>>, Error> {
     let index = index(pods);
     inventory
         .all(KIND)
-        .map(|item| budget(item, &index))
+        .map(|item| budget(item, &index, has_shrunk))
         .collect()
 }
 
@@ -63,7 +68,7 @@ pub fn give_statuses(inventory: &mut Inventory, pods: &[Pod]) -> Result<(), Erro
     }
     let index = index(pods);
     for item in lacking {
-        let allowed = budget(&item, &index)?.allowed;
+        let allowed = budget(&item, &index, false)?.allowed;
         inventory.put(item.patched(&json!({"status": {"disruptionsAllowed": allowed}}))?);
     }
     Ok(())
@@ -73,7 +78,7 @@ fn index(pods: &[Pod]) -> PodIndex<'_> {
     PodIndex::new(pods.iter().filter(|pod| !pod.finished && !pod.terminating))
 }
 
-fn budget<'a>(item: &Item, index: &PodIndex<'a>) -> Result<Budget<'a>, Error> {
+fn budget<'a>(item: &Item, index: &PodIndex<'a>, has_shrunk: bool) -> Result<Budget<'a>, Error> {
     let Written { spec, status } = item.decode()?;
     let selected = spec
         .selector
@@ -84,10 +89,17 @@ fn budget<'a>(item: &Item, index: &PodIndex<'a>) -> Result<Budget<'a>, Error> {
         (Some(most), _) => pods.len().saturating_sub(most.rounded_up(pods.len())),
         (None, fewest) => fewest.map_or(0, |it| it.rounded_up(pods.len())),
     };
-    let stated = status.disruptions_allowed.map(|it| it.max(0) as usize);
+    let counted = healthy.saturating_sub(desired);
+    let stated = status
+        .disruptions_allowed
+        .map_or(counted, |it| it.max(0) as usize);
     Ok(Budget {
         name: format!("{}/{}", item.namespace, item.name),
-        allowed: stated.unwrap_or(healthy.saturating_sub(desired)),
+        allowed: if has_shrunk {
+            stated.min(counted)
+        } else {
+            stated
+        },
         lets_unready_go: healthy >= desired || spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         pods,
     })

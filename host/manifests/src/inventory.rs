@@ -36,7 +36,7 @@ pub struct Item {
     pub line: u64,
     /// Its position in the whole input.
     pub order: usize,
-    /// The first version of it in the input, if this one replaces that.
+    /// What the cluster has in its place: the last stored version in the input, or else the first.
     pub replaced: Option<Arc<Item>>,
 }
 
@@ -93,6 +93,29 @@ impl Item {
                 .is_ok_and(|it| it.metadata.resource_version.is_some())
     }
 
+    /// Keeps what the cluster has added to the stored version.
+    fn apply_to(&mut self, stored: &Self) {
+        let status = || stored.value().unwrap_or_default()["status"].take();
+        if self.kind == "batch/v1/Job"
+            && !status()["conditions"].is_null()
+            && status()["active"].is_null()
+        {
+            return self
+                .warn("the one in the cluster is not running, so this counts as a new run".into());
+        }
+        if self.kind == "v1/Pod" {
+            self.warn(
+                "it exists already, so it stays on its node; a cluster refuses most changes to it"
+                    .into(),
+            );
+        }
+        if MERGED_KINDS.contains(&&*self.kind)
+            && let Ok(merged) = self.value().and_then(|it| stored.patched(&it))
+        {
+            self.json = merged.json;
+        }
+    }
+
     /// A copy with a JSON merge patch applied.
     pub fn patched(&self, patch: &Value) -> Result<Self, Error> {
         let mut value = self.value()?;
@@ -134,18 +157,14 @@ impl Inventory {
         item.order = self.added;
         if let Some(earlier) = self.get(&item.kind, &item.namespace, &item.name) {
             item.order = earlier.order;
-            let is_applied = earlier.is_stored() && !item.is_stored();
-            if is_applied
-                && MERGED_KINDS.contains(&&*item.kind)
-                && let Ok(merged) = item.value().and_then(|it| earlier.patched(&it))
-            {
-                item.json = merged.json;
-            }
-            if !is_applied && earlier.json != item.json {
+            let was_stored = earlier.is_stored();
+            if was_stored && !item.is_stored() {
+                item.apply_to(earlier);
+            } else if !was_stored && earlier.json != item.json {
                 let Item { file, line, .. } = earlier;
                 item.warn(format!("this replaces the one at {file}:{line}"));
             }
-            let first = earlier.replaced.clone();
+            let first = earlier.replaced.clone().filter(|_| !was_stored);
             item.replaced = first.or_else(|| Some(earlier.clone().into()));
         }
         self.put(item);

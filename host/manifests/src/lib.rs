@@ -23,7 +23,7 @@ mod yaml;
 pub use admission::apply_defaults;
 pub use amounts::written;
 pub use budgets::Budget;
-pub use controllers::{Controllers, Effect, MoreError, MoreReplicas, Purpose, Refused};
+pub use controllers::{Controllers, DaemonSets, Effect, MoreError, MoreReplicas, Purpose, Refused};
 pub use error::Error;
 pub use taints::untolerated;
 pub use version::version_record;
@@ -66,6 +66,9 @@ impl Manifests {
         let version = version::recorded(&inventory)?;
         let (controllers, pods, deleted) = controllers::start(inventory, &nodes, purpose)?;
         gaps::warn_of_missing_nodes(pods.iter().chain(&deleted), &nodes);
+        if purpose == Purpose::Simulation {
+            gaps::warn_of_work_on_nodes(controllers.inventory(), &pods, &nodes);
+        }
         gaps::warn_of_unchecked_rules(controllers.inventory(), &pods);
         Ok(Self {
             nodes,
@@ -87,6 +90,10 @@ impl Manifests {
     }
 
     pub fn budgets(&self) -> Result<Vec<Budget<'_>>, Error> {
-        budgets::all(self.controllers.inventory(), &self.pods)
+        budgets::all(
+            self.controllers.inventory(),
+            &self.pods,
+            !self.deleted.is_empty(),
+        )
     }
 }

@@ -44,6 +44,7 @@ impl<'de> Visitor<'de> for ToJson {
         };
         let mut members = Value::from(members);
         drop_nulls(&mut members);
+        round_whole_numbers(&mut members);
         let members = members.to_string();
         let Some(Json(mut json)) = items else {
             return Ok(members);
@@ -85,6 +86,23 @@ impl<'de> Visitor<'de> for ToJson {
 
     fn visit_str<E>(self, value: &str) -> Result<String, E> {
         scalar(value)
+    }
+}
+
+/// kubectl sends `3.0` and `1e3` as integers.
+fn round_whole_numbers(value: &mut Value) {
+    match value {
+        Value::Object(map) => map.values_mut().for_each(round_whole_numbers),
+        Value::Array(items) => items.iter_mut().for_each(round_whole_numbers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|it| it.fract() == 0.0 && it.abs() < 1e15)
+            {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
     }
 }
 

@@ -143,6 +143,8 @@ pub struct Report {
     pub nominated_node: Option<Name>,
     /// The custom plugins that reject nodes which kube-scheduler's own plugins all pass.
     pub custom_blockers: Vec<Name>,
+    /// It only repeats the last one, so that the pod's event does not expire.
+    pub is_reminder: bool,
 }
 
 /// The reason in a pod's PodScheduled condition. An autoscaler adds nodes only for `Unschedulable`.

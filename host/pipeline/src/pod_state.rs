@@ -167,6 +167,12 @@ impl QueuedPod {
         self.pod.priority.saturating_add(self.goes_first.into())
     }
 
+    pub fn has_said(&self, message: &str) -> bool {
+        self.reported
+            .as_ref()
+            .is_some_and(|(last, _)| last == message)
+    }
+
     /// Whether the message is worth sending. If so, it counts as sent.
     pub fn is_news(&mut self, message: &str, now: Time) -> bool {
         let is_repeat = self

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use berth_cluster::Time;
 
+use crate::points::ExtensionPoint;
+
 pub const MAX_TIMEOUTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -14,6 +16,10 @@ pub(crate) struct Breaker {
     timeouts_in_a_row: u32,
     next_probe: Time,
 }
+
+/// A plugin has one for each function, since a healthy PreFilter says nothing about its Filter.
+#[derive(Clone, Copy, Default)]
+pub struct Breakers(pub(crate) [Breaker; ExtensionPoint::ALL.len()]);
 
 impl Breaker {
     pub fn allows(&self, now: Time) -> bool {

@@ -27,6 +27,7 @@ mod world;
 mod wrap;
 mod writes;
 
+pub use breaker::Breakers;
 pub use call::Call;
 pub use failure::{Failure, Failures, LoadError};
 pub use limits::{Limits, cpu_time};

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use berth_cluster::{Declarations, Name, NodeId, OtherPod, Pod, Time};
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 
-use crate::breaker::{Breaker, MAX_TIMEOUTS};
+use crate::breaker::{Breakers, MAX_TIMEOUTS};
 use crate::call::{Call, CallInput};
 use crate::failure::{Failure, Failures, LoadError};
 use crate::guest_log::GuestLog;
@@ -59,8 +59,7 @@ pub struct Plugin {
     declared: Arc<Declarations>,
     /// None after a trap or a leak, or for a deferred module, until the next call starts another.
     instance: Option<Instance>,
-    /// One for each function, since a healthy PreFilter says nothing about its Filter.
-    breakers: [Breaker; ExtensionPoint::ALL.len()],
+    pub breakers: Breakers,
     log: GuestLog,
     observer: Option<Arc<dyn Observer>>,
     failures: Option<Failures>,
@@ -223,10 +222,10 @@ impl Plugin {
         }
         let Call { pod, now, .. } = call;
         let started = self.observer.is_some().then(Instant::now);
-        let reply = if self.breakers[point as usize].allows(now) {
+        let reply = if self.breakers.0[point as usize].allows(now) {
             let outcome = self.enter(point, call, batch, function, arguments);
             let timed_out = outcome.as_ref().is_err_and(|trap| trap.is::<TimedOut>());
-            self.breakers[point as usize].record(timed_out, now);
+            self.breakers.0[point as usize].record(timed_out, now);
             match outcome {
                 Ok(None) => Ok(None),
                 Ok(Some(Ok(reply))) => check(self, &reply)

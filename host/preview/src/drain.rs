@@ -83,7 +83,9 @@ impl Drain {
             self.has(pod) && !pod.finished && !pod.terminating && !pod.belongs_to_node()
         };
         let evicted = before.pods.iter().filter(|pod| is_evicted(pod));
-        let unmanaged: Vec<_> = evicted.filter(|pod| pod.owner().is_none()).collect();
+        let unmanaged: Vec<_> = evicted
+            .filter(|pod| !before.controllers.would_replace(pod))
+            .collect();
         let pending = after.placements.iter().filter(|it| it.node.is_none());
         let pending = pending.filter_map(|it| it.subject.as_deref());
         let lost: HashSet<&Name> = pending
@@ -139,16 +141,13 @@ impl Limit {
         let needed = counted.clone().count();
         let lost = counted.filter(|pod| lost.contains(&pod.uid)).count();
         let allowed = budget.allowed;
-        let demand = format!("it allows {allowed} of the {needed} evictions that are needed");
+        let demand = format!("the drain needs {needed} of its pods gone, and it allows {allowed}");
         if needed <= allowed {
             None
         } else if allowed == 0 {
             Some(limit(true, demand))
         } else if lost >= allowed {
-            Some(limit(
-                true,
-                format!("{demand}, and {lost} of those pods would not come back"),
-            ))
+            Some(limit(true, format!("{demand}; {lost} would not come back")))
         } else {
             Some(limit(
                 false,

@@ -48,7 +48,7 @@ impl Subject {
             None => those(&|pod| *pod.name == **target && is_in_scope(pod)),
         };
         if !named.is_empty() {
-            return Ok(named);
+            return of_one_namespace(named, target);
         }
         let Some(mut workload) = WorkloadName::parse(target) else {
             let namespace = self.namespace.as_ref().filter(|_| !target.contains('/'));
@@ -58,7 +58,7 @@ impl Subject {
         if workload.namespace.is_empty() {
             workload.namespace = self.namespace.clone().unwrap_or_default();
         }
-        let mut members = those(&|pod| workload.includes(pod));
+        let mut members = of_one_namespace(those(&|pod| workload.includes(pod)), target)?;
         if members.iter().any(|pod| is_pending(pod)) {
             members.retain(|pod| is_pending(pod));
         } else {
@@ -70,6 +70,20 @@ impl Subject {
             (true, _) => Err(format!("there is no unfinished pod of {workload}")),
             _ => Ok(members),
         }
+    }
+}
+
+/// A name that is in several namespaces means the one in `default`, as it does for kubectl.
+fn of_one_namespace<'a>(mut pods: Vec<&'a Pod>, target: &str) -> Result<Vec<&'a Pod>, String> {
+    if pods.iter().any(|pod| *pod.namespace == *"default") {
+        pods.retain(|pod| *pod.namespace == *"default");
+    }
+    match pods.iter().find(|pod| pod.namespace != pods[0].namespace) {
+        Some(other) => Err(format!(
+            "{target} is in several namespaces, such as {}; name one with -n",
+            other.namespace
+        )),
+        None => Ok(pods),
     }
 }
 

@@ -50,7 +50,7 @@ pub async fn download(
 
 /// A server's answer, which may be a refusal.
 pub struct Page {
-    status: StatusCode,
+    pub status: StatusCode,
     pub body: Vec<u8>,
 }
 

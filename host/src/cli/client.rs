@@ -18,6 +18,11 @@ pub struct ClientArgs {
     token_file: Option<PathBuf>,
 }
 
+/// The scheduler does not have what was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(String);
+
 impl ClientArgs {
     pub fn is_given(&self) -> bool {
         self.server.is_some()
@@ -43,7 +48,8 @@ impl ClientArgs {
         if let Err(refusal) = page.check_status() {
             let body: Value = serde_json::from_slice(&page.body).unwrap_or_default();
             match body["error"]["message"].as_str() {
-                Some(message) if message.contains("token") => {
+                Some(message) if page.status == 404 => bail!(Missing(message.into())),
+                Some(message) if page.status == 401 => {
                     bail!("{server}: {message}; give --token-file")
                 }
                 Some(message) => bail!("{message}"),

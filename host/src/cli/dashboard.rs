@@ -46,10 +46,21 @@ impl DashboardArgs {
 
     /// Does nothing without the flag.
     pub fn serve(&self, security: Security, sources: Sources) -> anyhow::Result<()> {
-        let Some(name) = self.dashboard.clone() else {
-            return Ok(());
-        };
-        let place = Place::default().key("--dashboard");
-        berth_dashboard::serve(Named { name, place }, security, sources)
+        match self.address() {
+            Some(address) => berth_dashboard::serve(address, security, sources),
+            None => Ok(()),
+        }
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        self.address()
+            .is_some_and(|it| berth_server::is_loopback(&it))
+    }
+
+    fn address(&self) -> Option<Named> {
+        Some(Named {
+            name: self.dashboard.clone()?,
+            place: Place::default().key("--dashboard"),
+        })
     }
 }

@@ -94,6 +94,7 @@ fn write_outcome(pod: &str, record: &Record, out: &mut dyn Write) -> io::Result<
     for shadow in &record.shadows {
         lines.push(match &shadow.reason {
             None => format!("The shadow {} agreed.", shadow.plugin),
+            Some(cause) if shadow.failed => format!("The shadow {} failed: {cause}", shadow.plugin),
             Some(reason) => format!(
                 "The shadow {} would have chosen {}: {reason}",
                 shadow.plugin,
@@ -147,10 +148,11 @@ fn write_evidence(record: &Record, policy: &PolicySummary, out: &mut dyn Write) 
                     .into_iter()
                     .chain(totals),
             );
+            let fitted = counted(evidence.feasible, "node");
             writeln!(
                 out,
-                "These were the best of the {} that it fitted.\n\n{table}",
-                counted(evidence.feasible, "node")
+                "It fitted {fitted}, of which {} were scored.\n\n{table}",
+                evidence.ranked
             )?;
         }
         Some(_) if evidence.feasible == 1 => {

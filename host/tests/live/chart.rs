@@ -321,6 +321,26 @@ fn kube_config(scheduler: &str) -> Value {
 }
 
 #[test]
+fn the_dashboard_stays_on_the_pods_loopback_and_nothing_is_recorded_without_it() {
+    let args = |values| {
+        of_kind(&render(values, &[]).unwrap(), "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"].to_string()
+    };
+    let enabled = json!({"dashboard": {"enabled": true}});
+    let with = args(enabled.clone());
+    assert!(
+        with.contains("--dashboard=127.0.0.1:8080") && with.contains("--decisions-size=64"),
+        "{with}"
+    );
+    let without = args(json!({}));
+    assert!(
+        !without.contains("--dashboard") && without.contains("--decisions-size=0"),
+        "{without}"
+    );
+    let agent = enabled.with(json!({"role": "agent", "api": {"insecureNoAuth": true}}));
+    assert!(render(agent, &[]).unwrap_err().contains("singleCluster"));
+}
+
+#[test]
 fn a_configuration_with_a_kind_or_profiles_or_as_a_file_is_taken_as_given() {
     let parsed = |config: &Value| {
         serde_saphyr::from_str::<Value>(&config_file(json!({"config": config}))).unwrap()

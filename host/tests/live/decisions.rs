@@ -116,7 +116,7 @@ fn victims_and_gangs_are_recorded_with_the_newest_decision_first() {
     );
     assert_eq!(
         why(&site, &server, "low")[0]["message"],
-        "preempted by default/urgent on a"
+        "chosen as a victim of default/urgent on a"
     );
 
     site.api().create_all(api.gang("job", 2));
@@ -145,11 +145,8 @@ fn victims_and_gangs_are_recorded_with_the_newest_decision_first() {
 fn a_disk_that_takes_no_more_stops_no_scheduling() {
     let site = Site::new();
     site.api().create(&node("a", 9));
-    // A first start fills the cache of compiled code.
-    drop(site.with_dashboard(&["--state-dir=state"]));
     let server = format!("127.0.0.1:{}", free_port());
-    // With this limit on the size of files, each write beyond 4 KiB fails as one to a full disk does.
-    let script = r#"trap '' XFSZ; ulimit -f 4; exec "$0" run --state-dir=state --dashboard "$1""#;
+    let script = r#"trap '' XFSZ; exec "$0" run --state-dir=state --dashboard "$1""#;
     let mut limited = Command::new("bash");
     limited
         .args(["-c", script, env!("CARGO_BIN_EXE_berth"), &server])
@@ -160,11 +157,18 @@ fn a_disk_that_takes_no_more_stops_no_scheduling() {
     );
     berth.wait_for_log("the cache is whole", 1);
 
+    berth.limit_files(Some(4 << 10));
     site.api().create_all(pods(60, "100m"));
     site.drained(60);
     berth.wait_for_log("cannot save decisions", 1);
     site.api().create(&pod("last", "1"));
     assert_eq!(site.bound("last"), "a");
+    assert_eq!(why(&site, &server, "last")[0]["node"], "a");
+
+    berth.limit_files(None);
+    berth.wait_for_log("decisions are being saved again", 1);
+    drop(berth);
+    let (_berth, server) = site.with_dashboard(&["--state-dir=state"]);
     assert_eq!(why(&site, &server, "last")[0]["node"], "a");
 }
 

@@ -9,6 +9,7 @@ mod pipeline;
 mod points;
 mod precedence;
 mod preemption;
+mod record;
 mod reload;
 mod reservations;
 mod rig;

@@ -1,11 +1,13 @@
 //! Two engines with every stock plugin live through the same random history, one without the result cache.
+//! The other records its decisions and is asked about its running pods, which must change nothing either.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Pod;
 use berth_pipeline::{Engine, Event, Options};
+use berth_preview::Explained;
 use berth_tests::objects::{Extend, kind_of, name_of, object};
 use berth_tests::{Generator, seeds};
 use serde_json::{Value, json};
@@ -31,6 +33,7 @@ struct World {
     templates: Vec<Value>,
     pods: BTreeMap<String, Value>,
     made: usize,
+    witnessed: BTreeSet<String>,
 }
 
 impl World {
@@ -47,13 +50,16 @@ impl World {
             }
         });
         let templates = templates.collect();
-        let rigs = [true, false].map(|result_cache| files.rig_with(Options { seed, result_cache }));
+        let mut rigs =
+            [true, false].map(|result_cache| files.rig_with(Options { seed, result_cache }));
+        rigs[0].engine.keep_testimonies();
         let mut world = Self {
             generator,
             rigs,
             templates,
             pods: BTreeMap::new(),
             made: 0,
+            witnessed: BTreeSet::new(),
         };
         for object in [Generator::foundation(), world.generator.cluster()].concat() {
             world.apply(object);
@@ -213,6 +219,31 @@ impl World {
         }
     }
 
+    fn assert_witnessed(&mut self, commands: &[String], context: &str) {
+        let engine = &mut self.rigs[0].engine;
+        for testimony in engine.take_testimonies() {
+            let totals: Vec<_> = testimony
+                .evidence
+                .candidates
+                .iter()
+                .map(|it| it.total)
+                .collect();
+            // After a failure, a node goes behind the others whatever its score.
+            let is_first_try = self.witnessed.insert(testimony.pod.name.to_string());
+            assert!(
+                !is_first_try || totals.is_sorted_by(|a, b| a >= b),
+                "{context}: {totals:?} {commands:?}"
+            );
+        }
+        let running = engine.pods().filter(|(_, node)| node.is_some());
+        if let Some(pod) = running
+            .map(|(pod, _)| pod.clone())
+            .min_by_key(|pod| pod.name.clone())
+        {
+            Explained::known(engine, &pod, &mut fastrand::Rng::with_seed(0));
+        }
+    }
+
     /// Compares every score as well, and shows that no pod which fits was left waiting.
     fn assert_at_rest(&mut self, has_failed: impl Fn(&str) -> bool, context: &str) {
         for (name, pod) in self
@@ -263,6 +294,7 @@ fn the_result_cache_changes_no_decision_and_no_pod_that_fits_is_left_waiting() {
             let [cached, fresh] = world.rigs.each_mut().map(|rig| rig.run_for(duration));
             assert_eq!(cached, fresh, "{context}");
             commands = cached;
+            world.assert_witnessed(&commands, &context);
             for name in commands
                 .iter()
                 .filter_map(|command| command.strip_prefix("bind ")?.split(' ').next())

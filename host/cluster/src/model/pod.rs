@@ -282,6 +282,13 @@ impl Pod {
         controller["uid"].as_str().map(Name::from)
     }
 
+    /// Whether it comes from a cluster, and not from a manifest.
+    pub fn is_stored(&self) -> bool {
+        self.document
+            .member("metadata", "resourceVersion")
+            .is_some()
+    }
+
     /// The object that made it, by kind and name.
     pub fn owner(&self) -> Option<Owner> {
         let json = self.document.member("metadata", "ownerReferences")?;

@@ -70,8 +70,11 @@ fn default_host_ports(container: &mut Value) {
     }
 }
 
-/// Turns each affinity term's `matchLabelKeys` and `mismatchLabelKeys` into part of its selector.
+/// Turns each term's and constraint's `matchLabelKeys` and `mismatchLabelKeys` into part of its selector.
 pub fn merge_label_keys(spec: &mut Value, labels: &Value) {
+    for constraint in items_mut(spec, "topologySpreadConstraints") {
+        merge_into_term(constraint, labels);
+    }
     for kind in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
         let Some(rules) = spec.pointer_mut(kind) else {
             continue;
@@ -98,6 +101,8 @@ fn merge_into_term(term: &mut Value, labels: &Value) {
                 requirements.push(json!({"key": key, "operator": operator, "values": [value]}));
             }
         }
+        // A pod that is made from another has them already.
+        requirements.retain(|it| !items(&term["labelSelector"]["matchExpressions"]).contains(it));
         append(term, &["labelSelector", "matchExpressions"], requirements);
     }
 }

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use super::replicas::Revision::{Current, Old};
 use super::replicas::{Replicas, Step, has_slot};
 use super::spec::{Count, Update};
+use crate::error::Error;
+use crate::inventory::Item;
 use crate::json::{append, items, parsed, set, slot};
 use crate::taints::untolerated;
 
@@ -75,13 +77,13 @@ impl Daemons {
 
 /// The nodes that a template's pods are meant for.
 pub struct Territory {
-    selectors: Vec<Option<Reach>>,
+    selectors: Vec<Reach>,
     tolerations: Value,
 }
 
 impl Territory {
     /// The template must have the controller's tolerations already.
-    pub fn of(template: &Value) -> Self {
+    pub fn of(template: &Value, item: &Item) -> Result<Self, Error> {
         let spec = &template["spec"];
         let by_labels = spec
             .get("nodeSelector")
@@ -93,17 +95,24 @@ impl Territory {
         let selectors = [by_labels.as_ref(), required, by_name]
             .into_iter()
             .flatten();
-        Self {
-            selectors: selectors.map(|it| Reach::parse(&it.to_string())).collect(),
+        let parse = |json: &Value| {
+            let malformed = || {
+                item.error(format!(
+                    "spec.template: {json} does not select nodes; are its values in quotes?"
+                ))
+            };
+            Reach::parse(&json.to_string()).ok_or_else(malformed)
+        };
+        Ok(Self {
+            selectors: selectors.map(parse).collect::<Result<_, _>>()?,
             tolerations: spec["tolerations"].clone(),
-        }
+        })
     }
 
     /// A NoSchedule taint keeps a new pod off a node, but lets one stay that is there.
     pub fn includes(&self, node: &Node, has_pod: bool) -> bool {
-        let selects = |reach: &Option<Reach>| reach.as_ref().is_some_and(|it| it.includes(node));
         let lets_stay = |taint: &Value| has_pod && taint["effect"] != "NoExecute";
-        self.selectors.iter().all(selects)
+        self.selectors.iter().all(|reach| reach.includes(node))
             && untolerated(node, &self.tolerations).iter().all(lets_stay)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::family::Family;
 use super::replicas::Revision;
-use super::revision::{Likeness, compare_with_pod, templates_differ};
+use super::revision::{Likeness, compare_with_pod, requests_differ, templates_differ};
 use super::spec::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET, Written};
 use super::template::Template;
 use super::{daemon_set, job};
@@ -23,7 +23,7 @@ pub struct History {
     pub revisions: Vec<Revision>,
     pub template: Option<Template>,
     pub old_template: Option<Template>,
-    /// Whether a snapshot's pod counts as current, though it does not show all of the template.
+    /// Whether a pod counts as current, though it does not show that for sure.
     pub has_guessed: bool,
 }
 
@@ -47,8 +47,7 @@ impl History {
         };
         // The pods of one revision are alike, so one of them is compared for all.
         let mut known = HashMap::new();
-        let is_job = [JOB, CRON_JOB].contains(&&*head.item.kind);
-        for (pod, revision) in pods.iter().zip(&mut history.revisions).filter(|_| !is_job) {
+        for (pod, revision) in pods.iter().zip(&mut history.revisions) {
             let key = (pod.owner().map(|it| it.name), hash_of(pod));
             let likeness = *known
                 .entry(key)
@@ -89,11 +88,8 @@ fn hash_of(pod: &Pod) -> Option<&str> {
 
 fn likeness(family: &Family, template: &Value, pod: &Pod, admission: &Admission) -> Likeness {
     let head = &family.head;
-    let latest = head.status["updateRevision"].as_str();
-    if latest
-        .zip(hash_of(pod))
-        .is_some_and(|(latest, own)| latest != own)
-    {
+    let is_latest = is_latest_revision(head, pod);
+    if is_latest == Some(false) {
         return Likeness::Differs;
     }
     let owner = pod.owner().unwrap_or_default().name;
@@ -116,6 +112,9 @@ fn likeness(family: &Family, template: &Value, pod: &Pod, admission: &Admission)
     for (key, value) in pod.labels().iter() {
         set_default(&mut admitted, &["metadata", "labels", key], value);
     }
+    if head.item.kind == DAEMON_SET {
+        daemon_set::add_tolerations(&mut admitted);
+    }
     admission.mutate(&mut admitted, &head.item.namespace);
     if let Some(Value::Array(volumes)) = admitted.pointer_mut("/spec/volumes") {
         let claims = &head.spec.volume_claim_templates;
@@ -125,7 +124,24 @@ fn likeness(family: &Family, template: &Value, pod: &Pod, admission: &Admission)
                 .all(|it| it["metadata"]["name"] != volume["name"])
         });
     }
-    compare_with_pod(&admitted, pod, head.item.kind == DAEMON_SET)
+    match compare_with_pod(&admitted, pod, head.item.kind == DAEMON_SET) {
+        // The workload comes from the cluster, so a webhook is a likelier cause than an edit.
+        Likeness::Differs if head.is_stored() && !requests_differ(template, pod) => {
+            Likeness::SameAsFarAsKnown
+        }
+        Likeness::SameAsFarAsKnown if head.is_stored() => Likeness::Same,
+        likeness => likeness,
+    }
+}
+
+/// What a stored StatefulSet or DaemonSet says of its pod.
+fn is_latest_revision(workload: &Written, pod: &Pod) -> Option<bool> {
+    if let Some(latest) = workload.status["updateRevision"].as_str() {
+        return Some(hash_of(pod)? == latest);
+    }
+    let generation =
+        workload.metadata.annotations["deprecated.daemonset.template.generation"].as_str()?;
+    Some(pod.labels().get("pod-template-generation")? == generation)
 }
 
 /// The workload's template, with what its controller adds. `model` is a pod that it has made already.

@@ -18,6 +18,21 @@ pub fn has_ended(job: &Written) -> bool {
     job.item.kind == JOB && items(&job.status["conditions"]).iter().any(is_ending)
 }
 
+/// Whether it fails as a whole if one more of its pods is evicted.
+pub fn is_on_last_try(job: &Written) -> bool {
+    let failed = job.status["failed"].as_u64().unwrap_or(0);
+    let is_forgiving = job
+        .spec
+        .pod_failure_policy
+        .to_string()
+        .contains("DisruptionTarget");
+    !is_forgiving
+        && job
+            .spec
+            .backoff_limit
+            .is_some_and(|limit| failed >= limit.into())
+}
+
 /// `active` is how many it has now.
 pub fn wanted(job: &Written, active: usize) -> usize {
     if job.spec.suspend || has_ended(job) {

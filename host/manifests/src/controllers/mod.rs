@@ -7,6 +7,7 @@
 //!   `setup` makes a `workload` of that.
 //! - `deployment`, `stateful_set`, `daemon_set` and `job` have each kind's rules.
 //! - `store` admits the new pods, with their `claims` and `volumes`.
+//! - `successor` makes the pods that follow a drain, and `more` those for a question of capacity.
 
 mod claims;
 mod daemon_set;
@@ -22,11 +23,12 @@ mod spec;
 mod start;
 mod stateful_set;
 mod store;
+mod successor;
 mod template;
 mod volumes;
 mod workload;
 
-pub use more::{MoreError, MoreReplicas};
+pub use more::{DaemonSets, MoreError, MoreReplicas};
 pub(crate) use spec::Count;
 pub use start::Purpose;
 pub(crate) use start::start;
@@ -41,7 +43,7 @@ use self::store::Store;
 use self::template::Template;
 use self::workload::Workload;
 use crate::error::Error;
-use crate::inventory::{Inventory, Item};
+use crate::inventory::Inventory;
 use crate::workload_name::WorkloadName;
 
 /// Quotas can let two workloads preempt each other for ever, so each pod has only so many successors.
@@ -90,7 +92,7 @@ impl Controllers {
         let workload = &mut self.workloads[position];
         let evictions = self.evictions.entry(position).or_default();
         *evictions += 1;
-        if *evictions > MAX_REPLACEMENTS * workload.wanted() {
+        if workload.is_on_last_try || *evictions > MAX_REPLACEMENTS * workload.wanted() {
             return false;
         }
         workload.replicas.remove(&pod.uid);
@@ -99,16 +101,6 @@ impl Controllers {
             .get_or_insert_with(|| Template::like(pod, &self.store.inventory));
         self.due.insert(position);
         true
-    }
-
-    /// Gives a drained pod the new ephemeral claims that its successor would have.
-    pub fn renew_ephemeral_claims(&mut self, pod: &Pod) -> Result<(), Error> {
-        let item = Item {
-            namespace: pod.namespace.to_string(),
-            ..Item::default()
-        };
-        self.store
-            .renew_ephemeral_claims(pod, &item, &mut Vec::new())
     }
 
     /// Lets the controllers do all that they can before more pods are placed.

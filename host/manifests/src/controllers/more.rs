@@ -1,14 +1,15 @@
-//! Makes replicas beyond those that a workload wants, for `berth capacity`.
+//! Makes replicas beyond those that a workload wants, and daemons for new nodes, for `berth capacity`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use berth_cluster::Pod;
+use berth_cluster::{Node, Pod};
 use serde_json::json;
 
 use super::Controllers;
+use super::daemon_set::{self, Daemons, Territory};
 use super::deployment::Rollout;
-use super::replicas::{Replicas, Revision};
-use super::spec::{Spec, Update};
+use super::replicas::Revision;
+use super::spec::{DAEMON_SET, Spec, Update};
 use super::stateful_set::Ordinals;
 use super::store::Effect;
 use super::template::Template;
@@ -33,6 +34,9 @@ pub struct MoreReplicas {
     workload: Workload,
     next_slot: usize,
 }
+
+/// A source of daemons for new nodes. One without a territory goes to each.
+pub struct DaemonSets(Vec<(Workload, Option<Territory>)>);
 
 impl Controllers {
     /// Without the workload's template, one of `pods` serves as the model.
@@ -85,20 +89,64 @@ impl Controllers {
             "statefulset" => Controller::StatefulSet(Ordinals::new(0, &Spec::default())),
             _ => Controller::Counting(Rollout::new(0, &Update::default())),
         };
+        let item = Item {
+            kind: name.kind.clone(),
+            namespace: model.namespace.to_string(),
+            name: name.name.clone(),
+            file: "the input".into(),
+            ..Item::default()
+        };
         Workload {
-            item: Item {
-                kind: name.kind.clone(),
-                namespace: model.namespace.to_string(),
-                name: name.name.clone(),
-                file: "the input".into(),
-                ..Item::default()
-            },
-            controller,
-            replicas: Replicas::default(),
             template: Some(Template::like(model, &self.store.inventory)),
-            old_template: None,
-            next_number: 0,
+            ..Workload::blank(item, controller)
         }
+    }
+
+    /// The input's DaemonSets. One whose template it lacks is known by its pod for the node `model`.
+    pub fn daemon_sets(&self, model: &str, pods: &[&Pod]) -> Result<DaemonSets, Error> {
+        let mut sets = BTreeMap::new();
+        for workload in self
+            .workloads
+            .iter()
+            .filter(|it| it.item.kind == DAEMON_SET)
+        {
+            if let Some(template) = &workload.template {
+                let territory = Territory::of(&template.pod, &workload.item)?;
+                sets.insert(workload.name(), (workload.clone(), Some(territory)));
+            }
+        }
+        for pod in pods
+            .iter()
+            .filter(|pod| pod.node_name.as_deref().is_none_or(|node| node == model))
+        {
+            let name = WorkloadName::of(pod).filter(|name| name.kind == "daemonset");
+            if let Some(name) = name.filter(|_| daemon_set::node_of(pod).as_deref() == Some(model))
+            {
+                sets.entry(name)
+                    .or_insert_with_key(|name| (self.workload_like(name, pod), None));
+            }
+        }
+        Ok(DaemonSets(sets.into_values().collect()))
+    }
+
+    /// Makes the pods for a new node. No controller looks after them.
+    pub fn add_daemons(
+        &mut self,
+        sets: &mut DaemonSets,
+        node: &Node,
+    ) -> Result<Vec<Effect>, Error> {
+        let mut effects = Vec::new();
+        for (workload, territory) in &mut sets.0 {
+            if territory.as_ref().is_none_or(|it| it.includes(node, false)) {
+                let daemons = Daemons::new(1, &Update::default());
+                workload.controller = Controller::DaemonSet(daemons, [node.name.clone()].into());
+                let (uid, _) =
+                    self.store
+                        .create_replica(workload, 0, Revision::Current, &mut effects)?;
+                self.store.refused.shift_remove(&uid);
+            }
+        }
+        Ok(effects)
     }
 
     /// Makes one more replica. The inner error says why admission refuses it.

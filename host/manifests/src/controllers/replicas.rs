@@ -71,6 +71,10 @@ impl Replicas {
         Some(replica)
     }
 
+    pub fn slot_of(&self, uid: &str) -> Option<usize> {
+        Some(self.by_uid.get(uid)?.slot)
+    }
+
     pub fn set_ready(&mut self, uid: &Name, is_ready: bool) {
         if let Some(replica) = self.remove(uid) {
             self.insert(

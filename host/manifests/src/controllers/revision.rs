@@ -1,17 +1,18 @@
 //! Tells whether a workload's template is still the one that made a pod.
 //!
 //! A stored template has defaults that a written one lacks, and a pod also has what admission added.
-//! So two need not be equal: the old one must have all that the new one states, and no more of what
-//! bears on placement.
+//! So two need not be equal: the old one must have all that the new one states, and nothing more
+//! than the API server could have added.
 
-use berth_cluster::Pod;
+use berth_cluster::{Path, Pod};
 use serde_json::Value;
 
 use crate::amounts::amount;
-use crate::json::{containers, items, members, parsed};
+use crate::json::{containers, items, members, parsed, text};
 
 /// Admission adds to these only by rules that the input can show.
-const OF_PLACEMENT: [&str; 6] = [
+const OF_PLACEMENT: [&str; 7] = [
+    "priorityClassName",
     "nodeSelector",
     "affinity",
     "topologySpreadConstraints",
@@ -19,13 +20,30 @@ const OF_PLACEMENT: [&str; 6] = [
     "resourceClaims",
     "resources",
 ];
-/// Admission and controllers add to these, so only a template shows that something has left them.
-const OF_TEMPLATES: [&str; 5] = [
-    "containers",
-    "initContainers",
-    "volumes",
-    "tolerations",
-    "env",
+/// The keys that the API server fills in in a template, each with its value. An empty one varies.
+const DEFAULTS: [(&str, &str); 22] = [
+    ("apiVersion", "v1"),
+    ("defaultMode", "420"),
+    ("divisor", "0"),
+    ("dnsPolicy", "ClusterFirst"),
+    ("expirationSeconds", "3600"),
+    ("failureThreshold", "3"),
+    ("imagePullPolicy", ""),
+    ("path", "/"),
+    ("periodSeconds", "10"),
+    ("protocol", "TCP"),
+    ("pullPolicy", ""),
+    ("restartPolicy", "Always"),
+    ("schedulerName", "default-scheduler"),
+    ("scheme", "HTTP"),
+    ("serviceAccount", ""),
+    ("serviceAccountName", "default"),
+    ("successThreshold", "1"),
+    ("terminationGracePeriodSeconds", "30"),
+    ("terminationMessagePath", "/dev/termination-log"),
+    ("terminationMessagePolicy", "File"),
+    ("timeoutSeconds", "1"),
+    ("volumeMode", "Filesystem"),
 ];
 
 /// What a comparison with a pod can tell.
@@ -33,22 +51,39 @@ const OF_TEMPLATES: [&str; 5] = [
 pub enum Likeness {
     Differs,
     Same,
-    /// The pod is from a snapshot, which leaves out some of what the template states.
+    /// The pod is from a snapshot, which leaves things out, or has what a webhook may have added.
     SameAsFarAsKnown,
 }
 
 /// Whether a new template makes other pods than an old one did.
 pub fn templates_differ(new: &Value, old: &Value) -> bool {
-    let holders = [(&new["spec"], &old["spec"])].into_iter();
-    let mut holders = holders.chain(containers(&new["spec"]).zip(containers(&old["spec"])));
-    let has_lost_item = holders.any(|(new, old)| {
-        let is_shorter = |key: &&str| items(&new[key]).len() < items(&old[key]).len();
-        OF_TEMPLATES
-            .iter()
-            .chain(&["command", "args"])
-            .any(is_shorter)
-    });
-    has_lost_item || !Comparison::default().has_all(old, new, "") || has_lost_rule(new, old)
+    let mut but_for_defaults = Comparison {
+        allows_defaults: true,
+        ..Comparison::default()
+    };
+    let has_lost_label = members(&old["metadata"]["labels"])
+        .any(|(key, _)| new["metadata"]["labels"][key].is_null() && !is_of_controller(key));
+    has_lost_label
+        || !Comparison::default().has_all(old, new, "")
+        || !but_for_defaults.has_all(&new["spec"], &old["spec"], "")
+}
+
+fn is_of_controller(label: &str) -> bool {
+    ["pod-template-hash", "controller-uid", "job-name"]
+        .iter()
+        .any(|end| label.ends_with(end))
+}
+
+/// Whether the template states a request that its pod does not have.
+pub fn requests_differ(template: &Value, pod: &Pod) -> bool {
+    let spec = parsed(pod.raw_field(Path::new("spec")));
+    containers(&template["spec"]).any(|container| {
+        let made = containers(&spec).find(|it| it["name"] == container["name"]);
+        let requests = |it: &Value| it["resources"]["requests"].clone();
+        made.is_none_or(|made| {
+            !Comparison::default().has_all(&requests(made), &requests(container), "requests")
+        })
+    })
 }
 
 /// `new` is the template after admission.
@@ -66,7 +101,8 @@ pub fn compare_with_pod(new: &Value, pod: &Pod, is_daemon: bool) -> Likeness {
         && old["spec"]["containers"][0]["terminationMessagePath"].is_null();
     let mut comparison = Comparison {
         is_scrubbed,
-        has_guessed: false,
+        has_guessed: containers(&old["spec"]).count() > containers(&new["spec"]).count(),
+        allows_defaults: false,
     };
     let has_all = comparison.has_all(&old["spec"], &new["spec"], "")
         && ["labels", "annotations"]
@@ -90,14 +126,34 @@ fn has_lost_rule(new: &Value, old: &Value) -> bool {
     };
     let keeps_resources = |container: &Value| {
         let earlier = containers(old).find(|it| it["name"] == container["name"]);
-        earlier.is_none_or(|earlier| keeps(container, earlier, "resources"))
+        earlier.is_none_or(|earlier| {
+            keeps(container, earlier, "resources") && host_ports(container) == host_ports(earlier)
+        })
     };
-    !OF_PLACEMENT.iter().all(|key| keeps(new, old, key)) || !containers(new).all(keeps_resources)
+    // Admission tolerates a node's troubles, and on some clusters the taints named after extended resources.
+    let keeps_toleration = |toleration: &Value| {
+        let key = toleration["key"].as_str().unwrap_or_default();
+        key.starts_with("node.kubernetes.io/")
+            || containers(old).any(|it| !it["resources"]["requests"][key].is_null())
+            || items(&new["tolerations"])
+                .iter()
+                .any(|it| it["key"] == toleration["key"])
+    };
+    !OF_PLACEMENT.iter().all(|key| keeps(new, old, key))
+        || !containers(new).all(keeps_resources)
+        || !items(&old["tolerations"]).iter().all(keeps_toleration)
+}
+
+fn host_ports(container: &Value) -> usize {
+    let ports = items(&container["ports"]).iter();
+    ports.filter(|port| !is_zero(&port["hostPort"])).count()
 }
 
 #[derive(Default)]
 struct Comparison {
     is_scrubbed: bool,
+    /// Whether `whole` may lack what the API server fills in.
+    allows_defaults: bool,
     /// Whether it has taken something for unchanged that the snapshot does not show.
     has_guessed: bool,
 }
@@ -107,6 +163,12 @@ impl Comparison {
     fn has_all(&mut self, whole: &Value, part: &Value, key: &str) -> bool {
         if whole.is_null() && self.is_scrubbed && !is_in_snapshots(key) {
             self.has_guessed |= !is_zero(part);
+            return true;
+        }
+        let is_default = |(name, value): &(&str, &str)| {
+            *name == key && (value.is_empty() || text(part) == *value)
+        };
+        if whole.is_null() && self.allows_defaults && DEFAULTS.iter().any(is_default) {
             return true;
         }
         match part {
@@ -139,7 +201,7 @@ impl Comparison {
 
 /// Whether a snapshot is sure to have this field if the pod has.
 fn is_in_snapshots(key: &str) -> bool {
-    const OTHERS: [&str; 14] = [
+    const OTHERS: [&str; 13] = [
         "labels",
         "requests",
         "limits",
@@ -148,7 +210,6 @@ fn is_in_snapshots(key: &str) -> bool {
         "initContainers",
         "volumes",
         "tolerations",
-        "priorityClassName",
         "runtimeClassName",
         "schedulingGates",
         "nodeAffinity",

@@ -90,14 +90,15 @@ impl<'a> Setup<'a> {
         sort_for_deletion(&mut pods);
         let mut history = History::of(family, &pods, admission, inventory);
         let wanted = self.count_wanted(family, pods.len())?;
-        hold_back(head, &mut history, wanted);
-        if history.has_guessed && !head.is_stored() {
+        let is_held_back = hold_back(head, &mut history, wanted);
+        warn_of_oddities(head);
+        if history.has_guessed {
             self.guessed.push(head.item.clone());
         }
 
         let (controller, slots, slot_of_pod) = match &*head.item.kind {
             STATEFUL_SET => self.ordinals(head, &pods, wanted),
-            DAEMON_SET => self.daemons(family, &pods, &history),
+            DAEMON_SET => self.daemons(family, &pods, &history)?,
             _ if head.spec.completion_mode == "Indexed" => indexed(head, &pods, wanted),
             _ => {
                 let rollout = Rollout::new(wanted, &head.spec.strategy);
@@ -139,6 +140,8 @@ impl<'a> Setup<'a> {
             template: history.template,
             old_template: history.old_template,
             next_number: 0,
+            is_held_back,
+            is_on_last_try: job::is_on_last_try(head),
         })
     }
 
@@ -226,7 +229,7 @@ impl<'a> Setup<'a> {
         )
     }
 
-    fn daemons(&self, family: &Family, pods: &[&Pod], history: &History) -> Layout {
+    fn daemons(&self, family: &Family, pods: &[&Pod], history: &History) -> Result<Layout, Error> {
         let nodes_of_pods: Vec<_> = pods.iter().map(|pod| daemon_set::node_of(pod)).collect();
         let occupied: HashSet<&str> = nodes_of_pods.iter().flatten().map(String::as_str).collect();
         let adopted: HashSet<_> = family
@@ -236,7 +239,9 @@ impl<'a> Setup<'a> {
             .collect();
         let is_going = family.head.metadata.deletion_timestamp.is_some();
         let template = history.template.as_ref().filter(|_| !is_going);
-        let territory = template.map(|template| Territory::of(&template.pod));
+        let territory = template
+            .map(|template| Territory::of(&template.pod, &family.head.item))
+            .transpose()?;
 
         let mut slots = BTreeSet::new();
         let mut slot_of_node = HashMap::new();
@@ -253,11 +258,11 @@ impl<'a> Setup<'a> {
         let slot = |node: &Option<String>| slot_of_node.get(node.as_deref()?).copied();
         let daemons = Daemons::new(slots.len(), &family.head.spec.strategy);
         let slot_of_pod = nodes_of_pods.iter().map(slot).collect();
-        (
+        Ok((
             Controller::DaemonSet(daemons, self.node_names.clone()),
             slots,
             slot_of_pod,
-        )
+        ))
     }
 
     pub fn warn_of_guesses(&self) {
@@ -269,7 +274,7 @@ impl<'a> Setup<'a> {
             count => format!("; so do {count} more workloads"),
         };
         first.warn(format!(
-            "it counts as unchanged{others}. A snapshot has no commands or environments, so to see a change to those, add `kubectl get replicasets,statefulsets,daemonsets -A -o json` to the input"
+            "it counts as unchanged{others}, but its pods cannot show that for sure. To compare templates, add `kubectl get replicasets,statefulsets,daemonsets -A -o json` before the changed manifests"
         ));
     }
 }
@@ -291,21 +296,25 @@ fn indexed(job: &Written, pods: &[&Pod], wanted: usize) -> Layout {
 }
 
 /// Where a change rolls nothing out, says so, and lets the old pods count as current.
-fn hold_back(head: &Written, history: &mut History, wanted: usize) {
+///
+/// Returns whether a pod's replacement would have the new template all the same.
+fn hold_back(head: &Written, history: &mut History, wanted: usize) -> bool {
     let old = history.old_pods();
     let partition = head.spec.strategy.rolling_update.partition;
     let why = match &*head.item.kind {
-        _ if old == 0 || wanted == 0 => return,
+        _ if old == 0 || wanted == 0 => return false,
         DEPLOYMENT if head.spec.paused => "it is paused",
         STATEFUL_SET | DAEMON_SET if head.spec.strategy.r#type == "OnDelete" => {
             "its strategy is OnDelete"
         }
         STATEFUL_SET if partition > 0 => {
-            return head.item.warn(format!(
+            head.item.warn(format!(
                 "its first {partition} pods keep their old template, because of its partition"
             ));
+            return false;
         }
-        DEPLOYMENT | STATEFUL_SET | DAEMON_SET => return,
+        DEPLOYMENT | STATEFUL_SET | DAEMON_SET => return false,
+        JOB => "a Job's template cannot change",
         _ => "this kind has no rollouts",
     };
     head.item.warn(format!(
@@ -314,6 +323,21 @@ fn hold_back(head: &Written, history: &mut History, wanted: usize) {
     history.revisions.fill(Revision::Current);
     if head.spec.paused {
         history.template = history.old_template.take();
+    }
+    !head.spec.paused
+}
+
+fn warn_of_oddities(workload: &Written) {
+    if let Some(defect) = workload.defect() {
+        workload.item.warn(format!(
+            "{defect}, so a cluster refuses it; it is simulated all the same"
+        ));
+    }
+    let names_node = workload
+        .template()
+        .is_some_and(|it| it["spec"]["nodeName"].is_string());
+    if names_node && !workload.is_stored() {
+        workload.item.warn("its template names a node, so its pods go there unchecked; the kubelet may refuse them".into());
     }
 }
 

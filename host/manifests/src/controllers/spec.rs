@@ -50,6 +50,7 @@ struct Object {
 pub struct Metadata {
     pub uid: Option<String>,
     pub labels: Labels,
+    pub annotations: Value,
     pub resource_version: Option<Value>,
     pub owner_references: Vec<Owner>,
     pub deletion_timestamp: Option<Value>,
@@ -73,6 +74,8 @@ pub struct Spec {
     pub completions: Option<u32>,
     pub completion_mode: String,
     pub suspend: bool,
+    pub backoff_limit: Option<u32>,
+    pub pod_failure_policy: Value,
     job_template: Option<Box<Object>>,
 }
 
@@ -164,6 +167,24 @@ impl Written {
             status,
             selector: selector.filter(|selector| !selector.is_empty()),
         })
+    }
+
+    /// Why the API server would not take it, of the reasons that bear on which pods it has.
+    pub fn defect(&self) -> Option<&'static str> {
+        let selector = self.selector.as_ref()?;
+        let labels = self
+            .spec
+            .template
+            .as_ref()?
+            .get("metadata")
+            .map(|it| it["labels"].clone());
+        let labels: Labels = serde_json::from_value(labels.unwrap_or_default()).unwrap_or_default();
+        if !selector.matches(&labels) {
+            return Some("its selector does not match its template's labels");
+        }
+        let earlier = Self::decode(self.item.replaced.as_ref()?).ok()?.selector?;
+        (earlier != *selector && self.item.kind != REPLICATION_CONTROLLER)
+            .then_some("its selector cannot change")
     }
 
     pub fn is_stored(&self) -> bool {

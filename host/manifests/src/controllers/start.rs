@@ -29,6 +29,8 @@ struct Pods {
     by_uid: IndexMap<Name, Option<(usize, Pod)>>,
     /// Those of the input that the controllers have deleted.
     deleted: Vec<Pod>,
+    /// How many they would have deleted, if this were no inspection.
+    spared: usize,
 }
 
 /// The controllers, the pods that exist, and the input's pods that no longer do.
@@ -80,6 +82,12 @@ pub fn start(
         }
     }
 
+    if pods.spared > 0 {
+        tracing::warn!(
+            "workloads would delete some of their pods ({}), which only `berth simulate` takes away",
+            pods.spared
+        );
+    }
     let (pods, deleted) = pods.into_lists();
     let inventory = &mut controllers.store.inventory;
     let of_workloads = controllers.workloads.iter().map(|it| &*it.item.namespace);
@@ -112,9 +120,7 @@ fn read_pods(
             admitted.pod = renamed.map_err(|error| item.error(error))?;
         }
         let pod = &admitted.pod;
-        let exists = pod.node_name.is_some()
-            || pod.finished
-            || pod.field("metadata.resourceVersion").is_some();
+        let exists = pod.node_name.is_some() || pod.finished || pod.is_stored();
         store.take_name(pod);
         // A snapshot's text takes as much memory again as its pods.
         item.json = String::new();
@@ -209,8 +215,9 @@ impl Pods {
                             .filter(|pod| pod.node_name.is_some()),
                     );
                 }
+                Effect::Deleted(_) => self.spared += 1,
                 // The inventory has the objects.
-                Effect::Deleted(_) | Effect::Stored(..) => {}
+                Effect::Stored(..) => {}
             }
         }
         created

@@ -24,6 +24,15 @@ pub enum Effect {
     Stored(Kind, Object),
 }
 
+impl Effect {
+    pub fn created(&self) -> Option<&Pod> {
+        match self {
+            Self::Created(pod) => Some(pod),
+            _ => None,
+        }
+    }
+}
+
 /// A pod that the API server does not accept.
 #[derive(Clone)]
 pub struct Refused {
@@ -106,16 +115,24 @@ impl Store {
         let retry = refusal.is_none();
         match refusal.or_else(|| self.admission.charge(&pod).err()) {
             None => self.add_pod(pod, item, effects)?,
-            Some(cause) => {
-                let refused = Refused {
-                    message: format!("the API server refuses it: {cause}"),
-                    retry: retry.then(|| item.clone()),
-                    pod,
-                };
-                self.refused.insert(refused.pod.uid.clone(), refused);
-            }
+            Some(cause) => self.refuse(
+                pod,
+                format!("the API server refuses it: {cause}"),
+                retry.then(|| item.clone()),
+            ),
         }
         Ok(())
+    }
+
+    pub fn refuse(&mut self, pod: Pod, message: String, retry: Option<Item>) {
+        self.refused.insert(
+            pod.uid.clone(),
+            Refused {
+                pod,
+                message,
+                retry,
+            },
+        );
     }
 
     /// As `create`, for a pod that has been admitted.
@@ -185,18 +202,26 @@ impl Store {
         if freed.is_empty() {
             return Ok(());
         }
-        // Replicas share their workload's place in the input, and one's refusal holds for the rest.
+        // One replica's refusal holds for the rest.
         let mut still_refused = HashSet::new();
         let accepted = self
             .refused
             .extract_if(.., |_, Refused { pod, retry, .. }| {
-                let Some(item) = retry.as_ref().filter(|it| freed.contains(&it.namespace)) else {
+                if !retry
+                    .as_ref()
+                    .is_some_and(|it| freed.contains(&it.namespace))
+                {
                     return false;
-                };
+                }
+                let kin = (
+                    pod.namespace.clone(),
+                    pod.owner()
+                        .map_or_else(|| pod.name.to_string(), |it| it.name),
+                );
                 let is_accepted =
-                    !still_refused.contains(&item.order) && self.admission.charge(pod).is_ok();
+                    !still_refused.contains(&kin) && self.admission.charge(pod).is_ok();
                 if !is_accepted {
-                    still_refused.insert(item.order);
+                    still_refused.insert(kin);
                 }
                 is_accepted
             });

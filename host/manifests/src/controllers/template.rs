@@ -20,7 +20,7 @@ impl Template {
     /// For more pods like this one. A snapshot has no templates, so that is all there is to go by.
     pub fn like(model: &Pod, inventory: &Inventory) -> Self {
         let mut pod = parsed(Some(model.json()));
-        let metadata = json!({"uid": null, "creationTimestamp": null, "deletionTimestamp": null});
+        let metadata = json!({"uid": null, "resourceVersion": null, "creationTimestamp": null, "deletionTimestamp": null});
         json_patch::merge(
             &mut pod,
             &json!({"metadata": metadata, "spec": {"nodeName": null}, "status": null}),

@@ -20,6 +20,8 @@ pub struct Binder {
     pub default_class: Option<String>,
     /// The classes whose claims the scheduler binds.
     late_classes: HashSet<String>,
+    /// Those that have had their warning.
+    unserved_classes: HashSet<String>,
     /// The volumes that no claim is bound to, the smallest first. They are decoded when first needed.
     free: Option<Vec<Value>>,
 }
@@ -35,6 +37,7 @@ impl Binder {
         Ok(Self {
             default_class: crate::objects::default_storage_class(inventory)?,
             late_classes,
+            unserved_classes: HashSet::new(),
             free: None,
         })
     }
@@ -73,6 +76,9 @@ impl Binder {
                 .position(|it| it["spec"]["claimRef"].is_null() && may_take(it))
         };
         let Some(position) = promised.or_else(unclaimed) else {
+            if !class.is_empty() && self.unserved_classes.insert(class.into()) {
+                item.warn(format!("no volume of the class {class} suits it, and provisioners are not simulated, so it stays unbound"));
+            }
             return Ok(Vec::new());
         };
 

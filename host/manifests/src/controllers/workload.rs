@@ -27,6 +27,10 @@ pub struct Workload {
     pub old_template: Option<Template>,
     /// The number to try in the next pod's name.
     pub next_number: usize,
+    /// Its pods stay as they are, but their replacements get a newer template.
+    pub is_held_back: bool,
+    /// It is a Job that fails if it loses a pod.
+    pub is_on_last_try: bool,
 }
 
 /// How a workload gets from the pods that it has to those that it wants.
@@ -93,6 +97,20 @@ impl Workload {
         (unmade > 0).then(|| {
             format!("{unmade} of its {wanted} pods are not made, since an earlier one is not ready")
         })
+    }
+
+    /// One with no pods and no template yet.
+    pub fn blank(item: Item, controller: Controller) -> Self {
+        Self {
+            item,
+            controller,
+            replicas: Replicas::default(),
+            template: None,
+            old_template: None,
+            next_number: 0,
+            is_held_back: false,
+            is_on_last_try: false,
+        }
     }
 
     /// The pod for a slot. `is_taken` says whether a pod of its namespace has a name.

@@ -11,7 +11,7 @@ pub use record::{Decision, Record};
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ use crate::lock;
 use crate::metrics::Metrics;
 
 const SAVE_EVERY: Duration = Duration::from_millis(200);
+const LONGEST_FINISH: Duration = Duration::from_secs(2);
 const MAX_INBOX: usize = 32 << 10;
 const MAX_DECISIONS: usize = 100;
 const MAX_MATCHES: usize = 20;
@@ -85,8 +86,17 @@ impl Journal {
         }
     }
 
-    /// Saves what has been recorded so far.
-    pub fn save(&self) {
+    /// Saves the last decisions, unless the disk hangs.
+    pub fn finish(self: Arc<Self>) {
+        let (saving, saved) = mpsc::channel::<()>();
+        let _ = thread::Builder::new().spawn(move || {
+            self.save();
+            drop(saving);
+        });
+        let _ = saved.recv_timeout(LONGEST_FINISH);
+    }
+
+    fn save(&self) {
         drop(self.up_to_date());
     }
 
@@ -107,28 +117,31 @@ impl Journal {
     /// The latest decisions on `NAMESPACE/NAME`, the newest first. It reads the disk.
     pub fn decisions(&self, pod: &str) -> Vec<Decision> {
         let mut found = Vec::new();
-        self.up_to_date().read(|text| {
-            found.extend(segment::decisions(text, pod).take(MAX_DECISIONS - found.len()));
-            found.len() < MAX_DECISIONS
+        self.up_to_date().read(|segment| {
+            found.extend(segment.decisions(pod, MAX_DECISIONS - found.len())?);
+            Ok(found.len() < MAX_DECISIONS)
         });
         found
     }
 
-    /// Some pods whose `NAMESPACE/NAME` contains the text, the latest first. It reads the disk.
+    /// Some pods whose `NAMESPACE/NAME` contains the text. It reads the disk.
+    ///
+    /// Those that have exactly this name come first, and then the latest.
     pub fn search(&self, part: &str) -> Vec<String> {
-        let mut found: Vec<String> = Vec::new();
-        self.up_to_date().read(|text| {
-            for pod in segment::pods(text).filter(|pod| pod.contains(part)) {
-                if found.len() == MAX_MATCHES {
-                    return false;
-                }
-                if found.iter().all(|earlier| earlier != pod) {
+        let mut exact: Vec<String> = Vec::new();
+        let mut others = Vec::new();
+        self.up_to_date().read(|segment| {
+            for pod in segment::pods(&segment.read()?).filter(|pod| pod.contains(part)) {
+                let is_exact =
+                    pod == part || pod.split_once('/').is_some_and(|(_, name)| name == part);
+                let found = if is_exact { &mut exact } else { &mut others };
+                if found.len() < MAX_MATCHES && found.iter().all(|earlier| earlier != pod) {
                     found.push(pod.into());
                 }
             }
-            true
+            Ok(!part.is_empty() || others.len() < MAX_MATCHES)
         });
-        found
+        exact.into_iter().chain(others).take(MAX_MATCHES).collect()
     }
 }
 

@@ -45,6 +45,9 @@ pub struct Record {
 pub struct ShadowFinding {
     pub plugin: Name,
     pub agrees: bool,
+    /// It gave no opinion, and `reason` says why.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     pub node: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -65,7 +68,7 @@ struct Step<'a> {
     positions: HashMap<Name, usize>,
 }
 
-/// An attempt that only repeats a pod's last message gives no command, and so no entry.
+/// An attempt that only repeats a pod's last message gives no entry.
 pub(super) fn entries(scheduler: &mut Scheduler, commands: &[Command]) -> Vec<Entry> {
     let testimonies = scheduler.take_testimonies();
     if testimonies.is_empty() && commands.is_empty() {
@@ -77,12 +80,20 @@ pub(super) fn entries(scheduler: &mut Scheduler, commands: &[Command]) -> Vec<En
         entries: Vec::new(),
         positions: HashMap::new(),
     };
+    let mut noted = 0;
     for testimony in testimonies {
-        let record = step.record_of(&testimony.pod, &testimony.pod);
+        let earlier = commands
+            .get(noted..testimony.earlier_commands)
+            .unwrap_or_default();
+        earlier.iter().for_each(|command| step.note(command));
+        noted += earlier.len();
+        let record = step.begin_record(&testimony.pod);
         record.node = testimony.node;
         record.evidence = testimony.evidence;
     }
-    commands.iter().for_each(|command| step.note(command));
+    commands[noted..]
+        .iter()
+        .for_each(|command| step.note(command));
     step.entries.retain(|Entry { record, .. }| {
         record.node.is_some() || record.message.is_some() || !record.victims.is_empty()
     });
@@ -112,11 +123,19 @@ impl Step<'_> {
         &mut self.entries[position].record
     }
 
+    /// What the pod's entry has so far is about an earlier attempt.
+    fn begin_record(&mut self, pod: &Arc<Pod>) -> &mut Record {
+        self.positions.remove(&pod.uid);
+        self.record_of(pod, pod)
+    }
+
     fn note(&mut self, command: &Command) {
         match command {
-            Command::Report(report) => {
-                let record = self.record_of(&report.pod, &report.pod);
-                record.node = None;
+            Command::Report(report) if !report.is_reminder => {
+                let mut record = self.record_of(&report.pod, &report.pod);
+                if record.node.is_some() {
+                    record = self.begin_record(&report.pod);
+                }
                 record.message = Some(shortened(&report.message));
                 record.nominated_node = report.nominated_node.clone();
             }
@@ -129,7 +148,7 @@ impl Step<'_> {
                 for victim in &preemption.victims {
                     let node = victim.node_name.as_ref().unwrap_or(&preemption.node);
                     self.record_of(victim, pod).message =
-                        Some(format!("preempted by {pod} on {node}"));
+                        Some(format!("chosen as a victim of {pod} on {node}"));
                 }
             }
             Command::Shadowed(finding) => {
@@ -152,6 +171,7 @@ impl ShadowFinding {
         Some(Self {
             plugin: finding.plugin.clone(),
             agrees: reason.is_none(),
+            failed: matches!(finding.opinion, Opinion::Fails(_)),
             node,
             reason,
         })

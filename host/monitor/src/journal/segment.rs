@@ -4,7 +4,9 @@
 //! the pod as `NAMESPACE/NAME`, the position of its policy among those of the segment, and its record.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,24 +19,29 @@ use super::record::{Decision, Entry, Record};
 const HEADER: &str = "{\"format\":1}\n";
 
 pub(super) struct Segment {
-    /// None if there is no state folder, or the file could not be made.
+    /// None if there is no state folder.
     path: Option<PathBuf>,
     bytes: usize,
     /// None once all of it is in the file, and no more will come.
     text: Option<String>,
-    /// The file, with how much of the text it has. A failed write closes it, so that it has no gaps.
+    is_open: bool,
+    /// The file, with how much of the text it has. After a failed write, it is written anew.
     file: Option<(File, usize)>,
     policies: Vec<Arc<PolicySummary>>,
+    /// A hash of each pod's name, which spares most reads. None until an earlier run's file has been read.
+    pods: Option<HashSet<u64>>,
 }
 
 impl Segment {
-    pub fn new() -> Self {
+    pub fn new(path: Option<PathBuf>) -> Self {
         Self {
-            path: None,
+            path,
             bytes: HEADER.len(),
             text: Some(HEADER.into()),
+            is_open: true,
             file: None,
             policies: Vec::new(),
+            pods: Some(HashSet::new()),
         }
     }
 
@@ -46,17 +53,16 @@ impl Segment {
         file.take(HEADER.len() as u64).read_to_end(&mut start)?;
         // A full disk may have cut even the header short.
         Ok(HEADER.as_bytes().starts_with(&start).then(|| Self {
-            path: Some(path.into()),
             bytes,
             text: None,
-            ..Self::new()
+            is_open: false,
+            pods: None,
+            ..Self::new(Some(path.into()))
         }))
     }
 
-    pub fn create_file(&mut self, path: PathBuf) -> io::Result<()> {
-        self.file = Some((File::create_new(&path)?, 0));
-        self.path = Some(path);
-        Ok(())
+    pub fn is_open(&self) -> bool {
+        self.is_open
     }
 
     pub fn bytes(&self) -> usize {
@@ -80,7 +86,9 @@ impl Segment {
             self.policies.push(policy.clone());
             self.append_line(policy);
         }
-        self.append_line(&(pod.to_string(), position, record));
+        let pod = pod.to_string();
+        self.pods.get_or_insert_default().insert(hash(&pod));
+        self.append_line(&(pod, position, record));
     }
 
     fn append_line(&mut self, value: &impl Serialize) {
@@ -90,23 +98,47 @@ impl Segment {
         }
     }
 
-    /// Writes what is new to the file. Returns false if there is none.
-    pub fn save(&mut self) -> io::Result<bool> {
-        let (Some((mut file, written)), Some(text)) = (self.file.take(), &self.text) else {
-            return Ok(false);
+    /// Writes what is new to the file.
+    pub fn save(&mut self) -> io::Result<()> {
+        let (Some(path), Some(text)) = (&self.path, &self.text) else {
+            return Ok(());
+        };
+        let (mut file, written) = match self.file.take() {
+            Some(open) => open,
+            None => {
+                path.parent().map_or(Ok(()), fs::create_dir_all)?;
+                (File::create(path)?, 0)
+            }
         };
         file.write_all(&text.as_bytes()[written..])?;
-        self.file = Some((file, text.len()));
-        Ok(true)
+        if self.is_open {
+            self.file = Some((file, text.len()));
+        } else {
+            self.text = None;
+        }
+        Ok(())
     }
 
-    /// Ends it, after a `save`. Its text stays in memory only if the file lacks some.
     pub fn close(&mut self) {
-        if self.file.take().is_some() {
-            self.text = None;
-        } else if let Some(text) = &mut self.text {
+        self.is_open = false;
+        if let Some(text) = &mut self.text {
             text.shrink_to_fit();
         }
+    }
+
+    /// The decisions on one pod, the newest first.
+    pub fn decisions(&mut self, pod: &str, most: usize) -> io::Result<Vec<Decision>> {
+        if self.pods.is_none() {
+            self.pods = Some(pods(&self.read()?).map(hash).collect());
+        }
+        if self
+            .pods
+            .as_ref()
+            .is_some_and(|pods| !pods.contains(&hash(pod)))
+        {
+            return Ok(Vec::new());
+        }
+        Ok(decisions(&self.read()?, pod).take(most).collect())
     }
 
     pub fn remove(self) -> io::Result<()> {
@@ -125,6 +157,10 @@ impl Segment {
     }
 }
 
+fn hash(pod: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(pod)
+}
+
 /// The pod of each decision in a segment's text, the newest first.
 pub(super) fn pods(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().rev();
@@ -132,7 +168,7 @@ pub(super) fn pods(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The decisions on one pod in a segment's text, the newest first. A line that is cut short is left out.
-pub(super) fn decisions<'a>(text: &'a str, pod: &str) -> impl Iterator<Item = Decision> + use<'a> {
+fn decisions<'a>(text: &'a str, pod: &str) -> impl Iterator<Item = Decision> + use<'a> {
     let prefix = format!("[{},", serde_json::Value::from(pod));
     let policies: Vec<_> = text
         .lines()

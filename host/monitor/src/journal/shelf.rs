@@ -4,21 +4,24 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::record::Entry;
 use super::segment::Segment;
 
 const SEGMENTS: usize = 16;
+const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) struct Shelf {
     folder: Option<PathBuf>,
     max_bytes: usize,
     /// The oldest first. Only the last may be open.
     segments: VecDeque<Segment>,
-    is_last_open: bool,
     next_number: u64,
     /// Why decisions are not reaching the disk.
     pub fault: Option<String>,
+    /// After a fault, no write is tried before this time.
+    retry_at: Instant,
 }
 
 impl Shelf {
@@ -28,9 +31,9 @@ impl Shelf {
             folder: folder.clone(),
             max_bytes,
             segments: VecDeque::new(),
-            is_last_open: false,
             next_number: 0,
             fault: None,
+            retry_at: Instant::now(),
         };
         if let Some(Err(error)) = folder.map(|folder| shelf.take_stock(&folder)) {
             shelf.note_fault(&error);
@@ -66,46 +69,37 @@ impl Shelf {
 
     pub fn add(&mut self, entries: &[Entry]) {
         for entry in entries {
-            let is_full = |last: &Segment| last.bytes() >= self.max_bytes / SEGMENTS;
-            if !self.is_last_open || self.segments.back().is_none_or(is_full) {
+            let has_room =
+                |last: &Segment| last.is_open() && last.bytes() < self.max_bytes / SEGMENTS;
+            if !self.segments.back().is_some_and(has_room) {
                 self.begin_segment();
             }
             if let Some(last) = self.segments.back_mut() {
                 last.append(entry);
             }
         }
-        if !entries.is_empty() {
-            self.save();
+        self.make_room();
+        if Instant::now() < self.retry_at {
+            return;
+        }
+        match self.segments.iter_mut().try_for_each(Segment::save) {
+            Err(error) => self.note_fault(&error),
+            Ok(()) if self.fault.take().is_some() => {
+                tracing::info!("decisions are being saved again")
+            }
+            Ok(()) => {}
         }
     }
 
     fn begin_segment(&mut self) {
-        self.save();
         if let Some(last) = self.segments.back_mut() {
             last.close();
         }
-        let mut segment = Segment::new();
-        if let Some(folder) = &self.folder {
-            let path = folder.join(format!("{:010}.jsonl", self.next_number));
-            self.next_number = self.next_number.saturating_add(1);
-            if let Err(error) = fs::create_dir_all(folder).and_then(|()| segment.create_file(path))
-            {
-                self.note_fault(&error);
-            }
-        }
-        self.segments.push_back(segment);
-        self.is_last_open = true;
-    }
-
-    fn save(&mut self) {
-        self.make_room();
-        match self.segments.back_mut().map(Segment::save) {
-            Some(Err(error)) => self.note_fault(&error),
-            Some(Ok(true)) if self.fault.take().is_some() => {
-                tracing::info!("decisions are being saved again")
-            }
-            _ => {}
-        }
+        let name = format!("{:010}.jsonl", self.next_number);
+        self.next_number = self.next_number.saturating_add(1);
+        self.segments.push_back(Segment::new(
+            self.folder.as_ref().map(|folder| folder.join(name)),
+        ));
     }
 
     fn make_room(&mut self) {
@@ -114,10 +108,11 @@ impl Shelf {
             && let Some(oldest) = self.segments.pop_front()
         {
             bytes -= oldest.bytes();
-            if let Err(error) = oldest.remove()
-                && error.kind() != io::ErrorKind::NotFound
-            {
-                self.note_fault(&error);
+            match oldest.remove() {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    tracing::debug!(cause = %error, "cannot remove old decisions");
+                }
+                _ => {}
             }
         }
     }
@@ -128,14 +123,15 @@ impl Shelf {
             tracing::warn!(%folder, cause = %error, "cannot save decisions, so they are kept in memory only");
         }
         self.fault = Some(format!("{folder}: {error}"));
+        self.retry_at = Instant::now() + RETRY_AFTER;
     }
 
-    /// The text of each segment, the newest first, until `visit` returns false.
-    pub fn read(&self, mut visit: impl FnMut(&str) -> bool) {
-        for segment in self.segments.iter().rev() {
-            match segment.read() {
-                Ok(text) if !visit(&text) => return,
-                Ok(_) => {}
+    /// Each segment, the newest first, until `visit` returns false.
+    pub fn read(&mut self, mut visit: impl FnMut(&mut Segment) -> io::Result<bool>) {
+        for segment in self.segments.iter_mut().rev() {
+            match visit(segment) {
+                Ok(true) => {}
+                Ok(false) => return,
                 Err(error) => {
                     tracing::warn!(cause = %error, "some recorded decisions cannot be read")
                 }

@@ -68,6 +68,9 @@ fn the_oldest_decisions_make_room_across_restarts_too() {
         journal.search("2-29")[..2],
         ["default/p2-299", "default/p2-298"]
     );
+    record(&journal, "p2", "a");
+    (0..30).for_each(|number| record(&journal, &format!("p2-{number}"), "a"));
+    assert_eq!(journal.search("p2")[..2], ["default/p2", "default/p2-29"]);
 }
 
 #[test]
@@ -104,12 +107,13 @@ fn a_folder_that_takes_no_writes_leaves_the_record_in_memory_until_it_does() {
     assert_eq!(journal.is_unsaved.get(), 1);
 
     fs::remove_file(&folder).unwrap();
-    for number in 0..20 {
-        record(&journal, &format!("p{number}"), "b");
-    }
-    assert_eq!(journal.fault(), None);
     assert_eq!(nodes(&journal, "p"), ["a"]);
-    assert_eq!(nodes(&open(&folder), "p19"), ["b"]);
+    let has_mended = (0..900).any(|_| {
+        thread::sleep(Duration::from_millis(100));
+        journal.fault().is_none()
+    });
+    assert!(has_mended);
+    assert_eq!(nodes(&open(&folder), "p"), ["a"]);
 }
 
 #[test]
@@ -118,7 +122,7 @@ fn the_first_format_stays_readable() {
     let lines = [
         r#"{"format":1}"#,
         r#"{"profile":"berth","policy":{"Rule":"sha256:1"},"weights":{"Rule":2}}"#,
-        r#"["default/p",0,{"time":"2027-01-05T09:30:00Z","uid":"u","node":"a","message":null,"feasible":1,"candidates":[{"name":"a","total":3.0,"scores":{"Rule":1.5}}],"rejections":[{"plugin":"Rule","reason":"no","nodes":1,"examples":["b"]}],"nominatedNode":"a","victims":["default/v"],"shadows":[{"plugin":"Next","agrees":false,"node":null,"reason":"closed"}]}]"#,
+        r#"["default/p",0,{"time":"2027-01-05T09:30:00Z","uid":"u","node":"a","message":null,"feasible":1,"ranked":1,"candidates":[{"name":"a","total":3.0,"scores":{"Rule":1.5}}],"rejections":[{"plugin":"Rule","reason":"no","nodes":1,"examples":["b"]}],"nominatedNode":"a","victims":["default/v"],"shadows":[{"plugin":"Next","agrees":false,"node":null,"reason":"closed"}]}]"#,
     ];
     fs::write(folder.path().join("0000000000.jsonl"), lines.join("\n")).unwrap();
     let [_, policy, line] =

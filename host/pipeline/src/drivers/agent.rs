@@ -235,6 +235,7 @@ impl Agent {
                 message: cause.to_string(),
                 nominated_node: None,
                 custom_blockers: Vec::new(),
+                is_reminder: false,
             }));
         }
     }

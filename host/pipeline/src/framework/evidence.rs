@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Framework;
 use super::decision::Decision;
-use super::diagnosis::RejectedNodes;
+use super::diagnosis::{Diagnosis, RejectedNodes};
 use crate::cycle::CycleContext;
 use crate::policy::Profile;
 
@@ -37,6 +37,8 @@ pub struct PolicySummary {
 pub struct Evidence {
     /// How many nodes passed the Filters.
     pub feasible: usize,
+    /// How many of those were ranked. Sampling or a nomination may leave some out.
+    pub ranked: usize,
     /// The first choice comes first.
     pub candidates: Vec<Candidate>,
     pub rejections: Vec<RuledOut>,
@@ -75,8 +77,28 @@ impl PolicySummary {
     }
 }
 
+impl Evidence {
+    /// With the rejections alone.
+    pub(crate) fn against(diagnosis: &Diagnosis, cluster: &Cluster) -> Self {
+        let mut groups: Vec<_> = diagnosis.groups.iter().collect();
+        groups.sort_by_key(|group| Reverse(group.nodes.len()));
+        let groups = groups.into_iter().take(MAX_REJECTIONS);
+        Self {
+            rejections: groups.map(|group| RuledOut::of(group, cluster)).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Notes that Reserve has refused a node.
+    pub(crate) fn add_refusal(&mut self, refusal: &RejectedNodes, cluster: &Cluster) {
+        if self.rejections.len() < 2 * MAX_REJECTIONS {
+            self.rejections.push(RuledOut::of(refusal, cluster));
+        }
+    }
+}
+
 impl RuledOut {
-    pub(crate) fn of(group: &RejectedNodes, cluster: &Cluster) -> Self {
+    fn of(group: &RejectedNodes, cluster: &Cluster) -> Self {
         let mut reason = group.rejection.message();
         reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
         let examples = group.nodes.iter().take(EXAMPLES);
@@ -120,20 +142,12 @@ impl Framework {
                 scores,
             }
         };
-        let mut groups: Vec<_> = decision.diagnosis.groups.iter().collect();
-        groups.sort_by_key(|group| Reverse(group.nodes.len()));
-        groups.truncate(MAX_REJECTIONS);
+        let leaders = ranking.leaders(&mut ties.clone(), RUNNERS_UP);
         Evidence {
             feasible: decision.feasible.len(),
-            candidates: ranking
-                .leaders(&mut ties.clone(), RUNNERS_UP)
-                .into_iter()
-                .map(candidate)
-                .collect(),
-            rejections: groups
-                .into_iter()
-                .map(|group| RuledOut::of(group, cluster))
-                .collect(),
+            ranked: ranking.nodes.len(),
+            candidates: leaders.into_iter().map(candidate).collect(),
+            ..Evidence::against(&decision.diagnosis, cluster)
         }
     }
 }

@@ -33,7 +33,7 @@ pub(crate) use shadows::Enforced;
 use std::sync::Arc;
 
 use berth_cluster::{Declarations, Name, NodeId};
-use berth_plugin::{ExtensionPoint, Failures, Plugin};
+use berth_plugin::{Breakers, ExtensionPoint, Failures, Plugin};
 
 use self::running_plugin::RunningPlugin;
 use self::shadow_budget::Budget;
@@ -55,7 +55,7 @@ pub(crate) struct Framework {
     plugins: Vec<RunningPlugin>,
     shadows: Vec<RunningShadow>,
     /// Where the next sample that is drawn in turn starts.
-    next_in_turn: NodeId,
+    pub next_in_turn: NodeId,
 }
 
 struct RunningShadow {
@@ -140,6 +140,12 @@ impl Framework {
     pub fn stop_ranking(&mut self) {
         Arc::make_mut(&mut self.lists)[ExtensionPoint::Score].clear();
         self.sampling = Sampling::BasisPoints(1);
+    }
+
+    pub fn breakers(&mut self) -> impl Iterator<Item = &mut Breakers> {
+        self.plugins
+            .iter_mut()
+            .map(|running| &mut running.plugin.breakers)
     }
 
     /// Drops every cached result, since the rules behind them have changed.

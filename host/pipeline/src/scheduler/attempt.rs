@@ -11,7 +11,7 @@ use crate::core::Core;
 use crate::cycle::CycleContext;
 use crate::framework::{
     Decision, Detail, Diagnosis, Enforced, Nodes, Refusal, RejectedNodes, Request, ReserveResult,
-    RuledOut, Shortlist,
+    Shortlist,
 };
 use crate::messages::{Command, Outcome};
 use crate::node_set::NodeSet;
@@ -216,8 +216,7 @@ impl Scheduler {
                         nodes: vec![node],
                     };
                     if let Some(testimony) = latest(&mut self.testimonies) {
-                        let refusal = RuledOut::of(&rejected, &cache.cluster);
-                        testimony.evidence.rejections.push(refusal);
+                        testimony.evidence.add_refusal(&rejected, &cache.cluster);
                     }
                     diagnosis.groups.push(rejected);
                 }

@@ -75,7 +75,29 @@ impl Scheduler {
                 })
             });
         let alone = explained.unwrap_or_else(Explanation::pending);
-        self.explain_in_gang(pod, alone)
+        // A gang's trial draws its samples as a real one does.
+        let next_in_turn = self.core.profiles.frameworks[profile].next_in_turn;
+        let explanation = self.explain_in_gang(pod, alone);
+        self.core.profiles.frameworks[profile].next_in_turn = next_in_turn;
+        explanation
+    }
+
+    /// Answers a question. A call that times out meanwhile does not pause its plugin for real pods.
+    pub fn answer(&mut self, question: Question) {
+        let frameworks = self.core.profiles.frameworks.iter_mut();
+        let saved: Vec<_> = frameworks
+            .flat_map(Framework::breakers)
+            .map(|it| *it)
+            .collect();
+        question(self);
+        let frameworks = self.core.profiles.frameworks.iter_mut();
+        for (breakers, saved) in frameworks.flat_map(Framework::breakers).zip(saved) {
+            *breakers = saved;
+        }
+    }
+
+    pub fn is_pending(&self, uid: &str) -> bool {
+        self.queue.get(uid).is_some()
     }
 
     /// Answers a question as if the pod were on no node.

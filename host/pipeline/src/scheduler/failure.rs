@@ -331,13 +331,14 @@ impl Scheduler {
     }
 
     fn report_once(&mut self, queued: &mut QueuedPod, message: String) {
+        let is_reminder = queued.has_said(&message);
         if queued.is_news(&message, self.now()) {
-            let report = self.report(queued, message);
+            let report = self.report(queued, message, is_reminder);
             self.core.commands.push(Command::Report(report));
         }
     }
 
-    fn report(&self, queued: &QueuedPod, message: String) -> Report {
+    fn report(&self, queued: &QueuedPod, message: String, is_reminder: bool) -> Report {
         let mut custom_blockers = Vec::new();
         let mut is_over_quota = false;
         if let Some(rejection) = &queued.last_rejection {
@@ -359,6 +360,7 @@ impl Scheduler {
             message,
             nominated_node: self.nominations.node_of(&queued.pod.uid).cloned(),
             custom_blockers,
+            is_reminder,
         }
     }
 

@@ -81,17 +81,30 @@ fn causes(pending: &[&QueuedPod]) -> Vec<PendingCause> {
     }
     let mut by_cause = BTreeMap::<_, Vec<&QueuedPod>>::new();
     for (message, pods) in by_message {
-        // Reasons are sorted by their counts, so their order says nothing either.
-        let parts = message.split([',', '.', ':']);
-        let cause: BTreeSet<_> = parts
-            .map(|it| it.replace(|c: char| c.is_ascii_digit(), ""))
-            .collect();
-        by_cause.entry(cause).or_default().extend(pods);
+        by_cause.entry(gist(&message)).or_default().extend(pods);
     }
     let mut groups: Vec<_> = by_cause.into_values().collect();
     groups.sort_by_key(|pods| Reverse(pods.len()));
     groups.truncate(MAX_CAUSES);
     groups.into_iter().map(cause_of).collect()
+}
+
+/// A message's parts, without its counts of nodes and its quoted names. Their order follows the counts.
+fn gist(message: &str) -> BTreeSet<String> {
+    let unquoted: String = message.split('"').step_by(2).collect();
+    let is_count = |word: &&str| word.chars().all(|c| c.is_ascii_digit() || c == '/');
+    let parts = unquoted
+        .split([',', ':', ';'])
+        .flat_map(|part| part.split(". "));
+    let words = |part: &str| {
+        Vec::from_iter(
+            part.trim_end_matches('.')
+                .split(' ')
+                .filter(|it| !is_count(it)),
+        )
+        .join(" ")
+    };
+    parts.map(words).collect()
 }
 
 fn cause_of(mut pods: Vec<&QueuedPod>) -> PendingCause {
@@ -181,4 +194,23 @@ fn bounds_of(quota: &Object) -> BTreeMap<String, QuotaAmounts> {
         bounds.entry(resource.clone()).or_default().max = amount(&resource, &value);
     }
     bounds
+}
+
+#[cfg(test)]
+mod tests {
+    use super::gist;
+
+    #[test]
+    fn counts_and_quoted_names_make_no_new_cause_but_a_resource_does() {
+        let cause =
+            gist("0/9 nodes are available: 2 Insufficient a.b/mig-1g, 7 claim \"x\" not found.");
+        assert_eq!(
+            cause,
+            gist("0/12 nodes are available: 1 claim \"y\" not found, 11 Insufficient a.b/mig-1g.")
+        );
+        assert_ne!(
+            cause,
+            gist("0/9 nodes are available: 2 Insufficient a.b/mig-7g, 7 claim \"x\" not found.")
+        );
+    }
 }

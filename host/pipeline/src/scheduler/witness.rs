@@ -14,6 +14,8 @@ pub struct Testimony {
     /// The node that it was assumed on.
     pub node: Option<Name>,
     pub evidence: Evidence,
+    /// How many commands were waiting by then. Those are about earlier attempts.
+    pub earlier_commands: usize,
 }
 
 impl Scheduler {
@@ -54,6 +56,7 @@ impl Scheduler {
                 pod: pod.clone(),
                 node: None,
                 evidence,
+                earlier_commands: self.core.commands.len(),
             });
         }
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use berth_cluster::{Kind, Node, Object, Pod};
+use berth_manifests::{DaemonSets, Effect};
 use berth_pipeline::{Change, Event};
 use serde_json::{Value, json};
 
@@ -10,32 +11,43 @@ use crate::simulation::Simulation;
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const CSI_NODE: &str = "storage.k8s.io/v1/CSINode";
 const CSI_CAPACITY: &str = "storage.k8s.io/v1/CSIStorageCapacity";
+/// Taints with these in their keys are about one node's troubles, or its coming removal.
+const PASSING_TAINTS: [&str; 3] = [
+    "node.kubernetes.io/",
+    "ClusterAutoscaler",
+    "karpenter.sh/disrupt",
+];
 
 pub struct NewNodes {
     model: Node,
-    daemons: Vec<Pod>,
+    daemon_sets: DaemonSets,
+    static_pods: Vec<Pod>,
     objects: Vec<(Kind, Object)>,
-    count: usize,
+    copies: Vec<NodeCopy>,
 }
 
-/// One copy, with all that comes with it.
-struct Copy {
+/// One copy, with all that has come with it.
+struct NodeCopy {
     node: Node,
-    daemons: Vec<Pod>,
+    pods: Vec<Pod>,
     objects: Vec<(Kind, Object)>,
 }
 
 impl NewNodes {
-    pub fn like(name: &str, simulation: &Simulation) -> anyhow::Result<Self> {
-        let cluster = simulation.simulator.core().cluster();
+    pub fn like(name: &str, simulation: &mut Simulation) -> anyhow::Result<Self> {
         let name = name.strip_prefix("node/").unwrap_or(name);
+        let pods: Vec<_> = simulation
+            .simulator
+            .scheduler()
+            .pods()
+            .map(|(pod, _)| &**pod)
+            .collect();
+        let daemon_sets = simulation.controllers.daemon_sets(name, &pods)?;
+        let cluster = simulation.simulator.core().cluster();
         let id = cluster
             .node_id(name)
             .with_context(|| format!("the input has no node {name}"))?;
-        let daemons = cluster
-            .pods_on(id)
-            .iter()
-            .filter(|pod| pod.belongs_to_node());
+        let is_static = |pod: &&Pod| pod.owner().is_some_and(|owner| owner.kind == "Node");
 
         let mut objects = Vec::new();
         let is_its_own = |kind, object: &Object| match kind {
@@ -54,38 +66,36 @@ impl NewNodes {
         }
         Ok(Self {
             model: healthy(cluster.node(id))?,
-            daemons: daemons.map(|pod| Pod::clone(pod)).collect(),
+            daemon_sets,
+            static_pods: cluster
+                .pods_on(id)
+                .iter()
+                .map(|pod| &**pod)
+                .filter(is_static)
+                .cloned()
+                .collect(),
             objects,
-            count: 0,
+            copies: Vec::new(),
         })
     }
 
     pub fn count(&self) -> usize {
-        self.count
+        self.copies.len()
     }
 
     pub fn model(&self) -> &Node {
         &self.model
     }
 
-    /// Adds copies, or takes the latest away, until there are so many.
+    /// Adds copies, or takes the latest away, until there are so many. No pod may be waiting.
     pub fn resize(&mut self, count: usize, simulation: &mut Simulation) -> anyhow::Result<()> {
-        while self.count < count {
-            let copy = self.copy(self.count)?;
-            simulation.apply(Event::Node(Change::Applied(copy.node)));
-            for pod in copy.daemons {
-                simulation.apply(Event::Pod(Change::Applied(pod)));
-            }
-            for (kind, object) in copy.objects {
-                simulation.apply(Event::Object(kind, Change::Applied(object)));
-            }
-            self.count += 1;
+        while self.copies.len() < count {
+            self.add(simulation)?;
         }
-        while self.count > count {
-            self.count -= 1;
-            let copy = self.copy(self.count)?;
-            for pod in copy.daemons {
-                simulation.apply(Event::Pod(Change::Deleted(pod)));
+        for copy in self.copies.drain(count..).rev() {
+            for pod in &copy.pods {
+                simulation.withdraw(&pod.uid);
+                simulation.controllers.evict(pod);
             }
             for (kind, object) in copy.objects {
                 simulation.apply(Event::Object(kind, Change::Deleted(object)));
@@ -95,9 +105,43 @@ impl NewNodes {
         Ok(())
     }
 
-    fn copy(&self, number: usize) -> anyhow::Result<Copy> {
+    fn add(&mut self, simulation: &mut Simulation) -> anyhow::Result<()> {
+        let mut copy = self.next_copy()?;
+        simulation.apply(Event::Node(Change::Applied(copy.node.clone())));
+        for (kind, object) in &copy.objects {
+            simulation.apply(Event::Object(kind.clone(), Change::Applied(object.clone())));
+        }
+        copy.pods
+            .iter()
+            .for_each(|pod| simulation.submit(pod.clone()));
+
+        let effects = simulation
+            .controllers
+            .add_daemons(&mut self.daemon_sets, &copy.node)?;
+        let daemons: Vec<Pod> = effects
+            .iter()
+            .filter_map(Effect::created)
+            .cloned()
+            .collect();
+        simulation.carry_out(effects);
+        simulation.run()?;
+        for pod in &daemons {
+            // A further copy would not help a daemon that does not fit this one.
+            if simulation
+                .placement(&pod.uid)
+                .is_none_or(|it| it.node.is_none())
+            {
+                simulation.withdraw(&pod.uid);
+            }
+        }
+        copy.pods.extend(daemons);
+        self.copies.push(copy);
+        Ok(())
+    }
+
+    fn next_copy(&self) -> anyhow::Result<NodeCopy> {
         let old = &*self.model.name;
-        let suffix = format!("-copy-{number}");
+        let suffix = format!("-copy-{}", self.copies.len());
         let name = format!("{old}{suffix}");
         let renamed = |json: &str, own_name: &str| -> anyhow::Result<Value> {
             // Labels, pools and topologies that name the node are meant for that node alone.
@@ -108,13 +152,10 @@ impl NewNodes {
             Ok(value)
         };
 
-        let mut node = renamed(self.model.json(), old)?;
-        node["metadata"]["labels"][HOSTNAME] = name.clone().into();
-        let mut daemons = Vec::new();
-        for pod in &self.daemons {
-            let mut copy = renamed(pod.json(), &pod.name)?;
-            copy["spec"]["nodeName"] = name.clone().into();
-            daemons.push(Pod::parse(&copy.to_string())?);
+        let node = Node::parse(&renamed(self.model.json(), old)?.to_string())?;
+        let mut pods = Vec::new();
+        for pod in &self.static_pods {
+            pods.push(Pod::parse(&renamed(pod.json(), &pod.name)?.to_string())?);
         }
         let mut objects = Vec::new();
         for (kind, object) in &self.objects {
@@ -127,23 +168,21 @@ impl NewNodes {
             }
             objects.push((kind.clone(), Object::parse(&copy.to_string())?));
         }
-        Ok(Copy {
-            node: Node::parse(&node.to_string())?,
-            daemons,
+        Ok(NodeCopy {
+            node: node.with_label(HOSTNAME, &name)?,
+            pods,
             objects,
         })
     }
 }
 
-/// The node as a new one would be: not cordoned, and without the taints that stand for its conditions.
+/// The node as a new one would be: not cordoned, not in trouble, and with no images yet.
 fn healthy(node: &Node) -> anyhow::Result<Node> {
     let mut taints: Vec<Value> =
         serde_json::from_str(node.raw_field("spec.taints").unwrap_or("[]"))?;
     taints.retain(|taint| {
-        !taint["key"]
-            .as_str()
-            .unwrap_or_default()
-            .starts_with("node.kubernetes.io/")
+        let key = taint["key"].as_str().unwrap_or_default();
+        !PASSING_TAINTS.iter().any(|part| key.contains(part))
     });
     Ok(node.patched(
         &json!({"spec": {"unschedulable": null, "taints": taints}, "status": {"images": null}}),

@@ -34,6 +34,8 @@ type Unit = Vec<Arc<Pod>>;
 struct Packer<'a> {
     simulation: &'a mut Simulation,
     nodes: NewNodes,
+    /// The pods for the next round.
+    left: Vec<Arc<Pod>>,
     /// The shapes of the pods that have not fitted an empty copy in this round.
     hopeless: HashSet<String>,
     limited_by: Option<String>,
@@ -44,24 +46,25 @@ pub fn count_nodes(simulation: &mut Simulation, model: &str) -> anyhow::Result<G
     let mut packer = Packer {
         nodes: NewNodes::like(model, simulation)?,
         simulation,
+        left: Vec::new(),
         hopeless: HashSet::new(),
         limited_by: None,
     };
     // A pod may fit only beside a later one, and controllers make more pods as theirs are placed.
-    let mut left = packer.take_waiting();
+    packer.set_aside_waiting();
     let mut has_placed = true;
     while std::mem::take(&mut has_placed) {
         packer.hopeless.clear();
-        for unit in units(std::mem::take(&mut left), packer.nodes.model()) {
-            has_placed |= packer.place(&unit)?;
-            left.extend(packer.take_waiting());
+        for unit in units(std::mem::take(&mut packer.left), packer.nodes.model()) {
+            has_placed |= packer.place(unit)?;
         }
     }
 
     // With one copy to spare, their messages say what keeps them off it.
     let nodes_needed = packer.nodes.count();
     packer.nodes.resize(nodes_needed + 1, packer.simulation)?;
-    packer.submit(&left)?;
+    submit(&packer.left, packer.simulation);
+    packer.simulation.run()?;
     let mut outcome = packer.simulation.take_outcome();
     outcome
         .placements
@@ -74,68 +77,75 @@ pub fn count_nodes(simulation: &mut Simulation, model: &str) -> anyhow::Result<G
     })
 }
 
+fn submit(pods: &[Arc<Pod>], simulation: &mut Simulation) {
+    for pod in pods {
+        simulation.submit(Pod::clone(pod));
+    }
+}
+
 impl Packer<'_> {
     /// Takes them out of the queue, so that a new node does not have every one of them looked at.
-    fn take_waiting(&mut self) -> Vec<Arc<Pod>> {
-        let waiting = self.simulation.waiting();
-        for pod in &waiting {
+    fn set_aside_waiting(&mut self) {
+        for pod in self.simulation.waiting() {
             self.simulation.withdraw(&pod.uid);
+            self.left.push(pod);
         }
-        waiting
     }
 
-    fn submit(&mut self, pods: &[Arc<Pod>]) -> anyhow::Result<()> {
-        for pod in pods {
-            self.simulation.submit(Pod::clone(pod));
-        }
-        Ok(self.simulation.run()?)
-    }
-
-    /// Returns whether any of its pods got a node.
-    fn place(&mut self, unit: &Unit) -> anyhow::Result<bool> {
-        self.submit(unit)?;
-        let mut waiting = self.waiting_among(unit);
-        while let Some((pod, message)) = waiting.first().cloned() {
+    /// Returns whether any of its pods got a node. The others are left for the next round.
+    fn place(&mut self, mut unit: Unit) -> anyhow::Result<bool> {
+        let size = unit.len();
+        let mut message = self.attempt(&mut unit)?;
+        while !unit.is_empty() {
             let before = self.nodes.count();
-            if !self.grow_for(&pod, waiting.len())? {
+            let waiting = unit.len();
+            if !self.grow_for(&unit)? {
                 break;
             }
-            self.simulation.run()?;
-            self.limited_by
-                .get_or_insert_with(|| without_preemption(&message).into());
-            let still = self.waiting_among(unit);
-            let has_helped = still.len() < waiting.len();
-            waiting = still;
+            let cause = std::mem::replace(&mut message, self.attempt(&mut unit)?);
             // Reserve may refuse a node that the Filters pass.
-            if !has_helped {
+            if unit.len() == waiting {
                 self.nodes.resize(before, self.simulation)?;
                 break;
             }
+            self.limited_by
+                .get_or_insert_with(|| without_preemption(&cause).into());
         }
-        Ok(waiting.len() < unit.len())
+        let has_placed = unit.len() < size;
+        self.left.extend(unit);
+        Ok(has_placed)
     }
 
-    /// Each with its message.
-    fn waiting_among(&self, unit: &Unit) -> Vec<(Arc<Pod>, String)> {
-        let with_message = |pod: &Arc<Pod>| {
-            Some((
-                pod.clone(),
-                self.simulation.placement(&pod.uid)?.message.clone()?,
-            ))
-        };
-        unit.iter().filter_map(with_message).collect()
+    /// Leaves in the unit the pods that get no node, and returns the message of the first.
+    fn attempt(&mut self, unit: &mut Unit) -> anyhow::Result<String> {
+        submit(unit, self.simulation);
+        self.simulation.run()?;
+        unit.retain(|pod| self.simulation.simulator.scheduler().is_pending(&pod.uid));
+        let first = unit
+            .first()
+            .and_then(|pod| self.simulation.placement(&pod.uid));
+        let message = first.and_then(|it| it.message.clone()).unwrap_or_default();
+        unit.iter()
+            .for_each(|pod| self.simulation.withdraw(&pod.uid));
+        self.set_aside_waiting();
+        Ok(message)
     }
 
-    /// Adds the fewest copies, up to `most`, with which the pod or its gang fits. Returns false if none do.
-    fn grow_for(&mut self, pod: &Pod, most: usize) -> anyhow::Result<bool> {
-        let shape = shape_of(pod);
+    /// Adds the fewest copies with which the unit's first pod, or its gang, fits. Returns false if none do.
+    fn grow_for(&mut self, unit: &Unit) -> anyhow::Result<bool> {
+        let most = unit.len();
+        let shape = shape_of(&unit[0]);
         if self.hopeless.contains(&shape) {
             return Ok(false);
         }
         let before = self.nodes.count();
         let mut fits_with = |added: usize| {
             self.nodes.resize(before + added, self.simulation)?;
-            anyhow::Ok(self.simulation.simulator.explain(pod).node.is_some())
+            submit(unit, self.simulation);
+            let fits = self.simulation.simulator.explain(&unit[0]).node.is_some();
+            unit.iter()
+                .for_each(|pod| self.simulation.withdraw(&pod.uid));
+            anyhow::Ok(fits)
         };
         if !fits_with(most)? {
             self.nodes.resize(before, self.simulation)?;

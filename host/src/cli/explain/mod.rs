@@ -8,7 +8,7 @@ mod tables;
 use berth_preview::{Alike, Explained};
 
 use self::local::Local;
-use super::client::ClientArgs;
+use super::client::{ClientArgs, Missing};
 use super::cluster::ClusterArgs;
 use super::offline;
 use super::output::{self, Format, counted};
@@ -49,7 +49,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let groups: Vec<Alike> = args.client.get("explain/pods", &Vec::from_iter(query))?;
         let names = groups.iter().flat_map(|group| group.pods.clone()).collect();
         return args.print(names, groups, |pod| {
-            args.client.get("explain", &[("pod", pod)])
+            match args.client.get("explain", &[("pod", pod)]) {
+                // It has gone since it was listed.
+                Err(error) if error.is::<Missing>() => Ok(Explained {
+                    pod: pod.into(),
+                    message: Some(error.to_string()),
+                    ..Explained::default()
+                }),
+                answer => answer,
+            }
         });
     }
     let mut local = if args.input.has_files() {

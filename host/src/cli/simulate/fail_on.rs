@@ -6,7 +6,7 @@ use super::findings::Findings;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Finding {
-    /// A pod stays pending, or admission refuses it
+    /// A pod stays pending or is refused, or a workload cannot make its pods
     Unschedulable,
     /// In a comparison, a pod had a node before and has none after
     StoppedFitting,
@@ -47,6 +47,9 @@ pub fn check(wanted: &[Finding], findings: &Findings) -> Result<(), Found> {
     let mut found = Vec::new();
     for finding in wanted {
         let (count, what) = match finding {
+            Finding::Unschedulable if outcome.stats.unschedulable == 0 => {
+                (outcome.stuck.len(), "stuck workloads")
+            }
             Finding::Unschedulable => (outcome.stats.unschedulable, "unschedulable pods"),
             Finding::StoppedFitting => (
                 comparison.map_or(0, |it| it.stopped_fitting.len()),

@@ -1,10 +1,9 @@
 //! Runs one policy on the input, with some of its running pods taken off their nodes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use berth_cluster::{Cluster, Name, Pod};
 use berth_manifests::Manifests;
 use berth_pipeline::Policy;
@@ -21,6 +20,16 @@ const LONG_RUN: Duration = Duration::from_millis(500);
 pub struct Moves {
     pub drain: Option<Drain>,
     pub are_all: bool,
+}
+
+/// The order in which pods are placed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Running,
+    /// A drained pod that comes back only if someone makes it again.
+    Unmanaged,
+    /// A pod that is pending now could not have had the room of the others.
+    Pending,
 }
 
 pub struct Runner<'a> {
@@ -43,16 +52,30 @@ impl Moves {
             && !pod.belongs_to_node()
     }
 
-    /// Makes the pods pending, and returns their UIDs.
-    fn unbind(&self, manifests: &mut Manifests) -> anyhow::Result<HashSet<Name>> {
-        let mut moved = HashSet::new();
-        for pod in manifests.pods.iter_mut().filter(|pod| self.includes(pod)) {
-            *pod = pod
-                .unbound()
-                .with_context(|| format!("cannot reschedule {pod}"))?;
-            manifests.controllers.set_placed(&pod.uid, false);
-            manifests.controllers.renew_ephemeral_claims(pod)?;
-            moved.insert(pod.uid.clone());
+    /// Makes the pods pending, and returns the turn of each, by UID.
+    fn unbind(&self, manifests: &mut Manifests) -> anyhow::Result<HashMap<Name, Turn>> {
+        let Manifests {
+            pods, controllers, ..
+        } = manifests;
+        let mut moved = HashMap::new();
+        for pod in std::mem::take(pods) {
+            if !self.includes(&pod) {
+                pods.push(pod);
+                continue;
+            }
+            let is_drained = self.drain.as_ref().is_some_and(|drain| drain.has(&pod));
+            let is_replaced = is_drained && controllers.would_replace(&pod);
+            let turn = if is_drained && !is_replaced {
+                Turn::Unmanaged
+            } else {
+                Turn::Running
+            };
+            moved.insert(pod.uid.clone(), turn);
+            if is_replaced {
+                pods.extend(controllers.recreate(&pod)?);
+            } else {
+                pods.push(controllers.unbind(&pod)?);
+            }
         }
         if let Some(drain) = &self.drain {
             drain.cordon(&mut manifests.nodes)?;
@@ -108,14 +131,15 @@ impl Runner<'_> {
         if let Some(page) = self.page {
             page.begin(&mut simulation);
         }
-        // The running pods go first, since those that are pending now could not have had their room.
-        let (running, pending): (Vec<_>, Vec<_>) = pending
-            .into_iter()
-            .partition(|pod| moved.contains(&pod.uid));
-        for pod in &running {
-            simulation.simulator.release_devices(pod);
+        let mut turns = BTreeMap::from([(Turn::Pending, Vec::new())]);
+        for pod in pending {
+            let turn = moved.get(&pod.uid).copied().unwrap_or(Turn::Pending);
+            if turn != Turn::Pending {
+                simulation.simulator.release_devices(&pod);
+            }
+            turns.entry(turn).or_default().push(pod);
         }
-        for pods in [running, pending] {
+        for pods in turns.into_values() {
             pods.into_iter().for_each(|pod| simulation.submit(pod));
             simulation.run_observed(|simulation, commands| {
                 progress.follow(simulation);

@@ -38,20 +38,9 @@ pub fn print(findings: &Findings, all: bool) -> anyhow::Result<()> {
         .changes()
         .map(|it| (it.placement, it.from))
         .collect();
-    // A victim's replacement is on one side only, and has no node on either.
-    let known: IndexSet<&str> = before
-        .outcome
-        .placements
-        .iter()
-        .map(|it| &*it.pod)
-        .collect();
-    let pending = after
-        .outcome
-        .placements
-        .iter()
-        .filter(|it| it.node.is_none());
-    let newcomers = pending.filter(|it| !known.contains(&*it.pod));
-    rows.splice(..0, newcomers.map(|placement| (placement, None)));
+    let others = newly_pending(findings).into_iter();
+    let stopped = comparison.stopped_fitting.len();
+    rows.splice(stopped..stopped, others.map(|placement| (placement, None)));
     print_rows(rows, true, all)?;
     let mut table = output::table(["", &before.label, &after.label]).align_right(1..3);
     for (label, [before, after]) in comparison.figures() {
@@ -60,16 +49,39 @@ pub fn print(findings: &Findings, all: bool) -> anyhow::Result<()> {
     output::print(format_args!("\n{table}"))
 }
 
+/// The pods that a comparison would pass over, since they have no node on either side, although
+/// they are not pending in the cluster. A chart makes such pods, and so does a victim's workload.
+fn newly_pending<'a>(findings: &Findings<'a>) -> Vec<&'a Placement> {
+    let before = findings
+        .before
+        .iter()
+        .flat_map(|side| &side.outcome.placements);
+    let known = before.filter(|it| findings.drain.is_none() || it.node.is_some());
+    let known: IndexSet<&str> = known.map(|it| &*it.pod).collect();
+    let is_stored = |it: &Placement| it.subject.as_ref().is_some_and(|pod| pod.is_stored());
+    let pending = findings
+        .after
+        .outcome
+        .placements
+        .iter()
+        .filter(|it| it.node.is_none());
+    pending
+        .filter(|it| !known.contains(&*it.pod) && !is_stored(it))
+        .collect()
+}
+
 fn totals(Side { outcome, usage, .. }: &Side) -> Vec<String> {
     let stats = &outcome.stats;
-    let mut lines = vec![if outcome.placements.is_empty() {
-        "The input has no pending pods.".into()
-    } else {
-        format!(
-            "{} placed, {} unschedulable, in {:.3} s.",
-            stats.placed, stats.unschedulable, stats.scheduling_seconds
-        )
-    }];
+    let mut lines = vec![
+        if outcome.placements.is_empty() && outcome.stuck.is_empty() {
+            "The input has no pending pods.".into()
+        } else {
+            format!(
+                "{} placed, {} unschedulable, in {:.3} s.",
+                stats.placed, stats.unschedulable, stats.scheduling_seconds
+            )
+        },
+    ];
     let cost = |cost| {
         format!(
             "Nodes in use: {} of {}, at a cost of {cost:.2}.",
@@ -129,6 +141,7 @@ fn drain_verdict(drain: &DrainReport, findings: &Findings) -> String {
         ),
         (drain.unmanaged.len(), "pod", "would not come back"),
         (victims, "other pod", "would be preempted"),
+        (newly_pending(findings).len(), "new pod", "would be pending"),
     ];
     let troubles = troubles.into_iter().filter(|(count, ..)| *count > 0);
     let troubles: Vec<_> = troubles
@@ -145,7 +158,7 @@ fn drain_obstacles(drain: &DrainReport, all: bool) -> Vec<String> {
     let budgets = drain.budgets.iter().map(|limit| {
         let effect = if limit.blocks { "blocks" } else { "slows" };
         format!(
-            "The budget {} {effect} the drain: {}.",
+            "The budget {} {effect} it: {}.",
             limit.budget, limit.message
         )
     });

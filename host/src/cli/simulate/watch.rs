@@ -67,6 +67,10 @@ impl Page {
             journal: journal.clone(),
             questions: None,
         };
+        ensure!(
+            dashboard.is_on_loopback(),
+            "a simulation has no tokens, so its --dashboard must be on loopback"
+        );
         dashboard.serve(Security::default(), sources)?;
         Ok(Self { monitor, journal })
     }

@@ -2,10 +2,11 @@
 
 use berth_tests::devices;
 use berth_tests::gangs::Flavour;
-use berth_tests::objects::{Extend, HOSTNAME, node, pod, pod_rule};
+use berth_tests::objects::{Extend, HOSTNAME, list, node, pod, pod_rule};
 use serde_json::{Value, json};
 
 use super::{berth, daemon, quota, replica, workload};
+use crate::support::Folder;
 
 fn ask(objects: impl IntoIterator<Item = Value>, question: &str) -> Value {
     berth("capacity", objects, &[question, "-o=json"]).json()
@@ -111,6 +112,70 @@ fn each_copy_of_a_node_has_its_daemons_and_is_filled_before_the_next() {
         nodes_for(mixed.chain([node("a", 4), pod("full", "4").on("a")])),
         json!([3, []])
     );
+}
+
+#[test]
+fn a_copy_gets_the_daemons_that_do_not_fit_its_model_with_their_devices() {
+    let logs =
+        |spec| workload("apps/v1/DaemonSet", "1", spec).with(json!({"metadata": {"name": "logs"}}));
+    let full = [
+        node("a", 4),
+        pod("full", "4").on("a"),
+        logs(json!({})),
+        web("1", json!({"replicas": 7})),
+    ];
+    assert_eq!(nodes_for(full), json!([3, ["default/logs-a"]]));
+
+    let with_gpu = json!({"template": {"spec": devices::using_template("one")}});
+    let gpus = [
+        devices::class(),
+        devices::slice("a", 2),
+        devices::template(devices::claim("one", 1)),
+    ];
+    let users = [
+        logs(with_gpu.clone()),
+        web("1", with_gpu.with(json!({"replicas": 3}))),
+    ];
+    assert_eq!(
+        nodes_for([&gpus[..], &users, &[node("a", 9)]].concat()),
+        json!([2, []])
+    );
+}
+
+#[test]
+fn gates_gangs_and_a_policy_without_limits_all_get_an_answer() {
+    let gated = pod("gated", "1").spec(json!({"schedulingGates": [{"name": "a.b/c"}]}));
+    assert_eq!(
+        nodes_for([node("a", 4), gated]),
+        json!([0, ["default/gated"]])
+    );
+
+    let stuck = ask(
+        [vec![node("a", 2)], Flavour::Plugins.gang("job", 3)].concat(),
+        "--of=pod/job-0",
+    );
+    assert!(
+        stuck["fits"] == 0 && stuck["limitedBy"].as_str().unwrap().contains("2 of 3 fit"),
+        "{stuck}"
+    );
+    let member = Flavour::Plugins.member("job", 0);
+    let idle = web(
+        "1",
+        json!({"replicas": 0, "template": {"metadata": {"labels": member["metadata"]["labels"]}}}),
+    );
+    assert_eq!(
+        ask(
+            [node("a", 4), Flavour::Plugins.group("job", 3), idle],
+            "--of=deploy/web"
+        )["fits"],
+        4
+    );
+
+    let folder = Folder::new();
+    folder.write("open.yaml", "plugins: {filter: [{name: NodeName}]}");
+    let args = ["capacity", "-f=-", "--of=pod/p", "--config=open.yaml"];
+    let outcome = folder.berth_with_stdin(&args, list([node("a", 1), pod("p", "1")]));
+    assert!(outcome.failure().contains("more than 110 fit"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use berth_tests::objects::{Extend, ZONE, node, object, pod};
 use serde_json::{Value, json};
 
-use super::{berth, daemon, replica, simulate};
+use super::{berth, daemon, quota, replica, simulate, workload};
 use crate::support::placements;
 
 fn budget(name: &str, spec: Value) -> Value {
@@ -87,6 +87,91 @@ fn a_budget_blocks_only_if_replacements_cannot_make_up_for_its_evictions() {
 }
 
 #[test]
+fn a_replacement_goes_through_admission_and_its_workloads_template_of_today() {
+    let range = object(
+        "v1/LimitRange",
+        "l",
+        json!({"spec": {"limits": [{"type": "Container", "min": {"cpu": 2}}]}}),
+    );
+    let named =
+        |kind, cpu, spec| workload(kind, cpu, spec).with(json!({"metadata": {"name": "web-old"}}));
+    let stored = replica(0, "a").with(json!({"metadata": {"resourceVersion": "1"}}));
+    for (object, expected) in [
+        (quota(json!({"pods": 0})), "exceeded quota"),
+        (range, "minimum cpu usage"),
+        (
+            named("apps/v1/ReplicaSet", "64", json!({})),
+            "Insufficient cpu",
+        ),
+        (
+            named(
+                "apps/v1/ReplicaSet",
+                "1",
+                json!({"template": {"spec": {"nodeName": "a"}}}),
+            ),
+            "names the node a",
+        ),
+    ] {
+        let result = simulate(
+            [node("a", 4), node("b", 4), stored.clone(), object],
+            &["--drain=a"],
+        )
+        .json();
+        let stopped = &result["comparison"]["stoppedFitting"][0];
+        assert!(
+            stopped["message"]
+                .as_str()
+                .is_some_and(|it| it.contains(expected)),
+            "{result}"
+        );
+    }
+
+    let job = workload("batch/v1/Job", "1", json!({"backoffLimit": 0}));
+    let worker = pod("web-x", "1")
+        .label("app", "web")
+        .with(json!({"metadata": {"ownerReferences": [{"kind": "Job", "name": "web"}]}}));
+    let result = simulate(
+        [node("a", 4), node("b", 4), job, worker.on("a")],
+        &["--drain=a"],
+    )
+    .json();
+    assert_eq!(result["drain"]["unmanaged"], json!(["default/web-x"]));
+}
+
+#[test]
+fn a_drain_sees_what_a_chart_does_first() {
+    let status = json!({"status": {"disruptionsAllowed": 1}});
+    let cluster = [
+        node("a", 4),
+        node("b", 4),
+        replica(0, "a"),
+        replica(1, "b"),
+        replica(2, "b"),
+    ];
+    let with = |objects: &[Value]| {
+        berth("simulate", [&cluster[..], objects].concat(), &["--drain=a"]).stdout
+    };
+    let shrunk = with(&[
+        budget("web", json!({"minAvailable": 2})).with(status),
+        workload("apps/v1/Deployment", "1", json!({"replicas": 2})),
+    ]);
+    assert!(
+        shrunk.contains("1 disruption budget would block it"),
+        "{shrunk}"
+    );
+    let grown = with(&[workload(
+        "apps/v1/Deployment",
+        "64",
+        json!({"replicas": 3, "strategy": {"type": "Recreate"}}),
+    )]);
+    assert!(
+        grown.starts_with("Draining a: 3 new pods would be pending.")
+            && grown.contains("Insufficient cpu"),
+        "{grown}"
+    );
+}
+
+#[test]
 fn the_summary_and_the_exit_status_name_what_stands_in_the_way() {
     let cluster = [
         node("a", 9),
@@ -109,7 +194,7 @@ fn the_summary_and_the_exit_status_name_what_stands_in_the_way() {
         [
             "Draining a: 1 pod would not fit, 1 disruption budget would block it, 1 pod would not come back.",
             "Pods that move: 2. Stop fitting: 1. Start fitting: 0. Unchanged: 0.",
-            "The budget default/web blocks the drain: it allows 0 of the 2 evictions that are needed.",
+            "The budget default/web blocks it: the drain needs 2 of its pods gone, and it allows 0.",
             "No controller would bring back default/bare.",
         ]
     );

@@ -136,6 +136,37 @@ fn what_makes_changes_or_blocks_pods_and_is_not_modelled_is_named() {
             ),
             "refuses no pod",
         ),
+        (
+            named(
+                "postgresql.cnpg.io/v1/Cluster",
+                json!({"spec": {"instances": 3}}),
+            ),
+            "Cluster x: this kind is not simulated",
+        ),
+        (
+            workload(
+                "apps/v1/Deployment",
+                "1",
+                json!({"selector": {"matchLabels": {"app": "db"}}}),
+            ),
+            "a cluster refuses it",
+        ),
+        (
+            workload(
+                "apps/v1/Deployment",
+                "9",
+                json!({"template": {"spec": {"nodeName": "a"}}}),
+            ),
+            "the kubelet may refuse",
+        ),
+        (
+            named(
+                "v1/PersistentVolumeClaim",
+                json!({"spec": {"storageClassName": "now"}}),
+            ),
+            "provisioners are not simulated",
+        ),
+        (pod("doomed", "1").on("down"), "try --drain down"),
         (restricted, "pod security level"),
         (
             quota(json!({"requests.storage": "1Gi"})),
@@ -156,7 +187,9 @@ fn what_makes_changes_or_blocks_pods_and_is_not_modelled_is_named() {
         ),
     ];
     for (object, warning) in cases {
-        let outcome = simulate([node("a", 4), pod("p", "1"), object], &[]);
+        let down =
+            node("down", 4).spec(json!({"taints": [{"key": "down", "effect": "NoExecute"}]}));
+        let outcome = simulate([node("a", 4), down, pod("p", "1"), object], &[]);
         outcome.success();
         assert!(
             outcome.stderr.contains(warning),
@@ -191,5 +224,5 @@ fn yaml_is_read_as_kubectl_reads_it() {
     };
     assert_eq!(input("010", "off"), (json!("default/first"), json!(1)));
     assert_eq!(input("1_0", "No"), (json!("default/second"), json!(1)));
-    assert_eq!(input("0x1", "y"), (json!("default/first"), json!(0)));
+    assert_eq!(input("1.0", "y"), (json!("default/first"), json!(0)));
 }

@@ -122,6 +122,64 @@ fn a_snapshots_pods_show_which_changes_start_a_rollout() {
 }
 
 #[test]
+fn taking_something_out_of_a_template_is_a_change_and_leaving_out_a_default_is_none() {
+    let new_pods = |old: Value, is_in_set: bool| {
+        let mut objects = vec![node("a", 4), stored(replica(0, "a").spec(old.clone()))];
+        if is_in_set {
+            let set = workload(
+                "apps/v1/ReplicaSet",
+                "1",
+                json!({"template": {"spec": old}}),
+            );
+            let owner = json!([{"kind": "Deployment", "name": "web"}]);
+            objects.push(stored(set.with(
+                json!({"metadata": {"name": "web-old", "ownerReferences": owner}}),
+            )));
+        }
+        objects.push(workload(DEPLOYMENT, "1", json!({})));
+        simulate(objects, &[]).json()["stats"]["placed"].clone()
+    };
+    let of_placement = [
+        json!({"tolerations": [{"key": "gpu", "operator": "Exists"}]}),
+        json!({"priorityClassName": "high", "priority": 9}),
+        json!({"containers": [{"ports": [{"containerPort": 80, "hostPort": 80}]}]}),
+    ];
+    for old in of_placement {
+        assert_eq!([new_pods(old.clone(), false), new_pods(old, true)], [1, 1]);
+    }
+    assert_eq!(
+        new_pods(
+            json!({"containers": [{"livenessProbe": {"tcpSocket": {"port": 80}}}]}),
+            true
+        ),
+        1
+    );
+    assert_eq!(
+        new_pods(
+            json!({"dnsPolicy": "ClusterFirst", "securityContext": {}}),
+            true
+        ),
+        0
+    );
+}
+
+#[test]
+fn a_rollout_that_waits_for_an_unready_pod_fails_the_check() {
+    let unready = json!({"metadata": {"ownerReferences": [{"kind": "StatefulSet", "name": "web"}]},
+        "status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let input = [
+        node("a", 4),
+        pod("web-0", "1").on("a").with(unready),
+        workload("apps/v1/StatefulSet", "2", json!({})),
+    ];
+    let outcome = simulate(input, &["--fail-on=unschedulable"]);
+    assert_eq!(
+        (outcome.code, &*outcome.stderr),
+        (Some(3), "error: --fail-on found stuck workloads: 1\n")
+    );
+}
+
+#[test]
 fn a_victim_is_replaced_if_its_workload_is_in_the_input() {
     let urgent = pod("urgent", "1").spec(json!({"priority": 9}));
     let cluster = [node("a", 1), replica(0, "a"), urgent];

@@ -180,12 +180,25 @@ fn settle(api: &Api, before: &[Value], expected: &Tally) -> Vec<Value> {
             last = pods;
             changed = Instant::now();
         }
-        // A controller that admission has refused backs off, so a difference gets far longer to mend.
+        if tally != *expected && changed.elapsed() > AT_REST / 3 {
+            end_backoffs(api);
+        }
         if changed.elapsed() > 10 * AT_REST {
             assert_same(&tally, expected);
         }
         (tally == *expected && changed.elapsed() > AT_REST).then(|| last.clone())
     })
+}
+
+/// A ReplicaSet whose pods were refused waits for up to minutes, unless it is changed.
+fn end_backoffs(api: &Api) {
+    for set in api.list("/apis/apps/v1/replicasets") {
+        if condition(&set, "ReplicaFailure").is_some() {
+            let nudge =
+                json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
+            api.try_patch(&object("apps/v1/ReplicaSet", "", set), nudge);
+        }
+    }
 }
 
 #[track_caller]

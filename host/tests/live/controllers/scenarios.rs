@@ -76,6 +76,23 @@ impl Scenario {
     }
 }
 
+/// A pod's spec with much that the API server fills in or rewrites.
+fn elaborate() -> Value {
+    let by_revision = json!({"maxSkew": 9, "topologyKey": "scenario", "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {"app": "web"}}, "matchLabelKeys": ["pod-template-hash"]});
+    let container = json!({
+        "ports": [{"containerPort": 80}],
+        "resources": {"limits": {"memory": "1024Mi"}},
+        "readinessProbe": {"httpGet": {"port": 80}},
+        "env": [{"name": "A", "value": ""}, {"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+        "volumeMounts": [{"name": "settings", "mountPath": "/etc/app"}],
+    });
+    let volumes = json!([{"name": "settings", "configMap": {"name": "settings"}}, {"name": "key", "secret": {"secretName": "key"}},
+        {"name": "logs", "hostPath": {"path": "/var/log"}}, {"name": "scratch", "emptyDir": {"sizeLimit": "1024Mi"}}]);
+    json!({"serviceAccountName": "web", "containers": [container], "volumes": volumes,
+        "topologySpreadConstraints": [by_revision], "tolerations": [{"key": "gpu", "operator": "Exists"}]})
+}
+
 pub fn written() -> Vec<Scenario> {
     let replicas = |count: u32| json!({"replicas": count});
     let quota = |hard| object("v1/ResourceQuota", "q", json!({"spec": {"hard": hard}}));
@@ -104,6 +121,24 @@ pub fn written() -> Vec<Scenario> {
     let web = |version, cpu, count| workload(DEPLOYMENT, version, cpu, replicas(count));
     vec![
         Scenario::edit("unchanged", DEPLOYMENT, replicas(4), json!({})),
+        Scenario::edit(
+            "unchanged-in-full",
+            DEPLOYMENT,
+            json!({"replicas": 4, "template": {"spec": elaborate()}}),
+            json!({}),
+        ),
+        Scenario::edit(
+            "unchanged-daemons",
+            DAEMON_SET,
+            json!({"template": {"spec": elaborate()}}),
+            json!({}),
+        ),
+        Scenario::edit(
+            "unchanged-ordinals",
+            STATEFUL_SET,
+            json!({"replicas": 2, "template": {"spec": elaborate()}}),
+            json!({}),
+        ),
         Scenario::edit("shrinks", DEPLOYMENT, replicas(4), replicas(1)),
         Scenario::edit(
             "grows",

@@ -10,13 +10,19 @@ use super::Scheduler;
 use super::plan::{Cause, Remedy, Shortfall};
 use super::roster::Roster;
 use super::setback::Setback;
-use crate::framework::Diagnosis;
+use crate::framework::{Diagnosis, Evidence};
 use crate::gangs::Key;
 
 impl Scheduler {
     /// Acts on the remedy, and says what the gang waits for.
     pub(super) fn make_room(&mut self, roster: &Roster, shortfall: Shortfall) -> Setback {
         let mut setback = Setback::of_shortfall(roster, &shortfall);
+        if let (Cause::Room(trial, _), true) = (&shortfall.cause, self.testimonies.is_some()) {
+            for (member, diagnosis) in &trial.misfits {
+                let evidence = Evidence::against(diagnosis, self.core.cluster());
+                self.testify(&roster.members[*member].pod, evidence);
+            }
+        }
         let generation = self.core.cluster().generation();
         let Some(gang) = self.gangs.get_mut(&roster.key) else {
             return setback;

@@ -222,7 +222,7 @@ impl Planner<'_> {
         decision.demote(&member.failed);
 
         let mut ties = fastrand::Rng::with_seed(member.seed);
-        let evidence =
+        let mut evidence =
             (self.is_witnessed).then(|| self.framework.evidence(cluster, &cycle, &decision, &ties));
         // What was asked for only to be recorded must not change what follows.
         if !decision.feasible.is_empty() {
@@ -235,6 +235,9 @@ impl Planner<'_> {
                 }
                 return Ok(None);
             };
+            if let Some(evidence) = &mut evidence {
+                evidence.add_refusal(&rejected, cluster);
+            }
             decision.diagnosis.groups.push(rejected);
         }
         Ok(Some(decision.diagnosis))

@@ -38,6 +38,7 @@ impl Scheduler {
                 continue;
             };
             queued.attempts = queued.attempts.saturating_add(was_tried.into());
+            let is_reminder = message.as_ref().is_some_and(|it| queued.has_said(it));
             if let Some(message) = message.clone().filter(|it| queued.is_news(it, self.now())) {
                 self.core.commands.push(Command::Report(Report {
                     pod: queued.pod.clone(),
@@ -45,6 +46,7 @@ impl Scheduler {
                     message,
                     nominated_node: self.nominations.node_of(uid).cloned(),
                     custom_blockers: Vec::new(),
+                    is_reminder,
                 }));
             }
             self.set_aside(key, queued);
