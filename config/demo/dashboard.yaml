@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: node-prices, namespace: kube-system}
-data: {small: "0.20", large: "1.60", gpu: "12"}
+data: {small: "0.20", large: "1.60", gpu: "2.40"}
 ---
 apiVersion: scheduling.x-k8s.io/v1alpha1
 kind: ElasticQuota

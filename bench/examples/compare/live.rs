@@ -78,6 +78,12 @@ pub fn wait_for(changes: &Receiver<Instant>, count: usize) {
 ///
 /// Returns bindings a second, CPU milliseconds a pod, peak MiB, and the rate until the last event is written.
 pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] {
+    let mut tries = (0..3).filter_map(|_| try_drain(scheduler, workload, pods));
+    tries.next().expect("the watch of bindings keeps breaking")
+}
+
+/// None if the API server drops the benchmark's own watch, as it may when it is short of CPU.
+fn try_drain(scheduler: Scheduler, workload: Workload, pods: usize) -> Option<[f64; 4]> {
     let plane = ControlPlane::start();
     plane.api.create_all(nodes(SIZE));
     // The first start of a new build compiles its plugins, and later ones do not.
@@ -95,8 +101,8 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
     let events = plane.api.watch_times(EVENTS);
     let process = scheduler.start(&plane);
     let times: Vec<_> = (0..pods)
-        .map(|_| bindings.recv_timeout(STALLED).unwrap())
-        .collect();
+        .map(|_| bindings.recv_timeout(STALLED).ok())
+        .collect::<Option<_>>()?;
     let events = std::iter::from_fn(|| events.recv_timeout(NO_MORE_EVENTS).ok());
     let last_event = events
         .take(pods)
@@ -104,12 +110,12 @@ pub fn drain(scheduler: Scheduler, workload: Workload, pods: usize) -> [f64; 4] 
         .unwrap_or(times[0])
         .max(times[pods - 1]);
     let rate = (pods - 1) as f64 / (times[pods - 1] - times[0]).as_secs_f64();
-    [
+    Some([
         rate,
         (usage::cpu_millis(process.id()) - start_up) / pods as f64,
         usage::peak_mib(process.id()).unwrap(),
         (pods - 1) as f64 / (last_event - times[0]).as_secs_f64(),
-    ]
+    ])
 }
 
 /// Bindings a second while small pods come and go, beside `parked` unschedulable pods that all

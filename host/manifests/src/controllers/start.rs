@@ -1,8 +1,10 @@
 //! Applies the input to an empty control plane: its own pods first, and then its workloads' first steps.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use berth_cluster::{Name, Node, Pod};
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde_json::json;
 
@@ -26,7 +28,7 @@ pub enum Purpose {
 /// The pods that exist, by UID, each with its place in the input.
 #[derive(Default)]
 struct Pods {
-    by_uid: IndexMap<Name, Option<(usize, Pod)>>,
+    by_uid: IndexMap<Name, Option<(usize, Box<Pod>)>, RandomState>,
     /// Those of the input that the controllers have deleted.
     deleted: Vec<Pod>,
     /// How many they would have deleted, if this were no inspection.
@@ -110,8 +112,8 @@ fn read_pods(
     items: impl Iterator<Item = Item>,
     store: &mut Store,
 ) -> Result<Vec<WrittenPod>, Error> {
-    let mut pods = Vec::new();
-    let mut uids = HashSet::new();
+    let mut pods = Vec::with_capacity(items.size_hint().0);
+    let mut uids = HashSet::default();
     for mut item in items {
         let mut admitted = store.admission.admit(&item)?;
         // The API server gives each copy of a manifest a UID of its own.
@@ -206,12 +208,12 @@ impl Pods {
                 Effect::Created(pod) => {
                     created.push(pod.uid.clone());
                     self.by_uid
-                        .insert(pod.uid.clone(), Some((order_of(&pod.uid), *pod)));
+                        .insert(pod.uid.clone(), Some((order_of(&pod.uid), pod)));
                 }
                 Effect::Deleted(uid) if purpose == Purpose::Simulation => {
                     let gone = self.by_uid.get_mut(&uid).and_then(Option::take);
                     self.deleted.extend(
-                        gone.map(|(_, pod)| pod)
+                        gone.map(|(_, pod)| *pod)
                             .filter(|pod| pod.node_name.is_some()),
                     );
                 }
@@ -227,6 +229,9 @@ impl Pods {
     fn into_lists(self) -> (Vec<Pod>, Vec<Pod>) {
         let mut pods: Vec<_> = self.by_uid.into_values().flatten().collect();
         pods.sort_by_key(|(order, _)| *order);
-        (pods.into_iter().map(|(_, pod)| pod).collect(), self.deleted)
+        (
+            pods.into_iter().map(|(_, pod)| *pod).collect(),
+            self.deleted,
+        )
     }
 }

@@ -1,8 +1,7 @@
 //! Stands in for the API server: it admits new pods, and keeps the objects that are made for them.
 
-use std::collections::{HashMap, HashSet};
-
 use berth_cluster::{Kind, Name, Object, Pod};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use indexmap::IndexMap;
 
 use super::claims;
