@@ -138,7 +138,7 @@ function drawGangs({ gangs, gangCount }) {
 /** @param {Overview} overview */
 function drawQuotas({ quotas }) {
   draw("quotas", quotas, () => {
-    if (quotas.length === 0) return [faint("No plugin reads an ElasticQuota.")];
+    if (quotas.length === 0) return [faint("No ElasticQuota is in force.")];
     const rows = quotas.flatMap(({ namespace, resources }) =>
       Object.entries(resources).map(([resource, { used, min, max }]) => {
         const borrowed = used > (min ?? 0) ? `borrows ${amount(resource, used - (min ?? 0))}` : "";
