@@ -231,7 +231,8 @@ fn every_configuration_in_the_docs_is_valid_and_warns_of_nothing() {
     folder.write("module.wasm", probe());
     let pages = fs::read_dir(checkout("docs"))
         .unwrap()
-        .map(|entry| entry.unwrap().path());
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|it| it == "md"));
     let mut count = 0;
     for page in pages.chain([checkout("README.md").into()]) {
         for block in fs::read_to_string(&page)

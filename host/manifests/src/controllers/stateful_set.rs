@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::replicas::Revision::{Current, Old};
 use super::replicas::{Replicas, Step};
 use super::spec::{Count, Spec};
-use crate::json::{append, set};
+use crate::json::{items, set};
 
 #[derive(Clone)]
 pub struct Ordinals {
@@ -83,15 +83,21 @@ pub fn give_identity(
         ordinal.to_string(),
     );
     let mut needed = Vec::new();
+    let mut volumes = Vec::new();
     for template in claims {
         let volume = template["metadata"]["name"].as_str().unwrap_or_default();
         let claim = format!("{volume}-{name}");
-        if let Some(Value::Array(volumes)) = pod.pointer_mut("/spec/volumes") {
-            volumes.retain(|other| other["name"] != volume);
-        }
-        let volume = json!({"name": volume, "persistentVolumeClaim": {"claimName": claim}});
-        append(pod, &["spec", "volumes"], vec![volume]);
+        volumes.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": claim}}));
         needed.push((claim, template.clone()));
+    }
+    // The claims come first, and replace the template's volumes of the same names.
+    for own in items(&pod["spec"]["volumes"]) {
+        if volumes.iter().all(|it| it["name"] != own["name"]) {
+            volumes.push(own.clone());
+        }
+    }
+    if !volumes.is_empty() {
+        set(pod, &["spec", "volumes"], volumes);
     }
     needed
 }
