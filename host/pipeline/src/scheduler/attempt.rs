@@ -154,6 +154,19 @@ impl Scheduler {
         )
     }
 
+    fn witness(&mut self, attempt: &InFlight, decision: &Decision) {
+        if self.testimonies.is_some() {
+            let framework = &self.core.profiles.frameworks[attempt.profile];
+            let evidence = framework.evidence(
+                self.core.cluster(),
+                &attempt.cycle,
+                decision,
+                &attempt.random,
+            );
+            self.testify(&attempt.queued.pod, evidence);
+        }
+    }
+
     /// The node that `reserve_best` will offer first.
     pub(super) fn first_choice(attempt: &InFlight, decision: &Decision) -> Option<NodeId> {
         let position = decision.ranking.best(&mut attempt.random.clone())?;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use berth_cluster::{Name, Pod};
 
 use super::Scheduler;
-use super::attempt::InFlight;
-use crate::framework::{Decision, Evidence, PolicySummary};
+use crate::framework::{Evidence, PolicySummary};
 
 /// What one attempt found. The commands of the same step say what came of it.
 pub struct Testimony {
@@ -35,19 +34,6 @@ impl Scheduler {
     pub fn policy_for(&self, pod: &Pod) -> Option<&Arc<PolicySummary>> {
         let profiles = &self.core.profiles;
         Some(&profiles.frameworks[profiles.find(pod)?].summary)
-    }
-
-    pub(super) fn witness(&mut self, attempt: &InFlight, decision: &Decision) {
-        if self.testimonies.is_some() {
-            let framework = &self.core.profiles.frameworks[attempt.profile];
-            let evidence = framework.evidence(
-                self.core.cluster(),
-                &attempt.cycle,
-                decision,
-                &attempt.random,
-            );
-            self.testify(&attempt.queued.pod, evidence);
-        }
     }
 
     pub(super) fn testify(&mut self, pod: &Arc<Pod>, evidence: Evidence) {
