@@ -154,6 +154,10 @@ impl Reader<'_> {
             cause: cause.into(),
         })?;
         let text = without_logs(text);
+        if text.trim_start().is_empty() {
+            // This is all that a failed `helm template` or `kubectl get` leaves.
+            tracing::warn!("{} is empty", self.file);
+        }
 
         if !text.trim_start().starts_with(['{', '[']) {
             let documents = self.parse_yaml(&text)?;

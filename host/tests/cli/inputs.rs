@@ -276,6 +276,16 @@ fn bad_input_names_the_file_the_place_and_the_cause() {
 }
 
 #[test]
+fn an_empty_input_is_named() {
+    let outcome = Folder::new().berth_with_stdin(&["simulate", "-f", "-"], "\n");
+    assert!(
+        outcome.stderr.contains("standard input is empty"),
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
 fn a_kind_that_was_probably_mistyped_is_passed_over_with_a_warning() {
     let kinds = [
         "v1/Nodes",
