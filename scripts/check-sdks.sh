@@ -78,4 +78,4 @@ mkdir "$work/dashboard" && cd "$work/dashboard"
 cp "$root/host/dashboard/page/script.js" "$root/eslint.config.js" . && ln -s "$npm_folder/node_modules" .
 # The type checker knows a browser's globals, and finds any other name.
 eslint --rule 'no-undef: off' script.js
-tsc --allowJs --checkJs --strict --target es2023 --lib es2023,dom --types "" --noEmit script.js
+tsc --allowJs --checkJs --strict --target es2023 --lib es2023,dom --noEmit script.js

@@ -40,9 +40,9 @@ pluginsConfig: [{name: Next, mode: shadow}]",
     ]);
     site.api().create_all(Flavour::Plugins.gang("job", 9));
     page.wait_for("#totals", "2 nodes, 1 pod placed, 12 pending");
-    let cause = page.wait_for(".cause", "default/big-2");
+    let cause = page.wait_for(".cause", "2\n0/2 nodes are available: 2 Insufficient cpu");
     assert!(
-        cause.starts_with("2\n") && cause.contains("2 Insufficient cpu"),
+        cause.contains("default/big-1") && cause.contains("default/big-2"),
         "{cause}"
     );
     page.wait_for(".cause", MARKUP);
