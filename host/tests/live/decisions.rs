@@ -75,8 +75,16 @@ pluginsConfig: [{name: Rule, config: {favourite: c}}, {name: Next, mode: shadow}
             is_close(&candidate["total"], &verdict["total"]),
             "{candidate} {verdict}"
         );
-        let mut scores = verdict["scores"].as_object().unwrap().iter();
-        assert!(scores.all(|(plugin, score)| is_close(score, &candidate["scores"][plugin])));
+        let mut scores = verdict["scores"].as_object().unwrap().clone();
+        // Like a newer kube-scheduler, `explain` shows a 0 where this plugin has skipped the pod.
+        assert!(scores.remove("DynamicResources").is_none_or(|it| it == 0.0));
+        let recorded = candidate["scores"].as_object().unwrap();
+        assert!(scores.keys().eq(recorded.keys()), "{candidate} {verdict}");
+        assert!(
+            scores
+                .iter()
+                .all(|(plugin, score)| is_close(score, &recorded[plugin]))
+        );
     }
 
     berth.process.terminate();
