@@ -1,4 +1,4 @@
-//! The routes that commands and scripts ask. `docs/commands.md` describes them.
+//! The routes that commands and scripts ask. `docs/decisions.md` describes them.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Gathers an [`Overview`]. It takes time in proportion to the nodes and the pending pods.
+//! Gathers an [`Overview`]. Its time grows with the nodes and the pending pods, and with all pods if there are quotas.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
